@@ -1,0 +1,35 @@
+"""Categorise very large text corpora from very few labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Resolved on first use, so that `scalecat --help` does not wait for scikit-learn and Dask.
+_HOMES = {
+    "Categorizer": "scalecat.categorizer",
+    "LabelsOnly": "scalecat.learn.linear",
+    "RandomizedPCA": "scalecat.reduce.pca",
+    "ScalecatError": "scalecat.errors",
+    "ScalecatWarning": "scalecat.errors",
+    "Sequel": "scalecat.learn.sequel",
+    "Tfidf": "scalecat.text.tfidf",
+    "Workspace": "scalecat.runtime.workspace",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from scalecat.categorizer import Categorizer as Categorizer
+    from scalecat.errors import ScalecatError as ScalecatError
+    from scalecat.errors import ScalecatWarning as ScalecatWarning
+    from scalecat.learn.linear import LabelsOnly as LabelsOnly
+    from scalecat.learn.sequel import Sequel as Sequel
+    from scalecat.reduce.pca import RandomizedPCA as RandomizedPCA
+    from scalecat.runtime.workspace import Workspace as Workspace
+    from scalecat.text.tfidf import Tfidf as Tfidf
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'scalecat' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

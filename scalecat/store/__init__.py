@@ -1,0 +1,1 @@
+"""The disk formats. See docs/formats.md."""

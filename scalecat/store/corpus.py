@@ -1,0 +1,89 @@
+"""A corpus: blocks of (id, text, label), and the index that puts them in order."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from scalecat.store.files import PathLike
+from scalecat.store.groups import FAST, SMALL, read_group, write_group
+from scalecat.store.hashing import hash_strings
+from scalecat.store.state import read_state, write_state
+from scalecat.store.strings import from_buffers, to_buffers
+from scalecat.store.versions import open_root
+
+COLUMNS = ("id", "text", "label")
+SCHEMA = pa.schema([(name, pa.large_string()) for name in COLUMNS])
+
+
+@dataclass(frozen=True)
+class CorpusBlock:
+    """Where one block is, and how to read it.
+
+    A task that parses the middle of a file cannot know its records' numbers. So a record without
+    an id is stored without one, and gets `origin:number` when it is read, counting from `first`.
+    """
+
+    url: str
+    stored_rows: int
+    digest: str
+    origin: str = ""
+    first: int = 1
+    dropped: tuple[int, ...] = ()  # unlabeled rows that a labelled twin replaces
+    use_labels: bool = True
+
+    @property
+    def rows(self) -> int:
+        return self.stored_rows - len(self.dropped)
+
+    def read(self, columns: Sequence[str] = COLUMNS) -> pa.Table:
+        """The given columns, of which `text_hash` is a fourth. A missing label is null."""
+        arrays, _ = read_group(self.url, ["offsets", *columns])
+        offsets = dict(zip(COLUMNS, arrays.pop("offsets")))
+        values = {name: from_buffers(a, offsets[name]) if name in offsets else a for name, a in arrays.items()}
+        if "id" in values:
+            values["id"] = number_missing_ids(values["id"], self.origin, self.first)
+        if "label" in values:
+            labelled = pc.and_(pc.not_equal(values["label"], ""), self.use_labels)
+            values["label"] = pc.if_else(labelled, values["label"], None)
+        table = pa.table(values)
+        return table.take(np.delete(np.arange(len(table)), list(self.dropped))) if self.dropped else table
+
+
+def number_missing_ids(ids: pa.Array, origin: str, first: int) -> pa.Array:
+    missing = pc.equal(ids, "")
+    if not pc.any(missing).as_py():
+        return ids
+    numbers = pa.array(np.arange(first, first + len(ids))).cast(pa.large_string())
+    prefix, colon = (pa.scalar(text, pa.large_string()) for text in (origin, ":"))
+    return pc.if_else(missing, pc.binary_join_element_wise(prefix, numbers, colon), ids)
+
+
+def write_corpus_block(url: str, table: pa.Table, scratch: bool) -> str:
+    """Store a table of COLUMNS, compressed for speed if it is `scratch` and else for size.
+
+    Returns a digest of the content.
+    """
+    buffers = {name: to_buffers(table[name]) for name in COLUMNS}
+    arrays = {name: data for name, (data, _) in buffers.items()}
+    arrays["offsets"] = np.stack([offsets for _, offsets in buffers.values()])
+    arrays["text_hash"] = hash_strings(table["text"])
+    write_group(url, arrays, compressors=dict.fromkeys(arrays, FAST if scratch else SMALL))
+    digest = xxhash.xxh3_128()
+    for array in arrays.values():
+        digest.update(array.data)
+    return digest.hexdigest()
+
+
+def write_index(url: str, blocks: Sequence[CorpusBlock]) -> None:
+    entries: list[dict[str, Any]] = [{**asdict(block), "url": block.url.removeprefix(f"{url}/")} for block in blocks]
+    write_state(url, entries)
+
+
+def open_corpus(path: PathLike) -> list[CorpusBlock]:
+    url = open_root(path, "corpus")["data"]
+    return [CorpusBlock(**{**entry, "url": f"{url}/{entry['url']}"}) for entry in read_state(url)]

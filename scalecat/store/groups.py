@@ -1,0 +1,95 @@
+"""A Zarr group of arrays that one task writes whole, and that is checked when it is read."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import xxhash
+import zarr
+from scipy import sparse
+from zarr.codecs import BloscCodec, ZstdCodec
+
+from scalecat.errors import ScalecatError
+from scalecat.store.files import read_attributes, write_attributes
+
+SMALL = ZstdCodec(level=1)
+FAST = BloscCodec(cname="lz4", clevel=1, shuffle="noshuffle")
+
+
+def checksum(array: np.ndarray) -> str:
+    return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def write_group(
+    url: str,
+    arrays: Mapping[str, np.ndarray],
+    attributes: Mapping[str, Any] | None = None,
+    compressors: Mapping[str, Any] | None = None,
+) -> None:
+    """Write each array as one chunk, then the metadata that declares the group complete."""
+    for name, array in arrays.items():
+        stored = zarr.create_array(
+            f"{url}/{name}",
+            shape=array.shape,
+            dtype=array.dtype,
+            chunks=tuple(max(1, length) for length in array.shape),
+            compressors=(compressors or {}).get(name),
+            config={"write_empty_chunks": True},
+            overwrite=True,
+        )
+        stored[...] = array
+    checksums = {name: checksum(array) for name, array in arrays.items()}
+    write_attributes(url, {**(attributes or {}), "checksums": checksums})
+
+
+class DamagedStore(ScalecatError):
+    """A stored group is incomplete, or no longer holds what was written."""
+
+
+def _damaged(url: str) -> DamagedStore:
+    return DamagedStore(
+        f"{url} is missing or damaged. Restore it from a copy, or make it again "
+        "(`scalecat ingest` for a corpus, `scalecat train` for a model; a work folder can be deleted)."
+    )
+
+
+def read_group(url: str, names: Iterable[str] | None = None) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The named arrays (by default all) and the attributes."""
+    attributes = read_attributes(url)
+    if attributes is None or "checksums" not in attributes:
+        raise _damaged(url)
+    arrays = {}
+    for name in attributes["checksums"] if names is None else names:
+        try:
+            array = np.asarray(zarr.open_array(f"{url}/{name}", mode="r", zarr_format=3)[...])
+        except (FileNotFoundError, ValueError, RuntimeError, TypeError) as error:
+            raise _damaged(f"{url}/{name}") from error
+        # Zarr reads a missing chunk as zeros.
+        if checksum(array) != attributes["checksums"][name]:
+            raise _damaged(f"{url}/{name}")
+        arrays[name] = array
+    return arrays, attributes
+
+
+def write_block(url: str, block: Any) -> None:
+    """Store a row block: a CSR matrix (in AnnData's layout), a dense array, or a dict of arrays."""
+    if sparse.issparse(block):
+        arrays = {"data": block.data, "indices": block.indices, "indptr": block.indptr.astype(np.int64)}
+        shape = [int(length) for length in block.shape]
+        write_group(url, arrays, {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape})
+    elif isinstance(block, np.ndarray):
+        write_group(url, {"values": block}, {"encoding-type": "dense"})
+    else:
+        write_group(url, block)
+
+
+def read_block(url: str, names: Iterable[str] | None = None) -> Any:
+    arrays, attributes = read_group(url, names)
+    match attributes.get("encoding-type"):
+        case "csr_matrix":
+            return sparse.csr_matrix(
+                (arrays["data"], arrays["indices"], arrays["indptr"]), shape=tuple(attributes["shape"])
+            )
+        case "dense":
+            return arrays["values"]
+    return arrays
