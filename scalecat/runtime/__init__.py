@@ -1,0 +1,1 @@
+"""Row blocks, passes over them, and the cluster that runs the passes."""

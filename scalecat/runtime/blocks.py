@@ -1,0 +1,139 @@
+"""Lazy row blocks, and their translation from and to NumPy, SciPy and Dask arrays."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.core import flatten
+from dask.task_spec import DataNode, Task, TaskRef
+from scipy import sparse
+
+from scalecat.store.groups import read_block
+
+BLOCK_BYTES = 16 * 2**20
+ROW_BYTES = 256  # what a row costs besides its content, so that blocks of short rows stay small too
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A recipe for row blocks: a source for each, and steps applied to every one.
+
+    A source is a function without arguments or, for a foreign Dask array, a reference into `graph`.
+    Blocks are made inside the task that uses them, so they never travel between workers.
+    """
+
+    key: str  # changes whenever the content may
+    rows: tuple[int, ...]
+    sources: Sequence[Any]
+    steps: tuple[Callable[[Any], Any], ...] = ()
+    graph: Mapping[Any, Any] = field(default_factory=dict)
+    url: str | None = None  # set where the sources read groups `url/0`, `url/1`, ...
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(self.rows, dtype=np.int64)])
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "Blocks":
+        """Lazily apply `function(block, *arguments)`, which must keep the rows."""
+        step = partial(_call, function, arguments)
+        return replace(self, key=tokenize(self.key, function, arguments), steps=(*self.steps, step), url=None)
+
+    def select(self, *names: str) -> "Blocks":
+        """Some arrays of blocks that are dicts of arrays. From a store, only those are read."""
+        if self.url is None:
+            return self
+        return stored_blocks(self.url, tokenize(self.key, names), self.rows, names)
+
+
+def _call(function: Callable[..., Any], arguments: tuple[Any, ...], block: Any) -> Any:
+    return function(block, *arguments)
+
+
+def realise(steps: Sequence[Callable[[Any], Any]], source: Any) -> Any:
+    block = source() if callable(source) else source
+    for step in steps:
+        block = step(block)
+    return block
+
+
+def stored_blocks(url: str, key: str, rows: tuple[int, ...], names: Sequence[str] | None = None) -> Blocks:
+    return Blocks(key, rows, [partial(read_block, f"{url}/{i}", names) for i in range(len(rows))], url=url)
+
+
+class BlockArray(da.Array):
+    """A Dask array that remembers its recipe, so that a pass can fuse with it."""
+
+    recipe: Blocks
+
+
+def held_blocks(key: str, rows: tuple[int, ...], blocks: Iterable[Any]) -> Blocks:
+    return Blocks(key, rows, [partial(identity, block) for block in blocks])
+
+
+def to_dask(blocks: Blocks, meta: Any, name: str) -> da.Array:
+    """A row-chunked array whose blocks are like `meta`, which has no rows and all the columns."""
+    name = f"{name}-{blocks.key}"
+    steps = DataNode(f"steps-{blocks.key}", blocks.steps)
+    graph = {**blocks.graph, steps.key: steps}
+    for i, source in enumerate(blocks.sources):
+        key = (name, i, *[0] * (meta.ndim - 1))
+        graph[key] = Task(key, realise, steps.ref(), source)
+    array = BlockArray(graph, name, (blocks.rows, *((length,) for length in meta.shape[1:])), meta=meta)
+    array.recipe = blocks
+    return array
+
+
+def is_lazy(X: Any) -> bool:
+    return isinstance(X, da.Array | Blocks)
+
+
+def as_blocks(X: Any, rows: tuple[int, ...] | None = None) -> Blocks:
+    """Row blocks of a NumPy, SciPy or Dask array, cut like `rows` if that is given."""
+    if isinstance(X, Blocks):
+        return X
+    if not isinstance(X, da.Array):
+        rows = rows or split_rows(_row_bytes(X))
+        parts = [X[start:stop] for start, stop in pairwise(np.cumsum([0, *rows]))] if rows[1:] else [X]
+        return held_blocks(tokenize(X, rows), rows, parts)
+    # Assigning into a Dask array renames it, and its recipe is then out of date.
+    if isinstance(X, BlockArray) and X.name.endswith(X.recipe.key) and rows in (None, X.recipe.rows):
+        return X.recipe
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    X = X.rechunk((rows or X.chunks[0], *[-1] * (X.ndim - 1)))
+    sources = [TaskRef(key) for key in flatten(X.__dask_keys__())]
+    return Blocks(X.name, tuple(X.chunks[0]), sources, (_as_rows,), dict(X.__dask_graph__()))
+
+
+def identity(block: Any) -> Any:
+    return block
+
+
+def _as_rows(block: Any) -> Any:
+    return sparse.csr_matrix(block) if sparse.issparse(block) else block
+
+
+def _row_bytes(X: Any) -> np.ndarray:
+    if sparse.issparse(X):
+        return np.diff(X.indptr) * 8
+    return np.full(len(X), X[:1].nbytes)
+
+
+def split_rows(row_bytes: np.ndarray, block_bytes: int = BLOCK_BYTES) -> tuple[int, ...]:
+    """Row counts of consecutive blocks that weigh about the same, and about `block_bytes` at most."""
+    ends = np.cumsum(row_bytes + ROW_BYTES, dtype=np.int64)
+    if len(ends) == 0:
+        return (0,)
+    count = -(-ends[-1] // block_bytes)
+    cuts = np.searchsorted(ends, np.arange(1, count) * (ends[-1] / count), side="right")
+    return tuple(np.diff(np.unique([0, *cuts, len(ends)])).tolist())
+
+
+def stack(blocks: Iterable[Any]) -> Any:
+    blocks = list(blocks)
+    return sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)

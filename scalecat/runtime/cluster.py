@@ -1,0 +1,54 @@
+"""Join a running Dask cluster, or start a local one that stops with the command."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import dask
+from distributed import Client, LocalCluster
+
+from scalecat.errors import ScalecatError
+from scalecat.runtime.forkserver import start_method
+
+CONNECT_SECONDS = 10
+
+_SETTINGS = {
+    "distributed.worker.multiprocessing-method": start_method(),
+    # A pass sends its matrix, tens of megabytes, as one node of the graph. Scattered data would be
+    # lost with a worker; a node is sent again.
+    "distributed.admin.large-graph-warning-threshold": "4GB",
+}
+
+
+def _join(address: str) -> Client:
+    try:
+        return Client(address, timeout=CONNECT_SECONDS)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ScalecatError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. Check the address and that the scheduler "
+            "is running, or leave --scheduler out to run on this machine."
+        ) from None
+
+
+@contextmanager
+def connect(scheduler: str | None, workers: int | None, memory_limit: int | None) -> Iterator[Client]:
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(_SETTINGS))
+        if scheduler is not None:
+            yield stack.enter_context(_join(scheduler))
+            return
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Port 8787 is already in use")
+            cluster = LocalCluster(
+                n_workers=workers or dask.system.CPU_COUNT,
+                threads_per_worker=1,
+                memory_limit=memory_limit or "auto",
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:8787",  # without a host it would listen on all interfaces
+                local_directory=stack.enter_context(tempfile.TemporaryDirectory(prefix="scalecat-")),
+                silence_logs=logging.CRITICAL,
+            )
+        stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster))

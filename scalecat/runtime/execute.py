@@ -1,0 +1,53 @@
+"""Run a task graph on the caller's Dask client if there is one, and on threads otherwise."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import dask
+from dask.base import get_scheduler
+from dask.optimization import cull
+from dask.threaded import get as threaded_get
+from distributed import Client, as_completed
+from threadpoolctl import ThreadpoolController
+
+from scalecat.runtime.progress import Progress
+
+
+def current_client() -> Client | None:
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if isinstance(client, Client) else None
+
+
+def parallelism() -> int:
+    client = current_client()
+    if client is None:
+        return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+    return max(1, sum(client.nthreads().values()))
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def execute(graph: Mapping[Any, Any], keys: Sequence[Any], work: Mapping[Any, int], progress: Progress) -> list[Any]:
+    """The values of `keys`. Progress advances by `work[key]` as each of those tasks ends."""
+    graph, _ = cull(dict(graph), list(keys))
+    client = current_client()
+    if client is None:
+        # One BLAS thread per task, as on a worker: tasks already fill the cores.
+        with _thread_pools().limit(limits=1):
+            values = (get_scheduler() or threaded_get)(graph, list(keys))
+        progress.advance(sum(work.values()))
+        return list(values)
+
+    watched = [key for key in work if key not in set(keys)]
+    futures = client.get(graph, [*keys, *watched], sync=False)
+    wanted, pending = futures[: len(keys)], as_completed(futures)
+    del futures  # a future pins its result on the worker, and partial sums are large
+    for future in pending:
+        if future.status != "finished":
+            future.result()
+        progress.advance(work.get(future.key, 0))
+    return list(client.gather(wanted))

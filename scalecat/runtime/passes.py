@@ -1,0 +1,156 @@
+"""Passes over row blocks: map each block in order, or reduce them all in a fixed tree.
+
+Graphs go to the scheduler in bounded batches. How a reduction is grouped depends on the number of
+blocks alone, so its floating-point result is the same for any number of workers.
+"""
+
+import math
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from dask.task_spec import DataNode, List, Task, TaskRef
+
+from scalecat.runtime.blocks import Blocks, identity, realise, stack
+from scalecat.runtime.execute import execute, parallelism
+from scalecat.runtime.progress import Progress
+
+FAN_IN = 4
+LONGEST_SPAN = 16
+SPANS_PER_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a block lies. A block function that takes `PLACE` as an argument gets its own."""
+
+    index: int
+    start: int
+
+
+PLACE = Place(-1, -1)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What all tasks of a pass share. It is one node of the graph, so a worker receives it once."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    steps: tuple[Any, ...]
+    combine: Callable[[Any, Any], Any] | None
+
+    def on_block(self, place: Place, *sources: Any) -> Any:
+        blocks = (realise(steps, source) for steps, source in zip(self.steps, sources))
+        return self.function(*blocks, *(place if isinstance(a, Place) else a for a in self.arguments))
+
+    def on_span(self, *span: Sequence[Any]) -> Any:
+        results = (self.on_block(*block) for block in span)
+        return list(results) if self.combine is None else reduce(self.combine, results)
+
+
+class _Graph:
+    """The tasks of one batch."""
+
+    def __init__(self, stage: str, job: _Job, inputs: Sequence[Blocks]) -> None:
+        self.run = uuid.uuid4().hex
+        self.name = stage.lower().replace(" ", "_").replace("-", "_")  # the dashboard cuts a key at "-"
+        self.inputs, self.offsets = inputs, inputs[0].offsets
+        self.job = DataNode(f"{self.name}_setup-{self.run}", job)
+        self.tasks: dict[Any, Any] = {self.job.key: self.job}
+        for blocks in inputs:
+            self.tasks.update(blocks.graph)
+        self.work: dict[Any, int] = {}
+
+    def span(self, indices: range) -> Any:
+        key = (f"{self.name}-{self.run}", indices.start)
+        span = [List(Place(i, int(self.offsets[i])), *(b.sources[i] for b in self.inputs)) for i in indices]
+        self.tasks[key] = Task(key, _Job.on_span, self.job.ref(), *span)
+        self.work[key] = int(self.offsets[indices.stop] - self.offsets[indices.start])
+        return key
+
+    def tree(self, keys: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
+        while len(keys) > 1:
+            groups, keys = [keys[i : i + FAN_IN] for i in range(0, len(keys), FAN_IN)], []
+            for group in groups:
+                key = (f"{self.name}_combine-{self.run}", len(self.tasks))
+                self.tasks[key] = Task(key, reduce, combine, List(*map(TaskRef, group)))
+                keys.append(key)
+        return keys[0]
+
+
+def _ranges(indices: range, length: int) -> list[range]:
+    return [indices[i : i + length] for i in range(0, len(indices), length)]
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add numbers, arrays, Counters or lists (which concatenate), or tuples of those."""
+    if isinstance(left, tuple):
+        return tuple(add(a, b) for a, b in zip(left, right, strict=True))
+    return left + right
+
+
+def reduce_blocks(
+    stage: str,
+    function: Callable[..., Any],
+    inputs: Sequence[Blocks],
+    *arguments: Any,
+    combine: Callable[[Any, Any], Any] = add,
+) -> Any:
+    """Combine `function(*blocks, *arguments)` over all blocks, in row order. One pass.
+
+    A task folds a span of consecutive blocks, since a partial result can be larger than a block.
+    """
+    job = _Job(function, arguments, tuple(blocks.steps for blocks in inputs), combine)
+    count = len(inputs[0].rows)
+    span = min(LONGEST_SPAN, math.isqrt(count // 2) or 1)
+    progress = Progress(stage, sum(inputs[0].rows))
+
+    def run(batch: range) -> Any:
+        graph = _Graph(stage, job, inputs)
+        root = graph.tree([graph.span(indices) for indices in _ranges(batch, span)], combine)
+        return execute(graph.tasks, [root], graph.work, progress)[0]
+
+    return reduce(combine, map(run, _ranges(range(count), span * SPANS_PER_BATCH)))
+
+
+def map_blocks(
+    stage: str,
+    function: Callable[..., Any],
+    inputs: Sequence[Blocks],
+    *arguments: Any,
+    small: bool = False,
+    unit: str = "documents",
+) -> Iterator[Any]:
+    """Yield `function(*blocks, *arguments)` for each block, in order. One pass.
+
+    Results are fetched a few per worker at a time, unless they are `small`.
+    """
+    job = _Job(function, arguments, tuple(blocks.steps for blocks in inputs), None)
+    progress = Progress(stage, sum(inputs[0].rows), unit)
+    for batch in _ranges(range(len(inputs[0].rows)), SPANS_PER_BATCH if small else 8 * parallelism()):
+        graph = _Graph(stage, job, inputs)
+        keys = [graph.span(indices) for indices in _ranges(batch, 1)]
+        for (result,) in execute(graph.tasks, keys, graph.work, progress):
+            yield result
+
+
+def gather(stage: str, blocks: Blocks) -> Any:
+    """All blocks as one array on the client."""
+    return stack(map_blocks(stage, identity, [blocks]))
+
+
+def _take(*arguments: Any) -> tuple[list[Any], ...]:
+    *blocks, rows, place = arguments
+    start, stop = np.searchsorted(rows, [place.start, place.start + blocks[0].shape[0]])
+    return tuple([block[rows[start:stop] - place.start]] for block in blocks)
+
+
+def take_rows(stage: str, inputs: Sequence[Blocks], rows: np.ndarray) -> tuple[Any, ...]:
+    """Bring the given rows of each input to the client, in the given order. One pass."""
+    order = np.argsort(rows, kind="stable")
+    parts = reduce_blocks(stage, _take, inputs, np.asarray(rows)[order], PLACE)
+    return tuple(stack(part)[np.argsort(order)] for part in parts)

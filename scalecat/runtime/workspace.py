@@ -1,0 +1,104 @@
+"""The folder where stages keep their output between passes."""
+
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import TracebackType
+from typing import Any
+
+from scalecat import __version__
+from scalecat.errors import ScalecatError
+from scalecat.runtime.blocks import Blocks, held_blocks, identity, realise, stored_blocks
+from scalecat.runtime.passes import PLACE, Place, map_blocks
+from scalecat.store.files import (
+    PathLike,
+    absolute,
+    children,
+    locate,
+    read_attributes,
+    remove,
+    write_attributes,
+)
+from scalecat.store.groups import write_block
+
+_current: ContextVar["Workspace | None"] = ContextVar("workspace", default=None)
+
+
+class Workspace:
+    """While this is open, stages store their output in Zarr instead of recomputing it in each pass.
+
+    Parameters
+    ----------
+    path : path or URL, optional
+        A folder that client and workers all see. By default this machine's temporary folder.
+    name : str, optional
+        The work goes in the subfolder `name.work`. By default a fresh name.
+    keep : bool
+        Leave the stored blocks behind. Otherwise they are deleted at the end, unless the run was
+        interrupted and has a `name`: the same run then resumes from them.
+    """
+
+    def __init__(self, path: PathLike | None = None, name: str | None = None, keep: bool = False) -> None:
+        self.path, self.name, self.keep = path, name, keep
+
+    def __enter__(self) -> "Workspace":
+        name = self.name or f"scalecat-{uuid.uuid4().hex[:12]}"
+        self.url = f"{absolute(self.path or tempfile.gettempdir())}/{name}.work"
+        fs, place = locate(self.url)
+        ours = "scalecat_work" in (read_attributes(self.url) or {})
+        if not ours and (fs.isfile(place) or children(self.url)):
+            raise ScalecatError(f"{self.url} exists and is not a scalecat work folder. Choose another with --work-dir.")
+        write_attributes(self.url, {"scalecat_work": __version__})
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        _current.reset(self._token)
+        resumable = self.name is not None and error is not None and not isinstance(error, ScalecatError)
+        if not (self.keep or resumable):
+            remove(self.url)
+
+    def folder(self, name: str, key: str) -> str:
+        return f"{self.url}/{name}-{__version__}-{key}"
+
+
+@contextmanager
+def workspace(path: PathLike | None = None) -> Iterator[Workspace]:
+    """The open workspace, or else a new one at `path`."""
+    if (current := _current.get()) is not None:
+        yield current
+    else:
+        with Workspace(path) as opened:
+            yield opened
+
+
+def _store(source: Any, steps: Any, url: str, place: Place) -> None:
+    url = f"{url}/{place.index}"
+    if read_attributes(url) is None:
+        write_block(url, realise(steps, source))
+
+
+def _deferred(source: Any) -> Any:
+    return (lambda: source) if callable(source) else source
+
+
+def keep(stage: str, blocks: Blocks, in_memory: bool = False) -> Blocks:
+    """Store the blocks in the open workspace, skipping those already there.
+
+    Without a workspace they stay lazy, or are computed now if they are known to fit `in_memory`.
+    """
+    current = _current.get()
+    if current is None and in_memory:
+        return held_blocks(blocks.key, blocks.rows, map_blocks(stage, identity, [blocks]))
+    if current is None or blocks.url is not None:
+        return blocks
+    url = current.folder(stage.replace(" ", "-"), blocks.key)
+    if read_attributes(url) is None:
+        # The task is handed the block's recipe, and runs it only if the block is missing.
+        recipes = Blocks(blocks.key, blocks.rows, [_deferred(s) for s in blocks.sources], graph=blocks.graph)
+        for _ in map_blocks(stage, _store, [recipes], blocks.steps, url, PLACE, small=True):
+            pass
+        write_attributes(url, {"rows": list(blocks.rows)})
+    return stored_blocks(url, blocks.key, blocks.rows)
