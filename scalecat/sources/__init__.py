@@ -1,0 +1,1 @@
+"""Files to Arrow tables of (id, text, label), and those to a corpus."""

@@ -1,0 +1,107 @@
+"""Which files a source names, and which class a file's folder gives it."""
+
+import os
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fsspec.implementations.local import LocalFileSystem
+
+from scalecat.errors import ScalecatError
+from scalecat.sources.formats import format_of
+from scalecat.store.files import PathLike, locate
+
+NOT_CLASSES = {"unlabeled", "unlabelled", "unsup"}
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    url: str
+    name: str  # its path within the source
+    size: int
+    stamp: str  # changes when the content does
+    format: str
+    label: str = ""
+
+
+def is_hidden(name: str) -> bool:
+    parts = name.split("/")
+    return parts[-1] in ("Thumbs.db", "desktop.ini") or any(p.startswith((".", "__MACOSX")) for p in parts)
+
+
+def _walk(fs: Any, path: str) -> dict[str, dict[str, Any]]:
+    if not isinstance(fs, LocalFileSystem):
+        return dict(fs.find(path, detail=True))
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    # fsspec's own walk passes over linked and unreadable folders in silence.
+    found = {}
+    for folder, subfolders, names in os.walk(path, onerror=refuse, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        for name in names:
+            if not is_hidden(name):
+                status = os.stat(f"{folder}/{name}")
+                found[f"{folder}/{name}"] = {"size": status.st_size, "mtime": status.st_mtime}
+    return found
+
+
+def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[str]]:
+    """The source's files in order of name, and the names of those that are not documents."""
+    fs, path = locate(source)
+    fs.invalidate_cache()
+    alone = fs.isfile(path)
+    if alone:
+        base, found = posixpath.dirname(path), {path: fs.info(path)}
+    elif fs.isdir(path):
+        base, found = path, _walk(fs, path)
+    elif wildcard := _WILDCARD.search(path):
+        base, found = posixpath.dirname(path[: wildcard.start()]), {}
+        for match, info in fs.glob(path, detail=True).items():
+            found.update({match: info} if info["type"] == "file" else _walk(fs, match))
+    else:
+        raise ScalecatError(f"{source} does not exist. Check the path.")
+
+    files = []
+    for place, info in sorted(found.items()):
+        name = place[len(base) :].lstrip("/")
+        if alone or not is_hidden(name):
+            url = place if isinstance(fs, LocalFileSystem) else fs.unstrip_protocol(place)
+            stamp = next((info[key] for key in ("ETag", "mtime", "created") if key in info), "")
+            files.append(File(url, name, info["size"] or 0, str(stamp), format or format_of(name)))
+    if not files:
+        raise ScalecatError(f"{source} holds no files. Check the path.")
+
+    documents = [file.name for file in files if file.format == "text"]
+    labels = folder_classes(documents)
+    kept = [replace(f, label=labels.get(f.name) or "") for f in files if labels.get(f.name, "") is not None]
+    return kept, [name for name in documents if labels[name] is None]
+
+
+def folder_classes(names: Sequence[str]) -> dict[str, str | None]:
+    """Each document's class: "" if it has none, and None if the file is no document.
+
+    The classes are the first level of folders, or a deeper one where the levels above only wrap
+    or split the same classes (`corpus/train/pos`). A minority of files lying beside the class
+    folders are read-me files and the like. A majority there are the unlabeled pool.
+    """
+    paths = [name.split("/") for name in names]
+    usual_depth = Counter(len(path) - 1 for path in paths).most_common(1)[0][0] if paths else 0
+    level = 0
+    while level + 1 < usual_depth:
+        parents = defaultdict(set)
+        for path in paths:
+            if len(path) > level + 2:
+                parents[path[level + 1]].add(tuple(path[: level + 1]))
+        single_parent = len(set().union(*parents.values())) == 1
+        if not single_parent and all(len(above) == 1 for above in parents.values()):
+            break
+        level += 1
+    loose = None if sum(len(path) > level + 1 for path in paths) * 2 >= len(paths) else ""
+    classes = (path[level] if len(path) > level + 1 else loose for path in paths)
+    return {name: "" if found and found.lower() in NOT_CLASSES else found for name, found in zip(names, classes)}

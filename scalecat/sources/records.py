@@ -1,0 +1,159 @@
+"""What every reader shares: the options, the choice of columns, and the record type (id, text, label)."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalecat.errors import ScalecatError
+from scalecat.runtime.blocks import BLOCK_BYTES
+from scalecat.store.corpus import SCHEMA
+
+MOST_COLUMNS_LISTED = 30
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read sources. Each field is the command-line flag of the same name."""
+
+    text_column: Sequence[str] = ()
+    label_column: str | None = None
+    id_column: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    block_size: int = BLOCK_BYTES
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Positions among a file's columns."""
+
+    text: tuple[int, ...]
+    label: int | None
+    id: int | None
+
+    @property
+    def used(self) -> list[int]:
+        return sorted({*self.text, self.label, self.id} - {None})  # type: ignore[arg-type]
+
+
+class Unreadable(Exception):
+    """What is wrong with a record, and the remedy. Whoever catches it knows the file and position."""
+
+
+def find_column(names: Sequence[str], wanted: str) -> int | None:
+    """The column of that name or, failing that, of that name in another case or with outer spaces."""
+    found = [i for i, name in enumerate(names) if name == wanted]
+    found = found or [i for i, name in enumerate(names) if name.strip().casefold() == wanted.strip().casefold()]
+    if len(found) > 1:
+        raise Unreadable(f"there are {len(found)} columns named {wanted!r}. Rename all but one")
+    return found[0] if found else None
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in list(names)[:MOST_COLUMNS_LISTED]) or "none"
+
+
+def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
+    text = []
+    for wanted in options.text_column or ["text"]:
+        if (position := find_column(names, wanted)) is None:
+            raise Unreadable(
+                f"there is no column {wanted!r} (columns found: {listed(names)}). "
+                "Name the column that holds the text with --text-column"
+            )
+        text.append(position)
+    label, identifier = options.label_column or "label", options.id_column or "id"
+    return Columns(tuple(text), find_column(names, label), find_column(names, identifier))
+
+
+def as_text(value: Any, role: str) -> str:
+    """A cell as text. The number 1 is "1" however it was stored, and a missing value is empty."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return "" if math.isnan(value) else repr(int(value) if value.is_integer() else value)
+    if isinstance(value, list | dict):
+        if role == "label":
+            raise Unreadable("the label is a list, and one label per document is supported. Keep one of them")
+        raise Unreadable(f"the {role} is a list or an object. Make it a string")
+    return str(value)
+
+
+def _record_table(ids: Any, texts: Sequence[Any], labels: Any) -> pa.Table:
+    separator = pa.scalar("\n", pa.large_string())
+    text = texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, separator)
+    labels = pc.if_else(pc.utf8_is_space(labels), "", labels)
+    return pa.table([ids, text, labels], schema=SCHEMA)
+
+
+def records(ids: Sequence[str], texts: Sequence[str], labels: Sequence[str]) -> pa.Table:
+    """A table of records. An empty id or label means that there is none."""
+    ids_, texts_, labels_ = (pa.array(values, pa.large_string()) for values in (ids, texts, labels))
+    return _record_table(ids_, [texts_], labels_)
+
+
+def pick(row: Sequence[Any], columns: Columns, use_labels: bool) -> tuple[str, str, str]:
+    """One row's id, text and label."""
+    return (
+        "" if columns.id is None else as_text(row[columns.id], "id"),
+        "\n".join([as_text(row[i], "text") for i in columns.text]),
+        "" if columns.label is None or not use_labels else as_text(row[columns.label], "label"),
+    )
+
+
+def from_rows(rows: Sequence[tuple[str, str, str]]) -> pa.Table:
+    return records(*zip(*rows)) if rows else SCHEMA.empty_table()
+
+
+def from_columns(table: dict[int, Any], columns: Columns, use_labels: bool) -> pa.Table:
+    """Records from Arrow columns of any type, keyed by position."""
+    length = len(table[columns.text[0]])
+
+    def strings(position: int | None, role: str) -> Any:
+        values = pa.nulls(length, pa.string()) if position is None else table[position]
+        kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        if pa.types.is_floating(kind) or pa.types.is_nested(kind):
+            values = pa.array([as_text(value, role) for value in values.to_pylist()], pa.large_string())
+        return values.cast(pa.large_string()).fill_null("")
+
+    texts = [strings(i, "text") for i in columns.text]
+    return _record_table(strings(columns.id, "id"), texts, strings(columns.label if use_labels else None, "label"))
+
+
+@dataclass
+class BadRecord(Exception):
+    """A record that cannot be read. In a slice of a file, `position` counts from the slice's start."""
+
+    file: str
+    unit: str  # "line" or "record"
+    position: int
+    problem: str
+
+    def error(self, before: int = 0) -> ScalecatError:
+        return ScalecatError(f"{self.file}, {self.unit} {before + self.position}: {self.problem}.")
+
+
+@dataclass
+class Reading:
+    """One task's way through its files: where it is, and what it has seen."""
+
+    options: ReadOptions
+    use_labels: bool
+    file: str = ""
+    position: int = 0  # lines or records of the current file that are behind it
+    columns: dict[str, None] = field(default_factory=dict)
+
+    def choose(self, names: Sequence[str]) -> Columns:
+        if len(self.columns) < 1000:
+            self.columns.update(dict.fromkeys(names))
+        return choose_columns(names, self.options)
+
+    def reject(self, unit: str, offset: int, problem: object) -> None:
+        """Stop at the record that lies `offset` lines or records further on."""
+        raise BadRecord(self.file, unit, self.position + offset, str(problem))
