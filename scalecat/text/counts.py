@@ -1,0 +1,157 @@
+"""One block's term counts, under a numbering of its own, so that no vocabulary is needed first.
+
+A counted block is a dict of arrays:
+
+- `indptr`, `indices`, `counts`: a CSR matrix over the block's own terms;
+- `hashes`, `frequency`: each term's hash, which is the same in every block, and document frequency;
+- `spelling`, `spelling_ends`: the single terms, which come first;
+- `parts`: for each n-gram after them, the numbers of its beginning and of its last term.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numba import njit
+from scipy import sparse
+
+from scalecat.store.hashing import hash_strings, mix
+from scalecat.store.strings import from_buffers, to_buffers
+from scalecat.text.tokenizer import Tokenizer
+
+Counted = dict[str, np.ndarray]
+
+
+def count_terms(texts: Any, tokenizer: Tokenizer, ngrams: int) -> Counted:
+    terms, ends, distinct = tokenizer(texts)
+    hashes = hash_strings(distinct)
+    levels, parts = [terms], [np.zeros((0, 2), np.uint32)]
+    for length in range(2, ngrams + 1):
+        longer, new_parts = _lengthen(levels[-1], terms, ends, length, len(hashes))
+        hashes = np.concatenate([hashes, _pair_hashes(hashes[new_parts[:, 0]], hashes[new_parts[:, 1]])])
+        levels.append(longer)
+        parts.append(new_parts)
+    indptr, indices, counts, frequency = _count(np.stack(levels) if ngrams > 1 else terms[None], ends, len(hashes))
+    spelling, spelling_ends = to_buffers(distinct)
+    return {
+        "indptr": indptr,
+        "indices": indices,
+        "counts": counts.astype(np.min_scalar_type(counts.max(initial=0))),
+        "hashes": hashes,
+        "frequency": frequency,
+        "spelling": spelling,
+        "spelling_ends": spelling_ends,
+        "parts": np.concatenate(parts),
+    }
+
+
+@njit(nogil=True, cache=True)
+def _pair_hashes(beginnings: np.ndarray, lasts: np.ndarray) -> np.ndarray:
+    hashes = np.empty_like(lasts)
+    for i in range(len(lasts)):
+        hashes[i] = mix(mix(beginnings[i]) + lasts[i])
+    return hashes
+
+
+@njit(nogil=True, cache=True)
+def _lengthen(
+    shorter: np.ndarray, terms: np.ndarray, ends: np.ndarray, length: int, first_number: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number the n-grams of `length` that begin at each position, given those one term shorter.
+
+    Positions are bucketed by their beginning, so pairs are told apart without a hash table.
+    """
+    starts = np.zeros(first_number + 1, np.uint32)
+    for row in range(len(ends) - 1):
+        for i in range(ends[row], ends[row + 1] - length + 1):
+            starts[shorter[i] + 1] += 1
+    starts = np.cumsum(starts).astype(np.uint32)
+    filled, buckets = starts.copy(), np.empty((starts[-1], 2), np.uint32)
+    for row in range(len(ends) - 1):
+        for i in range(ends[row], ends[row + 1] - length + 1):
+            buckets[filled[shorter[i]], 0], buckets[filled[shorter[i]], 1] = i, terms[i + length - 1]
+            filled[shorter[i]] += 1
+    longer, parts = np.zeros_like(terms), np.empty_like(buckets)
+    latest = np.full(first_number, -1, np.int32)  # the newest n-gram that ends in each term
+    count = 0
+    for beginning in range(first_number):
+        first_of_bucket = count
+        for k in range(starts[beginning], starts[beginning + 1]):
+            last = buckets[k, 1]
+            if latest[last] < first_of_bucket:
+                latest[last] = count
+                parts[count, 0], parts[count, 1] = beginning, last
+                count += 1
+            longer[buckets[k, 0]] = first_number + latest[last]
+    return longer, parts[:count]
+
+
+@njit(nogil=True, cache=True)
+def _count(levels: np.ndarray, ends: np.ndarray, n_terms: int) -> tuple[np.ndarray, ...]:
+    indptr, frequency = np.zeros_like(ends), np.zeros(n_terms, np.uint32)
+    indices, counts = np.empty(levels.size + 1, np.uint32), np.empty(levels.size, np.uint32)
+    seen = np.zeros(n_terms, np.uint32)
+    size = np.uint64(0)
+    for row in range(len(ends) - 1):
+        for level in range(len(levels)):
+            for term in levels[level, ends[row] : max(ends[row], ends[row + 1] - level)]:
+                indices[size] = term
+                size += np.uint64(seen[term] == 0)
+                seen[term] += 1
+        for k in range(np.uint64(indptr[row]), size):
+            counts[k] = seen[indices[k]]
+            seen[indices[k]] = 0
+            frequency[indices[k]] += 1
+        indptr[row + 1] = size
+    return indptr, indices[:size], counts[:size], frequency
+
+
+def columns_of(hashes: np.ndarray, vocabulary: np.ndarray) -> np.ndarray:
+    """Each hash's position in `vocabulary`, or -1."""
+    return np.array(pc.index_in(pa.array(hashes), pa.array(vocabulary)).fill_null(-1))
+
+
+def spell(counted: Counted, numbers: np.ndarray) -> pa.Array:
+    """The text of the given terms, with spaces inside n-grams."""
+    singles = from_buffers(counted["spelling"], counted["spelling_ends"])
+    longer = numbers >= len(singles)
+    texts = singles.take(np.where(longer, 0, numbers))
+    if not longer.any():
+        return texts
+    beginnings, lasts = counted["parts"][numbers[longer] - len(singles)].T
+    space = pa.scalar(" ", pa.large_string())
+    joined = pc.binary_join_element_wise(spell(counted, beginnings), singles.take(lasts), space)
+    return pc.replace_with_mask(texts, pa.array(longer), joined)
+
+
+def weigh(counted: Counted, vocabulary: np.ndarray, idf: np.ndarray, sublinear: bool) -> sparse.csr_matrix:
+    """Rows of unit length over the vocabulary's columns, in order of first occurrence."""
+    counts = counted["counts"].astype(np.float32)
+    if sublinear:
+        counts = np.log(counts, out=counts)
+        counts += 1
+    columns = columns_of(counted["hashes"], vocabulary)
+    indptr, indices = _weigh(counted["indptr"], counted["indices"], counts, columns, np.array(idf, np.float32))
+    return sparse.csr_matrix((counts[: len(indices)], indices, indptr), shape=(len(indptr) - 1, len(idf)))
+
+
+@njit(nogil=True, cache=True)
+def _weigh(
+    ends: np.ndarray, terms: np.ndarray, values: np.ndarray, columns: np.ndarray, idf: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Compacts `values` in place."""
+    indptr, indices = np.zeros(len(ends), np.int32), np.empty(len(terms), np.int32)
+    size = np.uint64(0)
+    for row in range(len(ends) - 1):
+        for k in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
+            indices[size], values[size] = columns[terms[k]], values[k]
+            size += np.uint64(columns[terms[k]] >= 0)
+        squares = 0.0
+        for k in range(np.uint64(indptr[row]), size):
+            values[k] *= idf[np.uint32(indices[k])]
+            squares += values[k] * values[k]
+        if squares:
+            values[indptr[row] : size] *= np.float32(1 / np.sqrt(squares))
+        indptr[row + 1] = size
+    return indptr, indices[:size]

@@ -1,0 +1,35 @@
+"""Texts held in Python objects, as blocks of Arrow strings."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from scalecat.errors import ScalecatError
+from scalecat.runtime.blocks import BLOCK_BYTES, Blocks, as_blocks, held_blocks, is_lazy, split_rows
+from scalecat.store.hashing import hash_strings
+
+
+def as_strings(texts: Any) -> pa.Array | pa.ChunkedArray:
+    try:
+        if isinstance(texts, str):
+            raise TypeError("got one string")
+        if not isinstance(texts, pa.Array | pa.ChunkedArray):
+            texts = pa.array(texts if hasattr(texts, "dtype") else list(texts), pa.large_string(), from_pandas=True)
+        return texts.cast(pa.large_string()).fill_null("")
+    except (TypeError, ValueError) as error:
+        raise ScalecatError(f"Cannot read the documents: {error}. Give a list of strings, one per document.") from None
+
+
+def text_blocks(texts: Any, block_size: int = BLOCK_BYTES) -> Blocks:
+    if is_lazy(texts):
+        return as_blocks(texts).map(as_strings)
+    strings = as_strings(texts)
+    rows = split_rows(np.asarray(pc.binary_length(strings)), block_size)
+    # A pickled slice would carry the whole array's bytes to the worker; `take` copies its own.
+    parts = [strings.take(np.arange(a, b)) for a, b in pairwise(np.cumsum([0, *rows]))] if rows[1:] else [strings]
+    key = xxhash.xxh3_128_hexdigest(hash_strings(strings).tobytes() + repr(rows).encode())
+    return held_blocks(key, rows, parts)

@@ -1,0 +1,127 @@
+"""tf-idf over row blocks."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from scalecat.errors import ScalecatError
+from scalecat.runtime.blocks import Blocks, is_lazy, to_dask
+from scalecat.runtime.passes import gather
+from scalecat.runtime.workspace import keep
+from scalecat.text.counts import count_terms, weigh
+from scalecat.text.documents import text_blocks
+from scalecat.text.tokenizer import VERSION, Tokenizer, load_stop_words
+from scalecat.text.vocabulary import most_frequent, spellings
+
+
+class Tfidf(TransformerMixin, BaseEstimator):
+    """Texts to unit-length tf-idf rows, weighted as scikit-learn's `TfidfVectorizer` weights them.
+
+    A list of texts gives a float32 CSR matrix, and a Dask array of texts a lazy Dask array of CSR
+    blocks. Inside a `Workspace` the texts are read once and `fit_transform`'s result is stored in
+    Zarr; outside one, each pass over a Dask input tokenises it again.
+
+    Parameters
+    ----------
+    max_terms : int or None
+        Keep this many terms, those that occur in most documents.
+    min_df : int
+        Drop terms that occur in fewer documents.
+    ngrams : int
+        Also count runs of up to this many terms.
+    stop_words : "english", path, iterable of str, or None
+    stem : bool
+        Reduce English words to their Porter stems.
+    sublinear_tf : bool
+        Weigh a term by 1 + log(count).
+
+    Attributes
+    ----------
+    terms_ : ndarray of shape (n_terms,)
+        The columns, most frequent first.
+    document_frequency_, idf_ : ndarray of shape (n_terms,)
+    n_documents_ : int
+    """
+
+    def __init__(
+        self,
+        max_terms: int | None = 50_000,
+        min_df: int = 1,
+        ngrams: int = 1,
+        stop_words: str | Iterable[str] | None = None,
+        stem: bool = False,
+        sublinear_tf: bool = True,
+    ) -> None:
+        self.max_terms = max_terms
+        self.min_df = min_df
+        self.ngrams = ngrams
+        self.stop_words = stop_words
+        self.stem = stem
+        self.sublinear_tf = sublinear_tf
+
+    def fit(self, X: Any, y: Any = None) -> "Tfidf":
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        counted = self._fit(X).select("indptr", "indices", "counts", "hashes")
+        return self._output(X, keep("tf-idf", counted.map(weigh, self.hashes_, self.idf_, self.sublinear_tf)))
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self._output(X, self.weighted(X))
+
+    def weighted(self, X: Any) -> Blocks:
+        """The recipe for the texts' tf-idf blocks."""
+        return self._counted(X).map(weigh, self.hashes_, self.idf_, self.sublinear_tf)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "documents": self.n_documents_,
+            "terms": len(self.terms_),
+            "tokenizer_version": self.tokenizer_version_,
+            "ngrams": self.ngrams,
+            "stop_words": len(self.stop_words_),
+            "stem": self.stem,
+        }
+
+    def check_tokenizer(self) -> None:
+        if self.tokenizer_version_ > VERSION:
+            raise ScalecatError(f"The model needs tokeniser version {self.tokenizer_version_}. Upgrade scalecat.")
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return self.terms_
+
+    def _counted(self, X: Any) -> Blocks:
+        return text_blocks(X).map(count_terms, Tokenizer(tuple(self.stop_words_), self.stem), self.ngrams)
+
+    def _fit(self, X: Any) -> Blocks:
+        self.stop_words_ = load_stop_words(self.stop_words)
+        self.tokenizer_version_ = VERSION
+        counted = keep("count terms", self._counted(X), in_memory=not is_lazy(X))
+        self.n_documents_ = sum(counted.rows)
+        self.hashes_, self.document_frequency_ = most_frequent(counted, self.max_terms, self.min_df)
+        if len(self.hashes_) == 0:
+            raise ScalecatError(
+                "The documents hold no usable term: a word needs two letters or digits, must not be a stop word, "
+                f"and must occur in at least {self.min_df} of them. Check that the right column is read as the text."
+            )
+        self.terms_ = spellings(counted, self.hashes_)
+        self.idf_ = (np.log((1 + self.n_documents_) / (1 + self.document_frequency_)) + 1).astype(np.float32)
+        return counted
+
+    def _output(self, X: Any, blocks: Blocks) -> Any:
+        if is_lazy(X):
+            return to_dask(blocks, sparse.csr_matrix((0, len(self.idf_)), dtype=np.float32), "tfidf")
+        return gather("tf-idf", blocks)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        return tags

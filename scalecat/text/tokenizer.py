@@ -1,0 +1,88 @@
+"""From texts to terms. Whatever is slow happens once per distinct word, not once per occurrence."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import Stemmer
+from numba import njit
+
+from scalecat.errors import ScalecatError
+from scalecat.store.files import locate
+from scalecat.store.strings import from_buffers, to_buffers
+from scalecat.text.words import JOINERS, space_rules, split_words, word_rules
+
+VERSION = 1  # a model keeps the version that it was trained with
+_WITHOUT_JOINERS = dict.fromkeys(map(ord, JOINERS))
+
+
+def normalise(word: str) -> str:
+    """Lower case, in the one spelling that composed, decomposed and full-width forms share."""
+    return unicodedata.normalize("NFKC", word.translate(_WITHOUT_JOINERS)).lower()
+
+
+def load_stop_words(stop_words: str | Iterable[str] | None) -> list[str]:
+    """`"english"` for scikit-learn's list, the path of a file of words, or the words themselves."""
+    if stop_words == "english":
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS as words
+    elif isinstance(stop_words, str):
+        fs, path = locate(stop_words)
+        try:
+            words = fs.read_text(path, encoding="utf-8-sig").split()
+        except (OSError, UnicodeDecodeError) as error:
+            raise ScalecatError(
+                f"Cannot read stop words from {stop_words}: {error}. Give `english` or a UTF-8 file of words."
+            ) from None
+    else:
+        words = stop_words or ()
+    return sorted({normalise(word) for word in words})
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    stop_words: tuple[str, ...] = ()
+    stem: bool = False
+
+    def __call__(self, texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, pa.Array]:
+        """All texts' terms as numbers, where each text's begin, and the distinct terms."""
+        tokens, token_ends, *spellings = split_words(*to_buffers(texts), word_rules())
+        analysed = self._analyse(from_buffers(*spellings))
+        terms_of_words, term_ends, *spellings = split_words(*to_buffers(analysed), space_rules())
+        return *_expand(tokens, token_ends, terms_of_words, term_ends), from_buffers(*spellings)
+
+    def _analyse(self, words: pa.Array) -> pa.Array:
+        """Each word's terms, with spaces between them: none for a stop word or a lone character."""
+        wide = pc.invert(pc.string_is_ascii(words))
+        normalised = [normalise(word) for word in words.filter(wide).to_pylist()]
+        words = pc.replace_with_mask(words, wide, pa.array(normalised, pa.large_string()))
+        dropped = pc.less(pc.utf8_length(words), 2)
+        if self.stop_words:
+            dropped = pc.or_(dropped, pc.is_in(words, pa.array(self.stop_words, pa.large_string())))
+        if self.stem:
+            words = pa.array(Stemmer.Stemmer("porter", 0).stemWords(words.to_pylist()), pa.large_string())
+        return pc.if_else(dropped, "", words)
+
+
+@njit(nogil=True, cache=True)
+def _expand(
+    tokens: np.ndarray, token_ends: np.ndarray, terms_of_words: np.ndarray, term_ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Replace each word by its terms."""
+    sizes = np.diff(term_ends).astype(np.uint32)
+    total = 0
+    for word in tokens:
+        total += int(sizes[word])
+    first = np.append(terms_of_words, np.uint32(0))[term_ends[:-1]]
+    terms, ends = np.empty(total + 1, np.uint32), np.zeros_like(token_ends)
+    count = np.uint64(0)
+    for row in range(len(ends) - 1):
+        for word in tokens[token_ends[row] : token_ends[row + 1]]:
+            terms[count] = first[word]  # written even if there is none, which spares a branch
+            for k in range(1, sizes[word]):
+                terms[count + np.uint64(k)] = terms_of_words[term_ends[word] + k]
+            count += np.uint64(sizes[word])
+        ends[row + 1] = count
+    return terms[:total], ends

@@ -1,0 +1,166 @@
+"""The compiled loop that splits an Arrow buffer of UTF-8 into words and numbers the distinct ones."""
+
+import unicodedata
+from functools import cache
+
+import numpy as np
+from numba import njit
+
+OTHER, CONTINUES, STARTS = 0, 1, 2  # what a code point does to a word
+_LAST_PLANE_WITH_LETTERS = 0x40000
+JOINERS = "\u00ad\u200c\u200d"  # soft hyphen, zero-width non-joiner and joiner
+_U = np.uint64
+
+
+@cache
+def word_rules() -> tuple[np.ndarray, np.ndarray]:
+    """Words are letters, digits and "_", and go on through combining marks and joiners.
+
+    Returns each ASCII byte's lower case (0 where it ends a word), and each code point's role.
+    """
+    characters = np.arange(_LAST_PLANE_WITH_LETTERS, dtype=np.uint32).view("U1")
+    roles = np.where(np.strings.isalnum(characters), STARTS, OTHER).astype(np.uint8)
+    others = np.flatnonzero(roles[:0x20000] == OTHER).tolist()
+    roles[[point for point in others if unicodedata.category(chr(point))[0] == "M"]] = CONTINUES
+    roles[[ord(joiner) for joiner in JOINERS]] = CONTINUES
+    roles[ord("_")] = STARTS
+    lower = np.zeros(256, np.uint8)
+    lower[:128] = np.frombuffer(bytes(range(128)).lower(), np.uint8) * (roles[:128] == STARTS)
+    return lower, roles
+
+
+@cache
+def space_rules() -> tuple[np.ndarray, np.ndarray]:
+    """Rules under which only a space ends a word, and nothing changes case."""
+    same = np.arange(256).astype(np.uint8)
+    same[ord(" ")] = 0
+    return same, np.zeros(0, np.uint8)
+
+
+@njit(inline="always")
+def _wide_character(data: np.ndarray, i: np.uint64, stop: np.uint64, roles: np.ndarray) -> tuple[np.uint64, int]:
+    """The byte length and the role of the multi-byte character at `i`."""
+    lead = data[i]
+    length = min(_U(2 + (lead >= 0xE0) + (lead >= 0xF0)), stop - i)
+    point = _U(lead) & (_U(0x7F) >> length)
+    for k in range(_U(1), length):
+        point = point << _U(6) | _U(data[i + k] & 0x3F)
+    return length, roles[point] if point < len(roles) else OTHER
+
+
+@njit(inline="always")
+def _slot(head: np.uint64, tail: np.uint64, mask: np.uint64) -> np.uint64:
+    return ((head ^ tail * _U(0xC2B2AE3D27D4EB4F)) * _U(0x9E3779B97F4A7C15) >> _U(36)) & mask
+
+
+@njit(nogil=True, cache=True)
+def _grown(table: np.ndarray) -> np.ndarray:
+    larger = np.zeros((2 * len(table), 2), np.uint64)
+    mask = _U(len(larger) - 1)
+    for old in range(len(table)):
+        if table[old, 1]:
+            slot = _slot(table[old, 0], table[old, 1] >> _U(32), mask)
+            while larger[slot, 1]:
+                slot = (slot + _U(1)) & mask
+            larger[slot] = table[old]
+    return larger
+
+
+@njit(nogil=True, cache=True)
+def _split_rows(
+    data: np.ndarray,
+    offsets: np.ndarray,
+    lower: np.ndarray,
+    roles: np.ndarray,
+    table: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    row: int,
+    distinct: int,
+) -> tuple[int, int]:
+    """Split from `row` on, until the end or until the table is half full.
+
+    A slot holds a word's last 8 bytes, a 32-bit digest of those before, and its number plus one.
+    So a short word is compared in one step, and only a longer one byte by byte.
+    Indices are unsigned because Numba checks signed ones for wrapping round.
+    """
+    tokens, token_ends, spelling, spelling_ends = out
+    mask = _U(len(table) - 1)
+    while row < len(offsets) - 1:
+        i, stop, count = _U(offsets[row]), _U(offsets[row + 1]), _U(token_ends[row])
+        free = _U(spelling_ends[distinct])
+        while i < stop:
+            head, tail, end = _U(0), _U(0), free
+            while i < stop:
+                byte = lower[data[i]]
+                if byte:
+                    tail = tail * _U(31) + (head >> _U(56))
+                    head = head << _U(8) | _U(byte)
+                    spelling[end] = byte
+                    end += _U(1)
+                    i += _U(1)
+                elif data[i] < 0x80:
+                    i += _U(1)
+                    break
+                else:
+                    length, role = _wide_character(data, i, stop, roles)
+                    i += length
+                    if role == OTHER or (role == CONTINUES and end == free):
+                        break
+                    for k in range(i - length, i):
+                        tail = tail * _U(31) + (head >> _U(56))
+                        head = head << _U(8) | _U(data[k])
+                        spelling[end] = data[k]
+                        end += _U(1)
+            size = end - free
+            if size == 0:
+                continue
+            tail = (tail | _U(size > 8) << _U(31)) & _U(0xFFFFFFFF)
+            slot = _slot(head, tail, mask)
+            while True:
+                entry = table[slot, 1]
+                if entry == 0:
+                    if 2 * distinct > len(table):
+                        return row, distinct
+                    word = _U(distinct)
+                    distinct += 1
+                    table[slot, 0], table[slot, 1] = head, tail << _U(32) | _U(distinct)
+                    spelling_ends[distinct] = free = end
+                    break
+                if table[slot, 0] == head and entry >> _U(32) == tail:
+                    word = (entry & _U(0xFFFFFFFF)) - _U(1)
+                    same = True
+                    if size > 8:
+                        start = _U(spelling_ends[word])
+                        same = _U(spelling_ends[word + _U(1)]) - start == size
+                        for k in range(size - _U(8) if same else _U(0)):
+                            same &= spelling[start + _U(k)] == spelling[free + _U(k)]
+                    if same:
+                        break
+                slot = (slot + _U(1)) & mask
+            tokens[count] = word
+            count += _U(1)
+        row += 1
+        token_ends[row] = count
+    return row, distinct
+
+
+def split_words(
+    data: np.ndarray, offsets: np.ndarray, rules: tuple[np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each text's words as numbers, with offsets; and the distinct words' bytes, with offsets."""
+    most = len(data) // 2 + len(offsets)  # untouched pages cost nothing
+    tokens, token_ends = np.empty(most, np.uint32), np.zeros(len(offsets), np.int64)
+    spelling, spelling_ends = np.empty(len(data), np.uint8), np.empty(most + 1, np.int64)
+    spelling_ends[0] = 0
+    table = np.zeros((2 ** min(17, len(data).bit_length() + 1), 2), np.uint64)
+    out = (tokens, token_ends, spelling, spelling_ends)
+    row, distinct = _split_rows(data, offsets, *rules, table, out, 0, 0)
+    while row < len(offsets) - 1:
+        table = _grown(table)
+        row, distinct = _split_rows(data, offsets, *rules, table, out, row, distinct)
+    return (
+        tokens[: token_ends[-1]],
+        token_ends,
+        spelling[: spelling_ends[distinct]],
+        spelling_ends[: distinct + 1],
+    )
