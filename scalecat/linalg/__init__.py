@@ -1,0 +1,1 @@
+"""Numerical kernels over one block. Nothing here knows of Dask."""

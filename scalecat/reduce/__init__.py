@@ -1,0 +1,1 @@
+"""Dimension reduction, one file per method."""
