@@ -1,0 +1,1 @@
+"""Classifiers that learn from labels and a pool."""

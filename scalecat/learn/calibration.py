@@ -1,0 +1,53 @@
+"""Confidences that mean what they say, and the accuracy to expect, both from held-out labels."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from scalecat.learn.held_out import Chains, Scored
+from scalecat.learn.scores import F, Stage, softmax, weighted_sum
+from scalecat.learn.shares import match_shares
+
+DOUBTS = np.array([0.002, 0.01, 0.02, 0.04, 0.07, 0.1])
+DOUBT_PENALTY, SHARPER_PENALTY, SOFTER_PENALTY = 10.0, 2.0, 0.3
+DRIFT = 0.18  # chains differ from the model, and new documents from the labelled ones
+Z_90 = 1.645
+
+
+def at_shares(scored: Scored, shares: np.ndarray, chains: Chains, sharpness: float = 1.0) -> tuple[Any, Any]:
+    """Biases that hold the sharpened stage to `shares`, and its held-out scores with them."""
+    bias = match_shares(F(sharpness) * scored.sample, shares)
+    return bias, F(sharpness) * scored.held + bias[chains.fold]
+
+
+def calibrate(scored: Scored, shares: np.ndarray, chains: Chains) -> tuple[Stage, float, np.ndarray]:
+    """The first chain at the temperature that fits, its doubt, and the held-out scores at that temperature.
+
+    The doubt is a share of probability spread over all classes, for the mistakes that no score shows.
+    """
+    weights = chains.weights(shares)
+
+    def costs(log_sharpness: float) -> np.ndarray:
+        right = chains.probability_of_truth(at_shares(scored, shares, chains, np.exp(log_sharpness))[1])
+        losses = -weights @ np.log((1 - DOUBTS) * right[:, None] + DOUBTS / len(shares))
+        penalty = SHARPER_PENALTY * log_sharpness**2 if log_sharpness > 0 else -SOFTER_PENALTY * log_sharpness
+        return losses + DOUBT_PENALTY * DOUBTS + penalty
+
+    best = minimize_scalar(lambda t: costs(t).min(), bounds=(-3, 1), method="bounded", options={"xatol": 0.02}).x
+    bias, held = at_shares(scored, shares, chains, np.exp(best))
+    stage = weighted_sum([scored.stage], [np.exp(best)], bias[:1])
+    return stage, float(softmax(-costs(best)) @ DOUBTS), held
+
+
+def estimate_accuracy(held: np.ndarray, shares: np.ndarray, chains: Chains) -> dict[str, Any] | None:
+    """Held-out accuracy with classes weighted by their shares, and Wilson's 90% interval, widened by DRIFT."""
+    if len(held) == 0:
+        return None
+    weights = chains.weights(shares)
+    accuracy = float(np.clip(weights @ (held.argmax(axis=1) == chains.truth) / weights.sum(), 0, 1))
+    variance = accuracy * (1 - accuracy)
+    c = Z_90**2 * (1 / weights.sum() + DRIFT**2 * variance)
+    half = np.sqrt(c * variance + c * c / 4)
+    low, high = ((accuracy + c / 2 + side * half) / (1 + c) for side in (-1, 1))
+    return {"accuracy": accuracy, "low": float(low), "high": float(high), "level": 0.9, "labels": len(held)}

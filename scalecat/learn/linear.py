@@ -1,0 +1,50 @@
+"""The labels-only baseline."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+
+from scalecat.learn.base import Learner, Scorer, Training
+from scalecat.learn.scores import softmax
+from scalecat.runtime.passes import take_rows
+
+
+def unit_rows(features: Any) -> Any:
+    return normalize(features) if min(features.shape) else features
+
+
+def _score(weights: np.ndarray, bias: np.ndarray, terms: Any, features: Any) -> np.ndarray:
+    return softmax(unit_rows(features) @ weights + bias)
+
+
+class LabelsOnly(Learner):
+    """Logistic regression with balanced classes, on unit-length rows of the labelled documents alone.
+
+    Parameters
+    ----------
+    reducer : "pca", a scalecat reducer, or None
+    C : float
+        Inverse strength of the regularisation.
+    """
+
+    def __init__(self, reducer: Any = None, C: float = 100.0) -> None:
+        self.reducer = reducer
+        self.C = C
+
+    def _fit(self, training: Training) -> None:
+        (features,) = take_rows("labels", [training.features.blocks], training.rows)
+        self.weights_ = np.zeros((features.shape[1], len(self.classes_)), features.dtype)
+        self.bias_ = np.zeros(len(self.classes_))
+        used = np.flatnonzero(np.asarray(abs(features).sum(axis=0)))  # the others' weights stay zero
+        if len(used):
+            model = LogisticRegression(C=self.C, class_weight="balanced", max_iter=1000)
+            model.fit(unit_rows(features[:, used]), training.codes)
+            # With two classes scikit-learn scores only the second.
+            self.weights_[used, -len(model.coef_) :] = model.coef_.T
+            self.bias_[-len(model.coef_) :] = model.intercept_
+
+    def _scorer(self, like: Any) -> Scorer:
+        return partial(_score, self.weights_, self.bias_)
