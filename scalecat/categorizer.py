@@ -1,0 +1,194 @@
+"""The whole job: texts and a few labels in, a category for every text out."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from scalecat import __version__
+from scalecat.errors import ScalecatError
+from scalecat.learn.base import Learner, most_probable
+from scalecat.learn.labels import find_labels, require_classes
+from scalecat.learn.linear import LabelsOnly
+from scalecat.learn.sequel import Sequel
+from scalecat.reduce.base import Reducer
+from scalecat.reduce.pca import RandomizedPCA
+from scalecat.runtime.blocks import Blocks, is_lazy
+from scalecat.runtime.matrices import Matrix
+from scalecat.runtime.workspace import Workspace, workspace
+from scalecat.sources.corpus import Corpus
+from scalecat.sources.ingest import Source, read_sources
+from scalecat.sources.records import ReadOptions
+from scalecat.store.files import PathLike
+from scalecat.store.model import load_model, save_model
+from scalecat.text.documents import text_blocks
+from scalecat.text.tfidf import Tfidf
+
+SMALL_CORPUS = 100  # with fewer documents, too few terms occur twice for the others to be dropped
+
+
+class Categorizer(ClassifierMixin, BaseEstimator):
+    """Categorise texts from a few labels and a pool of unlabeled ones.
+
+    Documents are a list or array of strings, a Dask array of strings, or the path of a source (a
+    file, folder, glob, URL or ingested corpus). Work runs on the current Dask client if there is
+    one, and on threads otherwise.
+
+    Parameters
+    ----------
+    method : "sequel" or "linear"
+        `linear` is the labels-only baseline.
+    reduce : "pca", "none" or None
+        By default PCA, except for `linear`.
+    dims : int
+        Dimensions after reduction.
+    seed : int
+    classifier : scikit-learn classifier, optional
+        SEQUEL's stage classifier on the reduced features.
+    class_shares : mapping from class to share, optional
+        The classes' shares of the pool, if they are known.
+    stop_words, stem, ngrams
+        See `Tfidf`.
+    work_dir : path or URL, optional
+        Where `fit` keeps blocks between passes. The workers of a cluster must see it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    tfidf_, learner_ : the fitted stages
+    summary_ : dict
+        What was trained on, what each stage covered, and the trail of rounds.
+
+    Examples
+    --------
+    >>> texts = ["goal in the match", "shares fell", "a late goal won the match", "bank shares rose"]
+    >>> model = Categorizer().fit(texts, ["sport", "money", None, None])
+    >>> model.predict(["what a goal", "shares are up"]).tolist()
+    ['sport', 'money']
+    """
+
+    def __init__(
+        self,
+        method: str = "sequel",
+        reduce: str | None = None,
+        dims: int = 100,
+        seed: int = 0,
+        classifier: Any = None,
+        class_shares: Mapping[Any, float] | None = None,
+        stop_words: str | Iterable[str] | None = None,
+        stem: bool = False,
+        ngrams: int = 1,
+        work_dir: PathLike | None = None,
+    ) -> None:
+        self.method = method
+        self.reduce = reduce
+        self.dims = dims
+        self.seed = seed
+        self.classifier = classifier
+        self.class_shares = class_shares
+        self.stop_words = stop_words
+        self.stem = stem
+        self.ngrams = ngrams
+        self.work_dir = work_dir
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Documents whose label is None, NaN, "" or the number -1 are the pool. A source brings its own `y`."""
+        learner = self._learner()
+        with workspace(self.work_dir) as work:
+            X = _read(X, work, merge=y is None)
+            if isinstance(X, Corpus) and y is None:
+                require_classes(list(X.classes))
+                y = X.labels()
+            texts = _texts(X)
+            labels = find_labels(y, sum(texts.rows))
+            min_df = 1 if labels.n_rows < SMALL_CORPUS else 2
+            tfidf = Tfidf(min_df=min_df, ngrams=self.ngrams, stop_words=self.stop_words, stem=self.stem)
+            learner.fit(tfidf.fit_transform(texts), labels)
+        self.tfidf_, self.learner_, self.classes_ = tfidf, learner, learner.classes_
+        self.summary_ = self._summary(np.bincount(labels.codes))
+        return self
+
+    def predict_proba(self, X: Any) -> Any:
+        """Shape (n_documents, n_classes), in the order of `classes_`; lazy for Dask input."""
+        with self._documents(X) as texts:
+            return self._matrix(texts, is_lazy(X)).result("predict")
+
+    def predict(self, X: Any) -> Any:
+        with self._documents(X) as texts:
+            return most_probable(self._matrix(texts, is_lazy(X)), self.classes_)
+
+    def probabilities(self, texts: Blocks) -> Blocks:
+        """The recipe for each block's class probabilities, for passes that do more with them."""
+        like = sparse.csr_matrix((0, len(self.tfidf_.idf_)), dtype=np.float32)
+        return self.tfidf_.weighted(texts).map(self.learner_.block_probabilities(like))
+
+    def save(self, path: PathLike) -> None:
+        """Store the model as arrays and JSON, whole or not at all."""
+        check_is_fitted(self)
+        save_model(path, self, self.summary_)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Categorizer":
+        model: Categorizer = load_model(path)
+        model.tfidf_.check_tokenizer()
+        return model
+
+    @contextmanager
+    def _documents(self, X: Any) -> Iterator[Blocks]:
+        check_is_fitted(self)
+        if isinstance(X, str | os.PathLike):
+            with workspace(self.work_dir) as work:
+                yield _texts(_read(X, work, merge=False))
+        else:
+            yield _texts(X)
+
+    def _matrix(self, texts: Blocks, lazy: bool) -> Matrix:
+        return Matrix(self.probabilities(texts), np.empty((0, len(self.classes_))), lazy)
+
+    def _reducer(self) -> Reducer | None:
+        match self.reduce or ("none" if self.method == "linear" else "pca"):
+            case "pca":
+                return RandomizedPCA(self.dims, random_state=self.seed)
+            case "none":
+                return None
+        raise ScalecatError(f"There is no reduction {self.reduce!r}. Choose pca or none.")
+
+    def _learner(self) -> Learner:
+        match self.method:
+            case "sequel":
+                return Sequel(self._reducer(), self.classifier, self.class_shares, random_state=self.seed)
+            case "linear":
+                return LabelsOnly(self._reducer())
+        raise ScalecatError(f"There is no method {self.method!r}. Choose sequel or linear.")
+
+    def _summary(self, counts: np.ndarray) -> dict[str, Any]:
+        tfidf, reducer = self.tfidf_, self.learner_.reducer_
+        return {
+            "scalecat_version": __version__,
+            "method": self.method,
+            "documents": tfidf.n_documents_,
+            "labelled": int(counts.sum()),
+            "pool": tfidf.n_documents_ - int(counts.sum()),
+            "classes": dict(zip(map(str, self.classes_), counts.tolist())),
+            "vocabulary": tfidf.summary(),
+            "reduction": reducer and reducer.summary(),
+            **self.learner_.summary(),
+        }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        return replace(tags, input_tags=replace(tags.input_tags, string=True, two_d_array=False))
+
+
+def _read(X: Any, work: Workspace, merge: bool) -> Any:
+    return read_sources([Source(X, ReadOptions())], work, merge) if isinstance(X, str | os.PathLike) else X
+
+
+def _texts(X: Any) -> Blocks:
+    return X.texts() if isinstance(X, Corpus) else text_blocks(X)

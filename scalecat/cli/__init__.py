@@ -1,0 +1,36 @@
+"""The command line. Each command's module is imported only when it runs."""
+
+import json
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from scalecat.cli.arguments import parser
+from scalecat.cli.console import say, show_warning
+from scalecat.errors import ScalecatError, ScalecatWarning
+from scalecat.runtime.forkserver import start_early
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
+    if getattr(args, "scheduler", "") is None:
+        start_early("scalecat.cli.preload")
+    command = import_module(f"scalecat.cli.{args.command}")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", ScalecatWarning)
+            warnings.showwarning = show_warning
+            result = command.run(args)
+    except ScalecatError as error:
+        say(f"scalecat: error: {error}")
+        return 2
+    except OSError as error:
+        say(f"scalecat: error: {error}. Check the path, its permissions and the free space, then run again.")
+        return 2
+    except KeyboardInterrupt:
+        say("scalecat: interrupted. The same command resumes from what was finished.")
+        return 130
+    print(json.dumps(result, indent=2) if args.json else "\n".join(command.describe(result)))
+    sys.stdout.flush()
+    return 0

@@ -1,0 +1,157 @@
+"""The commands and their flags."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from scalecat import __version__
+from scalecat.sources.formats import FORMATS
+
+SOURCE_HELP = "a file, folder, glob, URL or ingested corpus"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"scalecat: error: {message}. See `{self.prog} --help`.\n")
+
+
+def at_least(lowest: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) < 2**32:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {lowest} up")
+        return int(text)
+
+    return whole_number
+
+
+def size(text: str) -> int:
+    from dask.utils import parse_bytes
+
+    try:
+        if (value := parse_bytes(text)) > 0:
+            return int(value)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 64MiB or 2GB")
+
+
+def encoding(text: str) -> str:
+    try:
+        "a".encode(text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an encoding such as utf-8 or cp1252") from None
+    return text
+
+
+def class_shares(text: str) -> dict[str, float]:
+    try:
+        return {name.strip(): float(share) for name, share in (item.rsplit("=", 1) for item in text.split(","))}
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list such as ham=0.9,spam=0.1") from None
+
+
+def _reading(command: argparse.ArgumentParser) -> None:
+    command.add_argument("sources", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
+    add = command.add_argument_group("reading").add_argument
+    add(
+        "--text-column",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="default: text; repeat it to join several",
+    )
+    add("--label-column", metavar="NAME", help="default: label")
+    add("--id-column", metavar="NAME", help="default: id, or else the path and the record's number")
+    add("--format", choices=FORMATS, help="default: by each file's suffix")
+    add("--encoding", type=encoding, help="default: detected")
+    add("--block-size", type=size, metavar="SIZE", help="text per task (default: 16MiB)")
+
+
+def _running(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("running").add_argument
+    add(
+        "--workers",
+        type=at_least(1),
+        metavar="N",
+        help="processes of the local cluster (default: one per core)",
+    )
+    add("--memory-limit", type=size, metavar="SIZE", help="per worker, such as 2GiB")
+    add("--work-dir", metavar="PATH", help="for scratch data (default: beside the output)")
+    add("--scheduler", metavar="ADDRESS", help="join this Dask cluster instead of starting one")
+
+
+def _methods(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("methods").add_argument
+    add(
+        "--method",
+        choices=["sequel", "linear"],
+        default="sequel",
+        help="default: sequel; linear ignores the pool",
+    )
+    add("--reduce", choices=["pca", "none"], help="default: pca, and none for linear")
+    add("--dims", type=at_least(1), default=100, metavar="N", help="dimensions after reduction (default: 100)")
+    add("--seed", type=at_least(0), default=0, metavar="N")
+    add("--class-shares", type=class_shares, metavar="A=0.9,B=0.1", help="default: estimated from the pool")
+    add("--stop-words", nargs="?", const="english", metavar="english|FILE", help="default: none")
+    add("--stem", action="store_true", help="reduce English words to their Porter stems")
+    add("--ngrams", type=at_least(1), default=1, metavar="N", help="count runs of up to N words (default: 1)")
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="scalecat", description="Categorise very large text corpora from very few labels.")
+    root.add_argument("--version", action="version", version=f"scalecat {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, example: str, *groups: Any, first: str = "", output: str = "") -> Any:
+        added = commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            epilog=f"example:\n  scalecat {name} {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        if first:
+            added.add_argument(first, metavar=first.upper())
+        if output:
+            kinds = ".csv, .jsonl or .parquet" if output == "FILE" else "a folder, which is replaced whole"
+            added.add_argument("-o", "--output", required=True, metavar=output, help=kinds)
+        added.add_argument("--json", action="store_true", help="print the result as JSON")
+        for group in groups:
+            group(added)
+        return added
+
+    command("demo", "run the main job on the docstrings of the installed libraries", "", _running)
+    train = command(
+        "train",
+        "learn from labelled and unlabeled documents",
+        "labels.csv --unlabeled pool.jsonl -o model",
+        *(_reading, _methods, _running),
+        output="MODEL",
+    )
+    command(
+        "predict",
+        "write each document's id, label and confidence, in input order",
+        "model pool.jsonl -o predictions.csv",
+        *(_reading, _running),
+        first="model",
+        output="FILE",
+    )
+    command("evaluate", "score a model on labelled documents", "model test.csv", _reading, _running, first="model")
+    ingest = command(
+        "ingest",
+        "store sources as a corpus that later commands read quickly",
+        "'crawl/*.jsonl' -o corpus.zarr",
+        *(_reading, _running),
+        output="CORPUS",
+    )
+    for taker in (train, ingest):
+        taker.add_argument("--unlabeled", action="append", default=[], metavar="SOURCE", help="its labels are ignored")
+    command(
+        "export",
+        "write a corpus's ids, texts and labels",
+        "corpus.zarr -o all.csv",
+        first="corpus",
+        output="FILE",
+    )
+    command("info", "describe a corpus or a model", "model", first="path")
+    return root

@@ -1,0 +1,51 @@
+"""What people see: progress and warnings on stderr, and tables for stdout."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+
+def printable(text: str) -> str:
+    """Labels and file names come from users' data, and must not drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(message: str) -> None:
+    print(("\r\x1b[K" if sys.stderr.isatty() else "") + printable(message), file=sys.stderr, flush=True)
+
+
+def show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    say(f"scalecat: warning: {message}")
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
+    """The first column to the left and the others to the right."""
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells]
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+class ProgressBars:
+    """One bar for the pass that is running. Without a terminal, nothing."""
+
+    def __init__(self) -> None:
+        self.bar: Any = None
+
+    def __call__(self, event: dict[str, Any]) -> None:
+        if "stage" not in event or not sys.stderr.isatty():
+            return
+        if event["done"] == 0:
+            from tqdm import tqdm
+
+            self.close()
+            unit = "B" if event["unit"] == "bytes" else " docs"
+            self.bar = tqdm(desc=event["stage"], total=event["total"], unit=unit, unit_scale=True, leave=False)
+        self.bar.update(event["done"] - self.bar.n)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()

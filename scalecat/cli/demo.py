@@ -1,0 +1,21 @@
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from scalecat.cli.console import percent, say, table
+from scalecat.cli.session import session
+from scalecat.experiments.docstrings import run_demo
+
+
+def run(args: Namespace) -> dict[str, Any]:
+    with session(args):
+        say("Reading docstrings and training. The first run also compiles the inner loops.")
+        return run_demo()
+
+
+def describe(result: dict[str, Any]) -> Iterator[str]:
+    yield f"Which of {len(result['classes'])} subpackages is a docstring from? ({', '.join(result['classes'])})"
+    yield f"{result['labelled']} labelled, {result['pool']:,} in the pool, {result['test']:,} held out for testing"
+    yield ""
+    rows = [["labels only", percent(result["labels_only"])], ["with the pool", percent(result["with_pool"])]]
+    yield from table(["", "accuracy"], rows)

@@ -1,0 +1,56 @@
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from scalecat.cli.console import percent, printable, table
+from scalecat.store.versions import open_root
+
+
+def run(args: Namespace) -> dict[str, Any]:
+    root = open_root(args.path)
+    return {
+        "kind": root["kind"],
+        "format_version": root["format_version"],
+        root["kind"]: args.path,
+        **root["summary"],
+    }
+
+
+def describe(result: dict[str, Any]) -> Iterator[str]:
+    yield from describe_corpus(result) if result["kind"] == "corpus" else describe_model(result)
+    yield f"\nFormat version {result['format_version']}"
+
+
+def describe_corpus(result: dict[str, Any]) -> Iterator[str]:
+    yield (
+        f"Corpus {result['corpus']}: {result['documents']:,} documents, {result['labelled']:,} labelled, "
+        f"{result['empty']:,} empty, {result['skipped_files']:,} files skipped"
+    )
+    if result["replaced"]:
+        yield f"{result['replaced']:,} unlabeled documents were replaced by their labelled copies"
+    if result["classes"]:
+        yield ""
+        yield from table(["class", "documents"], [[name, f"{n:,}"] for name, n in result["classes"].items()])
+
+
+def describe_model(result: dict[str, Any]) -> Iterator[str]:
+    yield (
+        f"Model {result['model']}: {result['method']}, {len(result['classes'])} classes, "
+        f"{result['labelled']:,} labelled documents and a pool of {result['pool']:,}"
+    )
+    features = f"Features: {result['vocabulary']['terms']:,} terms"
+    if reduction := result["reduction"]:
+        features += f", reduced to {reduction['dims']:,} by {reduction['method']}"
+    yield features
+    if "rounds" in result:
+        yield ""
+        rows = [
+            [step["round"], f"{step['documents']:,}", f"{step['confident']:,}", percent(step["accuracy"])]
+            + [f"{step['weight']:.2f}"]
+            for step in result["rounds"]
+        ]
+        yield from table(["round", "pool documents added", "confidently", "held-out accuracy", "weight"], rows)
+        yield f"Stopped because {printable(result['stopped'])}."
+    if estimate := result.get("accuracy_estimate"):
+        low, high = map(percent, (estimate["low"], estimate["high"]))
+        yield f"\nEstimated accuracy {percent(estimate['accuracy'])} (90% interval {low} to {high})"
