@@ -1,0 +1,1 @@
+"""Accuracy, speed and memory beside peers. Run as `python -m benchmarks.NAME`; see docs/benchmarks.md."""

@@ -1,0 +1,106 @@
+"""The public corpora, read from their archives without scalecat's readers and cached."""
+
+import csv
+import json
+import os
+import pickle
+import tarfile
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scalecat.experiments.draws import Split
+from scalecat.experiments.files import members
+from scalecat.experiments.reuters_corpus import read_stories, single_topic
+from scalecat.experiments.webkb_corpus import read_pages
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("SCALECAT_DATA", ROOT.parent / "shared" / "data"))
+CACHE = ROOT / ".cache"
+
+
+def cached(load: Callable[[], Any]) -> Callable[[], Any]:
+    @cache
+    @wraps(load)
+    def from_cache() -> Any:
+        path = CACHE / f"{load.__name__}.pickle"
+        if not path.exists():
+            CACHE.mkdir(exist_ok=True)
+            path.write_bytes(pickle.dumps(load()))
+        return pickle.loads(path.read_bytes())
+
+    return from_cache
+
+
+def _columns(rows: list[tuple[str, str]]) -> list[np.ndarray]:
+    return [np.array(column, object) for column in zip(*rows)]
+
+
+@cached
+def newsgroups() -> Split:
+    posts = [(name.split("/"), text) for name, text in sorted(members(DATA / "20news-bydate.tar.xz"))]
+    train, test = ([(text, p[-2]) for p, text in posts if p[-3].endswith(part)] for part in ("train", "test"))
+    return Split(*_columns(train), *_columns(test))
+
+
+@cached
+def imdb() -> Split:
+    reviews = [(name.split("/"), text.encode("latin-1")) for name, text in sorted(members(DATA / "aclImdb.tar.xz"))]
+    train, test = (
+        [(data.decode(), p[2]) for p, data in reviews if len(p) == 4 and p[1] == part] for part in ("train", "test")
+    )
+    texts, labels = _columns(train)
+    return Split(texts, labels[labels != "unsup"], *_columns(test))
+
+
+@cached
+def stories() -> Any:
+    return read_stories(DATA / "reuters21578.tar.xz")
+
+
+@cached
+def pages() -> Any:
+    return read_pages(DATA / "webkb-cotrain.tar.xz")
+
+
+@cached
+def messages() -> list[np.ndarray]:
+    with open(DATA / "spam.csv", encoding="cp1252", newline="") as file:
+        return _columns([(row[1], row[0]) for row in list(csv.reader(file))[1:]])
+
+
+@cached
+def korean_reviews() -> list[np.ndarray]:
+    """Ratings of 1 to 4 are negative and of 9 or 10 positive. The others have no class, and are left out."""
+    with tarfile.open(DATA / "nsmc-quarter.tar.xz") as archive:
+        files = sorted((m.name, archive.extractfile(m).read()) for m in archive if m.name.endswith(".json"))
+    rated = [(review["review"], int(review["rating"])) for _, data in files for review in json.loads(data)]
+    return _columns([(text, "pos" if rating > 8 else "neg") for text, rating in rated if not 4 < rating < 9])
+
+
+# Each takes the seed. A corpus without a test split of its own holds out a random quarter.
+SPLITS: dict[str, Callable[[int], Split]] = {
+    "20ng": lambda seed: newsgroups(),
+    "r8": lambda seed: single_topic(stories()),
+    "webkb": lambda seed: Split.quarter_out(pages().texts, pages().labels, seed),
+    "imdb": lambda seed: imdb(),
+    "spam": lambda seed: Split.quarter_out(*messages(), seed),
+    "korean": lambda seed: Split.quarter_out(*korean_reviews(), 0),
+}
+
+
+def write_jsonl(path: Path, texts: Any, labels: Any) -> Path:
+    with open(path, "w") as file:
+        for i, (text, label) in enumerate(zip(texts, labels, strict=True)):
+            file.write(json.dumps({"id": str(i), "text": text, "label": label}, ensure_ascii=False) + "\n")
+    return path
+
+
+def all_reviews() -> tuple[np.ndarray, np.ndarray]:
+    """The 100,000 IMDB reviews, 200 of the training split labelled. The test reviews are in the pool."""
+    split = imdb()
+    y = np.concatenate([split.draw(200, seed=0), np.full(len(split.test_texts), None)])
+    return np.concatenate([split.texts, split.test_texts]), y
