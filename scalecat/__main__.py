@@ -1,6 +1,6 @@
 import sys
 
-from scalecat.cli import main
+from scalecat.cli import entry_point
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(entry_point())

@@ -1,6 +1,8 @@
 """The command line. Each command's module is imported only when it runs."""
 
+import gc
 import json
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +12,17 @@ from scalecat.cli.arguments import parser
 from scalecat.cli.console import say, show_warning
 from scalecat.errors import ScalecatError, ScalecatWarning
 from scalecat.runtime.forkserver import start_early
+
+
+def entry_point() -> int:
+    """`main`, in a process that is ours to tune."""
+    # By default idle BLAS threads spin for a while, on the cores that the workers need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    gc.set_threshold(100_000)  # collections take a quarter of the time of importing
+    try:
+        return main()
+    finally:
+        gc.freeze()  # and most of that of exiting
 
 
 def main(argv: Sequence[str] | None = None) -> int:

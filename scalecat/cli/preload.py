@@ -1,13 +1,20 @@
 """Imported once by the process that local workers are forked from, so that each starts warm."""
 
 import gc
+from importlib import import_module
 
-import distributed.nanny  # noqa: F401
-import pyarrow as pa
 
-import scalecat.categorizer  # noqa: F401
-from scalecat.text.counts import count_terms
-from scalecat.text.tokenizer import Tokenizer
+def _warm_up() -> None:
+    import pyarrow as pa
 
-count_terms(pa.array(["warm up"]), Tokenizer(), 1)
+    from scalecat.text.counts import count_terms
+    from scalecat.text.tokenizer import Tokenizer
+
+    for module in ("distributed.nanny", "scalecat.categorizer"):
+        import_module(module)
+    count_terms(pa.array(["warm up"]), Tokenizer(), 1)
+
+
+gc.set_threshold(100_000)
+_warm_up()
 gc.freeze()  # a collection in a fork would touch, and so copy, every page of these modules

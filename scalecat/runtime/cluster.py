@@ -19,6 +19,7 @@ _SETTINGS = {
     # A pass sends its matrix, tens of megabytes, as one node of the graph. Scattered data would be
     # lost with a worker; a node is sent again.
     "distributed.admin.large-graph-warning-threshold": "4GB",
+    "distributed.worker.profile.interval": "100ms",
 }
 
 
