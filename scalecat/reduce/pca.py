@@ -105,7 +105,7 @@ class RandomizedPCA(Reducer):
         self.n_components_ = min(self.n_components, n_rows - 1, int((values > cancelled).sum()))
         self.explained_variance_ = values[: self.n_components_]
         self.explained_variance_ratio_ = self.explained_variance_ * (n_rows - 1) / max(n_rows * variance.sum(), 1e-300)
-        self.components_ = with_fixed_signs(vectors[:, : self.n_components_].astype(dtype, copy=False)).T
+        self.components_ = np.ascontiguousarray(with_fixed_signs(vectors[:, : self.n_components_]).T, dtype)
 
     def projection(self, like: Any) -> Callable[[Any], Any]:
         return partial(project_linearly, prepared(self.components_.T, like), self.components_ @ self.mean_)
