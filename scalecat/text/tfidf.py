@@ -1,6 +1,7 @@
 """tf-idf over row blocks."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,12 @@ from scalecat.text.counts import count_terms, weigh
 from scalecat.text.documents import text_blocks
 from scalecat.text.tokenizer import VERSION, Tokenizer, load_stop_words
 from scalecat.text.vocabulary import most_frequent, spellings
+
+
+def _weights(
+    tokenizer: Tokenizer, ngrams: int, vocabulary: np.ndarray, idf: np.ndarray, sublinear: bool, texts: Any
+) -> sparse.csr_matrix:
+    return weigh(count_terms(texts, tokenizer, ngrams), vocabulary, idf, sublinear)
 
 
 class Tfidf(TransformerMixin, BaseEstimator):
@@ -77,7 +84,15 @@ class Tfidf(TransformerMixin, BaseEstimator):
 
     def weighted(self, X: Any) -> Blocks:
         """The recipe for the texts' tf-idf blocks."""
-        return self._counted(X).map(weigh, self.hashes_, self.idf_, self.sublinear_tf)
+        return text_blocks(X).map(self.block_weights())
+
+    def block_weights(self) -> Callable[[Any], sparse.csr_matrix]:
+        """A picklable function from Arrow strings to their tf-idf rows."""
+        return partial(_weights, self._tokenizer(), self.ngrams, self.hashes_, self.idf_, self.sublinear_tf)
+
+    def no_rows(self) -> sparse.csr_matrix:
+        """What every block of the output is like."""
+        return sparse.csr_matrix((0, len(self.idf_)), dtype=np.float32)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -97,13 +112,14 @@ class Tfidf(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self.terms_
 
-    def _counted(self, X: Any) -> Blocks:
-        return text_blocks(X).map(count_terms, Tokenizer(tuple(self.stop_words_), self.stem), self.ngrams)
+    def _tokenizer(self) -> Tokenizer:
+        return Tokenizer(tuple(self.stop_words_), self.stem)
 
     def _fit(self, X: Any) -> Blocks:
         self.stop_words_ = load_stop_words(self.stop_words)
         self.tokenizer_version_ = VERSION
-        counted = keep("count terms", self._counted(X), in_memory=not is_lazy(X))
+        counted = text_blocks(X).map(count_terms, self._tokenizer(), self.ngrams)
+        counted = keep("count terms", counted, in_memory=not is_lazy(X))
         self.n_documents_ = sum(counted.rows)
         self.hashes_, self.document_frequency_ = most_frequent(counted, self.max_terms, self.min_df)
         if len(self.hashes_) == 0:
@@ -117,7 +133,7 @@ class Tfidf(TransformerMixin, BaseEstimator):
 
     def _output(self, X: Any, blocks: Blocks) -> Any:
         if is_lazy(X):
-            return to_dask(blocks, sparse.csr_matrix((0, len(self.idf_)), dtype=np.float32), "tfidf")
+            return to_dask(blocks, self.no_rows(), "tfidf")
         return gather("tf-idf", blocks)
 
     def __sklearn_tags__(self) -> Any:

@@ -13,6 +13,7 @@ from numba import njit
 from scalecat.errors import ScalecatError
 from scalecat.store.files import locate
 from scalecat.store.strings import from_buffers, to_buffers
+from scalecat.text.characters import spell_out
 from scalecat.text.words import JOINERS, space_rules, split_words, word_rules
 
 VERSION = 1  # a model keeps the version that it was trained with
@@ -54,16 +55,17 @@ class Tokenizer:
         return *_expand(tokens, token_ends, terms_of_words, term_ends), from_buffers(*spellings)
 
     def _analyse(self, words: pa.Array) -> pa.Array:
-        """Each word's terms, with spaces between them: none for a stop word or a lone character."""
+        """Each word's terms, with spaces between them. A stop word or a lone letter has none."""
         wide = pc.invert(pc.string_is_ascii(words))
         normalised = [normalise(word) for word in words.filter(wide).to_pylist()]
         words = pc.replace_with_mask(words, wide, pa.array(normalised, pa.large_string()))
-        dropped = pc.less(pc.utf8_length(words), 2)
+        terms = pc.replace_with_mask(words, wide, spell_out(words.filter(wide)))
+        dropped = pc.less(pc.utf8_length(terms), 2)
         if self.stop_words:
             dropped = pc.or_(dropped, pc.is_in(words, pa.array(self.stop_words, pa.large_string())))
         if self.stem:
-            words = pa.array(Stemmer.Stemmer("porter", 0).stemWords(words.to_pylist()), pa.large_string())
-        return pc.if_else(dropped, "", words)
+            terms = pa.array(Stemmer.Stemmer("porter", 0).stemWords(terms.to_pylist()), pa.large_string())
+        return pc.if_else(dropped, "", terms)
 
 
 @njit(nogil=True, cache=True)
