@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Categorizer": "scalecat.categorizer",
     "LabelsOnly": "scalecat.learn.linear",
+    "PaperSequel": "scalecat.learn.sequel_paper",
     "RandomizedPCA": "scalecat.reduce.pca",
     "ScalecatError": "scalecat.errors",
     "ScalecatWarning": "scalecat.errors",
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from scalecat.errors import ScalecatWarning as ScalecatWarning
     from scalecat.learn.linear import LabelsOnly as LabelsOnly
     from scalecat.learn.sequel import Sequel as Sequel
+    from scalecat.learn.sequel_paper import PaperSequel as PaperSequel
     from scalecat.reduce.pca import RandomizedPCA as RandomizedPCA
     from scalecat.runtime.workspace import Workspace as Workspace
     from scalecat.text.tfidf import Tfidf as Tfidf

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,15 +17,19 @@ from scalecat.learn.base import Learner, most_probable
 from scalecat.learn.labels import find_labels, require_classes
 from scalecat.learn.linear import LabelsOnly
 from scalecat.learn.sequel import Sequel
+from scalecat.learn.sequel_paper import PaperSequel
+from scalecat.learn.suggest import suggest
 from scalecat.reduce.base import Reducer
 from scalecat.reduce.pca import RandomizedPCA
 from scalecat.runtime.blocks import Blocks, is_lazy
 from scalecat.runtime.matrices import Matrix
+from scalecat.runtime.passes import take_rows
 from scalecat.runtime.workspace import Workspace, workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
 from scalecat.store.files import PathLike
+from scalecat.store.hashing import hash_strings
 from scalecat.store.model import load_model, save_model
 from scalecat.text.documents import text_blocks
 from scalecat.text.tfidf import Tfidf
@@ -42,7 +46,7 @@ class Categorizer(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    method : "sequel" or "linear"
+    method : "sequel", "sequel-paper" or "linear"
         `linear` is the labels-only baseline.
     reduce : "pca", "none" or None
         By default PCA, except for `linear`.
@@ -110,23 +114,33 @@ class Categorizer(ClassifierMixin, BaseEstimator):
             min_df = 1 if labels.n_rows < SMALL_CORPUS else 2
             tfidf = Tfidf(min_df=min_df, ngrams=self.ngrams, stop_words=self.stop_words, stem=self.stem)
             learner.fit(tfidf.fit_transform(texts), labels)
+            hashes = X.text_hashes() if isinstance(X, Corpus) else texts.map(hash_strings)
+            (self.labelled_hashes_,) = take_rows("labels", [hashes], labels.rows)
         self.tfidf_, self.learner_, self.classes_ = tfidf, learner, learner.classes_
         self.summary_ = self._summary(np.bincount(labels.codes))
         return self
 
     def predict_proba(self, X: Any) -> Any:
         """Shape (n_documents, n_classes), in the order of `classes_`; lazy for Dask input."""
-        with self._documents(X) as texts:
-            return self._matrix(texts, is_lazy(X)).result("predict")
+        with self._documents(X) as documents:
+            return self._matrix(documents).result("predict")
 
     def predict(self, X: Any) -> Any:
-        with self._documents(X) as texts:
-            return most_probable(self._matrix(texts, is_lazy(X)), self.classes_)
+        with self._documents(X) as documents:
+            return most_probable(self._matrix(documents), self.classes_)
 
     def probabilities(self, texts: Blocks) -> Blocks:
         """The recipe for each block's class probabilities, for passes that do more with them."""
-        like = sparse.csr_matrix((0, len(self.tfidf_.idf_)), dtype=np.float32)
-        return self.tfidf_.weighted(texts).map(self.learner_.block_probabilities(like))
+        return self.tfidf_.weighted(texts).map(self.learner_.block_probabilities(self.tfidf_.no_rows()))
+
+    def suggest(self, X: Any, n: int = 20) -> pa.Table:
+        """The `n` documents most worth labelling: the model is unsure of them, and none repeats another.
+
+        The columns are id (for a list, the position), text, an empty label, suggested and confidence.
+        """
+        with self._documents(X) as documents:
+            blocks = documents.tables() if isinstance(documents, Corpus) else text_blocks(documents)
+            return suggest(blocks, self.tfidf_, self.learner_, self.labelled_hashes_, n)
 
     def save(self, path: PathLike) -> None:
         """Store the model as arrays and JSON, whole or not at all."""
@@ -140,16 +154,16 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         return model
 
     @contextmanager
-    def _documents(self, X: Any) -> Iterator[Blocks]:
+    def _documents(self, X: Any) -> Iterator[Any]:
         check_is_fitted(self)
         if isinstance(X, str | os.PathLike):
             with workspace(self.work_dir) as work:
-                yield _texts(_read(X, work, merge=False))
+                yield _read(X, work, merge=False)
         else:
-            yield _texts(X)
+            yield X
 
-    def _matrix(self, texts: Blocks, lazy: bool) -> Matrix:
-        return Matrix(self.probabilities(texts), np.empty((0, len(self.classes_))), lazy)
+    def _matrix(self, X: Any) -> Matrix:
+        return Matrix(self.probabilities(_texts(X)), np.empty((0, len(self.classes_))), is_lazy(X))
 
     def _reducer(self) -> Reducer | None:
         match self.reduce or ("none" if self.method == "linear" else "pca"):
@@ -163,9 +177,11 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         match self.method:
             case "sequel":
                 return Sequel(self._reducer(), self.classifier, self.class_shares, random_state=self.seed)
+            case "sequel-paper":
+                return PaperSequel(self._reducer(), self.classifier, random_state=self.seed)
             case "linear":
                 return LabelsOnly(self._reducer())
-        raise ScalecatError(f"There is no method {self.method!r}. Choose sequel or linear.")
+        raise ScalecatError(f"There is no method {self.method!r}. Choose sequel, sequel-paper or linear.")
 
     def _summary(self, counts: np.ndarray) -> dict[str, Any]:
         tfidf, reducer = self.tfidf_, self.learner_.reducer_

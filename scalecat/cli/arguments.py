@@ -84,7 +84,7 @@ def _methods(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("methods").add_argument
     add(
         "--method",
-        choices=["sequel", "linear"],
+        choices=["sequel", "sequel-paper", "linear"],
         default="sequel",
         help="default: sequel; linear ignores the pool",
     )
@@ -137,6 +137,14 @@ def parser() -> argparse.ArgumentParser:
         output="FILE",
     )
     command("evaluate", "score a model on labelled documents", "model test.csv", _reading, _running, first="model")
+    command(
+        "suggest",
+        "write a sheet of the documents most worth labelling next",
+        "model pool.jsonl -n 50 -o sheet.csv",
+        *(_reading, _running),
+        first="model",
+        output="FILE",
+    ).add_argument("-n", type=at_least(1), default=20, metavar="N", help="how many (default: 20)")
     ingest = command(
         "ingest",
         "store sources as a corpus that later commands read quickly",
@@ -154,4 +162,11 @@ def parser() -> argparse.ArgumentParser:
         output="FILE",
     )
     command("info", "describe a corpus or a model", "model", first="path")
+    add = command(
+        "reproduce", "print a paper's tables beside ours", "webkb webkb-cotrain.tar.xz", _running
+    ).add_argument
+    add("experiment", choices=["webkb", "nips2000"])
+    add("path", metavar="PATH", help="the corpus's archive or folder; for nips2000, that of 20 Newsgroups")
+    add("--seeds", type=at_least(1), default=10, metavar="N", help="default: 10")
+    add("--plot", metavar="FILE", help="default: scalecat-EXPERIMENT.png")
     return root

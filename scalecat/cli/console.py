@@ -42,7 +42,7 @@ class ProgressBars:
             from tqdm import tqdm
 
             self.close()
-            unit = "B" if event["unit"] == "bytes" else " docs"
+            unit = "B" if event["unit"] == "bytes" else f" {event['unit']}"
             self.bar = tqdm(desc=event["stage"], total=event["total"], unit=unit, unit_scale=True, leave=False)
         self.bar.update(event["done"] - self.bar.n)
 

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scalecat.cli.console import percent, printable, table
+from scalecat.report.rounds import rounds_table
 from scalecat.store.versions import open_root
 
 
@@ -42,15 +43,14 @@ def describe_model(result: dict[str, Any]) -> Iterator[str]:
     if reduction := result["reduction"]:
         features += f", reduced to {reduction['dims']:,} by {reduction['method']}"
     yield features
-    if "rounds" in result:
+    if result.get("rounds"):
         yield ""
-        rows = [
-            [step["round"], f"{step['documents']:,}", f"{step['confident']:,}", percent(step["accuracy"])]
-            + [f"{step['weight']:.2f}"]
-            for step in result["rounds"]
-        ]
-        yield from table(["round", "pool documents added", "confidently", "held-out accuracy", "weight"], rows)
+        yield from table(*rounds_table(result["rounds"]))
         yield f"Stopped because {printable(result['stopped'])}."
+    if shares := result.get("class_shares"):
+        yield ""
+        rows = [[name, f"{result['classes'][name]:,}", percent(share)] for name, share in shares.items()]
+        yield from table(["class", "labelled", "share of the pool"], rows)
     if estimate := result.get("accuracy_estimate"):
         low, high = map(percent, (estimate["low"], estimate["high"]))
         yield f"\nEstimated accuracy {percent(estimate['accuracy'])} (90% interval {low} to {high})"

@@ -8,9 +8,14 @@ from scalecat.errors import ScalecatError
 from scalecat.store.files import PathLike
 
 
-def members(path: PathLike) -> Iterator[tuple[str, str]]:
-    """Each file's name and text. These corpora date from before UTF-8, and are Latin-1."""
+def members(path: PathLike, archive_name: str | None = None) -> Iterator[tuple[str, str]]:
+    """Each file's name and text. These corpora date from before UTF-8, and are Latin-1.
+
+    A folder of several corpora stands for its archive whose name begins with `archive_name`.
+    """
     path = Path(path)
+    if archive_name and path.is_dir():
+        path = min(path.glob(f"{archive_name}*.tar*"), default=path)
     if path.is_dir():
         for file in sorted(file for file in path.rglob("*") if file.is_file()):
             yield file.as_posix(), file.read_text("latin-1")

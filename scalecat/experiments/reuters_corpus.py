@@ -31,7 +31,7 @@ def _element(name: str, sgml: str) -> str:
 def read_stories(path: PathLike) -> list[Story]:
     """The stories of the ModApte split."""
     stories = []
-    for _, sgml in sorted(item for item in members(path) if item[0].endswith(".sgm")):
+    for _, sgml in sorted(item for item in members(path, "reuters") if item[0].endswith(".sgm")):
         for head, story in re.findall(r"<REUTERS (.*?)>(.*?)</REUTERS>", sgml, re.DOTALL):
             if 'TOPICS="YES"' in head and (split := re.search(r'LEWISSPLIT="(TRAIN|TEST)"', head)):
                 title, body = _element("TITLE", story), _element("BODY", story)

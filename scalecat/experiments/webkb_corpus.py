@@ -22,7 +22,7 @@ class Pages:
 
 def read_pages(path: PathLike) -> Pages:
     views: dict[str, dict[tuple[str, str], str]] = {"fulltext": {}, "inlinks": {}}
-    for name, html in members(path):
+    for name, html in members(path, "webkb"):
         view, label, url = f"//{name}".split("/")[-3:]
         if view in views:
             views[view][label, url] = page_text(html)

@@ -5,15 +5,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
 
 from scalecat.learn.base import Learner, Scorer, Training
 from scalecat.learn.scores import softmax
+from scalecat.linalg.products import unit_rows
 from scalecat.runtime.passes import take_rows
-
-
-def unit_rows(features: Any) -> Any:
-    return normalize(features) if min(features.shape) else features
 
 
 def _score(weights: np.ndarray, bias: np.ndarray, terms: Any, features: Any) -> np.ndarray:

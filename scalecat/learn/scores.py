@@ -14,7 +14,7 @@ from scipy import sparse
 from scalecat.linalg.products import dense, prepared, times
 
 F = np.float32
-PREFIXES = (20, 50, 300)
+PREFIXES = (12, 25, 300)
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 PANEL = 32
 _VECTOR = ir.VectorType(ir.FloatType(), PANEL)
@@ -138,3 +139,8 @@ def transposed_times(X: Any, W: Any) -> Any:
     if not isinstance(W, Panels):
         return X.T @ W
     return _run(_transposed_times, X, W, *X.shape) if _suits(X) else Panels.of(X.T @ W.dense())
+
+
+def unit_rows(X: Any) -> Any:
+    """Rows scaled to length 1, so that their products are cosines. A row of zeros stays one."""
+    return normalize(X) if min(X.shape) else X

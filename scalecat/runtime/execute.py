@@ -1,11 +1,14 @@
 """Run a task graph on the caller's Dask client if there is one, and on threads otherwise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 import dask
 from dask.base import get_scheduler
+from dask.local import get_sync
 from dask.optimization import cull
 from dask.threaded import get as threaded_get
 from distributed import Client, as_completed
@@ -13,9 +16,25 @@ from threadpoolctl import ThreadpoolController
 
 from scalecat.runtime.progress import Progress
 
+_on_this_thread = ContextVar("on_this_thread", default=False)
+
+
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """For work that is itself a task, whose passes must not wait for a free worker."""
+    token = _on_this_thread.set(True)
+    try:
+        yield
+    finally:
+        _on_this_thread.reset(token)
+
+
+def _scheduler() -> Any:
+    return get_sync if _on_this_thread.get() else get_scheduler() or threaded_get
+
 
 def current_client() -> Client | None:
-    client = getattr(get_scheduler(), "__self__", None)
+    client = getattr(_scheduler(), "__self__", None)
     return client if isinstance(client, Client) else None
 
 
@@ -38,7 +57,7 @@ def execute(graph: Mapping[Any, Any], keys: Sequence[Any], work: Mapping[Any, in
     if client is None:
         # One BLAS thread per task, as on a worker: tasks already fill the cores.
         with _thread_pools().limit(limits=1):
-            values = (get_scheduler() or threaded_get)(graph, list(keys))
+            values = _scheduler()(graph, list(keys))
         progress.advance(sum(work.values()))
         return list(values)
 

@@ -48,8 +48,11 @@ class Corpus:
 
     def labels(self) -> Blocks:
         """Object arrays, with None where there is no label."""
-        return self.tables(["label"]).map(_labels)
+        return self.tables(["label"]).map(_values, "label")
+
+    def text_hashes(self) -> Blocks:
+        return self.tables(["text_hash"]).map(_values, "text_hash")
 
 
-def _labels(table: pa.Table) -> np.ndarray:
-    return table["label"].to_numpy()
+def _values(table: pa.Table, column: str) -> np.ndarray:
+    return table[column].to_numpy()

@@ -20,7 +20,7 @@ from scalecat.sources.corpus import Corpus
 from scalecat.sources.listing import list_files
 from scalecat.sources.pieces import Copy, Piece, Slice
 from scalecat.sources.planning import plan
-from scalecat.sources.records import BadRecord, Reading, ReadOptions, find_column, listed
+from scalecat.sources.records import SHEET, BadRecord, Reading, ReadOptions, find_column, listed
 from scalecat.sources.repeats import settle_repeats
 from scalecat.store.corpus import CorpusBlock, open_corpus, write_corpus_block, write_index
 from scalecat.store.files import PathLike, read_attributes, write_attributes
@@ -117,7 +117,12 @@ def _check_named_columns(source: Source, found: list[str]) -> None:
     if source.use_labels:
         named["--label-column"] = source.options.label_column
     for flag, name in named.items():
-        if name and found and all(find_column([column], name) is None for column in found):
+        if (
+            name
+            and found
+            and tuple(found[: len(SHEET)]) != SHEET
+            and all(find_column([column], name) is None for column in found)
+        ):
             raise ScalecatError(
                 f"{source.path}: there is no column {name!r} (columns found: {listed(found)}). Correct {flag}"
                 + (", or give a source that has no labels with --unlabeled." if flag == "--label-column" else ".")

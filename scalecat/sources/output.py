@@ -11,6 +11,9 @@ import pyarrow.parquet as pq
 
 from scalecat.errors import ScalecatError
 from scalecat.sources.delimited import read_layout
+from scalecat.sources.listing import list_files
+from scalecat.sources.pieces import WholeFiles
+from scalecat.sources.records import Reading, ReadOptions
 from scalecat.store.files import PathLike, absolute, locate, write_whole
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
@@ -49,6 +52,16 @@ def check_output(path: PathLike, columns: Sequence[str], inputs: Iterable[str]) 
             f"{path} exists and is not an earlier output of this command, so it will not be overwritten. "
             "Choose another output path, or remove it."
         )
+
+
+def check_unfilled(path: PathLike) -> None:
+    """Refuse to overwrite a sheet that somebody has begun to fill in."""
+    fs, place = locate(path)
+    if fs.isfile(place) and fs.size(place):
+        files, _ = list_files(path, None)
+        tables = WholeFiles(tuple(files)).read(Reading(ReadOptions(), use_labels=True))
+        if any(label for table in tables for label in table["label"].to_pylist()):
+            raise ScalecatError(f"{path} holds labels, so it will not be overwritten. Choose another output path.")
 
 
 def write_tables(path: PathLike, tables: Iterable[pa.Table]) -> int:

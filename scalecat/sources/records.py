@@ -13,6 +13,7 @@ from scalecat.runtime.blocks import BLOCK_BYTES
 from scalecat.store.corpus import SCHEMA
 
 MOST_COLUMNS_LISTED = 30
+SHEET = ("id", "text", "label", "suggested", "confidence")  # what `suggest` writes
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def listed(names: Iterable[str]) -> str:
 
 
 def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
+    if tuple(names[: len(SHEET)]) == SHEET:
+        return Columns(text=(1,), label=2, id=0)  # the flags name the columns of the user's own files
     text = []
     for wanted in options.text_column or ["text"]:
         if (position := find_column(names, wanted)) is None:

@@ -1,0 +1,74 @@
+"""The SEQUEL paper's table 3, on stand-ins from 20 Newsgroups: the workshop's own data could not be found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.feature_selection import chi2
+
+from scalecat.errors import ScalecatError
+from scalecat.experiments.draws import Split
+from scalecat.experiments.files import members
+from scalecat.experiments.trials import compare, comparison_rows, run_trials, summarise
+from scalecat.store.files import PathLike
+from scalecat.text.tfidf import Tfidf
+
+
+@dataclass(frozen=True)
+class StandIn:
+    classes: tuple[str, str]  # hierarchies of newsgroups
+    labelled: int
+    pool: int
+    test: int
+    terms: int
+    words_removed: int  # those that tell the classes apart best; the posts' headers go with them
+
+
+STAND_INS = {
+    "P2 stand-in": StandIn(("comp", "rec"), 500, 5481, 1000, 200, 0),
+    "P6 stand-in": StandIn(("sci", "talk"), 50, 3952, 100, 1000, 100),
+}
+PAPER: dict[str, list[float | None]] = {"labels only": [98.8, 60.0], "SEQUEL": [99.5, 75.0], "TSVM": [99.7, 80.0]}
+
+
+def trial(texts: np.ndarray, labels: np.ndarray, shape: StandIn, seed: int) -> dict[str, float]:
+    test, train, _ = np.split(
+        np.random.default_rng(seed).permutation(len(texts)), np.cumsum([shape.test, shape.labelled + shape.pool])
+    )
+    split, removed = Split(texts[train], labels[train], texts[test], labels[test]), []
+    if shape.words_removed:
+        tfidf = Tfidf(min_df=2)
+        telling, _ = chi2(tfidf.fit_transform(split.texts), split.labels)
+        removed = tfidf.terms_[np.argsort(-telling)[: shape.words_removed]].tolist()
+    return compare(split, split.draw(shape.labelled, seed), Tfidf(shape.terms, stop_words=removed), seed)
+
+
+def reproduce(path: PathLike, seeds: int) -> dict[str, Any]:
+    posts = [(f"/{name}".split("/")[-2].split(".")[0], text) for name, text in sorted(members(path, "20news"))]
+    table = {}
+    for name, shape in STAND_INS.items():
+        own = [
+            (c, text.partition("\n\n")[2] if shape.words_removed else text) for c, text in posts if c in shape.classes
+        ]
+        if len(own) < shape.labelled + shape.pool + shape.test:
+            raise ScalecatError(f"{path} is not 20 Newsgroups, which the stand-ins need. Give its archive or folder.")
+        labels, texts = np.array(own, object).T
+        table[name] = summarise(run_trials(name, [partial(trial, texts, labels, shape, s) for s in range(seeds)]))
+    return {"seeds": seeds, "table": table}
+
+
+def tables(result: dict[str, Any]) -> Iterator[tuple[str, list[list[str]]]]:
+    title = (
+        f"Table 3: accuracy over {result['seeds']} seeds. Ours is on stand-ins of the same shape, not the paper's data"
+    )
+    yield title, comparison_rows(result["table"], PAPER)
+
+
+def plot(result: dict[str, Any], figure: Any) -> None:
+    for i, (axes, (name, scores)) in enumerate(zip(figure.subplots(1, 2), result["table"].items())):
+        mean, spread = ([score[key] for score in scores.values()] for key in ("mean", "spread"))
+        axes.errorbar(mean, list(scores), xerr=spread, fmt="o", capsize=3)
+        axes.plot([row[i] for row in PAPER.values()], [f"paper: {method}" for method in PAPER], "k*")
+        axes.set(title=name, xlabel="accuracy (%)")

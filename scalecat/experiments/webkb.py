@@ -1,0 +1,72 @@
+"""The SEQUEL paper's table 4 and figure 3."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scalecat.experiments.draws import Split, hold_out_quarter
+from scalecat.experiments.rivals import co_training
+from scalecat.experiments.trials import accuracy, compare, comparison_rows, run_trials, summarise
+from scalecat.experiments.webkb_corpus import UNIVERSITIES, Pages, read_pages
+from scalecat.store.files import PathLike
+from scalecat.text.tfidf import Tfidf
+
+PAPER: dict[str, list[float | None]] = {
+    "SEQUEL": [94.2, 97.1, 91.4, 94.2, 94.2],
+    "all labels": [93.4, 96.5, 89.9, 91.3, 92.8],
+    "co-training": [None, None, None, None, 93.8],
+}
+PAPER_GAIN = (0.55, 9.2)  # the one point of figure 3 that the text gives
+SHARES = (0.02, 0.05, 0.1, 0.25, 0.55, 0.8)
+
+
+def trial(pages: Pages, university: str | None, share: float, seed: int) -> dict[str, float]:
+    own = pages.universities == university if university else slice(None)
+    split, links = Split.quarter_out(pages.texts[own], pages.labels[own], seed), pages.links[own]
+    y = split.draw(round(share * len(split.labels)), seed)
+    of_pages, of_links = Tfidf(min_df=2), Tfidf()
+    scores = compare(split, y, of_pages, seed)
+    train, test = hold_out_quarter(len(links), seed)
+    views = [of_pages.transform(split.texts), of_links.fit_transform(links[train])]
+    tests = [of_pages.transform(split.test_texts), of_links.transform(links[test])]
+    return {**scores, "co-training": accuracy(co_training(views, y, tests), split.test_labels)}
+
+
+def reproduce(path: PathLike, seeds: int) -> dict[str, Any]:
+    pages = read_pages(path)
+
+    def over_seeds(university: str | None, share: float) -> list[dict[str, float]]:
+        trials = [partial(trial, pages, university, share, seed) for seed in range(seeds)]
+        return run_trials(university or f"share {share}", trials)
+
+    table = {university: over_seeds(university, 2 / 3) for university in UNIVERSITIES}
+    table["Mean"] = [{m: float(np.mean([r[m] for r in row])) for m in row[0]} for row in zip(*table.values())]
+    gains = {
+        f"{share:.0%}": summarise(
+            [{m: r[m] - r["labels only"] for m in r if m != "labels only"} for r in over_seeds(None, share)]
+        )
+        for share in SHARES
+    }
+    return {"seeds": seeds, "table": {name: summarise(rows) for name, rows in table.items()}, "gains": gains}
+
+
+def tables(result: dict[str, Any]) -> Iterator[tuple[str, list[list[str]]]]:
+    title = f"Table 4: accuracy with a quarter held out and two thirds of the rest labelled, {result['seeds']} seeds"
+    yield title, comparison_rows(result["table"], PAPER)
+    paper = {"SEQUEL": [PAPER_GAIN[1] if share == PAPER_GAIN[0] else None for share in SHARES]}
+    yield "Figure 3: points gained over labels only, by labelled share", comparison_rows(result["gains"], paper)
+
+
+def plot(result: dict[str, Any], figure: Any) -> None:
+    left, right = figure.subplots(1, 2)
+    for method in ("sequel", "sequel-paper", "TSVM", "naive Bayes EM", "co-training"):
+        for axes, x, columns in ((left, list(result["table"]), "table"), (right, np.multiply(SHARES, 100), "gains")):
+            mean, spread = ([c[method][key] for c in result[columns].values()] for key in ("mean", "spread"))
+            axes.errorbar(x, mean, spread, fmt="o" if axes is left else "o-", capsize=3, label=method)
+    left.plot(list(result["table"]), PAPER["SEQUEL"], "k*", markersize=13, label="the paper's SEQUEL")
+    right.plot(100 * PAPER_GAIN[0], PAPER_GAIN[1], "k*", markersize=13)
+    left.set(title="Table 4", ylabel="accuracy (%)")
+    right.set(title="Figure 3", xlabel="labelled share (%)", ylabel="points gained over labels only")
+    left.legend()

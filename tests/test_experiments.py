@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from scalecat import LabelsOnly, Tfidf
+from scalecat.experiments import rivals
+from scalecat.experiments.draws import draw_labels
+from tests import synthetic
+
+
+def test_draws():
+    labels = np.repeat(["a", "b", "c"], [900, 95, 5])
+    assert np.unique(labels[draw_labels(labels, 40, 0)], return_counts=True)[1].tolist() == [35, 3, 2]
+    assert np.unique(labels[draw_labels(labels, 12, 0, equal=True)], return_counts=True)[1].tolist() == [4, 4, 4]
+
+
+@pytest.mark.parametrize("rival", ["naive_bayes_em", "transductive_svm", "co_training"])
+def test_each_rival_gains_from_a_helpful_pool(rival):
+    split, tfidf = synthetic.topics(shares=(0.25, 0.75)), Tfidf()
+    X, test, y = tfidf.fit_transform(split.texts), tfidf.transform(split.test_texts), split.draw(12, seed=0)
+    alone = LabelsOnly().fit(X, y).score(test, split.test_labels)
+    if rival == "co_training":
+        X, test = ([rows[:, ::2], rows[:, 1::2]] for rows in (X, test))
+    assert np.mean(getattr(rivals, rival)(X, y, test) == split.test_labels) > alone + 0.03
+
+
+def test_reproduce_webkb(cli, shared):
+    result = cli("reproduce", "webkb", shared.DATA / "webkb-cotrain.tar.xz", "--seeds", 1, "--json").json()
+    assert list(result["table"]) == ["Cornell", "Texas", "Washington", "Wisconsin", "Mean"]
+    assert result["table"]["Mean"]["sequel"]["mean"] > 94.2
+    assert Path(result["plot"]).read_bytes().startswith(b"\x89PNG")
+
+
+def test_reproduce_nips2000_calls_its_data_stand_ins(cli, shared):
+    out = cli("reproduce", "nips2000", shared.DATA, "--seeds", 1).out
+    assert "P2 stand-in" in out and "paper: TSVM" in out
+
+
+@pytest.mark.parametrize("experiment", ["webkb", "nips2000"])
+def test_the_wrong_corpus_is_refused(cli, folder, experiment):
+    assert "Give" in cli("reproduce", experiment, folder).refusal()
