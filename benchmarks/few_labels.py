@@ -32,8 +32,9 @@ class FittedPCA(RandomizedPCA):
     def __sklearn_clone__(self) -> "FittedPCA":
         return self
 
-    def fit(self, X: Any, y: Any = None) -> Any:
-        return self if hasattr(self, "components_") else super().fit(X)
+    def _fit(self, X: Any) -> None:
+        if not hasattr(self, "components_"):
+            super()._fit(X)
 
 
 class Features:

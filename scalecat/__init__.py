@@ -8,7 +8,11 @@ __version__ = "0.1.0"
 # Resolved on first use, so that `scalecat --help` does not wait for scikit-learn and Dask.
 _HOMES = {
     "Categorizer": "scalecat.categorizer",
+    "CosineKNN": "scalecat.learn.knn",
+    "DocumentFrequency": "scalecat.reduce.document_frequency",
+    "KernelPCA": "scalecat.reduce.kernel_pca",
     "LabelsOnly": "scalecat.learn.linear",
+    "LocalPCA": "scalecat.reduce.local_pca",
     "PaperSequel": "scalecat.learn.sequel_paper",
     "RandomizedPCA": "scalecat.reduce.pca",
     "ScalecatError": "scalecat.errors",
@@ -23,9 +27,13 @@ if TYPE_CHECKING:
     from scalecat.categorizer import Categorizer as Categorizer
     from scalecat.errors import ScalecatError as ScalecatError
     from scalecat.errors import ScalecatWarning as ScalecatWarning
+    from scalecat.learn.knn import CosineKNN as CosineKNN
     from scalecat.learn.linear import LabelsOnly as LabelsOnly
     from scalecat.learn.sequel import Sequel as Sequel
     from scalecat.learn.sequel_paper import PaperSequel as PaperSequel
+    from scalecat.reduce.document_frequency import DocumentFrequency as DocumentFrequency
+    from scalecat.reduce.kernel_pca import KernelPCA as KernelPCA
+    from scalecat.reduce.local_pca import LocalPCA as LocalPCA
     from scalecat.reduce.pca import RandomizedPCA as RandomizedPCA
     from scalecat.runtime.workspace import Workspace as Workspace
     from scalecat.text.tfidf import Tfidf as Tfidf

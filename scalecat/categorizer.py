@@ -14,12 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 from scalecat import __version__
 from scalecat.errors import ScalecatError
 from scalecat.learn.base import Learner, most_probable
+from scalecat.learn.knn import CosineKNN
 from scalecat.learn.labels import find_labels, require_classes
 from scalecat.learn.linear import LabelsOnly
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel_paper import PaperSequel
 from scalecat.learn.suggest import suggest
 from scalecat.reduce.base import Reducer
+from scalecat.reduce.document_frequency import DocumentFrequency
+from scalecat.reduce.kernel_pca import KernelPCA
+from scalecat.reduce.local_pca import LocalPCA
 from scalecat.reduce.pca import RandomizedPCA
 from scalecat.runtime.blocks import Blocks, is_lazy
 from scalecat.runtime.matrices import Matrix
@@ -46,9 +50,9 @@ class Categorizer(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    method : "sequel", "sequel-paper" or "linear"
+    method : "sequel", "sequel-paper", "knn" or "linear"
         `linear` is the labels-only baseline.
-    reduce : "pca", "none" or None
+    reduce : "pca", "kernel-pca", "local-pca", "df", "none" or None
         By default PCA, except for `linear`.
     dims : int
         Dimensions after reduction.
@@ -59,6 +63,12 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         The classes' shares of the pool, if they are known.
     stop_words, stem, ngrams
         See `Tfidf`.
+    kernel, kernel_solver
+        See `KernelPCA`.
+    clusterer
+        See `LocalPCA`.
+    neighbors : int
+        See `CosineKNN`.
     work_dir : path or URL, optional
         Where `fit` keeps blocks between passes. The workers of a cluster must see it.
 
@@ -88,6 +98,10 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         stop_words: str | Iterable[str] | None = None,
         stem: bool = False,
         ngrams: int = 1,
+        kernel: str = "rbf",
+        kernel_solver: str = "auto",
+        clusterer: str = "som",
+        neighbors: int = 100,
         work_dir: PathLike | None = None,
     ) -> None:
         self.method = method
@@ -99,6 +113,10 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         self.stop_words = stop_words
         self.stem = stem
         self.ngrams = ngrams
+        self.kernel = kernel
+        self.kernel_solver = kernel_solver
+        self.clusterer = clusterer
+        self.neighbors = neighbors
         self.work_dir = work_dir
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -111,6 +129,8 @@ class Categorizer(ClassifierMixin, BaseEstimator):
                 y = X.labels()
             texts = _texts(X)
             labels = find_labels(y, sum(texts.rows))
+            if learner.reducer is not None:
+                learner.reducer.check_memory(labels.n_rows, 1)  # what the rows alone rule out is refused now
             min_df = 1 if labels.n_rows < SMALL_CORPUS else 2
             tfidf = Tfidf(min_df=min_df, ngrams=self.ngrams, stop_words=self.stop_words, stem=self.stem)
             learner.fit(tfidf.fit_transform(texts), labels)
@@ -142,6 +162,13 @@ class Categorizer(ClassifierMixin, BaseEstimator):
             blocks = documents.tables() if isinstance(documents, Corpus) else text_blocks(documents)
             return suggest(blocks, self.tfidf_, self.learner_, self.labelled_hashes_, n)
 
+    def term_clusters(self) -> list[list[str]]:
+        """Each cluster's terms, the most frequent first, if the reduction is local PCA."""
+        check_is_fitted(self)
+        if not isinstance(self.learner_.reducer_, LocalPCA):
+            raise ScalecatError("Only local PCA clusters the terms. Train with --reduce local-pca.")
+        return self.learner_.reducer_.cluster_terms(self.tfidf_.terms_)
+
     def save(self, path: PathLike) -> None:
         """Store the model as arrays and JSON, whole or not at all."""
         check_is_fitted(self)
@@ -169,9 +196,15 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         match self.reduce or ("none" if self.method == "linear" else "pca"):
             case "pca":
                 return RandomizedPCA(self.dims, random_state=self.seed)
+            case "kernel-pca":
+                return KernelPCA(self.dims, self.kernel, self.kernel_solver, random_state=self.seed)
+            case "local-pca":
+                return LocalPCA(self.dims, clusterer=self.clusterer, random_state=self.seed)
+            case "df":
+                return DocumentFrequency(self.dims)
             case "none":
                 return None
-        raise ScalecatError(f"There is no reduction {self.reduce!r}. Choose pca or none.")
+        raise ScalecatError(f"There is no reduction {self.reduce!r}. Choose pca, kernel-pca, local-pca, df or none.")
 
     def _learner(self) -> Learner:
         match self.method:
@@ -179,9 +212,11 @@ class Categorizer(ClassifierMixin, BaseEstimator):
                 return Sequel(self._reducer(), self.classifier, self.class_shares, random_state=self.seed)
             case "sequel-paper":
                 return PaperSequel(self._reducer(), self.classifier, random_state=self.seed)
+            case "knn":
+                return CosineKNN(self._reducer(), self.neighbors)
             case "linear":
                 return LabelsOnly(self._reducer())
-        raise ScalecatError(f"There is no method {self.method!r}. Choose sequel, sequel-paper or linear.")
+        raise ScalecatError(f"There is no method {self.method!r}. Choose sequel, sequel-paper, knn or linear.")
 
     def _summary(self, counts: np.ndarray) -> dict[str, Any]:
         tfidf, reducer = self.tfidf_, self.learner_.reducer_

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scalecat import LabelsOnly, Tfidf
-from scalecat.experiments import rivals
+from scalecat.experiments import reuters, rivals
 from scalecat.experiments.draws import draw_labels
 from tests import synthetic
 
@@ -40,3 +40,11 @@ def test_reproduce_nips2000_calls_its_data_stand_ins(cli, shared):
 @pytest.mark.parametrize("experiment", ["webkb", "nips2000"])
 def test_the_wrong_corpus_is_refused(cli, folder, experiment):
     assert "Give" in cli("reproduce", experiment, folder).refusal()
+
+
+def test_reproduce_reuters_at_its_smallest_size(cli, shared):
+    result = cli("reproduce", "reuters", shared.DATA / "reuters21578.tar.xz", "--dims", 500, "--json").json()
+    assert (result["training"], result["test"], result["terms"]) == (6574, 2534, 7218)
+    for method, paper in reuters.PAPER.items():
+        assert paper[-1] < result["table"][method]["500"]["strict"] < result["table"][method]["500"]["any_topic"]
+    assert "linear PCA" in list(reuters.tables(result))[-1][0]

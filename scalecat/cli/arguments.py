@@ -84,13 +84,17 @@ def _methods(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("methods").add_argument
     add(
         "--method",
-        choices=["sequel", "sequel-paper", "linear"],
+        choices=["sequel", "sequel-paper", "knn", "linear"],
         default="sequel",
         help="default: sequel; linear ignores the pool",
     )
-    add("--reduce", choices=["pca", "none"], help="default: pca, and none for linear")
+    add("--reduce", choices=["pca", "kernel-pca", "local-pca", "df", "none"], help="default: pca, and none for linear")
     add("--dims", type=at_least(1), default=100, metavar="N", help="dimensions after reduction (default: 100)")
     add("--seed", type=at_least(0), default=0, metavar="N")
+    add("--kernel", choices=["rbf", "poly", "sigmoid"], default="rbf", help="for kernel-pca (default: rbf)")
+    add("--kernel-solver", choices=["auto", "exact", "nystrom"], default="auto", help="default: auto, by size")
+    add("--clusterer", choices=["som", "kmeans"], default="som", help="for local-pca (default: som)")
+    add("--neighbors", type=at_least(1), default=100, metavar="N", help="for knn (default: 100)")
     add("--class-shares", type=class_shares, metavar="A=0.9,B=0.1", help="default: estimated from the pool")
     add("--stop-words", nargs="?", const="english", metavar="english|FILE", help="default: none")
     add("--stem", action="store_true", help="reduce English words to their Porter stems")
@@ -161,12 +165,20 @@ def parser() -> argparse.ArgumentParser:
         first="corpus",
         output="FILE",
     )
-    command("info", "describe a corpus or a model", "model", first="path")
+    command("info", "describe a corpus or a model", "model", first="path").add_argument(
+        "--clusters", action="store_true", help="list the terms of each cluster of a local-pca model"
+    )
     add = command(
         "reproduce", "print a paper's tables beside ours", "webkb webkb-cotrain.tar.xz", _running
     ).add_argument
-    add("experiment", choices=["webkb", "nips2000"])
+    add("experiment", choices=["reuters", "webkb", "nips2000"])
     add("path", metavar="PATH", help="the corpus's archive or folder; for nips2000, that of 20 Newsgroups")
-    add("--seeds", type=at_least(1), default=10, metavar="N", help="default: 10")
+    add("--seeds", type=at_least(1), default=10, metavar="N", help="for webkb and nips2000 (default: 10)")
+    add("--dims", type=at_least(500), default=5000, metavar="N", help="for reuters: the largest size (default: 5000)")
+    add(
+        "--stop-words",
+        metavar="english|FILE",
+        help="for reuters (default: smart-stop-words.txt beside PATH, or english)",
+    )
     add("--plot", metavar="FILE", help="default: scalecat-EXPERIMENT.png")
     return root

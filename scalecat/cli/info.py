@@ -9,6 +9,10 @@ from scalecat.store.versions import open_root
 
 def run(args: Namespace) -> dict[str, Any]:
     root = open_root(args.path)
+    if args.clusters:
+        from scalecat.categorizer import Categorizer
+
+        root["summary"]["clusters"] = Categorizer.load(args.path).term_clusters()
     return {
         "kind": root["kind"],
         "format_version": root["format_version"],
@@ -19,6 +23,8 @@ def run(args: Namespace) -> dict[str, Any]:
 
 def describe(result: dict[str, Any]) -> Iterator[str]:
     yield from describe_corpus(result) if result["kind"] == "corpus" else describe_model(result)
+    for number, terms in enumerate(result.get("clusters", ()), 1):
+        yield f"\nCluster {number}, {len(terms):,} terms: {printable(', '.join(terms))}"
     yield f"\nFormat version {result['format_version']}"
 
 
@@ -42,6 +48,8 @@ def describe_model(result: dict[str, Any]) -> Iterator[str]:
     features = f"Features: {result['vocabulary']['terms']:,} terms"
     if reduction := result["reduction"]:
         features += f", reduced to {reduction['dims']:,} by {reduction['method']}"
+        shown = [f"{key}: {value}" for key, value in reduction.items() if key not in ("method", "dims", "documents")]
+        features += f" ({', '.join(shown)})" if shown else ""
     yield features
     if result.get("rounds"):
         yield ""

@@ -16,8 +16,9 @@ def run(args: Namespace) -> dict[str, Any]:
     plot = args.plot or f"scalecat-{args.experiment}.png"
     if (format := plot.rpartition(".")[2].lower()) not in ("png", "svg", "pdf"):
         raise ScalecatError(f"Cannot tell which format {plot} should have. End its name in .png, .svg or .pdf.")
+    settings = (args.stop_words, args.dims) if args.experiment == "reuters" else (args.seeds,)
     with session(args):
-        result = experiment.reproduce(args.path, args.seeds)
+        result = experiment.reproduce(args.path, *settings)
     experiment.plot(result, figure := Figure((11, 4.5), layout="constrained"))
     with write_whole(plot) as file:
         figure.savefig(file, format=format)

@@ -51,6 +51,7 @@ def _most_probable(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray
 class Learner(ClassifierMixin, BaseEstimator):
     """A subclass fits on a `Training`, and gives the function that scores one block."""
 
+    heavy = False  # see `Reducer`
     reducer: Any
     random_state: Any = 0
 
@@ -77,8 +78,7 @@ class Learner(ClassifierMixin, BaseEstimator):
         features, self.reducer_ = terms, None
         if self.reducer is not None:
             reducer = RandomizedPCA(random_state=self.random_state) if self.reducer == "pca" else clone(self.reducer)
-            self.reducer_ = reducer.fit(terms)
-            features = reducer.reduced(terms)
+            self.reducer_, features = reducer, reducer.fit_reduced(terms)
             features = replace(features, blocks=keep("project", features.blocks, in_memory=not terms.lazy))
         self._fit(Training(terms, features, labels.rows, labels.codes))
         return self
@@ -89,7 +89,7 @@ class Learner(ClassifierMixin, BaseEstimator):
         return partial(_probabilities, project, self._scorer(like), len(self.classes_))
 
     def _lazy_probabilities(self, X: Any) -> Matrix:
-        matrix = as_matrix(self, X, reset=False)
+        matrix = as_matrix(self, X, reset=False, heavy=self.heavy or getattr(self.reducer, "heavy", False))
         blocks = matrix.blocks.map(self.block_probabilities(matrix.meta))
         return Matrix(blocks, np.empty((0, len(self.classes_))), matrix.lazy)
 

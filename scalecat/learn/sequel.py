@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from scalecat.errors import warn
 from scalecat.learn.base import Learner, Scorer, Training
@@ -15,6 +14,7 @@ from scalecat.learn.held_out import Chains, Scored, blend, mix_experts, standard
 from scalecat.learn.pool import label_pool, labelled_and_sample
 from scalecat.learn.scores import Rows, Stage, softmax, weighted_sum
 from scalecat.learn.shares import estimate_shares, known_shares
+from scalecat.reduce.base import generator_from
 from scalecat.runtime.progress import announce
 
 SHARPEN = 1.5  # pseudo-labels are this much surer than the stage that gives them
@@ -78,7 +78,7 @@ class Sequel(Learner):
             known_shares(self.class_shares, self.classes_)
 
     def _fit(self, training: Training) -> None:
-        generator = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        generator = generator_from(self.random_state)
         labelled, sample = labelled_and_sample(training, generator)
         chains, n_classes = Chains(training.codes, generator), len(self.classes_)
         scored = partial(standardised, sample=sample, held=labelled[chains.held], chains=chains)

@@ -4,7 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from scalecat.linalg.products import PANEL
+
 Operator = Callable[[np.ndarray], np.ndarray]
+OVERSAMPLING = 10
+
+
+def block_width(count: int) -> int:
+    """How many vectors to iterate on for `count` eigenpairs."""
+    return -(-(count + OVERSAMPLING) // PANEL) * PANEL
 
 
 def descending_eigh(matrix: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
@@ -45,19 +53,17 @@ def krylov(operator: Operator, start: np.ndarray, passes: int) -> tuple[np.ndarr
     return Q[:, :size], Y[:, :size]
 
 
-def nystrom_eigenpairs(Q: np.ndarray, Y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def nystrom_eigenpairs(Q: np.ndarray, Y: np.ndarray, count: int, noise: float) -> tuple[np.ndarray, np.ndarray]:
     """Leading eigenpairs of Y (QᵀY)⁻¹ Yᵀ, for Y = A Q and A positive semi-definite.
 
     These lie in the span of Y, not of Q, which is worth about one more pass.
     """
-    values, vectors = descending_eigh(Q.T @ Y, rounding(Y.dtype))
+    values, vectors = descending_eigh(Q.T @ Y, noise)
     root = Y @ (vectors / np.sqrt(values)).astype(Y.dtype)
-    values, vectors = descending_eigh(root.T @ root, rounding(Y.dtype))
+    values, vectors = descending_eigh(root.T @ root, noise)
     return values[:count], root @ (vectors / np.sqrt(values))[:, :count].astype(Y.dtype)
 
 
-def with_fixed_signs(vectors: np.ndarray) -> np.ndarray:
-    """Each column's largest entry positive, as scikit-learn has it."""
-    if vectors.size == 0:
-        return vectors
-    return vectors * np.where(vectors.max(axis=0) >= -vectors.min(axis=0), 1, -1).astype(vectors.dtype)
+def leading_signs(vectors: np.ndarray) -> np.ndarray:
+    """The factors that make each column's largest entry positive, as scikit-learn has it."""
+    return np.where(vectors.max(axis=0) >= -vectors.min(axis=0), 1, -1).astype(vectors.dtype)

@@ -49,13 +49,13 @@ def _panel_loop(gather: bool) -> Any:
     return intrinsic(typed)
 
 
-_gather, _scatter = _panel_loop(gather=True), _panel_loop(gather=False)
+gather_row, _scatter_row = _panel_loop(gather=True), _panel_loop(gather=False)
 
 
 @njit(nogil=True, cache=True)
 def _times(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, panel: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(indptr) - 1):
-        _gather(indices, data, panel, out[row], indptr[row], indptr[row + 1])
+        gather_row(indices, data, panel, out[row], indptr[row], indptr[row + 1])
 
 
 @njit(nogil=True, cache=True)
@@ -63,10 +63,10 @@ def _transposed_times(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, panel: np.ndarray, out: np.ndarray
 ) -> None:
     for row in range(len(indptr) - 1):
-        _scatter(indices, data, out, panel[row], indptr[row], indptr[row + 1])
+        _scatter_row(indices, data, out, panel[row], indptr[row], indptr[row + 1])
 
 
-def _zero_panels(count: int, rows: int) -> np.ndarray:
+def zero_panels(count: int, rows: int) -> np.ndarray:
     """Aligned to cache lines, so that a panel's row spans two of them and not three."""
     buffer = np.zeros(count * rows * PANEL + 16, np.float32)
     start = -buffer.ctypes.data % 64 // 4
@@ -78,13 +78,13 @@ class Panels:
 
     def __init__(self, panels: np.ndarray, width: int) -> None:
         if panels.ctypes.data % 64 or not panels.flags.writeable:
-            panels, unaligned = _zero_panels(*panels.shape[:2]), panels
+            panels, unaligned = zero_panels(*panels.shape[:2]), panels
             panels[:] = unaligned
         self.panels, self.width = panels, width
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> "Panels":
-        panels = _zero_panels(-(-matrix.shape[1] // PANEL), len(matrix))
+        panels = zero_panels(-(-matrix.shape[1] // PANEL), len(matrix))
         for i, panel in enumerate(panels):
             columns = matrix[:, i * PANEL : (i + 1) * PANEL]
             panel[:, : columns.shape[1]] = columns
@@ -100,11 +100,11 @@ class Panels:
         return Panels, (self.panels, self.width)
 
     def __add__(self, other: "Panels") -> "Panels":
-        total = _zero_panels(*self.panels.shape[:2])
+        total = zero_panels(*self.panels.shape[:2])
         return Panels(np.add(self.panels, other.panels, out=total), self.width)
 
 
-def _suits(X: Any) -> bool:
+def suits_panels(X: Any) -> bool:
     return sparse.issparse(X) and X.format == "csr" and X.dtype == np.float32 and X.indices.dtype == np.int32
 
 
@@ -112,7 +112,7 @@ def _run(kernel: Any, X: Any, W: Panels, inner: int, outer: int) -> Panels:
     if W.panels.shape[1] != inner:  # the kernels check no bounds
         raise ValueError(f"Cannot multiply a block of shape {X.shape} with {W.panels.shape[1]} rows.")
     arrays = [np.require(array, requirements=["C", "W"]) for array in (X.indptr, X.indices, X.data)]
-    out = _zero_panels(len(W.panels), outer)
+    out = zero_panels(len(W.panels), outer)
     for panel, result in zip(W.panels, out):
         kernel(*arrays, panel, result)
     return Panels(out, W.width)
@@ -120,7 +120,7 @@ def _run(kernel: Any, X: Any, W: Panels, inner: int, outer: int) -> Panels:
 
 def prepared(W: np.ndarray, like: Any) -> Any:
     """`W` in the form that multiplies fastest with blocks such as `like`."""
-    return Panels.of(W) if _suits(like) and W.shape[1] > PANEL // 4 else W
+    return Panels.of(W) if suits_panels(like) and W.shape[1] > PANEL // 4 else W
 
 
 def dense(W: Any) -> np.ndarray:
@@ -131,14 +131,14 @@ def times(X: Any, W: Any) -> Any:
     """`X @ W`, as panels if `W` is."""
     if not isinstance(W, Panels):
         return X @ W
-    return _run(_times, X, W, X.shape[1], X.shape[0]) if _suits(X) else Panels.of(X @ W.dense())
+    return _run(_times, X, W, X.shape[1], X.shape[0]) if suits_panels(X) else Panels.of(X @ W.dense())
 
 
 def transposed_times(X: Any, W: Any) -> Any:
     """`X.T @ W`, as panels if `W` is."""
     if not isinstance(W, Panels):
         return X.T @ W
-    return _run(_transposed_times, X, W, *X.shape) if _suits(X) else Panels.of(X.T @ W.dense())
+    return _run(_transposed_times, X, W, *X.shape) if suits_panels(X) else Panels.of(X.T @ W.dense())
 
 
 def unit_rows(X: Any) -> Any:

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state, check_scalar
 
+from scalecat.errors import warn
 from scalecat.linalg.products import dense, times
 from scalecat.runtime.matrices import Matrix, as_matrix
 
@@ -14,20 +16,42 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A subclass fits on row blocks, and gives the function that projects one block."""
 
     stage: str
+    heavy = False  # whether a row takes long, so that input in memory should be cut finely
+    n_components: int
     n_components_: int
 
-    def _fit(self, X: Matrix) -> None:
+    def check_memory(self, n_rows: int, n_columns: int) -> None:
+        """Refuse input of this shape if the fit would not have room."""
+
+    def _fit(self, X: Matrix) -> Any:
         raise NotImplementedError
 
     def projection(self, like: Any) -> Callable[[Any], Any]:
         """A picklable function from a block such as `like` to its reduced rows."""
         raise NotImplementedError
 
+    def _checked_fit(self, X: Matrix) -> Any:
+        check_scalar(self.n_components, "n_components", (int, np.integer), min_val=1)
+        self.check_memory(*X.shape)
+        self.n_samples_, result = X.shape[0], self._fit(X)
+        if self.n_components_ < self.n_components:
+            warn(
+                f"{self.stage[0].upper()}{self.stage[1:]} gives {self.n_components_:,} dimensions, not "
+                f"{self.n_components:,}: the documents have no more that carry positive variance."
+            )
+        return result
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        matrix = as_matrix(self, X, reset=True)
-        self._fit(matrix)
-        self.n_samples_ = matrix.shape[0]
+        self._checked_fit(as_matrix(self, X, reset=True, heavy=self.heavy))
         return self
+
+    def fit_reduced(self, X: Any) -> Matrix:
+        matrix = as_matrix(self, X, reset=True, heavy=self.heavy)
+        self._checked_fit(matrix)
+        return self.reduced(matrix)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self.fit_reduced(X).result(self.stage)
 
     def summary(self) -> dict[str, Any]:
         return {"method": self.stage, "documents": self.n_samples_, "dims": self.n_components_}
@@ -37,7 +61,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return Matrix(X.blocks.map(project), project(X.meta), X.lazy)
 
     def transform(self, X: Any) -> Any:
-        return self.reduced(as_matrix(self, X, reset=False)).result(self.stage)
+        return self.reduced(as_matrix(self, X, reset=False, heavy=self.heavy)).result(self.stage)
 
     @property
     def _n_features_out(self) -> int:
@@ -48,6 +72,10 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def generator_from(random_state: Any) -> np.random.Generator:
+    return np.random.default_rng(check_random_state(random_state).randint(2**31))
 
 
 def project_linearly(W: Any, offset: np.ndarray, block: Any) -> np.ndarray:

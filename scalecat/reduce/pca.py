@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 
-from scalecat.linalg.eigen import descending_eigh, krylov, nystrom_eigenpairs, rounding, with_fixed_signs
-from scalecat.linalg.products import PANEL, dense, prepared, times, transposed_times
-from scalecat.reduce.base import Reducer, project_linearly
+from scalecat.linalg.eigen import block_width, descending_eigh, krylov, leading_signs, nystrom_eigenpairs, rounding
+from scalecat.linalg.products import dense, prepared, times, transposed_times
+from scalecat.reduce.base import Reducer, generator_from, project_linearly
 from scalecat.runtime.matrices import Matrix
+from scalecat.runtime.memory import require_memory
 from scalecat.runtime.passes import reduce_blocks
-
-OVERSAMPLING = 10
 
 
 def column_sums(block: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -73,8 +72,15 @@ class RandomizedPCA(Reducer):
         self.n_passes = n_passes
         self.random_state = random_state
 
+    def check_memory(self, n_rows: int, n_columns: int) -> None:
+        width = block_width(min(self.n_components, n_rows))
+        span = min(n_columns, width * self.n_passes)
+        per_task = 4 * n_columns * (5 * n_columns if span == n_columns else 12 * width)
+        require_memory(
+            f"PCA to {self.n_components:,} dimensions", per_task, 16 * n_columns * span + 32 * span**2, "lower --dims"
+        )
+
     def _fit(self, X: Matrix) -> None:
-        check_scalar(self.n_components, "n_components", (int, np.integer), min_val=1)
         check_scalar(self.n_passes, "n_passes", (int, np.integer), min_val=1)
         (n_rows, n_columns), dtype = X.shape, X.meta.dtype
         mean, variance = moments(self.stage, X)
@@ -90,22 +96,24 @@ class RandomizedPCA(Reducer):
             product /= max(n_rows - 1, 1)
             return product
 
-        width = -(-(min(self.n_components, n_rows) + OVERSAMPLING) // PANEL) * PANEL
+        width = block_width(min(self.n_components, n_rows))
         if width * self.n_passes >= n_columns:
             values, vectors = descending_eigh(covariance_times(None), rounding(dtype))
         else:
             # Starting on the columns that vary most is worth most of a pass.
-            generator = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-            start = generator.random((n_columns, width), dtype) - dtype.type(0.5)
+            start = generator_from(self.random_state).random((n_columns, width), dtype) - dtype.type(0.5)
             start *= (variance / max(variance.max(), 1e-300) + 1e-4).astype(dtype)[:, None]
-            passes = 1 if width >= n_rows + OVERSAMPLING else self.n_passes
-            values, vectors = nystrom_eigenpairs(*krylov(covariance_times, start, passes), self.n_components)
+            passes = 1 if self.n_components >= n_rows else self.n_passes
+            values, vectors = nystrom_eigenpairs(
+                *krylov(covariance_times, start, passes), self.n_components, rounding(dtype)
+            )
 
         cancelled = rounding(dtype) * float(mean @ mean) if shift is None else 0.0
         self.n_components_ = min(self.n_components, n_rows - 1, int((values > cancelled).sum()))
         self.explained_variance_ = values[: self.n_components_]
         self.explained_variance_ratio_ = self.explained_variance_ * (n_rows - 1) / max(n_rows * variance.sum(), 1e-300)
-        self.components_ = np.ascontiguousarray(with_fixed_signs(vectors[:, : self.n_components_]).T, dtype)
+        vectors = vectors[:, : self.n_components_]
+        self.components_ = np.ascontiguousarray((vectors * leading_signs(vectors)).T, dtype)
 
     def projection(self, like: Any) -> Callable[[Any], Any]:
         return partial(project_linearly, prepared(self.components_.T, like), self.components_ @ self.mean_)

@@ -8,9 +8,10 @@ from dask.array.utils import meta_from_array
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from scalecat.runtime.blocks import BlockArray, Blocks, as_blocks, is_lazy, to_dask
+from scalecat.runtime.blocks import ROW_BYTES, BlockArray, Blocks, as_blocks, is_lazy, split_rows, to_dask
 from scalecat.runtime.passes import gather
 
+HEAVY_ROWS = 2560
 FLOATS = (np.float64, np.float32)
 
 
@@ -38,7 +39,8 @@ def _conform(block: Any, dtype: np.dtype) -> Any:
     return block
 
 
-def as_matrix(estimator: Any, X: Any, reset: bool) -> Matrix:
+def as_matrix(estimator: Any, X: Any, reset: bool, heavy: bool = False) -> Matrix:
+    """For `heavy` work, input in memory is cut into small blocks, so that it keeps all cores busy."""
     if not reset:
         check_is_fitted(estimator)
     if isinstance(X, Matrix) or is_lazy(X):
@@ -50,7 +52,8 @@ def as_matrix(estimator: Any, X: Any, reset: bool) -> Matrix:
     if not is_lazy(X):
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=FLOATS)
         X = sparse.csr_matrix(X) if sparse.issparse(X) else X
-        return Matrix(as_blocks(X), X[:0], lazy=False)
+        rows = split_rows(np.zeros(X.shape[0], int), HEAVY_ROWS * ROW_BYTES) if heavy else None
+        return Matrix(as_blocks(X, rows), X[:0], lazy=False)
     dtype = X.dtype if X.dtype in FLOATS else np.dtype(np.float64)
     kind = sparse.csr_matrix if sparse.issparse(meta_from_array(X)) else np.empty
     blocks = as_blocks(X) if isinstance(X, BlockArray) else as_blocks(X).map(_conform, dtype)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any
+from weakref import WeakValueDictionary, finalize
 
 from scalecat import __version__
 from scalecat.errors import ScalecatError
@@ -51,6 +52,7 @@ class Workspace:
         if not ours and (fs.isfile(place) or children(self.url)):
             raise ScalecatError(f"{self.url} exists and is not a scalecat work folder. Choose another with --work-dir.")
         write_attributes(self.url, {"scalecat_work": __version__})
+        self._spared: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._token = _current.set(self)
         return self
 
@@ -58,10 +60,34 @@ class Workspace:
         _current.reset(self._token)
         resumable = self.name is not None and error is not None and not isinstance(error, ScalecatError)
         if not (self.keep or resumable):
+            self._clear()
+
+    def spare(self, url: str, user: Any) -> None:
+        """Leave the subfolder `url` in place for as long as the object `user` lives."""
+        self._spared[url] = user
+
+    def _clear(self) -> None:
+        spared = dict(self._spared)
+        for url, user in spared.items():
+            finalize(user, _release, self.url, url)
+        for url in (f"{self.url}/{child}" for child in children(self.url) if child != "zarr.json"):
+            if url not in spared:
+                remove(url)
+        if not spared:
             remove(self.url)
 
     def folder(self, name: str, key: str) -> str:
         return f"{self.url}/{name}-{__version__}-{key}"
+
+
+def _release(workspace_url: str, url: str) -> None:
+    remove(url)
+    if children(workspace_url) == ["zarr.json"]:
+        remove(workspace_url)
+
+
+def current_workspace() -> Workspace | None:
+    return _current.get()
 
 
 @contextmanager

@@ -9,23 +9,26 @@ from scipy import sparse
 
 from scalecat.errors import ScalecatError
 from scalecat.store.groups import read_group, write_group
+from scalecat.store.shelf import Shelf
 
 _PACKAGES = ("scalecat", "sklearn")
 
 
 def write_state(url: str, value: Any) -> None:
-    arrays: dict[str, np.ndarray] = {}
-    tree = encode(value, arrays)
-    write_group(url, arrays, {"state": tree})
+    parts: dict[str, Any] = {}
+    tree = encode(value, parts)
+    for name in [name for name, part in parts.items() if isinstance(part, Shelf)]:
+        parts.pop(name).copy_to(f"{url}/{name}")
+    write_group(url, parts, {"state": tree})
 
 
 def read_state(url: str) -> Any:
     arrays, attributes = read_group(url)
-    return decode(attributes["state"], arrays)
+    return decode(attributes["state"], {**arrays, "url": url})
 
 
-def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """A JSON tree for `value`, in which each object is {tag: content}. Arrays go to `arrays`."""
+def encode(value: Any, parts: dict[str, Any]) -> Any:
+    """A JSON tree for `value`, in which each object is {tag: content}. Arrays and shelves go to `parts`."""
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, bool | int | float | str):
@@ -33,28 +36,30 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, set | frozenset):
-        return encode(sorted(value), arrays)
+        return encode(sorted(value), parts)
     if isinstance(value, list):
-        return [encode(item, arrays) for item in value]
+        return [encode(item, parts) for item in value]
     if isinstance(value, tuple):
-        return {"tuple": encode(list(value), arrays)}
+        return {"tuple": encode(list(value), parts)}
     if isinstance(value, dict):
-        return {"dict": [encode(list(pair), arrays) for pair in value.items()]}
+        return {"dict": [encode(list(pair), parts) for pair in value.items()]}
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OU":
-            items = [item if isinstance(item, str) else encode(item, arrays) for item in value.tolist()]
+            items = [item if isinstance(item, str) else encode(item, parts) for item in value.tolist()]
             return {"objects" if value.dtype.kind == "O" else "strings": items}
-        name = str(len(arrays))
-        arrays[name] = value
+        parts[name := str(len(parts))] = value
         return {"array": name}
+    if isinstance(value, Shelf):
+        parts[name := str(len(parts))] = value
+        return {"shelf": [name, list(value.rows)]}
     if sparse.issparse(value):
         csr = value.tocsr()
-        return {"csr": encode([csr.data, csr.indices, csr.indptr, csr.shape], arrays)}
+        return {"csr": encode([csr.data, csr.indices, csr.indptr, csr.shape], parts)}
     if isinstance(value, np.random.RandomState):
         return None  # only fitting draws from it
     if hasattr(value, "get_params"):
         name = _public_name(type(value))
-        state = {key: encode(item, arrays) for key, item in vars(value).items() if key not in _FIT_ONLY}
+        state = {key: encode(item, parts) for key, item in vars(value).items() if key not in _FIT_ONLY}
         return {"estimator": [name, state]}
     raise _unstorable(type(value))
 
@@ -91,24 +96,26 @@ def _estimator(name: str, state: dict[str, Any]) -> Any:
     return estimator
 
 
-def decode(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
+def decode(tree: Any, parts: dict[str, Any]) -> Any:
     if isinstance(tree, list):
-        return [decode(item, arrays) for item in tree]
+        return [decode(item, parts) for item in tree]
     if not isinstance(tree, dict):
         return tree
     ((tag, content),) = tree.items()
     match tag:
         case "tuple":
-            return tuple(decode(content, arrays))
+            return tuple(decode(content, parts))
         case "dict":
-            return dict(decode(content, arrays))
+            return dict(decode(content, parts))
         case "objects" | "strings":
-            return np.array(decode(content, arrays), dtype=object if tag == "objects" else str)
+            return np.array(decode(content, parts), dtype=object if tag == "objects" else str)
         case "array":
-            return arrays[content]
+            return parts[content]
+        case "shelf":
+            return Shelf.at(f"{parts['url']}/{content[0]}", content[1])
         case "csr":
-            data, indices, indptr, shape = decode(content, arrays)
+            data, indices, indptr, shape = decode(content, parts)
             return sparse.csr_matrix((data, indices, indptr), shape=shape)
         case "estimator":
-            return _estimator(content[0], {key: decode(item, arrays) for key, item in content[1].items()})
+            return _estimator(content[0], {key: decode(item, parts) for key, item in content[1].items()})
     raise ScalecatError(f"The model holds a value of the unknown kind {tag!r}. Upgrade scalecat.")

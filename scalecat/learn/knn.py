@@ -1,0 +1,82 @@
+"""Cosine k nearest neighbours."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_scalar
+
+from scalecat.errors import ScalecatError
+from scalecat.learn.base import Learner, Scorer, Training
+from scalecat.linalg.products import unit_rows
+from scalecat.linalg.tiles import TILE, Side, document_frequency, head_of
+from scalecat.linalg.top_k import empty_heaps, offer, ranked
+from scalecat.runtime.passes import reduce_blocks
+from scalecat.runtime.shelf import shelve
+from scalecat.store.shelf import Shelf
+
+QUERIES_AT_ONCE = 8192
+
+
+def nearest(references: Shelf, head: np.ndarray, k: int, queries: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Cosines and numbers of each query's `k` nearest references, which are read a tile at a time."""
+    near, heaps = Side(unit_rows(queries), head), empty_heaps(queries.shape[0], k)
+    for columns, piece in references:
+        for rows, cosines in near.strips(Side(piece, head)):
+            offer(heaps[rows], cosines, columns.start)
+    return ranked(heaps)
+
+
+def _votes(search: Any, codes: np.ndarray, n_classes: int, weighted: bool, terms: Any, features: Any) -> np.ndarray:
+    votes = []
+    for start in range(0, features.shape[0], QUERIES_AT_ONCE):
+        cosines, neighbours = search(features[start : start + QUERIES_AT_ONCE])
+        weights = np.maximum(cosines, 1e-9) if weighted else np.ones_like(cosines)
+        ballots = codes[neighbours] + n_classes * np.arange(len(cosines))[:, None]
+        votes.append(np.bincount(ballots.ravel(), weights.ravel(), len(cosines) * n_classes).reshape(-1, n_classes))
+    return np.concatenate(votes)
+
+
+class CosineKNN(Learner):
+    """Votes of the most similar labelled rows, blocked over both queries and references.
+
+    Of two equally similar references the earlier is nearer, whatever the size of the blocks.
+
+    Parameters
+    ----------
+    reducer : "pca", a scalecat reducer, or None
+    n_neighbors : int
+        Capped by the number of labelled rows.
+    weights : "similarity" or "uniform"
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+    """
+
+    heavy = True
+
+    def __init__(self, reducer: Any = None, n_neighbors: int = 100, weights: str = "similarity") -> None:
+        self.reducer = reducer
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+
+    def _check(self) -> None:
+        check_scalar(self.n_neighbors, "n_neighbors", (int, np.integer), min_val=1)
+        if self.weights not in ("similarity", "uniform"):
+            raise ScalecatError(f"There are no weights {self.weights!r}. Choose similarity or uniform.")
+
+    def _fit(self, training: Training) -> None:
+        features, self.head_ = training.features, np.zeros(0, int)
+        if sparse.issparse(features.meta):
+            self.head_ = head_of(reduce_blocks("references", document_frequency, [features.blocks]))
+        self.references_ = shelve("references", features.blocks.map(unit_rows), TILE, training.rows)
+        self.codes_, self.n_neighbors_ = training.codes, min(self.n_neighbors, len(training.codes))
+
+    def _scorer(self, like: Any) -> Scorer:
+        search = partial(nearest, self.references_, self.head_, self.n_neighbors_)
+        return partial(_votes, search, self.codes_, len(self.classes_), self.weights == "similarity")
+
+    def summary(self) -> dict[str, Any]:
+        return {"neighbors": self.n_neighbors_}

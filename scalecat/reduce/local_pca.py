@@ -1,0 +1,151 @@
+"""Locally linear PCA: cluster the terms, and run one PCA per cluster over its own columns."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils import check_scalar
+from sklearn.utils.extmath import safe_sparse_dot
+
+from scalecat.errors import ScalecatError
+from scalecat.linalg.eigen import OVERSAMPLING, leading_signs, nystrom_eigenpairs, orthonormal, rounding
+from scalecat.linalg.products import PANEL, dense, prepared, unit_rows
+from scalecat.reduce import term_clusters
+from scalecat.reduce.base import Reducer, generator_from
+from scalecat.reduce.pca import RandomizedPCA, moments, scatter_times
+from scalecat.runtime.matrices import Matrix
+from scalecat.runtime.passes import add, reduce_blocks
+
+SKETCH = 118  # dimensions of a term vector: with the oversampling, four panels
+ROWS_AT_ONCE = 2048
+
+
+def _local_scatter_times(block: Any, clusters: np.ndarray, W: Any) -> Any:
+    """Every cluster's `XᵀX W` at once: with each row cut into one row per cluster, no product crosses two."""
+
+    def cut(rows: Any) -> sparse.csr_matrix:
+        entries, count = sparse.coo_matrix(rows), int(clusters.max()) + 1
+        places = (entries.row * count + clusters[entries.col], entries.col)
+        return sparse.csr_matrix((entries.data, places), (rows.shape[0] * count, rows.shape[1]))
+
+    starts = range(0, max(block.shape[0], 1), ROWS_AT_ONCE)
+    return reduce(add, (scatter_times(cut(block[i : i + ROWS_AT_ONCE]), W, None) for i in starts))
+
+
+def _project(components: Any, offset: np.ndarray, block: Any) -> np.ndarray:
+    return (safe_sparse_dot(block, components, dense_output=True) - offset).astype(block.dtype, copy=False)
+
+
+class LocalPCA(Reducer):
+    """One PCA per cluster of columns, with the components of all clusters ranked by their variance.
+
+    Term vectors are sketched by a randomized PCA (four passes). All clusters' PCAs then share one
+    pass for the means and `n_passes` more, or one where the clusters are small enough to be exact.
+
+    Parameters
+    ----------
+    n_components : int
+    n_clusters : int
+        At most so many.
+    min_cluster_size : int
+    clusterer : "som" or "kmeans"
+        A 10 x 10 batch self-organising map, or dask-ml's `KMeans`.
+    n_passes : int
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    clusters_ : ndarray of shape (n_features,)
+    components_ : sparse matrix of shape (n_components_, n_features)
+    component_clusters_, explained_variance_ : ndarray of shape (n_components_,)
+    mean_ : ndarray of shape (n_features,)
+    """
+
+    stage = "local PCA"
+
+    def __init__(
+        self,
+        n_components: int = 100,
+        n_clusters: int = 50,
+        min_cluster_size: int = 100,
+        clusterer: str = "som",
+        n_passes: int = 3,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
+        self.clusterer = clusterer
+        self.n_passes = n_passes
+        self.random_state = random_state
+
+    def cluster_terms(self, terms: Any = None) -> list[list[str]]:
+        """Each cluster's terms, given the columns' names, such as `Tfidf.terms_`."""
+        names = OneToOneFeatureMixin.get_feature_names_out(self, terms)
+        return [names[self.clusters_ == cluster].tolist() for cluster in range(self.clusters_.max() + 1)]
+
+    def _cluster(self, X: Matrix, generator: np.random.Generator) -> np.ndarray:
+        sketch = RandomizedPCA(SKETCH, random_state=int(generator.integers(2**31)))
+        sketch._fit(X)
+        if sketch.n_components_ == 0:
+            return np.zeros(X.shape[1], int)
+        vectors = unit_rows((sketch.components_.T * np.sqrt(sketch.explained_variance_)).astype(np.float32))
+        if self.clusterer == "som":
+            cells = term_clusters.self_organising_map(vectors, generator)
+        else:
+            cells = term_clusters.k_means(vectors, self.n_clusters, generator)
+        return term_clusters.merge(vectors, *cells, self.n_clusters, self.min_cluster_size)
+
+    def _width(self, sizes: np.ndarray) -> int:
+        """Enough columns for the clusters together to offer three times the components wanted."""
+        width = PANEL
+        while width < sizes.max() and np.minimum(sizes, width - OVERSAMPLING).sum() < 3 * self.n_components:
+            width += PANEL
+        return width
+
+    def _fit(self, X: Matrix) -> None:
+        for name in ("n_clusters", "min_cluster_size", "n_passes"):
+            check_scalar(getattr(self, name), name, (int, np.integer), min_val=1)
+        if self.clusterer not in ("som", "kmeans"):
+            raise ScalecatError(f"There is no clusterer {self.clusterer!r}. Choose som or kmeans.")
+        (n_rows, n_columns), dtype, generator = X.shape, X.meta.dtype, generator_from(self.random_state)
+        self.clusters_ = self._cluster(X, generator)
+        sizes = np.bincount(self.clusters_)
+        members, width = [np.flatnonzero(self.clusters_ == c) for c in range(len(sizes))], self._width(sizes)
+        mean, variance = moments(self.stage, X)
+        self.mean_ = mean.astype(dtype)
+
+        def covariances_times(bases: list[np.ndarray]) -> list[np.ndarray]:
+            W = np.zeros((n_columns, width), dtype)
+            for own, basis in zip(members, bases):
+                W[own, : basis.shape[1]] = basis
+            operand = prepared(W, sparse.csr_matrix(X.meta))
+            Y = dense(reduce_blocks(self.stage, _local_scatter_times, [X.blocks], self.clusters_, operand))
+            centred = (Y[o, : Q.shape[1]] - n_rows * np.outer(mean[o], mean[o] @ Q) for o, Q in zip(members, bases))
+            return [image / max(n_rows - 1, 1) for image in centred]
+
+        emphasis = (variance / max(variance.max(), 1e-300) + 1e-4)[:, None]
+        images = [emphasis[own] * generator.standard_normal((len(own), width)) for own in members]
+        for _ in range(self.n_passes if sizes.max() > width else 1):
+            bases = [np.eye(len(Y)) if len(Y) <= width else orthonormal(Y) for Y in images]
+            images = covariances_times(bases)
+        noise = rounding(dtype)
+        self._rank([nystrom_eigenpairs(Q, Y, width, noise) for Q, Y in zip(bases, images)], members, noise)
+
+    def _rank(self, eigenpairs: list[Any], members: list[np.ndarray], noise: float) -> None:
+        values = np.concatenate([own for own, _ in eigenpairs])
+        best = np.argsort(-values, kind="stable")[: self.n_components]
+        best = best[values[best] > noise * float(self.mean_ @ self.mean_)]  # what centring may have left behind
+        blocks = sparse.block_diag([(V * leading_signs(V)).T for _, V in eigenpairs], "csr", self.mean_.dtype)
+        self.components_ = sparse.csr_matrix(blocks)[best][:, np.argsort(np.concatenate(members))]
+        self.component_clusters_ = np.repeat(np.arange(len(members)), [len(own) for own, _ in eigenpairs])[best]
+        self.explained_variance_, self.n_components_ = values[best], len(best)
+
+    def projection(self, like: Any) -> Callable[[Any], Any]:
+        return partial(_project, self.components_.T.tocsr(), self.components_ @ self.mean_)
+
+    def summary(self) -> dict[str, Any]:
+        return {**super().summary(), "clusterer": self.clusterer, "clusters": int(self.clusters_.max()) + 1}

@@ -1,0 +1,35 @@
+"""Refuse work that cannot fit, before it starts."""
+
+import psutil
+from dask.utils import format_bytes
+from distributed.system import MEMORY_LIMIT
+
+from scalecat.errors import ScalecatError
+from scalecat.runtime.execute import current_client
+
+MIB = 2**20
+IDLE_WORKER = 300 * MIB  # the interpreter, the libraries and the compiled loops
+USABLE = 0.95  # of a worker's limit: above that its nanny restarts it
+
+
+def worker_limits() -> list[tuple[int, int]]:
+    """Each worker's memory and threads. Without a cluster, this process is the one worker."""
+    client = current_client()
+    workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
+    return [(w["memory_limit"] or MEMORY_LIMIT, w["nthreads"]) for w in workers] or [(MEMORY_LIMIT, 1)]
+
+
+def require_memory(work: str, per_task: float, on_client: float = 0, remedy: str = "") -> None:
+    """`remedy` is a way to need less."""
+    remedy = f", or {remedy}" if remedy else ""
+    for limit, threads in worker_limits():
+        if (needed := int((IDLE_WORKER + threads * per_task) / USABLE)) > limit:
+            raise ScalecatError(
+                f"{work} needs about {format_bytes(needed)} per worker, and a worker has {format_bytes(limit)}. "
+                f"Raise --memory-limit to {-(-needed // MIB)}MiB{remedy}."
+            )
+    if on_client > (free := min(MEMORY_LIMIT, psutil.virtual_memory().available)):
+        raise ScalecatError(
+            f"{work} needs about {format_bytes(int(on_client))} on this machine, which has {format_bytes(free)} free. "
+            f"Run it on a larger one{remedy}."
+        )
