@@ -11,6 +11,7 @@ from scalecat.learn.shares import match_shares
 
 DOUBTS = np.array([0.002, 0.01, 0.02, 0.04, 0.07, 0.1])
 DOUBT_PENALTY, SHARPER_PENALTY, SOFTER_PENALTY = 10.0, 2.0, 0.3
+WARINESS, FEW = 9.0, 15  # how far a pool in one lump softens the scores, and the labels that halve this
 DRIFT = 0.18  # chains differ from the model, and new documents from the labelled ones
 Z_90 = 1.645
 
@@ -21,17 +22,41 @@ def at_shares(scored: Scored, shares: np.ndarray, chains: Chains, sharpness: flo
     return bias, F(sharpness) * scored.held + bias[chains.fold]
 
 
+def _one_lump(scores: np.ndarray) -> float:
+    """For two classes: 1 if the pool's scores show no gap between them, 0 if a clear one.
+
+    A handful of held-out labels can flatter a model that has learnt nothing, and the pool cannot.
+    Sarle's coefficient is 1/3 for a bell curve and 1 for two points.
+    """
+    if scores.shape[1] > 2 or len(scores) < 30:
+        return 0.0
+    margins = scores[:, 1].astype(float) - scores[:, 0]
+    margins = (margins - margins.mean()) / max(margins.std(), 1e-9)
+    sarle = (np.mean(margins**3) ** 2 + 1) / max(np.mean(margins**4), 1)
+    return float(np.clip((0.65 - sarle) / 0.15, 0, 1))
+
+
 def calibrate(scored: Scored, shares: np.ndarray, chains: Chains) -> tuple[Stage, float, np.ndarray]:
     """The first chain at the temperature that fits, its doubt, and the held-out scores at that temperature.
 
     The doubt is a share of probability spread over all classes, for the mistakes that no score shows.
     """
     weights = chains.weights(shares)
+    # Softer scores lean to the larger class, which is only wise where the labels show one.
+    usual = (
+        -WARINESS
+        * np.ptp(chains.counts)
+        / chains.counts.sum()
+        * _one_lump(scored.sample[:, 0])
+        * FEW
+        / (FEW + weights.sum())
+    )
 
     def costs(log_sharpness: float) -> np.ndarray:
         right = chains.probability_of_truth(at_shares(scored, shares, chains, np.exp(log_sharpness))[1])
         losses = -weights @ np.log((1 - DOUBTS) * right[:, None] + DOUBTS / len(shares))
-        penalty = SHARPER_PENALTY * log_sharpness**2 if log_sharpness > 0 else -SOFTER_PENALTY * log_sharpness
+        gap = log_sharpness - usual
+        penalty = SHARPER_PENALTY * gap**2 if gap > 0 else -SOFTER_PENALTY * gap
         return losses + DOUBT_PENALTY * DOUBTS + penalty
 
     best = minimize_scalar(lambda t: costs(t).min(), bounds=(-3, 1), method="bounded", options={"xatol": 0.02}).x

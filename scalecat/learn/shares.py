@@ -11,6 +11,7 @@ from scalecat.learn.scores import F, softmax
 # Squared standard errors by which the pool must differ from the labels' shares to overrule them.
 DOUBT_IF_EVEN, DOUBT_IF_UNEVEN = 0.5, 12.0
 FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
+
 WAIT = 2  # rounds: until then a stage fitted to uneven labels starves the small classes
 
 
@@ -26,6 +27,13 @@ def known_shares(given: Any, classes: np.ndarray) -> np.ndarray:
     return shares / shares.sum()
 
 
+def _without_chance(counts: np.ndarray) -> np.ndarray:
+    """The labels' shares, drawn towards equal ones as far as random picks explain the gaps (James and Stein)."""
+    gaps = counts - counts.mean()
+    kept = max(0, 1 - max(len(counts) - 3, 0) * counts.mean() / max(gaps @ gaps, 1e-9))
+    return (counts.mean() + kept * gaps) / counts.sum()
+
+
 def estimate_shares(probabilities: np.ndarray, counts: np.ndarray, round_number: int) -> np.ndarray:
     """Expectation-maximisation on a sample's probabilities under equal priors.
 
@@ -33,7 +41,7 @@ def estimate_shares(probabilities: np.ndarray, counts: np.ndarray, round_number:
     that are even across classes were probably chosen to be, and so are trusted far less.
     """
     n_rows, n_classes = probabilities.shape
-    of_labels = counts / counts.sum()
+    of_labels = _without_chance(counts)
     even = np.sort(counts)[(n_classes - 1) // 2] >= 0.8 * counts.max()
     if n_rows == 0 or (round_number < WAIT and not even):
         return of_labels
@@ -47,6 +55,7 @@ def estimate_shares(probabilities: np.ndarray, counts: np.ndarray, round_number:
     gap = np.log(shares / of_labels)
     gap -= gap.mean()
     spread = max(0, np.average(gap**2 - (DOUBT_IF_EVEN if even else DOUBT_IF_UNEVEN) * noise, weights=1 / noise))
+    spread = spread + 1 / counts  # by how much labels picked at random miss a share
     return softmax(np.log(of_labels) + gap * spread / (spread + noise))
 
 
