@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from dask.base import is_dask_collection
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
@@ -39,6 +40,8 @@ def find_labels(y: Any, n_rows: int) -> Labels:
         return y
     if y is None:
         raise ScalecatError("Fitting requires y to be passed, but the target y is None. Give the labels.")
+    if is_dask_collection(y) and not is_lazy(y):
+        y = y.to_dask_array(lengths=True) if hasattr(y, "to_dask_array") else list(y)
     if not is_lazy(y):
         # As objects, because NumPy would turn ["a", -1] into strings.
         y = column_or_1d(np.array(y, object) if isinstance(y, list | tuple) else y, warn=True)

@@ -110,7 +110,7 @@ class Sequel(Learner):
             }
             added = {"documents": pool.documents, "confident": pool.confident}
         self.stopped_ = reason
-        self._conclude(stages, chains)
+        self._conclude(stages, chains, training.pool_size)
 
     def _shares(self, stage: Scored, chains: Chains) -> np.ndarray:
         if self.class_shares is not None:
@@ -140,15 +140,16 @@ class Sequel(Learner):
             return f"all {self.max_rounds} rounds were used"
         return None
 
-    def _conclude(self, stages: list[Scored], chains: Chains) -> None:
+    def _conclude(self, stages: list[Scored], chains: Chains, pool_size: int) -> None:
         """The model is a blend of all rounds, leaning on those that fit the held-out labels best."""
         weights = softmax(-FOCUS * np.array([step["loss"] for step in self.rounds_]))
         for step, weight in zip(self.rounds_, weights):
             step["weight"] = float(weight)
         self.class_shares_ = weights @ np.array([step["shares"] for step in self.rounds_])
-        stage, self.doubt_, held = calibrate(blend(stages, weights), self.class_shares_, chains)
+        overall = (pool_size * self.class_shares_ + chains.counts) / (pool_size + chains.counts.sum())
+        stage, self.doubt_, held = calibrate(blend(stages, weights), self.class_shares_, overall, chains)
         self.stage_ = vars(stage)
-        self.accuracy_ = estimate_accuracy(held, self.class_shares_, chains)
+        self.accuracy_ = estimate_accuracy(held, overall, chains)
         if len(lone := self.classes_[chains.counts == 1]):
             warn(
                 f"Only one document is labelled {', '.join(repr(str(name)) for name in lone)}. Such a class is learnt, "
