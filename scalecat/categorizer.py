@@ -30,6 +30,7 @@ from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.passes import take_rows
 from scalecat.runtime.workspace import Workspace, workspace
 from scalecat.sources.corpus import Corpus
+from scalecat.sources.frames import holds_records
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
 from scalecat.store.files import PathLike
@@ -44,9 +45,9 @@ SMALL_CORPUS = 100  # with fewer documents, too few terms occur twice for the ot
 class Categorizer(ClassifierMixin, BaseEstimator):
     """Categorise texts from a few labels and a pool of unlabeled ones.
 
-    Documents are a list or array of strings, a Dask array of strings, or the path of a source (a
-    file, folder, glob, URL or ingested corpus). Work runs on the current Dask client if there is
-    one, and on threads otherwise.
+    Documents are strings in a list, an array or a Dask array; or a source: a path (a file, folder,
+    glob, URL or ingested corpus), a pandas or Dask data frame, a Dask bag or an Arrow table. Work
+    runs on the current Dask client if there is one, and on threads otherwise.
 
     Parameters
     ----------
@@ -69,6 +70,8 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         See `LocalPCA`.
     neighbors : int
         See `CosineKNN`.
+    reading : mapping, optional
+        The command line's reading flags, such as `{"text_column": "body", "encoding": "cp949"}`.
     work_dir : path or URL, optional
         Where `fit` keeps blocks between passes. The workers of a cluster must see it.
 
@@ -102,6 +105,7 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         kernel_solver: str = "auto",
         clusterer: str = "som",
         neighbors: int = 100,
+        reading: Mapping[str, Any] | None = None,
         work_dir: PathLike | None = None,
     ) -> None:
         self.method = method
@@ -117,13 +121,14 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         self.kernel_solver = kernel_solver
         self.clusterer = clusterer
         self.neighbors = neighbors
+        self.reading = reading
         self.work_dir = work_dir
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Documents whose label is None, NaN, "" or the number -1 are the pool. A source brings its own `y`."""
         learner = self._learner()
         with workspace(self.work_dir) as work:
-            X = _read(X, work, merge=y is None)
+            X = self._read(X, work, merge=y is None, use_labels=y is None)
             if isinstance(X, Corpus) and y is None:
                 require_classes(list(X.classes))
                 y = X.labels()
@@ -158,7 +163,7 @@ class Categorizer(ClassifierMixin, BaseEstimator):
 
         The columns are id (for a list, the position), text, an empty label, suggested and confidence.
         """
-        with self._documents(X) as documents:
+        with self._documents(X, use_labels=True) as documents:
             blocks = documents.tables() if isinstance(documents, Corpus) else text_blocks(documents)
             return suggest(blocks, self.tfidf_, self.learner_, self.labelled_hashes_, n)
 
@@ -181,13 +186,21 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         return model
 
     @contextmanager
-    def _documents(self, X: Any) -> Iterator[Any]:
+    def _documents(self, X: Any, use_labels: bool = False) -> Iterator[Any]:
         check_is_fitted(self)
-        if isinstance(X, str | os.PathLike):
+        if _is_source(X):
             with workspace(self.work_dir) as work:
-                yield _read(X, work, merge=False)
+                yield self._read(X, work, merge=False, use_labels=use_labels)
         else:
             yield X
+
+    def _read(self, X: Any, work: Workspace, merge: bool, use_labels: bool) -> Any:
+        if not _is_source(X):
+            return X
+        options = dict(self.reading or {})
+        if isinstance(options.get("text_column"), str):
+            options["text_column"] = [options["text_column"]]
+        return read_sources([Source(X, ReadOptions(**options), use_labels)], work, merge)
 
     def _matrix(self, X: Any) -> Matrix:
         return Matrix(self.probabilities(_texts(X)), np.empty((0, len(self.classes_))), is_lazy(X))
@@ -237,8 +250,8 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         return replace(tags, input_tags=replace(tags.input_tags, string=True, two_d_array=False))
 
 
-def _read(X: Any, work: Workspace, merge: bool) -> Any:
-    return read_sources([Source(X, ReadOptions())], work, merge) if isinstance(X, str | os.PathLike) else X
+def _is_source(X: Any) -> bool:
+    return isinstance(X, str | os.PathLike) or holds_records(X)
 
 
 def _texts(X: Any) -> Blocks:

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from scalecat.store.versions import new_generation
 
 READERS = {
-    "csv": lambda path: pd.read_csv(path, dtype={"id": str}),
+    "csv": lambda path: pd.read_csv(path, dtype={"id": str}, encoding="utf-8-sig"),
     "jsonl": lambda path: pd.read_json(path, lines=True, dtype={"id": str}),
     "parquet": pd.read_parquet,
 }

@@ -1,4 +1,5 @@
 import re
+import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -95,3 +96,9 @@ def test_block_size_changes_nothing(topics, rows, tmp_path):
 def test_no_usable_term():
     with pytest.raises(ScalecatError, match="no usable term"):
         Tfidf().fit(["", "? !"])
+
+
+def test_unspaced_scripts_become_character_ngrams():
+    assert tokens("iPhone手机12") == ["iphone", "手", "机", "_手", "手机", "机_", "_手机", "手机_", "12"]
+    assert tokens(unicodedata.normalize("NFD", "영화가 がっこう")) == tokens("영화가 がっこう")
+    assert {"영화"} <= set(tokens("영화가")) & set(tokens("영화는"))

@@ -31,7 +31,8 @@ def describe(result: dict[str, Any]) -> Iterator[str]:
 def describe_corpus(result: dict[str, Any]) -> Iterator[str]:
     yield (
         f"Corpus {result['corpus']}: {result['documents']:,} documents, {result['labelled']:,} labelled, "
-        f"{result['empty']:,} empty, {result['skipped_files']:,} files skipped"
+        f"{result['empty']:,} empty; skipped: {result['skipped_files']:,} files, "
+        f"{result['skipped_records']:,} bad records"
     )
     if result["replaced"]:
         yield f"{result['replaced']:,} unlabeled documents were replaced by their labelled copies"

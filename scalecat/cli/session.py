@@ -18,6 +18,9 @@ from scalecat.store.files import absolute
 
 def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
     given = {field.name: getattr(args, field.name) for field in fields(ReadOptions)}
+    given["skip_bad"] = (
+        f"{(getattr(args, 'output', None) or 'scalecat').rstrip('/')}.bad.jsonl" if args.skip_bad else None
+    )
     options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
     unlabeled = [Source(path, options, use_labels=False) for path in getattr(args, "unlabeled", [])]
     return [*(Source(path, options, use_labels) for path in args.sources), *unlabeled]

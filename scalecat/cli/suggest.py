@@ -7,7 +7,7 @@ from scalecat.cli.session import input_files, list_sources, session
 from scalecat.errors import warn
 from scalecat.sources.ingest import read_sources
 from scalecat.sources.output import check_output, check_unfilled, write_tables
-from scalecat.sources.records import SHEET
+from scalecat.sources.spreadsheet import SHEET
 
 
 def run(args: Namespace) -> dict[str, Any]:

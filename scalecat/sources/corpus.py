@@ -11,6 +11,7 @@ import pyarrow as pa
 from dask.base import tokenize
 
 from scalecat.runtime.blocks import Blocks
+from scalecat.sources.records import BadRecord
 from scalecat.store.corpus import COLUMNS, CorpusBlock
 
 
@@ -21,6 +22,7 @@ class Corpus:
     empty: int = 0
     skipped_files: int = 0
     replaced: int = 0
+    bad: list[BadRecord] = field(default_factory=list)  # those that were skipped
 
     def __len__(self) -> int:
         return sum(block.rows for block in self.blocks)
@@ -32,6 +34,7 @@ class Corpus:
             "classes": dict(sorted(self.classes.items())),
             "empty": self.empty,
             "skipped_files": self.skipped_files,
+            "skipped_records": len(self.bad),
             "replaced": self.replaced,
             "blocks": len(self.blocks),
         }

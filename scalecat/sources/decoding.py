@@ -1,21 +1,58 @@
 """Bytes to text."""
 
+import codecs
+import re
+from typing import IO, Any
+
 import chardet
 
 SAMPLE_BYTES = 2**20
 
 # Unicode and the Windows code pages. With rarer candidates, a few accents in English text mislead.
 _CANDIDATES = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("cp949", "cp932", "gb18030", "big5hkscs"),
 )
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 
 def encoding_of(sample: bytes) -> str:
     found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_CANDIDATES, compat_names=False)
-    return "utf-8" if found["encoding"] in ("ascii", None) else str(found["encoding"])
+    return codecs.lookup(found["encoding"] or "utf-8").name
 
 
-def undecodable(encoding: str) -> str:
-    return f"the bytes are not valid {encoding}. Name the file's encoding with --encoding"
+def undecodable(encoding: str | None) -> str:
+    return f"the bytes are not valid {encoding or 'utf-8'}. Name the file's encoding with --encoding"
+
+
+class Utf8Stream:
+    """A stream in any encoding, read as UTF-8 without a byte-order mark.
+
+    ASCII tells no encodings apart, so the sample begins where it ends. Invalid bytes stay invalid,
+    for the parser to refuse with their record's position.
+    """
+
+    def __init__(self, stream: IO[bytes], encoding: str | None, begins_file: bool = True) -> None:
+        self.stream, self.encoding = stream, encoding and codecs.lookup(encoding).name
+        self.decoder: Any = None
+        self.ahead = self._more(SAMPLE_BYTES, begins_file).removeprefix(codecs.BOM_UTF8 * begins_file)
+
+    def peek(self) -> bytes:
+        """The stream's beginning."""
+        return self.ahead
+
+    def read(self, size: int) -> bytes:
+        data, self.ahead = self.ahead[:size], self.ahead[size:]
+        return data + self._more(size - len(data)) if len(data) < size else data
+
+    def _more(self, size: int, first: bool = False) -> bytes:
+        data = self.stream.read(max(size, 8))
+        if self.encoding is None and (first or not data.isascii()):
+            start = 0 if first else data.rfind(b"\n", 0, _NOT_ASCII.search(data).start()) + 1  # type: ignore[union-attr]
+            data += self.stream.read(max(start + SAMPLE_BYTES - len(data), 0))
+            self.encoding = encoding_of(data[start : start + SAMPLE_BYTES]).replace("ascii", "") or None
+        if self.encoding in (None, "utf-8", "utf-8-sig"):
+            return data
+        self.decoder = self.decoder or codecs.getincrementaldecoder(self.encoding)("surrogateescape")
+        return self.decoder.decode(data, final=not data).encode(errors="surrogateescape")

@@ -1,120 +1,107 @@
-"""CSV: the header, where records end, and parsing."""
+"""CSV and TSV."""
 
 import csv
-import io
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import reduce
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
-from numba import njit
 
-from scalecat.sources.decoding import undecodable
-from scalecat.sources.records import Columns, Reading, Unreadable, from_columns, from_rows, pick
-
-QUOTE, LF, CR = b'"\n\r'
-csv.field_size_limit(2**31 - 1)
-
-
-@dataclass(frozen=True)
-class Layout:
-    names: tuple[str, ...]
-    header_bytes: int
-    header_lines: int
-    delimiter: str = ","
-
-    def scan(self, data: bytes, inside: bool = False) -> tuple[bool, int, int, bool]:
-        return _scan(np.frombuffer(data, np.uint8), ord(self.delimiter), inside)
-
-    def last_end(self, data: bytes) -> int:
-        return self.scan(data.removesuffix(b"\r"))[2]
+from scalecat.sources.decoding import SAMPLE_BYTES, Utf8Stream, undecodable
+from scalecat.sources.layout import Layout, as_lines, header_bytes, read_layout
+from scalecat.sources.limits import Unreadable
+from scalecat.sources.lines import chunks
+from scalecat.sources.records import TITLES, UNNAMED, Columns, Reading, from_columns, from_rows, pick, unnamed_tail
+from scalecat.sources.spreadsheet import unescaped
 
 
-@njit(nogil=True, cache=True)
-def _scan(data: np.ndarray, delimiter: int, inside: bool) -> tuple[bool, int, int, bool]:
-    """Follow the quotes through bytes that begin a line, `inside` a quoted field or not.
-
-    Returns whether they end inside one; where the first and the last record end (0 if none does);
-    and whether a closing quote stood in the middle of a field.
-    """
-    first = last = i = 0
-    stray = False
-    while i < len(data):
-        if inside:
-            while i < len(data) and data[i] != QUOTE:
-                i += 1
-            if i < len(data):
-                following = data[i + 1] if i + 1 < len(data) else LF
-                inside = following == QUOTE
-                i += inside
-                stray |= not (inside or following in (LF, CR) or following == delimiter)
-        elif data[i] <= QUOTE and data[i] != 32:
-            if data[i] == QUOTE:
-                inside = i == 0 or data[i - 1] in (LF, CR) or data[i - 1] == delimiter
-            elif data[i] == LF or (data[i] == CR and (i + 1 == len(data) or data[i + 1] != LF)):
-                last = i + 1
-                first = first or last
-        i += 1
-    return inside, first, last, stray
+def pass_header(stream: Utf8Stream, layout: Layout, reading: Reading) -> None:
+    stream.read(header_bytes(stream.peek(), layout))
+    reading.position = layout.header_lines
+    reading.notes[TITLES] += layout.titles
 
 
-def _lines(data: bytes) -> io.StringIO:
-    return io.StringIO(data.decode(errors="surrogateescape"), newline="")
+def read_delimited(stream: Utf8Stream, reading: Reading, tabs: bool, known: Layout | None) -> Iterator[pa.Table]:
+    """Without a `known` layout, the stream begins the file."""
+    layout = known or read_layout(stream.peek(), reading.options, tabs)
+    if known is None:
+        pass_header(stream, layout, reading)
+    if not layout.names:
+        return
+    columns = reading.choose(layout.names)
 
+    def last_end(data: bytes) -> int:
+        nonlocal layout
+        layout = layout.having_seen(data)
+        return layout.last_end(data)
 
-def read_layout(head: bytes) -> Layout:
-    lines = _lines(head)
-    rows = csv.reader(lines)
-    names = next((row for row in rows if any(row)), [])
-    header = lines.getvalue()[: lines.tell()]
-    return Layout(tuple(names), len(header.encode(errors="surrogateescape")), rows.line_num)
-
-
-def parse_delimited(data: bytes, layout: Layout, columns: Columns, reading: Reading) -> pa.Table:
-    """Arrow parses well-formed records. What it would refuse or misread is gone through one by one."""
-    unclosed, _, _, stray = layout.scan(data)
-    table = None if unclosed or stray else _parse_well_formed(data, layout, columns, reading)
-    if table is None:
-        table = _parse_one_by_one(data, layout, columns, reading)
-    reading.position += data.count(b"\n") or data.count(b"\r")
-    return table
+    for data in chunks(stream, max(reading.options.block_size, SAMPLE_BYTES), last_end):
+        # Arrow parses well-formed records. What it would refuse or misread is gone through one by one.
+        table = _parse_well_formed(data, layout, columns, reading)
+        if table is None:
+            table = _parse_one_by_one(data, layout, columns, reading, stream.encoding)
+        reading.position += data.count(b"\n") or data.count(b"\r")
+        yield unescaped(table) if layout.escaped else table
 
 
 def _parse_well_formed(data: bytes, layout: Layout, columns: Columns, reading: Reading) -> pa.Table | None:
+    unclosed, _, _, stray = layout.scan(data)
+    if layout.spaced or (layout.quoted and (unclosed or stray)) or data.startswith("\ufeff".encode()) or b"\0" in data:
+        return None
     names = [str(i) for i in range(len(layout.names))]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.delimiter, quote_char='"' if layout.quoted else False, newlines_in_values=True
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     except pa.ArrowInvalid:
         return None
+    filled = [pc.not_equal(column, "") for column in table.columns]
+    if tail := filled[unnamed_tail(layout.names) :]:
+        reading.notes[UNNAMED] += pc.sum(reduce(pc.or_, tail)).as_py() or 0
+    if len(filled) > 1 and not pc.all(not_blank := reduce(pc.or_, filled)).as_py():
+        table = table.filter(not_blank)
     return from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
 
 
-def _parse_one_by_one(data: bytes, layout: Layout, columns: Columns, reading: Reading) -> pa.Table:
-    reader = csv.reader(_lines(data), delimiter=layout.delimiter, strict=True)
+def _checked(row: list[str], layout: Layout, columns: Columns, encoding: str | None) -> list[str]:
     width = len(layout.names)
-    rows: list[tuple[str, str, str]] = []
-    while True:
-        line = reader.line_num + 1
+    if any(row[width:]) or len(row) <= max(columns.text):
+        raise Unreadable(
+            f"the record has {len(row)} fields and the header {width}. "
+            f"Put quotes around a text that holds {layout.delimiter!r} or a line break"
+        )
+    try:
+        "".join(row).encode()
+    except UnicodeEncodeError:
+        raise Unreadable(undecodable(encoding)) from None
+    return row + [""] * (width - len(row))
+
+
+def _parse_one_by_one(
+    data: bytes, layout: Layout, columns: Columns, reading: Reading, encoding: str | None
+) -> pa.Table:
+    lines, rows, start = as_lines(data).readlines(), [], 0
+    width, tail = len(layout.names), unnamed_tail(layout.names)
+    while start < len(lines):
+        first, reader = start, layout.rows(lines[i] for i in range(start, len(lines)))
         try:
-            row = next(reader, None)
-            if row is None:
-                return from_rows(rows)
-            if any(row[width:]):
-                raise Unreadable(
-                    f"the record has {len(row)} fields and the header {width}. "
-                    f"Put quotes around a text that holds {layout.delimiter!r}"
-                )
-            if row:
-                "".join(row).encode()
-                rows.append(pick(row + [""] * (width - len(row)), columns, reading.use_labels))
+            for row in reader:
+                blank = not any(row) if len(row) == width else not "".join(row).strip()
+                try:
+                    if not blank or len(row) == width == 1:
+                        rows.append(pick(_checked(row, layout, columns, encoding), columns, reading.use_labels))
+                        reading.notes[UNNAMED] += any(row[tail:])
+                except Unreadable as problem:
+                    reading.reject("line", start + 1, problem, "".join(lines[start : first + reader.line_num]))
+                start = first + reader.line_num
         except csv.Error:
-            reading.reject("line", line, 'a quoted field is not closed properly. Write a quote inside one as ""')
-        except UnicodeEncodeError:
-            reading.reject("line", line, undecodable("UTF-8"))
-        except Unreadable as problem:
-            reading.reject("line", line, problem)
+            remedy = 'a quoted field is not closed properly. Write a quote inside one as ""'
+            reading.reject("line", start + 1, remedy, lines[start])
+            start += 1
+    return from_rows(rows)

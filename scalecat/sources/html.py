@@ -4,7 +4,7 @@ import re
 
 from selectolax.lexbor import LexborHTMLParser
 
-_PAGE = re.compile(r"(^|\n)\s*<(!doctype html|html|head|title|body)[\s>]", re.IGNORECASE)
+_PAGE = re.compile(r"(^|\n)\s*<(!doctype html|html|head|title|body)[\s>]|</(a|h\d|p|title)>", re.IGNORECASE)
 _UNSEEN = ["script", "style", "template"]
 _WITHIN_WORDS = ["b", "big", "em", "font", "i", "mark", "small", "strong", "tt", "u", "wbr"]
 

@@ -1,41 +1,49 @@
 """Read sources in parallel into corpus blocks."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import json
+import os
+import uuid
+from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from dask.base import tokenize
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.runtime.blocks import ROW_BYTES, Blocks, split_rows
-from scalecat.runtime.passes import map_blocks
+from scalecat.runtime.blocks import held_blocks
+from scalecat.runtime.passes import PLACE, map_blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
+from scalecat.sources.frames import partitions
 from scalecat.sources.listing import list_files
+from scalecat.sources.piece_store import store_piece
 from scalecat.sources.pieces import Copy, Piece, Slice
 from scalecat.sources.planning import plan
-from scalecat.sources.records import SHEET, BadRecord, Reading, ReadOptions, find_column, listed
+from scalecat.sources.records import BadRecord, Reading, ReadOptions, find_column, listed
 from scalecat.sources.repeats import settle_repeats
-from scalecat.store.corpus import CorpusBlock, open_corpus, write_corpus_block, write_index
-from scalecat.store.files import PathLike, read_attributes, write_attributes
+from scalecat.sources.spreadsheet import is_sheet
+from scalecat.store.corpus import CorpusBlock, open_corpus, write_index
+from scalecat.store.files import PathLike, write_whole
 from scalecat.store.versions import kind_of, new_generation, open_root
 
 
 class Source:
     """One source, listed but not yet read, so that a mistaken path is found before any work."""
 
-    def __init__(self, path: PathLike, options: ReadOptions, use_labels: bool = True) -> None:
-        self.path, self.options, self.use_labels = path, options, use_labels
-        self.stored = open_corpus(path) if kind_of(path) else None
-        self.files, self.skipped = list_files(path, options.format) if self.stored is None else ([], [])
+    def __init__(self, path: Any, options: ReadOptions, use_labels: bool = True) -> None:
+        """`path` may also be records in Python: see `frames`."""
+        self.data, self.options, self.use_labels = (
+            None if isinstance(path, str | os.PathLike) else path,
+            options,
+            use_labels,
+        )
+        self.path = path if self.data is None else "the data given"
+        self.stored = open_corpus(path) if self.data is None and kind_of(path) else None
+        is_raw = self.data is None and self.stored is None
+        self.files, self.skipped = list_files(path, options.format) if is_raw else ([], [])
         content = "\0".join(f"{file.url}\0{file.name}\0{file.size}\0{file.stamp}" for file in self.files)
-        self.key = tokenize(content, [asdict(block) for block in self.stored or []], asdict(options), use_labels)
+        stored = [asdict(block) for block in self.stored or []]
+        self.key = tokenize(content, stored, asdict(options), use_labels) if self.data is None else uuid.uuid4().hex
 
     def pieces(self) -> list[Piece]:
         if self.stored is None:
@@ -73,6 +81,12 @@ def ingest(sources: Sequence[Source], path: PathLike) -> Corpus:
 
 
 def _finish(corpus: Corpus, sources: Sequence[Source], merge: bool) -> Corpus:
+    if corpus.bad and (path := sources[0].options.skip_bad):
+        with write_whole(path) as file:
+            for bad in corpus.bad:
+                entry = {"file": bad.file, bad.unit: bad.position, "problem": bad.problem, "content": bad.content}
+                file.write(json.dumps(entry, ensure_ascii=False).encode(errors="replace") + b"\n")
+        warn(f"Skipped {len(corpus.bad):,} bad records, which are in {path}. The first: {corpus.bad[0].error()}")
     if len(corpus) == 0:
         names = ", ".join(str(source.path) for source in sources)
         raise ScalecatError(f"There are no documents in {names}. Check the path and the file's content.")
@@ -82,95 +96,60 @@ def _finish(corpus: Corpus, sources: Sequence[Source], merge: bool) -> Corpus:
 
 
 def _ingest(source: Source, url: str, corpus: Corpus, scratch: bool) -> None:
-    pieces = source.pieces()
-    reading = Reading(source.options, source.use_labels)
-    tasks = [partial(_store_piece, piece, reading, f"{url}/{i}", scratch) for i, piece in enumerate(pieces)]
-    blocks = Blocks(source.key, tuple(piece.size for piece in pieces), tasks)
-    columns: dict[str, None] = {}
-    position = records = 0  # in the file that is being sliced
-    for i, report in enumerate(map_blocks("read", dict, [blocks], unit="bytes")):
+    pieces: Sequence[Any] = source.pieces()
+    if source.data is None:
+        blocks = held_blocks(source.key, tuple(piece.size for piece in pieces), pieces)
+    else:
+        pieces = [None] * len((blocks := partitions(source.data, source.key)).rows)
+    settings = source.options, source.use_labels, url, scratch
+    seen = Reading(source.options, source.use_labels)  # by all tasks together
+    seen.skip_files(source.skipped)
+    records = 0  # like `seen.position`, so far in the file that is being sliced
+    for i, report in enumerate(map_blocks("read", store_piece, [blocks], *settings, PLACE, unit="bytes")):
         piece = pieces[i]
-        if not isinstance(piece, Slice) or piece.opens_file:
-            position = records = 0
-        if "bad" in report:
-            raise BadRecord(**report["bad"]).error(position)
-        origin = piece.file.name if isinstance(piece, Slice) else ""
+        if piece is not None and not (isinstance(piece, Slice) and piece.start):
+            seen.position, seen.encoding, records = 0, None, 0
+        if "stopped" in report:
+            raise BadRecord(**report["stopped"]).error(seen.position)
+        origin = piece.file.name if isinstance(piece, Slice) else "row" * (piece is None)
         for k, (rows, digest) in enumerate(report["blocks"]):
             corpus.blocks.append(CorpusBlock(f"{url}/{i}/{k}", rows, digest, origin, records + 1))
             records += rows
-        position += report["position"]
         corpus.classes.update(report["classes"])
         corpus.empty += report["empty"]
-        columns.update(dict.fromkeys(report["columns"]))
-    _check_named_columns(source, list(columns))
-    if source.skipped:
-        corpus.skipped_files += len(source.skipped)
+        corpus.bad += [BadRecord(**{**bad, "position": seen.position + bad["position"]}) for bad in report["bad"]]
+        _add_report(seen, report, f"{source.path}")
+    _check_named_columns(source, list(seen.columns))
+    corpus.skipped_files += seen.skipped_files
+    if seen.skipped_files:
         warn(
-            f"{source.path}: skipped {len(source.skipped):,} files that lie outside the class folders "
-            f"({listed(source.skipped[:5])}). To read one, give it as a source of its own."
+            f"{source.path}: skipped {seen.skipped_files:,} files that are not text or lie outside the class folders "
+            f"({listed(seen.skipped_examples)}). To read one, give it as a source of its own."
         )
+    for note, count in seen.notes.items():
+        warn(f"{source.path}: {count:,} {note}.")
+
+
+def _add_report(seen: Reading, report: dict[str, Any], name: str) -> None:
+    if len(encodings := {seen.encoding, report["encoding"]} - {None}) > 1:
+        raise ScalecatError(f"Parts of {name} look like {' and '.join(sorted(encodings))}. Name one with --encoding.")
+    seen.encoding = seen.encoding or report["encoding"]
+    seen.position += report["position"]
+    seen.columns.update(dict.fromkeys(report["columns"]))
+    seen.notes.update(report["notes"])
+    seen.skipped_files += report["skipped_files"]
+    seen.skipped_examples = [*seen.skipped_examples, *report["skipped_examples"]][:5]
 
 
 def _check_named_columns(source: Source, found: list[str]) -> None:
     """JSON records may each lack a label or an id, so only the whole source shows a misspelt flag."""
-    named = {"--id-column": source.options.id_column}
-    if source.use_labels:
-        named["--label-column"] = source.options.label_column
-    for flag, name in named.items():
-        if (
-            name
-            and found
-            and tuple(found[: len(SHEET)]) != SHEET
-            and all(find_column([column], name) is None for column in found)
-        ):
-            raise ScalecatError(
-                f"{source.path}: there is no column {name!r} (columns found: {listed(found)}). Correct {flag}"
-                + (", or give a source that has no labels with --unlabeled." if flag == "--label-column" else ".")
-            )
-
-
-def _store_piece(piece: Piece, reading: Reading, url: str, scratch: bool) -> dict[str, Any]:
-    """Write a piece's blocks, then the report that marks it as complete."""
-    if (report := read_attributes(url)) is not None:
-        return report
-    reading = Reading(reading.options, reading.use_labels)
-    blocks: list[tuple[int, str]] = []
-    classes: Counter[str] = Counter()
-    empty = 0
-    try:
-        for table in _in_blocks(piece.read(reading), reading.options.block_size):
-            blocks.append((len(table), write_corpus_block(f"{url}/{len(blocks)}", table, scratch)))
-            counts = pc.value_counts(table["label"]).to_pylist()
-            classes.update({count["values"]: count["counts"] for count in counts if count["values"]})
-            empty += pc.sum(pc.equal(table["text"], "")).as_py()
-    except BadRecord as bad:
-        return {"bad": asdict(bad)}  # only the client can tell how far into the file the piece began
-    report = {
-        "blocks": blocks,
-        "classes": dict(classes),
-        "empty": empty,
-        "position": reading.position,
-        "columns": list(reading.columns),
+    named = {
+        "--id-column": source.options.id_column,
+        "--label-column": source.use_labels and source.options.label_column,
     }
-    write_attributes(url, report)
-    return report
-
-
-def _in_blocks(tables: Iterable[pa.Table], block_size: int) -> Iterator[pa.Table]:
-    """Regroup tables into blocks. A piece that is a little over the size stays one block."""
-    held: list[pa.Table] = []
-    weight = 0
-
-    def cut() -> Iterator[pa.Table]:
-        table = pa.concat_tables(held)
-        rows = split_rows(pc.binary_length(table["text"]).to_numpy(), block_size * 3 // 2)
-        return (table[start:stop] for start, stop in pairwise(np.cumsum([0, *rows])))
-
-    for table in filter(len, tables):
-        held.append(table)
-        weight += table.nbytes + ROW_BYTES * len(table)
-        if weight >= block_size * 3 // 4:
-            yield from cut()
-            held, weight = [], 0
-    if held:
-        yield from cut()
+    for flag, name in named.items() if found and not is_sheet(found) else ():
+        if name and all(find_column([column], name) is None for column in found):
+            other = ", or give a source that has no labels with --unlabeled" * (flag == "--label-column")
+            raise ScalecatError(
+                f"{source.path}: there is no column {name!r} (columns found: {listed(found)}). Correct {flag}{other}."
+            )

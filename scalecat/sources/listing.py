@@ -11,7 +11,7 @@ from typing import Any
 from fsspec.implementations.local import LocalFileSystem
 
 from scalecat.errors import ScalecatError
-from scalecat.sources.formats import format_of
+from scalecat.sources.formats import DOCUMENTS, format_of
 from scalecat.store.files import PathLike, locate
 
 NOT_CLASSES = {"unlabeled", "unlabelled", "unsup"}
@@ -26,6 +26,7 @@ class File:
     stamp: str  # changes when the content does
     format: str
     label: str = ""
+    alone: bool = False  # whether it is the whole source
 
 
 def is_hidden(name: str) -> bool:
@@ -73,14 +74,26 @@ def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[s
         if alone or not is_hidden(name):
             url = place if isinstance(fs, LocalFileSystem) else fs.unstrip_protocol(place)
             stamp = next((info[key] for key in ("ETag", "mtime", "created") if key in info), "")
-            files.append(File(url, name, info["size"] or 0, str(stamp), format or format_of(name)))
+            files.append(File(url, name, info["size"] or 0, str(stamp), format_of(name, format, alone), alone=alone))
     if not files:
         raise ScalecatError(f"{source} holds no files. Check the path.")
 
-    documents = [file.name for file in files if file.format == "text"]
-    labels = folder_classes(documents)
+    if alone and files[0].format == "binary":
+        raise ScalecatError(f"{source} is in a format that scalecat does not read. Save it as CSV, .xlsx or text.")
+    return sort_out(files)
+
+
+def sort_out(files: Sequence[File]) -> tuple[list[File], list[str]]:
+    """The files to read, with their folders' classes, and the names of the others.
+
+    Beside tables, a few loose documents are read-me files and the like.
+    """
+    documents = [file.name for file in files if file.format in DOCUMENTS]
+    tables = sum(file.format not in (*DOCUMENTS, "binary") for file in files)
+    labels = dict.fromkeys(documents) if tables and len(documents) <= max(tables, 3) else folder_classes(documents)
+    labels.update(dict.fromkeys(file.name for file in files if file.format == "binary"))
     kept = [replace(f, label=labels.get(f.name) or "") for f in files if labels.get(f.name, "") is not None]
-    return kept, [name for name in documents if labels[name] is None]
+    return kept, [name for name, label in labels.items() if label is None]
 
 
 def folder_classes(names: Sequence[str]) -> dict[str, str | None]:

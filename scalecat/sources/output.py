@@ -1,5 +1,6 @@
 """Tables out: CSV, JSON Lines or Parquet, streamed, and whole or not at all."""
 
+import codecs
 import posixpath
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -10,10 +11,11 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from scalecat.errors import ScalecatError
-from scalecat.sources.delimited import read_layout
+from scalecat.sources.layout import read_layout
 from scalecat.sources.listing import list_files
 from scalecat.sources.pieces import WholeFiles
 from scalecat.sources.records import Reading, ReadOptions
+from scalecat.sources.spreadsheet import escaped, own_header
 from scalecat.store.files import PathLike, absolute, locate, write_whole
 
 SUFFIXES = (".csv", ".jsonl", ".parquet")
@@ -35,7 +37,7 @@ def _existing_columns(path: PathLike) -> Sequence[str]:
                     return list(pq.read_schema(file).names)
                 case ".jsonl":
                     return list(orjson.loads(file.readline(2**26)))
-            return read_layout(file.read(2**16)).names
+            return read_layout(file.readline(2**16).removeprefix(codecs.BOM_UTF8), ReadOptions()).names
     except (OSError, ValueError, TypeError):
         return ()
 
@@ -72,14 +74,15 @@ def write_tables(path: PathLike, tables: Iterable[pa.Table]) -> int:
     with write_whole(path) as file:
         parquet = pq.ParquetWriter(file, first.schema) if suffix == ".parquet" else None
         if suffix == ".csv":
-            file.write(",".join(first.column_names).encode() + b"\n")
+            # Without the byte-order mark, Excel reads UTF-8 as a Windows code page.
+            file.write(codecs.BOM_UTF8 + own_header(first.column_names) + b"\n")
         try:
             for table in chain([first], tables):
                 rows += len(table)
                 if parquet:
                     parquet.write_table(table)
                 elif suffix == ".csv":
-                    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+                    pyarrow.csv.write_csv(escaped(table), file, pyarrow.csv.WriteOptions(include_header=False))
                 else:
                     file.write(b"".join(orjson.dumps(row) + b"\n" for row in table.to_pylist()))
         finally:

@@ -6,6 +6,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from scalecat.sources.limits import Unreadable, check_expansion
 from scalecat.sources.records import Reading, from_columns
 
 
@@ -19,6 +20,17 @@ def read_parquet(stream: IO[bytes], reading: Reading, row_groups: Sequence[int] 
     names = file.schema_arrow.names
     columns = reading.choose(names)
     wanted = [names[i] for i in columns.used]
-    for batch in file.iter_batches(1024, row_groups, wanted, use_threads=False):
-        yield from_columns({i: batch.column(names[i]) for i in columns.used}, columns, reading.use_labels)
+    groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
+    check_expansion(stream.seek(0, 2), sum(group.total_byte_size for group in groups))
+    widest = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+    for batch in file.iter_batches(min(1024, 2**23 // (widest + 1) + 1), row_groups, wanted, use_threads=False):
+        try:
+            yield from_columns({i: batch.column(names[i]) for i in columns.used}, columns, reading.use_labels)
+        except (Unreadable, pa.ArrowInvalid):
+            for row in range(len(batch)):
+                try:
+                    cells = {i: batch.column(names[i])[row : row + 1] for i in columns.used}
+                    yield from_columns(cells, columns, reading.use_labels)
+                except (Unreadable, pa.ArrowInvalid) as problem:
+                    reading.reject("record", row + 1, problem, str(batch[row : row + 1].to_pylist()[0]))
         reading.position += len(batch)

@@ -1,48 +1,33 @@
-"""A piece is what one task reads: some whole files, or a slice of a large one."""
+"""A piece is what one task reads: some whole files, a slice of a large one, or a stored block."""
 
-import codecs
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain
-from typing import IO, Protocol
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
 
-from scalecat.errors import ScalecatError
-from scalecat.sources.decoding import encoding_of, undecodable
-from scalecat.sources.delimited import Layout, parse_delimited, read_layout
-from scalecat.sources.jsonl import parse_jsonl
-from scalecat.sources.lines import chunks, read_lines_between
-from scalecat.sources.listing import File
+from scalecat.sources.archives import members
+from scalecat.sources.decoding import Utf8Stream
+from scalecat.sources.delimited import pass_header
+from scalecat.sources.formats import ARCHIVES, DOCUMENTS, format_of
+from scalecat.sources.layout import Layout
+from scalecat.sources.lines import Window, next_line
+from scalecat.sources.listing import File, is_hidden, sort_out
 from scalecat.sources.parquet import read_parquet
-from scalecat.sources.records import Reading, Unreadable, from_rows
+from scalecat.sources.plain import read_document
+from scalecat.sources.readers import blamed, opened, read_records, read_text_records, unpacked
+from scalecat.sources.records import Reading, from_rows
 from scalecat.store.corpus import CorpusBlock, number_missing_ids
-from scalecat.store.files import locate
+
+DOCUMENT_BYTES_AT_ONCE = 2**22
 
 
+@runtime_checkable
 class Piece(Protocol):
     @property
     def size(self) -> int: ...
 
     def read(self, reading: Reading) -> Iterator[pa.Table]: ...
-
-
-@contextmanager
-def opened(file: File) -> Iterator[IO[bytes]]:
-    """Open a file, and put its name on whatever goes wrong with it as a whole."""
-    fs, path = locate(file.url)
-    try:
-        with fs.open(path, "rb") as stream:
-            yield stream
-    except Unreadable as problem:
-        raise ScalecatError(f"{file.url}: {problem}.") from None
-    except UnicodeDecodeError as error:
-        raise ScalecatError(f"{file.url}: {undecodable(error.encoding)}.") from None
-    except (OSError, pa.ArrowException) as error:
-        raise ScalecatError(
-            f"{file.url} cannot be read as {file.format}: {error}. Check that the file is whole, or give its --format."
-        ) from None
 
 
 @dataclass(frozen=True)
@@ -54,50 +39,70 @@ class WholeFiles:
         return sum(file.size for file in self.files)
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
-        documents: list[tuple[str, str, str]] = []
-        for file in self.files:
-            reading.file, reading.position = file.url, 0
-            with opened(file) as stream:
-                if file.format == "text":
-                    data = stream.read()
-                    text = data.decode(reading.options.encoding or encoding_of(data))
-                    documents.append((file.name, text, file.label if reading.use_labels else ""))
-                    continue
-                yield from_rows(documents)
-                documents, first = [], 1
-                for table in _read_table(stream, file.format, reading):
-                    yield table.set_column(0, "id", number_missing_ids(table["id"], file.name, first))
-                    first += len(table)
-        yield from_rows(documents)
+        return _as_tables(record for file in self.files for record in _read_file(file, reading))
 
 
-def _read_table(stream: IO[bytes], format: str, reading: Reading) -> Iterator[pa.Table]:
-    size = reading.options.block_size
-    if format == "parquet":
-        yield from read_parquet(stream, reading)
+def _as_tables(found: Iterable[pa.Table | tuple[str, str, str]]) -> Iterator[pa.Table]:
+    """Gather single documents, since a table for each would be slow."""
+    documents, size = [], 0
+    for item in found:
+        if isinstance(item, tuple):
+            documents.append(item)
+            size += len(item[1]) + 256
+        if not isinstance(item, tuple) or size > DOCUMENT_BYTES_AT_ONCE:
+            yield from_rows(documents)
+            documents, size = [], 0
+        if not isinstance(item, tuple):
+            yield item
+    yield from_rows(documents)
+
+
+def _read_file(file: File, reading: Reading) -> Iterator[Any]:
+    with opened(file) as stream:
+        yield from _read_archive(stream, file, reading) if file.format in ARCHIVES else _read(stream, file, reading)
+
+
+def _read(stream: Any, file: File, reading: Reading) -> Iterator[Any]:
+    reading.file, reading.position, first = file.url, 0, 1
+    if file.format in DOCUMENTS:
+        if (text := read_document(stream, file.name, file.format, reading)) is not None:
+            yield file.name, text, file.label if reading.use_labels else ""
         return
-    if stream.read(3) != codecs.BOM_UTF8:
-        stream.seek(0)
-    if format == "jsonl":
-        yield from (parse_jsonl(data, reading) for data in chunks(stream, size))
-        return
-    parts = chunks(stream, size, Layout((), 0, 0).last_end)
-    head = next(parts, b"")
-    layout = read_layout(head)
-    columns, reading.position = reading.choose(layout.names), layout.header_lines
-    for data in chain([head[layout.header_bytes :]], parts):
-        yield parse_delimited(data, layout, columns, reading)
+    for table in read_records(stream, file.format, reading):
+        yield table.set_column(0, "id", number_missing_ids(table["id"], file.name, first))
+        first += len(table)
+
+
+def _read_archive(stream: Any, archive: File, reading: Reading) -> Iterator[Any]:
+    """Twice through: which folders are classes shows only when all names are known."""
+    names = [(name, bool(opener)) for name, opener in members(stream, archive.format) if not is_hidden(name)]
+    given = None if reading.options.format in ARCHIVES else reading.options.format
+    formats = ((name, format_of(name, given, alone=len(names) == 1) if regular else "link") for name, regular in names)
+    kept, skipped = sort_out(
+        [File(f"{archive.url}, {n}", n, 0, "", "binary" if f in (*ARCHIVES, "link") else f) for n, f in formats]
+    )
+    reading.skip_files(skipped)
+    by_name = {file.name: file for file in kept}
+    with opened(archive) as again:
+        for name, opener in members(again, archive.format):
+            if opener and (file := by_name.get(name)):
+                file = file if archive.alone else replace(file, name=f"{archive.name}/{name}")
+                with blamed(file.url, file.format), opener() as member:
+                    yield from _read(unpacked(member, name), file, reading)
 
 
 @dataclass(frozen=True)
 class Slice:
-    """Bytes [start, stop) of a file of lines, or those row groups of a Parquet file."""
+    """The lines that begin in bytes [start, stop) of a file, or those row groups of a Parquet file.
+
+    With a `layout`, both ends lie between records.
+    """
 
     file: File
     start: int
     stop: int
     size: int
-    opens_file: bool
+    encoding: str | None = None
     layout: Layout | None = None
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
@@ -105,14 +110,13 @@ class Slice:
         with opened(self.file) as stream:
             if self.file.format == "parquet":
                 yield from read_parquet(stream, reading, range(self.start, self.stop))
-            elif self.layout is None:
-                data = read_lines_between(stream, self.start, self.stop)[1]
-                yield parse_jsonl(data.removeprefix(codecs.BOM_UTF8), reading)
-            else:
-                stream.seek(self.start)
-                reading.position = self.layout.header_lines if self.opens_file else 0
-                columns = reading.choose(self.layout.names)
-                yield parse_delimited(stream.read(self.stop - self.start), self.layout, columns, reading)
+                return
+            ends = (self.start, self.stop) if self.layout else (next_line(stream, at) for at in (self.start, self.stop))
+            text = Utf8Stream(Window(stream, *ends), self.encoding, begins_file=self.start == 0)  # type: ignore[arg-type]
+            if self.layout and self.start == 0:
+                pass_header(text, self.layout, reading)
+            yield from read_text_records(text, self.file.format, reading, self.layout, whole_file=False)
+            reading.encoding = text.encoding
 
 
 @dataclass(frozen=True)

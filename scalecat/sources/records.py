@@ -1,19 +1,30 @@
 """What every reader shares: the options, the choice of columns, and the record type (id, text, label)."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import BLOCK_BYTES
+from scalecat.sources.limits import MOST_SKIPPED, Unreadable
+from scalecat.sources.spreadsheet import is_sheet
 from scalecat.store.corpus import SCHEMA
 
 MOST_COLUMNS_LISTED = 30
-SHEET = ("id", "text", "label", "suggested", "confidence")  # what `suggest` writes
+HEADER_WITHIN = 30  # rows
+MANY_LABELS = "the record has a list of labels, and one label per document is supported. Keep one of them"
+# What a reader passes over and counts, to be told to the user.
+TITLES = "rows above the header were taken for a title, and not read"
+UNNAMED = (
+    "records have values in columns without a name, which were not read. "
+    "If those belong to the text, name them in the header and add a --text-column for each"
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,7 @@ class ReadOptions:
     format: str | None = None
     encoding: str | None = None
     block_size: int = BLOCK_BYTES
+    skip_bad: str | None = None  # the file that bad records go to, instead of stopping the run
 
 
 @dataclass(frozen=True)
@@ -41,14 +53,14 @@ class Columns:
         return sorted({*self.text, self.label, self.id} - {None})  # type: ignore[arg-type]
 
 
-class Unreadable(Exception):
-    """What is wrong with a record, and the remedy. Whoever catches it knows the file and position."""
+def _loosely(name: str) -> str:
+    return " ".join(name.replace("_", " ").split()).casefold()
 
 
 def find_column(names: Sequence[str], wanted: str) -> int | None:
-    """The column of that name or, failing that, of that name in another case or with outer spaces."""
+    """The column of that name or, failing that, of that name in another case or spaced otherwise."""
     found = [i for i, name in enumerate(names) if name == wanted]
-    found = found or [i for i, name in enumerate(names) if name.strip().casefold() == wanted.strip().casefold()]
+    found = found or [i for i, name in enumerate(names) if _loosely(name) == _loosely(wanted)]
     if len(found) > 1:
         raise Unreadable(f"there are {len(found)} columns named {wanted!r}. Rename all but one")
     return found[0] if found else None
@@ -58,9 +70,23 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(repr(name[:40]) for name in list(names)[:MOST_COLUMNS_LISTED]) or "none"
 
 
+def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, bool]:
+    """The first row that names the text column, and True; or else the first of the fullest, and False."""
+    wanted = {_loosely(name) for name in options.text_column or ["text"]}
+    for at, row in enumerate(rows):
+        if is_sheet(row) or wanted <= set(map(_loosely, row)):
+            return at, True
+    return max(range(min(len(rows), 5)), key=lambda at: sum(map(bool, rows[at]))), False
+
+
+def unnamed_tail(names: Sequence[str]) -> int:
+    """Where the columns after the last named one begin."""
+    return max((i + 1 for i, name in enumerate(names) if name.strip()), default=0)
+
+
 def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
-    if tuple(names[: len(SHEET)]) == SHEET:
-        return Columns(text=(1,), label=2, id=0)  # the flags name the columns of the user's own files
+    if is_sheet(names):  # the flags name the columns of the user's own files
+        return Columns((names.index("text"),), names.index("label"), names.index("id"))
     text = []
     for wanted in options.text_column or ["text"]:
         if (position := find_column(names, wanted)) is None:
@@ -81,9 +107,9 @@ def as_text(value: Any, role: str) -> str:
         return str(value).lower()
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(int(value) if value.is_integer() else value)
-    if isinstance(value, list | dict):
+    if isinstance(value, list | tuple | dict | np.ndarray):
         if role == "label":
-            raise Unreadable("the label is a list, and one label per document is supported. Keep one of them")
+            raise Unreadable(MANY_LABELS)
         raise Unreadable(f"the {role} is a list or an object. Make it a string")
     return str(value)
 
@@ -121,7 +147,7 @@ def from_columns(table: dict[int, Any], columns: Columns, use_labels: bool) -> p
     def strings(position: int | None, role: str) -> Any:
         values = pa.nulls(length, pa.string()) if position is None else table[position]
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-        if pa.types.is_floating(kind) or pa.types.is_nested(kind):
+        if pa.types.is_floating(kind) or pa.types.is_nested(kind) or pa.types.is_decimal(kind):
             values = pa.array([as_text(value, role) for value in values.to_pylist()], pa.large_string())
         return values.cast(pa.large_string()).fill_null("")
 
@@ -137,6 +163,7 @@ class BadRecord(Exception):
     unit: str  # "line" or "record"
     position: int
     problem: str
+    content: str = ""
 
     def error(self, before: int = 0) -> ScalecatError:
         return ScalecatError(f"{self.file}, {self.unit} {before + self.position}: {self.problem}.")
@@ -150,13 +177,34 @@ class Reading:
     use_labels: bool
     file: str = ""
     position: int = 0  # lines or records of the current file that are behind it
+    encoding: str | None = None  # of a slice
     columns: dict[str, None] = field(default_factory=dict)
+    notes: Counter[str] = field(default_factory=Counter)
+    bad: list[BadRecord] = field(default_factory=list)
+    skipped_files: int = 0
+    skipped_examples: list[str] = field(default_factory=list)
+
+    def decoded(self, encoding: str | None) -> None:
+        """A code page is a guess, where Unicode is a fact."""
+        if encoding and not self.options.encoding and not encoding.startswith(("utf", "ascii")):
+            self.notes[f"files or parts of one were read as {encoding}. If letters look wrong, give --encoding"] += 1
+
+    def skip_files(self, names: Sequence[str]) -> None:
+        self.skipped_files += len(names)
+        self.skipped_examples = [*self.skipped_examples, *names][:5]
 
     def choose(self, names: Sequence[str]) -> Columns:
         if len(self.columns) < 1000:
             self.columns.update(dict.fromkeys(names))
         return choose_columns(names, self.options)
 
-    def reject(self, unit: str, offset: int, problem: object) -> None:
-        """Stop at the record that lies `offset` lines or records further on."""
-        raise BadRecord(self.file, unit, self.position + offset, str(problem))
+    def reject(self, unit: str, offset: int, problem: object, content: str | bytes) -> None:
+        """Stop at the record that lies `offset` lines or records further on, or set it aside."""
+        bad = BadRecord(self.file, unit, self.position + offset, str(problem))
+        if self.options.skip_bad is None:
+            raise bad
+        if len(self.bad) >= MOST_SKIPPED:
+            raise Unreadable(f"more than {MOST_SKIPPED:,} records are bad, too many to skip. In the last, {problem}")
+        content = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
+        bad.content = content.decode(errors="backslashreplace").rstrip("\r\n")
+        self.bad.append(bad)

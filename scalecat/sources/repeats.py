@@ -1,6 +1,9 @@
 """Documents that occur twice: replace those that a filled-in sheet returns, and report the others."""
 
+import re
+import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +23,7 @@ FINGERPRINT = ("id", "text_hash", "label")
 def settle_repeats(corpus: Corpus) -> None:
     repeats, examples = _repeated_ids(corpus)
     if corpus.classes:
+        _report_lookalikes(corpus.classes)
         labelled = pa.concat_tables(reduce_blocks(STAGE, _labelled, [corpus.tables(FINGERPRINT)]))
         _report_conflicts(labelled)
         if repeats and _replace_unlabeled_twins(corpus, labelled):
@@ -29,6 +33,17 @@ def settle_repeats(corpus: Corpus) -> None:
         warn(
             f"Repeated ids: {repeats:,} documents have the id of an earlier one, such as "
             f"{', '.join(map(repr, sorted(set(named))))}. All are kept."
+        )
+
+
+def _report_lookalikes(classes: Iterable[str]) -> None:
+    spellings = defaultdict(list)
+    for name in sorted(classes):
+        spellings[re.sub(r"(?<=\d)\.0$", "", unicodedata.normalize("NFKC", name).strip().casefold())].append(name)
+    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
+        warn(
+            f"Labels that differ only in case, spaces or spelling: {'; '.join(alike[:10])}. "
+            "They are kept as separate classes. If they are one, write them alike."
         )
 
 

@@ -1,0 +1,124 @@
+"""JSON Lines and JSON arrays."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from scalecat.sources import limits
+from scalecat.sources.decoding import Utf8Stream, undecodable
+from scalecat.sources.limits import Unreadable
+from scalecat.sources.lines import chunks
+from scalecat.sources.records import BadRecord, Columns, Reading, from_rows, pick
+
+_TOO_DEEP = "a value is nested deeper than about 1,000 levels, or is too long a number. Flatten the record"
+_BETWEEN = re.compile(r"[\s,]*")
+_SPREAD_OUT = re.compile(rb"\s*(\[\s*[{\]]|\{\s*[\r\n])")
+
+
+class Objects:
+    """Picks records out of JSON objects, whose keys may differ from one to the next."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.reading = reading
+        self.columns: dict[tuple[str, ...], Columns] = {}
+
+    def pick(self, value: Any) -> tuple[str, str, str]:
+        if not isinstance(value, dict):
+            raise Unreadable('this is not a JSON object. Write each record as {"text": ...}')
+        keys = tuple(value)
+        if keys not in self.columns:
+            self.columns[keys] = self.reading.choose(keys)
+        return pick([*value.values()], self.columns[keys], self.reading.use_labels)
+
+    def pick_checked(self, value: Any) -> tuple[str, str, str]:
+        """For the standard library's parser, which lets broken characters through."""
+        row = self.pick(value)
+        try:
+            "".join(row).encode()
+        except UnicodeEncodeError:
+            raise Unreadable(
+                "it holds half of a character, as a \\u escape or as bytes. Repair it, or name the file's --encoding"
+            ) from None
+        return row
+
+
+def is_spread_out(head: bytes) -> bool:
+    """Whether this is an array or indented objects, and not one object per line. The suffix often lies."""
+    return _SPREAD_OUT.match(head) is not None
+
+
+def read_json(stream: Utf8Stream, reading: Reading, whole_file: bool) -> Iterator[pa.Table]:
+    if whole_file and is_spread_out(stream.peek()):
+        return _read_values(stream, reading)
+    return (_parse_lines(data, reading, stream.encoding) for data in chunks(stream, reading.options.block_size))
+
+
+def _parse_slowly(line: bytes, encoding: str | None) -> Any:
+    """What the standard library writes and orjson does not read, NaN above all; or the fault."""
+    try:
+        return json.loads(line.decode())
+    except UnicodeDecodeError:
+        raise Unreadable(undecodable(encoding)) from None
+    except json.JSONDecodeError as error:
+        raise Unreadable(
+            f"this is not valid JSON ({error.msg}: column {error.colno}). Write one whole object per line"
+        ) from None
+    except (RecursionError, ValueError):
+        raise Unreadable(_TOO_DEEP) from None
+
+
+def _parse_lines(data: bytes, reading: Reading, encoding: str | None) -> pa.Table:
+    objects, rows = Objects(reading), []
+    lines = [] if data.isspace() else data.splitlines()
+    for number, line in enumerate(lines, 1):
+        if not line or line.isspace():
+            continue
+        try:
+            try:
+                row = objects.pick(orjson.loads(line))
+                if max(len(row[0]), len(row[2])) > 18 and any(field.lstrip("-").isdigit() for field in row[::2]):
+                    row = objects.pick(_parse_slowly(line, encoding))  # orjson rounds integers beyond 64 bits
+            except orjson.JSONDecodeError:
+                row = objects.pick_checked(_parse_slowly(line, encoding))
+            rows.append(row)
+        except Unreadable as problem:
+            reading.reject("line", number, problem, line)
+    reading.position += len(lines) or data.count(b"\n")
+    return from_rows(rows)
+
+
+def _read_values(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
+    """A value at a time from a buffer. After a syntax error no next record can be found, so it is never skipped."""
+    objects, parser = Objects(reading), json.JSONDecoder()
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    text, in_array, ended = "", False, False
+    while not ended:
+        data = stream.read(max(min(reading.options.block_size, 2**22), len(text)))
+        text, ended, at, rows = text + decoder.decode(data, final=not data), not data, 0, []
+        while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            if text[at] == "[]"[in_array]:
+                in_array, at = not in_array, at + 1
+                continue
+            try:
+                value, end = parser.raw_decode(text, at)
+            except json.JSONDecodeError as error:
+                if not ended and len(text) - at <= limits.RECORD_BYTES:
+                    break  # the rest of it may yet come
+                problem = f"this is not valid JSON ({error.msg}), or is past the limit of 64 MiB. Correct the record"
+                raise BadRecord(reading.file, "record", reading.position + 1, problem) from None
+            except (RecursionError, ValueError):
+                raise BadRecord(reading.file, "record", reading.position + 1, _TOO_DEEP) from None
+            try:
+                rows.append(objects.pick_checked(value))
+            except Unreadable as fault:
+                reading.reject("record", 1, fault, text[at:end])
+            at, reading.position = end, reading.position + 1
+        text = text[at:]
+        yield from_rows(rows)
+    if in_array:
+        raise Unreadable(f"the array is not closed after record {reading.position:,}. Check that the file is whole")

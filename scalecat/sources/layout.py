@@ -1,0 +1,121 @@
+"""How a delimited file is laid out: its header, its delimiter, and where its records end."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from scalecat.sources.lines import after_last_line
+from scalecat.sources.records import HEADER_WITHIN, ReadOptions, find_header
+from scalecat.sources.spreadsheet import is_sheet, own_header
+
+QUOTE, LF, CR, SPACE = b'"\n\r '
+NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
+csv.field_size_limit(2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]
+    header_lines: int  # the header's own and those above it
+    titles: int  # rows above the header that are not empty
+    delimiter: str
+    quoted: bool | None  # whether quotes enclose fields; None until a TSV has shown one
+    spaced: bool  # whether a space follows each delimiter
+    escaped: bool  # see `spreadsheet`
+
+    def scan(self, data: bytes, inside: bool = False) -> tuple[bool, int, int, bool]:
+        return _scan(np.frombuffer(data, np.uint8), ord(self.delimiter), self.spaced, inside)
+
+    def last_end(self, data: bytes) -> int:
+        return after_last_line(data) if self.quoted is False else self.scan(data.removesuffix(b"\r"))[2]
+
+    def rows(self, lines: Any) -> Any:
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted is not False else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=self.spaced, strict=True)
+
+    def having_seen(self, data: bytes) -> "Layout":
+        """A TSV's quotes enclose fields only if all of them can, and some field needs them to."""
+        if self.quoted is not None or b'"' not in data:
+            return self
+        lines, rows = as_lines(data).readlines(), []
+        reader = self.rows(lines)
+        try:
+            rows.extend(reader)
+        except csv.Error as error:
+            if "end of data" not in str(error) or not any('""' in line for line in lines):
+                return replace(self, quoted=False)
+        aligned = all(line.count("\t") == len(self.names) - 1 for line in lines[:-1] if line.strip())
+        needed = any('""' in line.replace('\t""\t', "") for line in lines) or not aligned
+        return replace(self, quoted=needed and all(len(row) <= len(self.names) for row in rows))
+
+
+@njit(nogil=True, cache=True)
+def _scan(data: np.ndarray, delimiter: int, spaced: bool, inside: bool) -> tuple[bool, int, int, bool]:
+    """Follow the quotes through bytes that begin a line, `inside` a quoted field or not.
+
+    Returns whether they end inside one; where the first and the last record end (0 if none does);
+    and whether a closing quote stood in the middle of a field.
+    """
+    first = last = i = 0
+    stray = False
+    while i < len(data):
+        if inside:
+            while i < len(data) and data[i] != QUOTE:
+                i += 1
+            if i < len(data):
+                following = data[i + 1] if i + 1 < len(data) else LF
+                inside = following == QUOTE
+                i += inside
+                stray |= not (inside or following in (LF, CR) or following == delimiter)
+        elif data[i] <= QUOTE and data[i] != SPACE:
+            if data[i] == QUOTE:
+                before = i - 1 - (spaced and i > 0 and data[i - 1] == SPACE)
+                inside = before < 0 or data[before] in (LF, CR) or data[before] == delimiter
+            elif data[i] == LF or (data[i] == CR and (i + 1 == len(data) or data[i + 1] != LF)):
+                last = i + 1
+                first = first or last
+        i += 1
+    return inside, first, last, stray
+
+
+def as_lines(data: bytes) -> io.StringIO:
+    return io.StringIO(data.decode(errors="surrogateescape"), newline="")
+
+
+def _first_rows(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
+    reader = csv.reader(lines, delimiter=delimiter)
+    found = [(row, reader.line_num) for row in islice(reader, HEADER_WITHIN)]
+    return [row for row, _ in found] or [[]], [end for _, end in found] or [0]
+
+
+def read_layout(head: bytes, options: ReadOptions, tabs_first: bool = False) -> Layout:
+    """The delimiter is the one under which a row names the text column soonest."""
+    lines, trials = as_lines(head).readlines(), []
+    for delimiter in "\t,;" if tabs_first else ",;\t":
+        rows, ends = _first_rows(lines, delimiter)
+        rows = [[cell.strip().strip('"') if cell.startswith(' "') else cell for cell in row] for row in rows]
+        at, named = find_header(rows, options)
+        trials.append(((not named, at if named else 0, -len(rows[at])), delimiter, rows, at, ends[at]))
+    _, delimiter, rows, at, end = min(trials, key=lambda trial: trial[0])
+    names, header = tuple(rows[at]), lines[end - 1].rstrip("\r\n") if end else ""
+    spaced = all(line.count(f"{delimiter} ") >= len(names) - 1 > 0 for line in lines[max(end - 1, 0) : end + 3])
+    layout = Layout(
+        names,
+        header_lines=end,
+        titles=sum(any(row) and not row[0].startswith("sep=") for row in rows[:at]),
+        delimiter=delimiter if len(names) > 1 or delimiter == "\t" else NO_DELIMITER,
+        quoted=True if delimiter != "\t" or '"' in header else None,
+        spaced=spaced,
+        escaped=is_sheet(names) or (len(names) > 1 and header.encode(errors="replace") == own_header(names)),
+    )
+    return layout.having_seen(head[header_bytes(head, layout) :])
+
+
+def header_bytes(head: bytes, layout: Layout) -> int:
+    return sum(map(len, head.splitlines(keepends=True)[: layout.header_lines]))

@@ -1,0 +1,74 @@
+"""The task that stores one piece as corpus blocks."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalecat.runtime.blocks import ROW_BYTES, split_rows
+from scalecat.runtime.passes import Place
+from scalecat.sources.frames import Frame
+from scalecat.sources.pieces import Piece
+from scalecat.sources.records import BadRecord, Reading, ReadOptions
+from scalecat.store.corpus import write_corpus_block
+from scalecat.store.files import read_attributes, write_attributes
+
+
+def store_piece(
+    piece: Any, options: ReadOptions, use_labels: bool, url: str, scratch: bool, place: Place
+) -> dict[str, Any]:
+    """Write a piece's blocks, then the report that marks it as complete."""
+    url = f"{url}/{place.index}"
+    if (report := read_attributes(url)) is not None:
+        return report
+    piece, reading = piece if isinstance(piece, Piece) else Frame(piece), Reading(options, use_labels)
+    blocks: list[tuple[int, str]] = []
+    classes: Counter[str] = Counter()
+    empty = 0
+    try:
+        for table in _in_blocks(piece.read(reading), reading.options.block_size):
+            blocks.append((len(table), write_corpus_block(f"{url}/{len(blocks)}", table, scratch)))
+            counts = pc.value_counts(table["label"]).to_pylist()
+            classes.update({count["values"]: count["counts"] for count in counts if count["values"]})
+            empty += pc.sum(pc.equal(table["text"], "")).as_py()
+    except BadRecord as bad:
+        return {"stopped": asdict(bad)}  # only the client can tell how far into the file the piece began
+    report = {
+        "blocks": blocks,
+        "classes": dict(classes),
+        "empty": empty,
+        "position": reading.position,
+        "columns": list(reading.columns),
+        "encoding": reading.encoding,
+        "notes": dict(+reading.notes),
+        "bad": [asdict(bad) for bad in reading.bad],
+        "skipped_files": reading.skipped_files,
+        "skipped_examples": reading.skipped_examples,
+    }
+    write_attributes(url, report)
+    return report
+
+
+def _in_blocks(tables: Iterable[pa.Table], block_size: int) -> Iterator[pa.Table]:
+    """Regroup tables into blocks. A piece that is a little over the size stays one block."""
+    held: list[pa.Table] = []
+    weight = 0
+
+    def cut() -> Iterator[pa.Table]:
+        table = pa.concat_tables(held)
+        rows = split_rows(pc.binary_length(table["text"]).to_numpy(), block_size * 3 // 2)
+        return (table[start:stop] for start, stop in pairwise(np.cumsum([0, *rows])))
+
+    for table in filter(len, tables):
+        held.append(table)
+        weight += table.nbytes + ROW_BYTES * len(table)
+        if weight >= block_size * 3 // 4:
+            yield from cut()
+            held, weight = [], 0
+    if held:
+        yield from cut()

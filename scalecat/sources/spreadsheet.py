@@ -1,0 +1,44 @@
+"""Keeping text from being run as a formula by a spreadsheet, and undoing that."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+SHEET = ("id", "text", "label", "suggested", "confidence")  # what `suggest` writes
+# With any apostrophes before it, so that escaping can be undone exactly.
+_FORMULA = r"'*\s*[=+\-@\t\r＝＋－＠]"
+_NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
+
+
+def is_sheet(names: Sequence[str]) -> bool:
+    return set(SHEET) <= set(names)
+
+
+def own_header(names: Sequence[str]) -> bytes:
+    """Only the second name is quoted. No other writer does that, so it marks a CSV file as escaped."""
+    return ",".join(f'"{name}"' if i == 1 else name for i, name in enumerate(names)).encode()
+
+
+def _on_strings(table: pa.Table, change: Any) -> pa.Table:
+    columns = [change(c) if c.type in (pa.string(), pa.large_string()) else c for c in table.columns]
+    return pa.table(columns, schema=table.schema)
+
+
+def escaped(table: pa.Table) -> pa.Table:
+    def escape(column: Any) -> Any:
+        formula = pc.match_substring_regex(column, f"^{_FORMULA}")
+        formula = pc.and_not(formula, pc.match_substring_regex(column, _NEGATIVE_NUMBER))
+        return pc.if_else(formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+
+    return _on_strings(table, escape)
+
+
+def unescaped(table: pa.Table) -> pa.Table:
+    def unescape(column: Any) -> Any:
+        return pc.if_else(
+            pc.match_substring_regex(column, f"^'{_FORMULA}"), pc.utf8_replace_slice(column, 0, 1, ""), column
+        )
+
+    return _on_strings(table, unescape)
