@@ -7,6 +7,18 @@ class ScalecatError(ValueError):
     """A problem with the input or the set-up. The message gives the cause, then the remedy."""
 
 
+class RunError(ScalecatError):
+    """The machines failed, not the input. What was finished is kept for the next run."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}, then run the same command again: it resumes from what was finished."
+
+
+def is_bad_input(error: BaseException | None) -> bool:
+    """If so the input has to change before a rerun, and there is nothing to resume."""
+    return isinstance(error, ScalecatError) and not isinstance(error, RunError)
+
+
 class ScalecatWarning(UserWarning):
     """Something that the run survived and that the user should know."""
 

@@ -90,6 +90,7 @@ SPELLINGS = {
     "windows.csv": as_csv().encode("cp1252"),
     "mac.csv": as_csv().replace("\r\n", "\r"),
     "header.csv": as_csv(header=(" ID", "Text ", "LABEL")),
+    "spaced.csv": as_csv(delimiter="|").replace("|", ", "),
     "sep.csv": "sep=;\n" + as_csv(delimiter=";"),
     "empty-rows.csv": "\n" + as_csv([ROWS[0], (), ("", "", ""), (" ",), *ROWS[1:]]),
     "unnamed.csv": as_csv([(i, *row, "") for i, row in enumerate(ROWS)], ("", *HEADER, "")),

@@ -2,7 +2,9 @@
 
 import gc
 import json
+import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -19,6 +21,8 @@ def entry_point() -> int:
     # By default idle BLAS threads spin for a while, on the cores that the workers need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     gc.set_threshold(100_000)  # collections take a quarter of the time of importing
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.disable()  # Dask would log what the one error message says, with a traceback
     try:
         return main()
     finally:
@@ -29,8 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     if getattr(args, "scheduler", "") is None:
         start_early("scalecat.cli.preload")
-    command = import_module(f"scalecat.cli.{args.command}")
     try:
+        command = import_module(f"scalecat.cli.{args.command}")
         with warnings.catch_warnings():
             warnings.simplefilter("always", ScalecatWarning)
             warnings.showwarning = show_warning

@@ -79,6 +79,7 @@ def _running(command: argparse.ArgumentParser) -> None:
     add("--memory-limit", type=size, metavar="SIZE", help="per worker, such as 2GiB")
     add("--work-dir", metavar="PATH", help="for scratch data (default: beside the output)")
     add("--scheduler", metavar="ADDRESS", help="join this Dask cluster instead of starting one")
+    add("--performance-report", metavar="FILE.html", help="save Dask's report of the run")
 
 
 def _methods(command: argparse.ArgumentParser) -> None:

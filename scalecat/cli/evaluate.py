@@ -4,7 +4,7 @@ from typing import Any
 
 from scalecat.categorizer import Categorizer
 from scalecat.cli.console import percent, table
-from scalecat.cli.session import list_sources, session
+from scalecat.cli.session import list_sources, model_session
 from scalecat.learn.labels import require_classes
 from scalecat.report.metrics import evaluate
 from scalecat.sources.ingest import read_sources
@@ -13,7 +13,7 @@ from scalecat.sources.ingest import read_sources
 def run(args: Namespace) -> dict[str, Any]:
     model = Categorizer.load(args.model)
     sources = list_sources(args)
-    with session(args) as work:
+    with model_session(args, model, sources) as work:
         corpus = read_sources(sources, work, merge=False)
         if not corpus.classes:
             require_classes([])

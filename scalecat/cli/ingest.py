@@ -12,5 +12,5 @@ describe = describe_corpus
 def run(args: Namespace) -> dict[str, Any]:
     check_writable(args.output, "corpus")
     sources = list_sources(args)
-    with session(args):
+    with session(args, sources):
         return {"corpus": args.output, **ingest(sources, args.output).summary()}

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from scalecat.categorizer import Categorizer
-from scalecat.cli.session import input_files, list_sources, session
+from scalecat.cli.session import input_files, list_sources, model_session
 from scalecat.runtime.passes import map_blocks
 from scalecat.sources.ingest import read_sources
 from scalecat.sources.output import check_output, write_tables
@@ -23,7 +23,7 @@ def run(args: Namespace) -> dict[str, Any]:
     model = Categorizer.load(args.model)
     sources = list_sources(args, use_labels=False)
     check_output(args.output, COLUMNS, input_files(sources))
-    with session(args) as work:
+    with model_session(args, model, sources) as work:
         corpus = read_sources(sources, work, merge=False)
         blocks = [corpus.tables(["id"]), model.probabilities(corpus.texts())]
         rows = write_tables(args.output, map_blocks("predict", _predictions, blocks, list(map(str, model.classes_))))

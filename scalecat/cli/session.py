@@ -1,26 +1,35 @@
 """What the commands that read documents share: their sources, a cluster and a work folder."""
 
+import errno
 import hashlib
 import posixpath
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
+from typing import Any
 
+from distributed import Client, performance_report
+
+from scalecat.categorizer import Categorizer
 from scalecat.cli.console import ProgressBars, say
+from scalecat.errors import RunError
+from scalecat.report.dashboard import TOPIC, Publisher
 from scalecat.runtime.cluster import connect
+from scalecat.runtime.memory import PER_BLOCK_BYTE, require_memory
+from scalecat.runtime.preflight import check_workers
 from scalecat.runtime.progress import watching
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.ingest import Source
 from scalecat.sources.records import ReadOptions
+from scalecat.store.claims import claimed
 from scalecat.store.files import absolute
 
 
 def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
     given = {field.name: getattr(args, field.name) for field in fields(ReadOptions)}
-    given["skip_bad"] = (
-        f"{(getattr(args, 'output', None) or 'scalecat').rstrip('/')}.bad.jsonl" if args.skip_bad else None
-    )
+    output = (getattr(args, "output", None) or "scalecat").rstrip("/")
+    given["skip_bad"] = f"{output}.bad.jsonl" if args.skip_bad else None
     options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
     unlabeled = [Source(path, options, use_labels=False) for path in getattr(args, "unlabeled", [])]
     return [*(Source(path, options, use_labels) for path in args.sources), *unlabeled]
@@ -30,25 +39,65 @@ def input_files(sources: Sequence[Source]) -> Iterator[str]:
     return (file.url for source in sources for file in source.files)
 
 
-def _workspace(args: Namespace) -> Workspace:
+def _workspace(args: Namespace, output: str | None) -> Workspace:
     """Named after the output, so that a rerun finds it; and by default beside it, where workers can write."""
-    if not getattr(args, "output", None):
+    if output is None:
         return Workspace(args.work_dir)
-    output = absolute(args.output)
-    folder, name = posixpath.split(output)
+    folder, name = posixpath.split(absolute(output))
     if args.work_dir:
-        return Workspace(args.work_dir, f"{name}-{hashlib.sha256(output.encode()).hexdigest()[:8]}")
+        return Workspace(args.work_dir, f"{name}-{hashlib.sha256(absolute(output).encode()).hexdigest()[:8]}")
     return Workspace(folder, f".{name}")
 
 
 @contextmanager
-def session(args: Namespace) -> Iterator[Workspace]:
+def _shown(client: Client, args: Namespace) -> Iterator[None]:
+    say(f"Dashboard: {client.dashboard_link} and /{TOPIC}")
+    publisher, status = Publisher(client, args.command), "stopped"
+    try:
+        with watching(publisher), ExitStack() as report:
+            if args.performance_report:
+                report.enter_context(performance_report(args.performance_report))
+            yield
+        status = "finished"
+    finally:
+        publisher.send(status=status)
+
+
+@contextmanager
+def session(
+    args: Namespace, sources: Sequence[Source] = (), shared: Sequence[str] = (), per_task: int = 0
+) -> Iterator[Workspace]:
+    """Workers must see the `shared` paths too, and a task needs `per_task` bytes besides its block."""
+    output = getattr(args, "output", None)
+    block = max((min(source.size, source.options.block_size) for source in sources), default=0)
+    plan = (f"`{args.command}`", PER_BLOCK_BYTE * block + per_task)
+    if args.memory_limit and not args.scheduler:
+        require_memory(*plan, limits=[(args.memory_limit, 1)])  # a worker with too little would not even start
     # The cluster stops first, so that no task is still writing when the work folder is removed.
-    with (
-        _workspace(args) as work,
-        connect(args.scheduler, args.workers, args.memory_limit) as client,
-        closing(ProgressBars()) as bars,
-        watching(bars),
-    ):
-        say(f"Dashboard: {client.dashboard_link}")
-        yield work
+    with ExitStack() as stack:
+        claim = stack.enter_context(claimed(output)) if output else None
+        work = stack.enter_context(_workspace(args, output))
+        client = stack.enter_context(connect(args.scheduler, args.workers, args.memory_limit))
+        if args.scheduler:
+            written = [claim] if claim and args.command == "ingest" else []
+            check_workers(
+                client, [*(url for s in sources for url in s.landmarks()), f"{work.url}/zarr.json", *shared, *written]
+            )
+        require_memory(*plan)
+        stack.enter_context(_shown(client, args))
+        stack.enter_context(watching(stack.enter_context(closing(ProgressBars()))))
+        try:
+            yield work
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise RunError(
+                f"There is no space left for {work.url} or the output ({error.strerror}). "
+                "Free some, or move the scratch data with --work-dir and delete that folder"
+            ) from None
+
+
+def model_session(args: Namespace, model: Categorizer, sources: Sequence[Source]) -> Any:
+    """Most models travel with the tasks. Workers read kNN's references and a kernel's rows themselves."""
+    shelved = model.method == "knn" or model.reduce == "kernel-pca"
+    return session(args, sources, [f"{absolute(args.model)}/zarr.json"] if shelved else [])

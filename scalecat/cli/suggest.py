@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from scalecat.categorizer import Categorizer
-from scalecat.cli.session import input_files, list_sources, session
+from scalecat.cli.session import input_files, list_sources, model_session
 from scalecat.errors import warn
 from scalecat.sources.ingest import read_sources
 from scalecat.sources.output import check_output, check_unfilled, write_tables
@@ -15,7 +15,7 @@ def run(args: Namespace) -> dict[str, Any]:
     sources = list_sources(args)
     check_output(args.output, SHEET, input_files(sources))
     check_unfilled(args.output)
-    with session(args) as work:
+    with model_session(args, model, sources) as work:
         rows = write_tables(args.output, [model.suggest(read_sources(sources, work, merge=False), args.n)])
     if rows < args.n:
         warn(f"Only {rows:,} unlabeled documents differ enough from one another to be worth labelling.")

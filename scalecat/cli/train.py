@@ -4,8 +4,11 @@ from typing import Any
 from scalecat.categorizer import Categorizer
 from scalecat.cli.info import describe_model
 from scalecat.cli.session import list_sources, session
+from scalecat.linalg.eigen import block_width
+from scalecat.reduce.pca import task_bytes
 from scalecat.sources.ingest import read_sources
 from scalecat.store.versions import check_writable
+from scalecat.text.tfidf import Tfidf
 from scalecat.text.tokenizer import load_stop_words
 
 describe = describe_model
@@ -17,6 +20,8 @@ def run(args: Namespace) -> dict[str, Any]:
     sources = list_sources(args)
     settings = Categorizer().get_params().keys() & vars(args).keys() - {"work_dir"}
     model = Categorizer(**{name: getattr(args, name) for name in settings})
-    with session(args) as work:
+    terms = min(Tfidf().max_terms or 0, sum(source.size for source in sources) // 20)
+    reduces = (args.reduce or args.method) not in ("linear", "df", "none")
+    with session(args, sources, per_task=task_bytes(terms, block_width(min(args.dims, 1000))) * reduces) as work:
         model.fit(read_sources(sources, work)).save(args.output)
     return {"model": args.output, **model.summary_}

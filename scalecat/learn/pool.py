@@ -8,6 +8,7 @@ from scalecat.learn.base import Training
 from scalecat.learn.scores import Rows, Stage, softmax
 from scalecat.linalg.products import dense, prepared, transposed_times
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
+from scalecat.runtime.workspace import remembered
 
 SAMPLE = 4000
 CONFIDENT = 0.9
@@ -52,8 +53,12 @@ def block_sums(terms: Any, features: Any, teacher: Stage, labelled: np.ndarray, 
 def label_pool(training: Training, teacher: Stage, stage: str) -> PoolSums:
     """One pass, in which `teacher` gives every document of the pool a soft label."""
     inputs = [training.terms.blocks, training.features.blocks]
-    terms, *rest = reduce_blocks(stage, block_sums, inputs, teacher.for_many_blocks(), training.rows, PLACE)
-    return PoolSums(dense(terms), *rest)
+
+    def sums() -> tuple[Any, ...]:
+        terms, *rest = reduce_blocks(stage, block_sums, inputs, teacher.for_many_blocks(), training.rows, PLACE)
+        return dense(terms), *rest
+
+    return PoolSums(*remembered(stage, inputs[1], (vars(teacher), training.rows), sums))
 
 
 def labelled_and_sample(training: Training, generator: np.random.Generator) -> tuple[Rows, Rows]:

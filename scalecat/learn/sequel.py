@@ -10,11 +10,12 @@ from scalecat.errors import warn
 from scalecat.learn.base import Learner, Scorer, Training
 from scalecat.learn.calibration import at_shares, calibrate, estimate_accuracy
 from scalecat.learn.experts import dense_ridge, discriminant, fit_classifier, naive_bayes, term_ridge
-from scalecat.learn.held_out import Chains, Scored, blend, mix_experts, standardised
-from scalecat.learn.pool import label_pool, labelled_and_sample
+from scalecat.learn.held_out import CHAINS, Chains, Scored, blend, mix_experts, standardised
+from scalecat.learn.pool import SAMPLE, label_pool, labelled_and_sample
 from scalecat.learn.scores import Rows, Stage, softmax, weighted_sum
 from scalecat.learn.shares import estimate_shares, known_shares
 from scalecat.reduce.base import generator_from
+from scalecat.runtime.memory import require_memory
 from scalecat.runtime.progress import announce
 
 SHARPEN = 1.5  # pseudo-labels are this much surer than the stage that gives them
@@ -78,6 +79,11 @@ class Sequel(Learner):
             known_shares(self.class_shares, self.classes_)
 
     def _fit(self, training: Training) -> None:
+        width = CHAINS * len(self.classes_)
+        sums, scores = 4 * width * training.terms.shape[1], 4 * width * max(training.terms.blocks.rows)
+        on_client = 8 * sums + 4 * width * (8 * len(training.rows) + 24 * SAMPLE)
+        remedy = "merge classes (is the right column read as the label?)"
+        require_memory(f"SEQUEL with {len(self.classes_):,} classes", 10 * sums + 5 * scores, on_client, remedy)
         generator = generator_from(self.random_state)
         labelled, sample = labelled_and_sample(training, generator)
         chains, n_classes = Chains(training.codes, generator), len(self.classes_)

@@ -2,6 +2,7 @@
 
 import shutil
 import uuid
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from scalecat.linalg.kernels import Kernel
 from scalecat.runtime.blocks import held_blocks
 from scalecat.runtime.memory import MIB, require_memory, worker_limits
 from scalecat.runtime.passes import reduce_blocks
-from scalecat.runtime.workspace import current_workspace
+from scalecat.runtime.workspace import current_workspace, remembered
 from scalecat.store.files import is_local, read_attributes, remove
 from scalecat.store.groups import read_block, write_block
 from scalecat.store.shelf import Shelf
@@ -44,7 +45,7 @@ def _tile_folder(rows: Shelf, passes: int) -> str | None:
     room = sum(limit for limit, _ in worker_limits())
     if is_local(work.url):
         room = min(room, shutil.disk_usage(work.url).free)
-    return f"{work.url}/tiles-{uuid.uuid4().hex}" if size <= room / 2 else None
+    return work.folder("tiles", uuid.uuid4().hex) if size <= room / 2 else None
 
 
 def _band_times(i: int, kernel: Kernel, rows: Shelf, W: np.ndarray, folder: str | None) -> np.ndarray:
@@ -69,17 +70,18 @@ def _band_times(i: int, kernel: Kernel, rows: Shelf, W: np.ndarray, folder: str 
 
 
 def solve(
-    kernel: Kernel, rows: Shelf, dtype: np.dtype, count: int, passes: int, generator: np.random.Generator
+    kernel: Kernel, rows: Shelf, key: str, dtype: np.dtype, count: int, passes: int, generator: np.random.Generator
 ) -> tuple[Any, ...]:
     """Eigenvalues, coefficients, offset, the training rows' coordinates, and what became of the tiles."""
     n_rows = sum(rows.rows)
     whole = _span(n_rows, count, passes) == n_rows
     folder, means = _tile_folder(rows, 1 if whole else passes), []
-    bands = held_blocks(STAGE, tuple(rows.rows), range(len(rows.rows)))
+    bands = held_blocks(key, tuple(rows.rows), range(len(rows.rows)))
 
     def centred_times(W: np.ndarray) -> np.ndarray:
         centred = np.ascontiguousarray(W - W.mean(axis=0, dtype=float).astype(dtype))
-        product = reduce_blocks(STAGE, _band_times, [bands], kernel, rows, centred, folder)
+        multiply = partial(reduce_blocks, STAGE, _band_times, [bands], kernel, rows, centred, folder)
+        product = remembered(STAGE, bands, (kernel, centred), multiply)
         means.append(product.mean(axis=0, dtype=float))
         return product - means[-1].astype(dtype)
 

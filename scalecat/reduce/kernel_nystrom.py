@@ -10,6 +10,7 @@ from scalecat.linalg.kernels import Kernel
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.memory import MIB, require_memory
 from scalecat.runtime.passes import reduce_blocks
+from scalecat.runtime.workspace import remembered
 from scalecat.store.shelf import Shelf
 
 STAGE = "kernel landmarks"
@@ -48,7 +49,8 @@ def solve(kernel: Kernel, basis: Shelf, X: Matrix, count: int) -> tuple[np.ndarr
     whiten = vectors[:, kept] / np.sqrt(values[kept])
     whiten -= whiten.mean(axis=0)
 
-    sums, upper = reduce_blocks(STAGE, _moments, [X.blocks], kernel, landmarks, shift.astype(X.meta.dtype))
+    inputs = kernel, landmarks, shift.astype(X.meta.dtype)
+    sums, upper = remembered(STAGE, X.blocks, inputs, lambda: reduce_blocks(STAGE, _moments, [X.blocks], *inputs))
     scatter = upper + np.triu(upper, 1).T - np.outer(sums, sums / n_rows)
     values, vectors = descending_eigh(whiten.T @ scatter @ whiten, noise)
     coefficients = whiten @ vectors[:, :count]

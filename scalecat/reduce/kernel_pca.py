@@ -112,7 +112,7 @@ class KernelPCA(Reducer):
         if self.solver_ == "exact":
             self.basis_ = shelve(self.stage, X.blocks, TILE)
             values, coefficients, offset, embedding, self.tiles_ = kernel_exact.solve(
-                self._kernel(), self.basis_, X.meta.dtype, self.n_components, self.n_passes, generator
+                self._kernel(), self.basis_, X.blocks.key, X.meta.dtype, self.n_components, self.n_passes, generator
             )
         else:
             landmarks = np.sort(generator.choice(n_rows, self._landmarks(n_rows), replace=False))

@@ -18,6 +18,7 @@ from scalecat.reduce.base import Reducer, generator_from
 from scalecat.reduce.pca import RandomizedPCA, moments, scatter_times
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.passes import add, reduce_blocks
+from scalecat.runtime.workspace import remembered
 
 SKETCH = 118  # dimensions of a term vector: with the oversampling, four panels
 ROWS_AT_ONCE = 2048
@@ -87,6 +88,9 @@ class LocalPCA(Reducer):
         names = OneToOneFeatureMixin.get_feature_names_out(self, terms)
         return [names[self.clusters_ == cluster].tolist() for cluster in range(self.clusters_.max() + 1)]
 
+    def check_memory(self, n_rows: int, n_columns: int) -> None:
+        RandomizedPCA(max(SKETCH, 3 * self.n_components // self.n_clusters)).check_memory(n_rows, n_columns)
+
     def _cluster(self, X: Matrix, generator: np.random.Generator) -> np.ndarray:
         sketch = RandomizedPCA(SKETCH, random_state=int(generator.integers(2**31)))
         sketch._fit(X)
@@ -123,7 +127,8 @@ class LocalPCA(Reducer):
             for own, basis in zip(members, bases):
                 W[own, : basis.shape[1]] = basis
             operand = prepared(W, sparse.csr_matrix(X.meta))
-            Y = dense(reduce_blocks(self.stage, _local_scatter_times, [X.blocks], self.clusters_, operand))
+            multiply = partial(reduce_blocks, self.stage, _local_scatter_times, [X.blocks], self.clusters_, operand)
+            Y = remembered(self.stage, X.blocks, (self.clusters_, W), lambda: dense(multiply()))
             centred = (Y[o, : Q.shape[1]] - n_rows * np.outer(mean[o], mean[o] @ Q) for o, Q in zip(members, bases))
             return [image / max(n_rows - 1, 1) for image in centred]
 

@@ -14,6 +14,7 @@ from scalecat.reduce.base import Reducer, generator_from, project_linearly
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.memory import require_memory
 from scalecat.runtime.passes import reduce_blocks
+from scalecat.runtime.workspace import remembered
 
 
 def column_sums(block: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -38,6 +39,11 @@ def scatter_times(block: Any, W: Any, shift: np.ndarray | None) -> Any:
         return transposed_times(block, times(block, W))
     product = block.T @ block
     return product.toarray() if sparse.issparse(product) else product
+
+
+def task_bytes(n_columns: int, width: int) -> int:
+    """A worker holds the operand, its own sums and some waiting to be combined, each twice while it travels."""
+    return 4 * n_columns * 12 * min(width, n_columns)
 
 
 class RandomizedPCA(Reducer):
@@ -75,7 +81,7 @@ class RandomizedPCA(Reducer):
     def check_memory(self, n_rows: int, n_columns: int) -> None:
         width = block_width(min(self.n_components, n_rows))
         span = min(n_columns, width * self.n_passes)
-        per_task = 4 * n_columns * (5 * n_columns if span == n_columns else 12 * width)
+        per_task = task_bytes(n_columns, width)
         require_memory(
             f"PCA to {self.n_components:,} dimensions", per_task, 16 * n_columns * span + 32 * span**2, "lower --dims"
         )
@@ -90,7 +96,8 @@ class RandomizedPCA(Reducer):
 
         def covariance_times(W: np.ndarray | None) -> np.ndarray:
             operand = None if W is None else prepared(W, X.meta)
-            product = dense(reduce_blocks(self.stage, scatter_times, [X.blocks], operand, shift))
+            multiply = partial(reduce_blocks, self.stage, scatter_times, [X.blocks], operand, shift)
+            product = remembered(self.stage, X.blocks, W, lambda: dense(multiply()))
             if shift is None:
                 product -= np.outer(mean, n_rows * (mean if W is None else mean @ W))
             product /= max(n_rows - 1, 1)

@@ -19,6 +19,8 @@ _SETTINGS = {
     # A pass sends its matrix, tens of megabytes, as one node of the graph. Scattered data would be
     # lost with a worker; a node is sent again.
     "distributed.admin.large-graph-warning-threshold": "4GB",
+    # Memory is planned, and next to nothing could be spilled, so a paused worker would stay paused.
+    **{f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")},
     "distributed.worker.profile.interval": "100ms",
 }
 
@@ -26,10 +28,11 @@ _SETTINGS = {
 def _join(address: str) -> Client:
     try:
         return Client(address, timeout=CONNECT_SECONDS)
-    except (OSError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
         raise ScalecatError(
-            f"Cannot reach a Dask scheduler at {address}: {error}. Check the address and that the scheduler "
-            "is running, or leave --scheduler out to run on this machine."
+            f"Cannot reach a Dask scheduler at {address}: {error}. Check the address, that the scheduler "
+            "is running, and for tls:// the certificates (docs/clusters.md); "
+            "or leave --scheduler out to run on this machine."
         ) from None
 
 

@@ -1,6 +1,7 @@
 """Run a task graph on the caller's Dask client if there is one, and on threads otherwise."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -11,10 +12,14 @@ from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.optimization import cull
 from dask.threaded import get as threaded_get
-from distributed import Client, as_completed
+from distributed import Client, KilledWorker, as_completed
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 from threadpoolctl import ThreadpoolController
 
+from scalecat.errors import RunError
 from scalecat.runtime.progress import Progress
+from scalecat.runtime.watchdog import Watchdog, lost_scheduler
 
 _on_this_thread = ContextVar("on_this_thread", default=False)
 
@@ -61,12 +66,37 @@ def execute(graph: Mapping[Any, Any], keys: Sequence[Any], work: Mapping[Any, in
         progress.advance(sum(work.values()))
         return list(values)
 
-    watched = [key for key in work if key not in set(keys)]
-    futures = client.get(graph, [*keys, *watched], sync=False)
+    try:
+        return _on_cluster(client, graph, keys, work, progress)
+    except KilledWorker:
+        raise RunError(
+            f"Several workers died in turn on one task of the stage `{progress.stage}`, most likely for lack of "
+            "memory. Raise --memory-limit or lower --block-size"
+        ) from None
+    except (CancelledError, CommClosedError, ClosedClientError):
+        raise lost_scheduler() from None
+
+
+def _on_cluster(
+    client: Client, graph: Mapping[Any, Any], keys: Sequence[Any], work: Mapping[Any, int], progress: Progress
+) -> list[Any]:
+    futures = client.get(graph, [*keys, *(work.keys() - set(keys))], sync=False)
     wanted, pending = futures[: len(keys)], as_completed(futures)
     del futures  # a future pins its result on the worker, and partial sums are large
-    for future in pending:
-        if future.status != "finished":
-            future.result()
-        progress.advance(work.get(future.key, 0))
-    return list(client.gather(wanted))
+    try:
+        while not pending.is_empty():
+            watchdog = Watchdog(client)
+            while not _wait(pending):
+                watchdog.check()
+            if (future := next(pending)).status in ("error", "cancelled"):
+                future.result()
+            progress.advance(work.get(future.key, 0))
+        return list(client.gather(wanted))
+    finally:
+        wanted.clear()  # or a traceback would keep the other tasks going
+        pending.clear()
+
+
+def _wait(pending: as_completed) -> bool:
+    with pending.thread_condition:
+        return bool(pending.thread_condition.wait_for(pending.has_ready, timeout=2))

@@ -5,6 +5,7 @@ This module imports nothing heavy, so that process gets going while the client d
 
 import multiprocessing
 import os
+import signal
 
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
@@ -26,9 +27,12 @@ def start_early(preload: str) -> None:
 
     before = dict(os.environ)
     os.environ.update(WORKER_ENVIRONMENT)
+    # Ctrl-C reaches the whole process group. Workers inherit this, and leave it to the client.
+    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         forkserver.set_forkserver_preload([preload])
         forkserver.ensure_running()
     finally:
+        signal.signal(signal.SIGINT, on_interrupt)
         os.environ.clear()
         os.environ.update(before)

@@ -6,23 +6,27 @@ from distributed.system import MEMORY_LIMIT
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.execute import current_client
+from scalecat.runtime.watchdog import workers_of
 
 MIB = 2**20
 IDLE_WORKER = 300 * MIB  # the interpreter, the libraries and the compiled loops
+PER_BLOCK_BYTE = 10  # what reading, tokenising or scoring a block takes, per byte of its text
 USABLE = 0.95  # of a worker's limit: above that its nanny restarts it
 
 
 def worker_limits() -> list[tuple[int, int]]:
     """Each worker's memory and threads. Without a cluster, this process is the one worker."""
     client = current_client()
-    workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
+    workers = workers_of(client).values() if client else ()
     return [(w["memory_limit"] or MEMORY_LIMIT, w["nthreads"]) for w in workers] or [(MEMORY_LIMIT, 1)]
 
 
-def require_memory(work: str, per_task: float, on_client: float = 0, remedy: str = "") -> None:
-    """`remedy` is a way to need less."""
+def require_memory(
+    work: str, per_task: float, on_client: float = 0, remedy: str = "", limits: list[tuple[int, int]] | None = None
+) -> None:
+    """`remedy` is a way to need less. `limits` are those of workers that have not started yet."""
     remedy = f", or {remedy}" if remedy else ""
-    for limit, threads in worker_limits():
+    for limit, threads in limits or worker_limits():
         if (needed := int((IDLE_WORKER + threads * per_task) / USABLE)) > limit:
             raise ScalecatError(
                 f"{work} needs about {format_bytes(needed)} per worker, and a worker has {format_bytes(limit)}. "

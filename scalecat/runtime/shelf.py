@@ -33,7 +33,7 @@ def shelve(stage: str, blocks: Blocks, length: int, rows: np.ndarray | None = No
     In a workspace the pieces are stored, and outlast it for as long as the shelf is in use.
     """
     work, count = current_workspace(), sum(blocks.rows) if rows is None else len(rows)
-    url = f"{work.url}/shelf-{uuid.uuid4().hex}" if work and count > HELD_ROWS else None
+    url = work.folder("shelf", uuid.uuid4().hex) if work and count > HELD_ROWS else None
     found = [p for pieces in map_blocks(stage, _pieces, [blocks], rows, length, url, PLACE) for p in pieces]
     if work and url:
         shelf = Shelf([size for size, _ in found], [partial(read_block, place) for _, place in found])

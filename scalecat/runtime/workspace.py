@@ -2,15 +2,17 @@
 
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any
 from weakref import WeakValueDictionary, finalize
 
+from dask.base import tokenize
+
 from scalecat import __version__
-from scalecat.errors import ScalecatError
+from scalecat.errors import ScalecatError, is_bad_input
 from scalecat.runtime.blocks import Blocks, held_blocks, identity, realise, stored_blocks
 from scalecat.runtime.passes import PLACE, Place, map_blocks
 from scalecat.store.files import (
@@ -23,7 +25,9 @@ from scalecat.store.files import (
     write_attributes,
 )
 from scalecat.store.groups import write_block
+from scalecat.store.state import read_state, write_state
 
+WORTH_REMEMBERING = 16  # blocks
 _current: ContextVar["Workspace | None"] = ContextVar("workspace", default=None)
 
 
@@ -49,7 +53,8 @@ class Workspace:
         self.url = f"{absolute(self.path or tempfile.gettempdir())}/{name}.work"
         fs, place = locate(self.url)
         ours = "scalecat_work" in (read_attributes(self.url) or {})
-        if not ours and (fs.isfile(place) or children(self.url)):
+        # A task that was still running when a failed run tidied up leaves its stage's folder behind.
+        if not ours and (fs.isfile(place) or any(f"-{__version__}-" not in name for name in children(self.url))):
             raise ScalecatError(f"{self.url} exists and is not a scalecat work folder. Choose another with --work-dir.")
         write_attributes(self.url, {"scalecat_work": __version__})
         self._spared: WeakValueDictionary[str, Any] = WeakValueDictionary()
@@ -58,7 +63,7 @@ class Workspace:
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         _current.reset(self._token)
-        resumable = self.name is not None and error is not None and not isinstance(error, ScalecatError)
+        resumable = self.name is not None and error is not None and not is_bad_input(error)
         if not (self.keep or resumable):
             self._clear()
 
@@ -98,6 +103,18 @@ def workspace(path: PathLike | None = None) -> Iterator[Workspace]:
     else:
         with Workspace(path) as opened:
             yield opened
+
+
+def remembered(stage: str, blocks: Blocks, inputs: Any, compute: Callable[[], Any]) -> Any:
+    """`compute()`, a pass over `blocks` whose result depends on `inputs`, or what it gave in an interrupted run."""
+    current = _current.get()
+    if current is None or current.name is None or len(blocks.rows) < WORTH_REMEMBERING:
+        return compute()
+    url = current.folder(f"{stage.replace(' ', '-')}-result", tokenize(blocks.key, inputs))
+    if read_attributes(url) is not None:
+        return read_state(url)
+    write_state(url, result := compute())
+    return result
 
 
 def _store(source: Any, steps: Any, url: str, place: Place) -> None:

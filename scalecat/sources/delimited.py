@@ -11,7 +11,7 @@ import pyarrow.csv
 from scalecat.sources.decoding import SAMPLE_BYTES, Utf8Stream, undecodable
 from scalecat.sources.layout import Layout, as_lines, header_bytes, read_layout
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.lines import chunks
+from scalecat.sources.lines import chunks, count_lines
 from scalecat.sources.records import TITLES, UNNAMED, Columns, Reading, from_columns, from_rows, pick, unnamed_tail
 from scalecat.sources.spreadsheet import unescaped
 
@@ -41,7 +41,7 @@ def read_delimited(stream: Utf8Stream, reading: Reading, tabs: bool, known: Layo
         table = _parse_well_formed(data, layout, columns, reading)
         if table is None:
             table = _parse_one_by_one(data, layout, columns, reading, stream.encoding)
-        reading.position += data.count(b"\n") or data.count(b"\r")
+        reading.position += count_lines(data)
         yield unescaped(table) if layout.escaped else table
 
 

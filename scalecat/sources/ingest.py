@@ -10,10 +10,11 @@ from typing import Any
 from dask.base import tokenize
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.runtime.blocks import held_blocks
+from scalecat.runtime.blocks import BLOCK_BYTES, held_blocks
 from scalecat.runtime.passes import PLACE, map_blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
+from scalecat.sources.formats import ARCHIVES, compression_of
 from scalecat.sources.frames import partitions
 from scalecat.sources.listing import list_files
 from scalecat.sources.piece_store import store_piece
@@ -44,6 +45,17 @@ class Source:
         content = "\0".join(f"{file.url}\0{file.name}\0{file.size}\0{file.stamp}" for file in self.files)
         stored = [asdict(block) for block in self.stored or []]
         self.key = tokenize(content, stored, asdict(options), use_labels) if self.data is None else uuid.uuid4().hex
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes of text."""
+        packed = (*ARCHIVES, "parquet", "xlsx")
+        sizes = (f.size * (5 if f.format in packed or compression_of(f.name) else 1) for f in self.files)
+        return sum(sizes) + sum(min(1000 * block.stored_rows, BLOCK_BYTES) for block in self.stored or [])
+
+    def landmarks(self) -> list[str]:
+        """Files that whoever can read this source must see."""
+        return [file.url for file in self.files[:1]] + [f"{block.url}/zarr.json" for block in (self.stored or [])[:1]]
 
     def pieces(self) -> list[Piece]:
         if self.stored is None:
@@ -132,7 +144,9 @@ def _ingest(source: Source, url: str, corpus: Corpus, scratch: bool) -> None:
 
 def _add_report(seen: Reading, report: dict[str, Any], name: str) -> None:
     if len(encodings := {seen.encoding, report["encoding"]} - {None}) > 1:
-        raise ScalecatError(f"Parts of {name} look like {' and '.join(sorted(encodings))}. Name one with --encoding.")
+        raise ScalecatError(
+            f"Parts of {name} look like {' and '.join(sorted(map(str, encodings)))}. Name one with --encoding."
+        )
     seen.encoding = seen.encoding or report["encoding"]
     seen.position += report["position"]
     seen.columns.update(dict.fromkeys(report["columns"]))

@@ -8,14 +8,22 @@ from typing import Any
 
 import orjson
 import pyarrow as pa
+import pyarrow.json
 
 from scalecat.sources import limits
 from scalecat.sources.decoding import Utf8Stream, undecodable
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.lines import chunks
-from scalecat.sources.records import BadRecord, Columns, Reading, from_rows, pick
+from scalecat.sources.lines import chunks, count_lines
+from scalecat.sources.records import BadRecord, Columns, Reading, from_columns, from_rows, pick
 
 _TOO_DEEP = "a value is nested deeper than about 1,000 levels, or is too long a number. Flatten the record"
+_ARROW_TYPES = {
+    str: pa.large_string(),
+    type(None): pa.large_string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+}
 _BETWEEN = re.compile(r"[\s,]*")
 _SPREAD_OUT = re.compile(rb"\s*(\[\s*[{\]]|\{\s*[\r\n])")
 
@@ -55,7 +63,29 @@ def is_spread_out(head: bytes) -> bool:
 def read_json(stream: Utf8Stream, reading: Reading, whole_file: bool) -> Iterator[pa.Table]:
     if whole_file and is_spread_out(stream.peek()):
         return _read_values(stream, reading)
-    return (_parse_lines(data, reading, stream.encoding) for data in chunks(stream, reading.options.block_size))
+    parts = chunks(stream, reading.options.block_size)
+    return (_parse_uniform(data, reading) or _parse_lines(data, reading, stream.encoding) for data in parts)
+
+
+def _parse_uniform(data: bytes, reading: Reading) -> pa.Table | None:
+    """Arrow is five times as fast, for flat records that all have the first one's keys and types."""
+    try:
+        first = orjson.loads(data[: data.find(b"\n") + 1])
+        schema = pa.schema([(key, _ARROW_TYPES[type(value)]) for key, value in first.items()])
+        columns = reading.choose(schema.names)
+        table = pyarrow.json.read_json(
+            pa.py_buffer(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)
+    except (ValueError, KeyError, AttributeError, Unreadable, pa.ArrowException):
+        return None
+    rounded = any(pa.types.is_floating(schema.types[i]) for i in columns.used)
+    if len(table) != count_lines(data) or rounded or any(table.column(i).null_count for i in columns.text):
+        return None
+    reading.position += len(table)
+    return from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
 
 
 def _parse_slowly(line: bytes, encoding: str | None) -> Any:

@@ -104,7 +104,8 @@ def read_layout(head: bytes, options: ReadOptions, tabs_first: bool = False) -> 
         trials.append(((not named, at if named else 0, -len(rows[at])), delimiter, rows, at, ends[at]))
     _, delimiter, rows, at, end = min(trials, key=lambda trial: trial[0])
     names, header = tuple(rows[at]), lines[end - 1].rstrip("\r\n") if end else ""
-    spaced = all(line.count(f"{delimiter} ") >= len(names) - 1 > 0 for line in lines[max(end - 1, 0) : end + 3])
+    after = [cell for row in rows[at + 1 : at + 4] for cell in row[1:] if cell]
+    spaced = header.count(f"{delimiter} ") >= len(names) - 1 > 0 and 3 * sum(c[0] == " " for c in after) >= len(after)
     layout = Layout(
         names,
         header_lines=end,

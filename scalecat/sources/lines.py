@@ -3,12 +3,19 @@
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
+import numpy as np
+
 from scalecat.sources import limits
 
 
 def after_last_line(data: bytes) -> int:
     # A carriage return at the very end may be half of a line break.
     return max(data.rfind(b"\n"), data.rfind(b"\r", data.rfind(b"\n") + 1, -1)) + 1
+
+
+def count_lines(data: bytes) -> int:
+    breaks = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) or data.count(b"\r")
+    return breaks + (not data.endswith((b"\n", b"\r")))
 
 
 def chunks(stream: Any, size: int, last_end: Callable[[bytes], int] = after_last_line) -> Iterator[bytes]:

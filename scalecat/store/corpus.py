@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from scalecat.store.files import PathLike
-from scalecat.store.groups import FAST, SMALL, read_group, write_group
+from scalecat.store.groups import SMALL, read_group, write_group
 from scalecat.store.hashing import hash_strings
 from scalecat.store.state import read_state, write_state
 from scalecat.store.strings import from_buffers, to_buffers
@@ -64,7 +64,7 @@ def number_missing_ids(ids: pa.Array, origin: str, first: int) -> pa.Array:
 
 
 def write_corpus_block(url: str, table: pa.Table, scratch: bool) -> str:
-    """Store a table of COLUMNS, compressed for speed if it is `scratch` and else for size.
+    """Store a table of COLUMNS, compressed unless it is `scratch`, which is read once.
 
     Returns a digest of the content.
     """
@@ -72,11 +72,8 @@ def write_corpus_block(url: str, table: pa.Table, scratch: bool) -> str:
     arrays = {name: data for name, (data, _) in buffers.items()}
     arrays["offsets"] = np.stack([offsets for _, offsets in buffers.values()])
     arrays["text_hash"] = hash_strings(table["text"])
-    write_group(url, arrays, compressors=dict.fromkeys(arrays, FAST if scratch else SMALL))
-    digest = xxhash.xxh3_128()
-    for array in arrays.values():
-        digest.update(array.data)
-    return digest.hexdigest()
+    checksums = write_group(url, arrays, compressors=None if scratch else dict.fromkeys(arrays, SMALL))
+    return xxhash.xxh3_128_hexdigest(" ".join(checksums.values()).encode())
 
 
 def write_index(url: str, blocks: Sequence[CorpusBlock]) -> None:

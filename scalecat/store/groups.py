@@ -7,13 +7,12 @@ import numpy as np
 import xxhash
 import zarr
 from scipy import sparse
-from zarr.codecs import BloscCodec, ZstdCodec
+from zarr.codecs import ZstdCodec
 
 from scalecat.errors import ScalecatError
 from scalecat.store.files import read_attributes, write_attributes
 
 SMALL = ZstdCodec(level=1)
-FAST = BloscCodec(cname="lz4", clevel=1, shuffle="noshuffle")
 
 
 def checksum(array: np.ndarray) -> str:
@@ -25,8 +24,8 @@ def write_group(
     arrays: Mapping[str, np.ndarray],
     attributes: Mapping[str, Any] | None = None,
     compressors: Mapping[str, Any] | None = None,
-) -> None:
-    """Write each array as one chunk, then the metadata that declares the group complete."""
+) -> dict[str, str]:
+    """Write each array as one chunk, then the metadata that declares the group complete. Returns the checksums."""
     for name, array in arrays.items():
         stored = zarr.create_array(
             f"{url}/{name}",
@@ -40,6 +39,7 @@ def write_group(
         stored[...] = array
     checksums = {name: checksum(array) for name, array in arrays.items()}
     write_attributes(url, {**(attributes or {}), "checksums": checksums})
+    return checksums
 
 
 class DamagedStore(ScalecatError):

@@ -5,12 +5,13 @@ rewritten last, in one step. So a failed run leaves the previous content as it w
 """
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from scalecat.errors import ScalecatError
+from scalecat.errors import ScalecatError, is_bad_input
 from scalecat.store.files import (
     PathLike,
     absolute,
@@ -63,7 +64,9 @@ def open_root(path: PathLike, kind: str | None = None) -> dict[str, Any]:
 def check_writable(path: PathLike, kind: str) -> None:
     """Refuse a destination that holds anything but an earlier store of the same kind."""
     fs, place = locate(path)
-    if kind_of(path) != kind and (fs.isfile(place) or children(absolute(path))):
+    # A task that was still running when a failed run tidied up leaves a generation without a root.
+    foreign = [name for name in children(absolute(path)) if not re.fullmatch(f"{_GENERATION}[0-9a-f]{{16}}", name)]
+    if kind_of(path) != kind and (fs.isfile(place) or foreign):
         raise ScalecatError(
             f"{path} exists and is not a scalecat {kind}, so it will not be overwritten. "
             "Choose another output path, or remove it."
@@ -92,11 +95,11 @@ def new_generation(path: PathLike, kind: str, key: str) -> Iterator[Generation]:
     generation = Generation(f"{url}/{name}")
     try:
         yield generation
-    except ScalecatError:
-        # Bad input has to change before a rerun, so there is nothing to resume.
-        remove(generation.url)
-        if previous is None and children(url) == ["zarr.json"]:
-            remove(url)
+    except BaseException as error:
+        if is_bad_input(error) or kind == "model":  # a model's generation is never resumed
+            remove(generation.url)
+            if previous is None and children(url) == ["zarr.json"]:
+                remove(url)
         raise
     write_attributes(url, {"scalecat": {**header, "generation": name, "summary": generation.summary}})
     for child in children(url):

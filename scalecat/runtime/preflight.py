@@ -1,0 +1,47 @@
+"""What must hold of a cluster that somebody else started, checked before any work."""
+
+import time
+from collections.abc import Sequence
+
+from distributed import Client
+
+from scalecat import __version__
+from scalecat.errors import ScalecatError, warn
+from scalecat.runtime.watchdog import Watchdog
+
+
+def check_workers(client: Client, urls: Sequence[str]) -> None:
+    """Each worker runs this version of scalecat, and sees each of `urls`."""
+
+    def probe(urls: Sequence[str]) -> tuple[str, list[str]]:  # nested, so that it is sent by value
+        try:
+            import fsspec
+
+            import scalecat
+        except ImportError:
+            return "no scalecat", []
+        unseen = []
+        for url in urls:
+            try:
+                fs, path = fsspec.core.url_to_fs(url)
+                fs.invalidate_cache()
+                fs.info(path)
+            except Exception as error:
+                unseen.append(f"{url} ({type(error).__name__})")
+        return f"scalecat {scalecat.__version__}", unseen
+
+    watchdog = Watchdog(client)
+    if not watchdog.check():
+        warn("The cluster has no worker yet. Waiting for one.")
+    while not watchdog.check():
+        time.sleep(0.5)
+    for worker, (version, unseen) in sorted(client.run(probe, urls, on_error="ignore").items()):
+        if version != f"scalecat {__version__}":
+            raise ScalecatError(
+                f"The worker {worker} runs {version}, and this is scalecat {__version__}. Install the same on both."
+            )
+        if unseen:
+            raise ScalecatError(
+                f"The worker {worker} cannot see {unseen[0]}. Put the sources, the output and --work-dir on storage "
+                "that all machines share, such as S3, and give the workers its credentials."
+            )

@@ -1,0 +1,86 @@
+"""One run per output. Object stores have no locks, so a run holds a small file that it keeps fresh."""
+
+import json
+import os
+import posixpath
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psutil
+
+from scalecat.errors import ScalecatError
+from scalecat.store.files import PathLike, absolute, children, is_local, locate, remove, write_whole
+
+HEARTBEAT_SECONDS, STALE_SECONDS = 10, 60
+
+
+def _holder(url: str) -> dict[str, Any] | None:
+    """Who holds the claim, unless they have died."""
+    fs, path = locate(url)
+    for _ in range(3):
+        try:
+            holder = dict(json.loads(fs.cat_file(path)))
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            time.sleep(0.2)  # it may be just being written
+            continue
+        if holder["host"] != socket.gethostname():
+            return holder if time.time() - holder["time"] < STALE_SECONDS else None
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(holder["pid"])
+            if process.status() != psutil.STATUS_ZOMBIE and process.create_time() < holder["time"] + 5:
+                return holder
+        break
+    return None
+
+
+def _signature() -> bytes:
+    return json.dumps({"host": socket.gethostname(), "pid": os.getpid(), "time": time.time()}).encode()
+
+
+def _take(url: str, output: PathLike) -> None:
+    fs, path = locate(url)
+    for _ in range(3):
+        with suppress(FileExistsError), fs.open(path, "xb") as file:
+            file.write(_signature())
+            file.close()
+            return
+        if holder := _holder(url):
+            raise ScalecatError(
+                f"Another run is writing {output} (process {holder['pid']} on {holder['host']}). Wait for it, or "
+                f"choose another output. A run that died on another machine gives way after {STALE_SECONDS} seconds."
+            )
+        remove(url)
+    raise ScalecatError(f"Other runs keep claiming {output}. Wait for them, or choose another output.")
+
+
+@contextmanager
+def claimed(output: PathLike) -> Iterator[str]:
+    """Yields the claim's URL, which lies beside the output."""
+    folder, name = posixpath.split(absolute(output))
+    url, done = f"{folder}/.{name}.claim", threading.Event()
+    if is_local(url):
+        os.makedirs(folder, exist_ok=True)
+    _take(url, output)
+
+    def keep_fresh() -> None:
+        while not done.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError), write_whole(url) as file:
+                file.write(_signature())
+
+    heartbeat = threading.Thread(target=keep_fresh, daemon=True)
+    heartbeat.start()
+    try:
+        for child in children(folder) if is_local(url) else ():
+            if child.startswith(f".{name}.") and child[len(name) + 10 :] == ".partial":
+                remove(f"{folder}/{child}")  # left by a run that was killed
+        yield url
+    finally:
+        done.set()
+        heartbeat.join()
+        remove(url)
