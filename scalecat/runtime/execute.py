@@ -90,7 +90,8 @@ def _on_cluster(
                 watchdog.check()
             if (future := next(pending)).status in ("error", "cancelled"):
                 future.result()
-            progress.advance(work.get(future.key, 0))
+            if work.get(future.key):
+                progress.advance(work[future.key])
         return list(client.gather(wanted))
     finally:
         wanted.clear()  # or a traceback would keep the other tasks going

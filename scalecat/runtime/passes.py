@@ -127,11 +127,13 @@ def map_blocks(
 ) -> Iterator[Any]:
     """Yield `function(*blocks, *arguments)` for each block, in order. One pass.
 
-    Results are fetched a few per worker at a time, unless they are `small`.
+    Results are fetched some dozens per worker at a time, unless they are `small`.
     """
     job = _Job(function, arguments, tuple(blocks.steps for blocks in inputs), None)
     progress = Progress(stage, sum(inputs[0].rows), unit)
-    for batch in _ranges(range(len(inputs[0].rows)), SPANS_PER_BATCH if small else 8 * parallelism()):
+    for batch in _ranges(
+        range(len(inputs[0].rows)), SPANS_PER_BATCH if small else min(48 * parallelism(), SPANS_PER_BATCH)
+    ):
         graph = _Graph(stage, job, inputs)
         keys = [graph.span(indices) for indices in _ranges(batch, 1)]
         for (result,) in execute(graph.tasks, keys, graph.work, progress):

@@ -1,5 +1,6 @@
 """One run per output. Object stores have no locks, so a run holds a small file that it keeps fresh."""
 
+import errno
 import json
 import os
 import posixpath
@@ -46,10 +47,13 @@ def _signature() -> bytes:
 def _take(url: str, output: PathLike) -> None:
     fs, path = locate(url)
     for _ in range(3):
-        with suppress(FileExistsError), fs.open(path, "xb") as file:
-            file.write(_signature())
-            file.close()
+        try:
+            with fs.open(path, "xb") as file:
+                file.write(_signature())
             return
+        except OSError as error:
+            if not isinstance(error, FileExistsError) and error.errno != errno.EINVAL:  # S3's "precondition failed"
+                raise
         if holder := _holder(url):
             raise ScalecatError(
                 f"Another run is writing {output} (process {holder['pid']} on {holder['host']}). Wait for it, or "

@@ -1,0 +1,93 @@
+"""Time and memory on the synthetic corpus of `grown`.
+
+million   train and predict beside the scikit-learn script; growth from 100,000; one worker against two
+others    dask-ml's hashing with incremental SGD, and fastText, at a million
+ten       ten million documents (needs about 60 GB of disk)
+graph     a reduction's graphs at the block count of a billion documents, built but not run
+"""
+
+import argparse
+import json
+import pickle
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from benchmarks import corpora, grown
+from benchmarks.measure import PEER, SCALECAT, Run, accuracy, report, run
+from scalecat.runtime import passes
+from scalecat.runtime.blocks import identity, stored_blocks
+
+LIMITS = ("--workers", 2, "--memory-limit", "1GiB")
+
+
+def _test_accuracy(folder: Path, predict: Any) -> float:
+    split = corpora.imdb()
+    predict(corpora.write_jsonl(folder / "test.jsonl", split.test_texts, split.test_labels), folder / "test.csv")
+    return accuracy(folder / "test.csv", split.test_labels)
+
+
+def _train(corpus: Path, *flags: Any) -> Run:
+    done = run(*SCALECAT, "train", corpus, "-o", corpus.with_name("model"), "--json", *flags, memory=True)
+    summary = json.loads(done.stdout)
+    covered = [step["documents"] for step in (summary["vocabulary"], summary["reduction"], *summary["rounds"][1:])]
+    print(f"train {corpus.name} {flags}: {done.seconds:.1f} s, {done.total_gib:.2f} GiB, covered {covered}", flush=True)
+    return done
+
+
+def _predict(corpus: Path, output: Path) -> Run:
+    return run(*SCALECAT, "predict", corpus.with_name("model"), corpus, "-o", output, *LIMITS, memory=True)
+
+
+def million(folder: Path) -> None:
+    small, large = grown.corpus(folder, 100_000), grown.corpus(folder, 1_000_000)
+    first, second = _train(small, *LIMITS), _train(large, *LIMITS)
+    print(f"growth: memory {second.total_gib / first.total_gib:.2f}x, time {second.seconds / first.seconds:.1f}x")
+    predicted = _predict(large, folder / "ours.csv")
+    print(f"two workers against one: {_train(large, '--workers', 1).seconds / second.seconds:.2f}x", flush=True)
+    peer, peer_predict = run(*PEER, "train", large, folder / "peer", memory=True), partial(run, *PEER, "predict")
+    ours, theirs = _test_accuracy(folder, _predict), _test_accuracy(folder, partial(peer_predict, folder / "peer"))
+    report(
+        "train", second.seconds, peer.seconds, f"Accuracy {ours:.1f}, peer {theirs:.1f} in {peer.total_gib:.1f} GiB."
+    )
+    report("predict", predicted.seconds, peer_predict(folder / "peer", large, folder / "peer.csv").seconds)
+
+
+def others(folder: Path) -> None:
+    large, script = grown.corpus(folder, 1_000_000), Path(__file__).with_name("other_peers.py")
+    for peer in ("dask-ml", "fasttext"):
+        command = partial(run, sys.executable, script, peer)
+        trained, predict = command("train", large, folder / peer), partial(command, "predict", folder / peer)
+        seconds, score = predict(large, folder / "other.csv").seconds, _test_accuracy(folder, predict)
+        print(f"{peer}: train {trained.seconds:.1f} s, predict {seconds:.1f} s, accuracy {score:.1f}", flush=True)
+
+
+def ten(folder: Path) -> None:
+    corpus = grown.corpus(folder, 10_000_000)
+    print(f"{corpus.stat().st_size / 1e9:.1f} GB")
+    _train(corpus, *LIMITS)
+    done = _predict(corpus, folder / "ours.csv")
+    print(f"predict: {done.seconds:.0f} s, {done.total_gib:.2f} GiB; accuracy {_test_accuracy(folder, _predict):.1f}")
+    corpus.unlink()
+
+
+def graph(folder: Path) -> None:
+    batches, start = [], time.perf_counter()
+    blocks = stored_blocks("s3://bucket/.model.work/tf-idf-0.1.0-" + "0" * 32, "", (12_000,) * 83_000)
+    with mock.patch.object(passes, "execute", lambda g, *rest: batches.append((len(g), len(pickle.dumps(g)))) or [0]):
+        passes.reduce_blocks("PCA", identity, [blocks])
+    tasks, size = map(sum, zip(*batches))
+    print(f"{len(batches)} batches, {tasks:,} tasks, {size / 1e6:.0f} MB pickled, {time.perf_counter() - start:.1f} s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (million, others, ten, graph)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in parser.parse_args().parts:
+            parts[name](Path(scratch))

@@ -1,0 +1,52 @@
+"""Run one scalecat command on SLURM workers, with dask-jobqueue and throwaway certificates.
+
+python deploy/slurm.py --jobs 20 --interface ib0 -- train /shared/pool.jsonl -o /shared/model
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import dask
+from dask_jobqueue import SLURMCluster
+from distributed import Security
+
+from scalecat.cli import main
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--cores", type=int, default=4, help="per job, each a worker of 2 GiB")
+    parser.add_argument("--queue")
+    parser.add_argument("--walltime", default="02:00:00")
+    parser.add_argument("--interface", required=True, help="the network that the nodes share")
+    parser.add_argument("--dry-run", action="store_true", help="print the job script, and submit nothing")
+    parser.add_argument("command", nargs="*")
+    args = parser.parse_args()
+
+    keys = Path.home() / ".scalecat-keys"  # workers read their key from a file
+    keys.mkdir(mode=0o700, exist_ok=True)
+    security = Security.temporary()
+    with SLURMCluster(
+        cores=args.cores,
+        processes=args.cores,
+        memory=f"{2 * args.cores}GiB",
+        queue=args.queue,
+        walltime=args.walltime,
+        interface=args.interface,
+        security=security,
+        shared_temp_directory=str(keys),
+        scheduler_options={"dashboard_address": "127.0.0.1:8787"},
+        worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+        job_script_prologue=[
+            f"export DASK_DISTRIBUTED__WORKER__MEMORY__{step}=False" for step in ("TARGET", "SPILL", "PAUSE")
+        ],
+    ) as cluster:
+        if args.dry_run:
+            print(cluster.job_script())
+            sys.exit()
+        cluster.scale(jobs=args.jobs)
+        tls = security.get_tls_config_for_role("client")
+        settings = {"ca-file": tls["ca_file"], "client": {"cert": tls["cert"], "key": tls["key"]}}
+        with dask.config.set({"distributed.comm.tls": {**dask.config.get("distributed.comm.tls"), **settings}}):
+            sys.exit(main([*args.command, "--scheduler", cluster.scheduler_address]))
