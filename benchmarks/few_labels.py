@@ -20,7 +20,8 @@ from benchmarks import corpora, peer_script
 from scalecat import RandomizedPCA, Sequel, Tfidf
 from scalecat.experiments.draws import Split
 from scalecat.learn.suggest import suggest
-from scalecat.report.metrics import calibration_error, calibration_sums
+from scalecat.report.metrics import calibration_error
+from scalecat.report.survey import confidence_bins
 from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import as_strings, text_blocks
 
@@ -130,7 +131,7 @@ def calibration(names: list[str], seeds: range) -> None:
             model = data.fit(y)
             probabilities, estimate = model.predict_proba(data.rows[1]), model.accuracy_
             right = model.classes_[probabilities.argmax(axis=1)] == data.split.test_labels
-            error = calibration_error(calibration_sums(probabilities.max(axis=1), right))
+            error = calibration_error(confidence_bins(probabilities.max(axis=1), right))
             found.append(
                 [error, estimate["high"] - estimate["low"], estimate["low"] <= right.mean() <= estimate["high"]]
             )

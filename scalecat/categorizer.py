@@ -1,7 +1,7 @@
 """The whole job: texts and a few labels in, a category for every text out."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from scalecat import __version__
 from scalecat.errors import ScalecatError
 from scalecat.learn.base import Learner, most_probable
+from scalecat.learn.explain import deciding_terms
 from scalecat.learn.knn import CosineKNN
 from scalecat.learn.labels import find_labels, require_classes
 from scalecat.learn.linear import LabelsOnly
@@ -36,7 +37,7 @@ from scalecat.sources.records import ReadOptions
 from scalecat.store.files import PathLike
 from scalecat.store.hashing import hash_strings
 from scalecat.store.model import load_model, save_model
-from scalecat.text.documents import text_blocks
+from scalecat.text.documents import as_strings, text_blocks
 from scalecat.text.tfidf import Tfidf
 
 SMALL_CORPUS = 100  # with fewer documents, too few terms occur twice for the others to be dropped
@@ -80,7 +81,7 @@ class Categorizer(ClassifierMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
     tfidf_, learner_ : the fitted stages
     summary_ : dict
-        What was trained on, what each stage covered, and the trail of rounds.
+        What was trained on, what each stage covered, the trail of rounds, and labels that look wrong.
 
     Examples
     --------
@@ -131,7 +132,7 @@ class Categorizer(ClassifierMixin, BaseEstimator):
             X = self._read(X, work, merge=y is None, use_labels=y is None)
             if isinstance(X, Corpus) and y is None:
                 require_classes(list(X.classes))
-                y = X.labels()
+                y = X.values("label")
             texts = _texts(X)
             labels = find_labels(y, sum(texts.rows))
             if learner.reducer is not None:
@@ -139,10 +140,15 @@ class Categorizer(ClassifierMixin, BaseEstimator):
             min_df = 1 if labels.n_rows < SMALL_CORPUS else 2
             tfidf = Tfidf(min_df=min_df, ngrams=self.ngrams, stop_words=self.stop_words, stem=self.stem)
             learner.fit(tfidf.fit_transform(texts), labels)
-            hashes = X.text_hashes() if isinstance(X, Corpus) else texts.map(hash_strings)
-            (self.labelled_hashes_,) = take_rows("labels", [hashes], labels.rows)
+            ids, self.labelled_hashes_ = _identify(X, texts, labels.rows)
         self.tfidf_, self.learner_, self.classes_ = tfidf, learner, learner.classes_
         self.summary_ = self._summary(np.bincount(labels.codes))
+        if isinstance(learner, Sequel):
+            names = list(map(str, self.classes_))
+            self.summary_["mislabelled"] = [
+                {"id": str(ids[i]), "label": names[labels.codes[i]], "suggested": names[code], "confidence": confidence}
+                for i, code, confidence in learner.suspects_
+            ]
         return self
 
     def predict_proba(self, X: Any) -> Any:
@@ -154,9 +160,15 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         with self._documents(X) as documents:
             return most_probable(self._matrix(documents), self.classes_)
 
-    def probabilities(self, texts: Blocks) -> Blocks:
-        """The recipe for each block's class probabilities, for passes that do more with them."""
-        return self.tfidf_.weighted(texts).map(self.learner_.block_probabilities(self.tfidf_.no_rows()))
+    def block_functions(self) -> tuple[Callable[[Any], Any], Callable[[Any], np.ndarray]]:
+        """Picklable functions from Arrow strings to tf-idf rows, and from those to class probabilities."""
+        check_is_fitted(self)
+        return self.tfidf_.block_weights(), self.learner_.block_probabilities(self.tfidf_.no_rows())
+
+    def explain(self, texts: Any) -> list[list[str]]:
+        """For each of some texts in memory, the terms that decided its class, the weightiest first."""
+        weigh, score = self.block_functions()
+        return deciding_terms(weigh(as_strings(texts)), score, self.tfidf_.terms_)
 
     def suggest(self, X: Any, n: int = 20) -> pa.Table:
         """The `n` documents most worth labelling: the model is unsure of them, and none repeats another.
@@ -203,7 +215,8 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         return read_sources([Source(X, ReadOptions(**options), use_labels)], work, merge)
 
     def _matrix(self, X: Any) -> Matrix:
-        return Matrix(self.probabilities(_texts(X)), np.empty((0, len(self.classes_))), is_lazy(X))
+        weigh, score = self.block_functions()
+        return Matrix(_texts(X).map(weigh).map(score), np.empty((0, len(self.classes_))), is_lazy(X))
 
     def _reducer(self) -> Reducer | None:
         match self.reduce or ("none" if self.method == "linear" else "pca"):
@@ -252,6 +265,13 @@ class Categorizer(ClassifierMixin, BaseEstimator):
 
 def _is_source(X: Any) -> bool:
     return isinstance(X, str | os.PathLike) or holds_records(X)
+
+
+def _identify(X: Any, texts: Blocks, rows: np.ndarray) -> tuple[Any, ...]:
+    """The ids, or else the positions, of some documents, and their texts' hashes."""
+    if isinstance(X, Corpus):
+        return take_rows("labels", [X.values("id"), X.values("text_hash")], rows)
+    return rows, *take_rows("labels", [texts.map(hash_strings)], rows)
 
 
 def _texts(X: Any) -> Blocks:

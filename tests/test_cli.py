@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
+from scalecat import Categorizer
 from scalecat.store.versions import new_generation
 
 READERS = {
@@ -37,8 +38,6 @@ def test_predictions_come_in_input_order(cli, files, model, topics, suffix):
 
 
 def test_evaluate_agrees_with_scikit_learn(cli, files, topics):
-    from scalecat import Categorizer
-
     assert cli("train", "train.jsonl", "-o", "model", "--method", "linear").status == 0
     scores = cli("evaluate", "model", "test.jsonl", "--json").json()
     pair = topics.test_labels, Categorizer.load("model").predict(topics.test_texts)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from scalecat import Categorizer, ScalecatError
-from scalecat.report.metrics import calibration_error, calibration_sums
+from scalecat.report.metrics import calibration_error
+from scalecat.report.survey import confidence_bins
 from tests import synthetic
 
 UNEVEN = (0.75, 0.2, 0.05)
@@ -62,4 +63,4 @@ def test_r8_from_80_equal_labels(shared):
     probabilities = model.predict_proba(split.test_texts)
     right = model.classes_[probabilities.argmax(axis=1)] == split.test_labels
     assert right.mean() > 0.9
-    assert calibration_error(calibration_sums(probabilities.max(axis=1), right)) < 0.08
+    assert calibration_error(confidence_bins(probabilities.max(axis=1), right)) < 0.08

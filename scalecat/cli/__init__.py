@@ -12,6 +12,8 @@ from importlib import import_module
 
 from scalecat.cli.arguments import parser
 from scalecat.cli.console import say, show_warning
+from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
+from scalecat.cli.standard_input import spooled
 from scalecat.errors import ScalecatError, ScalecatWarning
 from scalecat.runtime.forkserver import start_early
 
@@ -31,14 +33,21 @@ def entry_point() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
-    if getattr(args, "scheduler", "") is None:
-        start_early("scalecat.cli.preload")
+    if wants_local_cluster(args, sum(os.path.getsize(p) for p in getattr(args, "sources", ()) if os.path.isfile(p))):
+        start_early(PRELOAD)
     try:
         command = import_module(f"scalecat.cli.{args.command}")
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), spooled(args):
             warnings.simplefilter("always", ScalecatWarning)
             warnings.showwarning = show_warning
             result = command.run(args)
+        told = json.dumps(result, indent=2) if args.json else "\n".join(command.describe(result))
+        if getattr(args, "output", None) != "-":
+            print(told)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except ScalecatError as error:
         say(f"scalecat: error: {error}")
         return 2
@@ -48,6 +57,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("scalecat: interrupted. The same command resumes from what was finished.")
         return 130
-    print(json.dumps(result, indent=2) if args.json else "\n".join(command.describe(result)))
-    sys.stdout.flush()
     return 0

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from scalecat import __version__
 from scalecat.sources.formats import FORMATS
 
-SOURCE_HELP = "a file, folder, glob, URL or ingested corpus"
+SOURCE_HELP = "a file, folder, glob, URL or ingested corpus, or - for standard input"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,6 +33,12 @@ def size(text: str) -> int:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 64MiB or 2GB")
+
+
+def share(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 1")
+    return float(text)
 
 
 def encoding(text: str) -> str:
@@ -104,7 +110,13 @@ def _methods(command: argparse.ArgumentParser) -> None:
 
 
 def parser() -> argparse.ArgumentParser:
-    root = _Parser(prog="scalecat", description="Categorise very large text corpora from very few labels.")
+    root = _Parser(
+        prog="scalecat",
+        description="Categorise very large text corpora from very few labels.",
+        epilog="example:\n  scalecat train documents.csv -o model\n"
+        "  scalecat predict model documents.csv -o predictions.csv",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     root.add_argument("--version", action="version", version=f"scalecat {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -119,7 +131,11 @@ def parser() -> argparse.ArgumentParser:
         if first:
             added.add_argument(first, metavar=first.upper())
         if output:
-            kinds = ".csv, .jsonl or .parquet" if output == "FILE" else "a folder, which is replaced whole"
+            kinds = (
+                ".csv, .jsonl or .parquet, or - for standard output"
+                if output == "FILE"
+                else "a folder, which is replaced whole"
+            )
             added.add_argument("-o", "--output", required=True, metavar=output, help=kinds)
         added.add_argument("--json", action="store_true", help="print the result as JSON")
         for group in groups:
@@ -134,15 +150,31 @@ def parser() -> argparse.ArgumentParser:
         *(_reading, _methods, _running),
         output="MODEL",
     )
-    command(
+    add = command(
         "predict",
         "write each document's id, label and confidence, in input order",
         "model pool.jsonl -o predictions.csv",
         *(_reading, _running),
         first="model",
         output="FILE",
+    ).add_argument
+    add(
+        "--top-k",
+        type=at_least(1),
+        default=1,
+        metavar="K",
+        help="add the next best classes: label_2, confidence_2, ...",
     )
-    command("evaluate", "score a model on labelled documents", "model test.csv", _reading, _running, first="model")
+    add("--min-confidence", type=share, default=0.0, metavar="P", help="leave the label empty below this, such as 0.9")
+    add("--explain", action="store_true", help="add the terms that decided each document (many times slower)")
+    command(
+        "evaluate",
+        "score a model on labelled documents",
+        "model test.csv --report report.html",
+        _reading,
+        _running,
+        first="model",
+    ).add_argument("--report", metavar="FILE.html", help="also write a page of tables and charts; it needs no labels")
     command(
         "suggest",
         "write a sheet of the documents most worth labelling next",

@@ -2,9 +2,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from scalecat.cli.console import percent, say, table
+from scalecat.cli.console import say, table
 from scalecat.cli.session import session
 from scalecat.experiments.docstrings import run_demo
+from scalecat.report.rounds import percent
 
 
 def run(args: Namespace) -> dict[str, Any]:

@@ -3,29 +3,62 @@ from collections.abc import Iterator
 from typing import Any
 
 from scalecat.categorizer import Categorizer
-from scalecat.cli.console import percent, table
+from scalecat.cli.console import table
 from scalecat.cli.session import list_sources, model_session
-from scalecat.learn.labels import require_classes
-from scalecat.report.metrics import evaluate
+from scalecat.errors import ScalecatError, warn
+from scalecat.report.metrics import scores
+from scalecat.report.page import TITLE, report
+from scalecat.report.rounds import percent
+from scalecat.report.survey import survey
 from scalecat.sources.ingest import read_sources
+from scalecat.sources.records import listed
+from scalecat.store.files import locate, write_whole
+
+
+def _check_report(path: str) -> None:
+    fs, place = locate(path)
+    if fs.isdir(place) or (fs.isfile(place) and fs.size(place) and f"<title>{TITLE}<".encode() not in fs.head(place)):
+        raise ScalecatError(
+            f"{path} exists and is not an earlier report, so it will not be overwritten. Choose another."
+        )
 
 
 def run(args: Namespace) -> dict[str, Any]:
-    model = Categorizer.load(args.model)
-    sources = list_sources(args)
+    model, sources = Categorizer.load(args.model), list_sources(args)
+    classes = list(map(str, model.classes_))
+    if args.report:
+        _check_report(args.report)
     with model_session(args, model, sources) as work:
         corpus = read_sources(sources, work, merge=False)
-        if not corpus.classes:
-            require_classes([])
-        return evaluate(corpus.tables(["label"]), model.probabilities(corpus.texts()), list(map(str, model.classes_)))
+        if not corpus.classes and not args.report:
+            raise ScalecatError(
+                "No document has a label to score against. Name the column with --label-column, "
+                "or ask for a --report, which needs none."
+            )
+        found = survey(corpus.tables(), *model.block_functions(), classes, model.labelled_hashes_)
+    if unknown := sorted(set(corpus.classes) - set(classes)):
+        warn(f"The model does not know the classes {listed(unknown)}. They count as mistakes.")
+    if found.trained_on:
+        warn(f"The model was trained on {found.trained_on:,} of the labelled documents, which flatters the scores.")
+    result = scores(found, classes)
+    if args.report:
+        features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
+        with write_whole(args.report) as file:
+            file.write(report(found, result, model.summary_, model.tfidf_.terms_, features).encode())
+    return {**result, "report": args.report}
 
 
 def describe(result: dict[str, Any]) -> Iterator[str]:
-    yield f"Accuracy {percent(result['accuracy'])} on {result['labelled']:,} labelled documents"
-    yield f"Macro F1 {percent(result['macro_f1'])}, calibration error {result['calibration_error']:.3f}"
-    yield ""
-    rows = [
-        [name, f"{scores['documents']:,}", *(percent(scores[key]) for key in ("precision", "recall", "f1"))]
-        for name, scores in result["classes"].items()
-    ]
-    yield from table(["class", "documents", "precision", "recall", "F1"], rows)
+    if result["labelled"]:
+        interval = " to ".join(map(percent, result["accuracy_interval"]))
+        yield f"Accuracy {percent(result['accuracy'])} ({interval}) on {result['labelled']:,} labelled documents"
+        yield f"Macro F1 {percent(result['macro_f1'])}, calibration error {result['calibration_error']:.3f}\n"
+        rows = [
+            [name, f"{own['documents']:,}", *(percent(own[key]) for key in ("precision", "recall", "f1"))]
+            for name, own in result["classes"].items()
+        ]
+        yield from table(["class", "documents", "precision", "recall", "F1"], rows)
+    else:
+        yield from table(["class", "predicted share"], [[k, percent(v)] for k, v in result["predicted_shares"].items()])
+    if result["report"]:
+        yield f"\nThe report is in {result['report']}."

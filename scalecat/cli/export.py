@@ -14,7 +14,7 @@ def run(args: Namespace) -> dict[str, Any]:
     schema = pa.schema([(name, pa.string()) for name in COLUMNS])
     return {
         "output": args.output,
-        "documents": write_tables(args.output, (b.read().cast(schema) for b in blocks)),
+        "documents": write_tables(args.output, (b.read().cast(schema) for b in blocks), args.json),
     }
 
 

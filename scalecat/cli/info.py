@@ -2,8 +2,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from scalecat.cli.console import percent, printable, table
-from scalecat.report.rounds import rounds_table
+from scalecat.cli.console import printable, table
+from scalecat.report.rounds import percent, rounds_table
 from scalecat.store.versions import open_root
 
 
@@ -60,6 +60,10 @@ def describe_model(result: dict[str, Any]) -> Iterator[str]:
         yield ""
         rows = [[name, f"{result['classes'][name]:,}", percent(share)] for name, share in shares.items()]
         yield from table(["class", "labelled", "share of the pool"], rows)
+    if suspects := result.get("mislabelled"):
+        yield "\nThese look mislabelled:"
+        rows = [[s["id"], s["label"], s["suggested"], percent(s["confidence"])] for s in suspects]
+        yield from table(["id", "label", "looks like", "confidence"], rows)
     if estimate := result.get("accuracy_estimate"):
         low, high = map(percent, (estimate["low"], estimate["high"]))
         yield f"\nEstimated accuracy {percent(estimate['accuracy'])} (90% interval {low} to {high})"

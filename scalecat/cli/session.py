@@ -13,9 +13,11 @@ from distributed import Client, performance_report
 
 from scalecat.categorizer import Categorizer
 from scalecat.cli.console import ProgressBars, say
+from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
 from scalecat.errors import RunError
 from scalecat.report.dashboard import TOPIC, Publisher
 from scalecat.runtime.cluster import connect
+from scalecat.runtime.forkserver import start_early
 from scalecat.runtime.memory import PER_BLOCK_BYTE, require_memory
 from scalecat.runtime.preflight import check_workers
 from scalecat.runtime.progress import watching
@@ -26,9 +28,13 @@ from scalecat.store.claims import claimed
 from scalecat.store.files import absolute
 
 
+def _output(args: Namespace) -> str | None:
+    return None if getattr(args, "output", "-") == "-" else args.output
+
+
 def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
     given = {field.name: getattr(args, field.name) for field in fields(ReadOptions)}
-    output = (getattr(args, "output", None) or "scalecat").rstrip("/")
+    output = (_output(args) or "scalecat").rstrip("/")
     given["skip_bad"] = f"{output}.bad.jsonl" if args.skip_bad else None
     options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
     unlabeled = [Source(path, options, use_labels=False) for path in getattr(args, "unlabeled", [])]
@@ -51,7 +57,7 @@ def _workspace(args: Namespace, output: str | None) -> Workspace:
 
 @contextmanager
 def _shown(client: Client, args: Namespace) -> Iterator[None]:
-    say(f"Dashboard: {client.dashboard_link} and /{TOPIC}")
+    say(f"Dashboard: {client.dashboard_link} (scalecat's page: /{TOPIC})")
     publisher, status = Publisher(client, args.command), "stopped"
     try:
         with watching(publisher), ExitStack() as report:
@@ -68,7 +74,7 @@ def session(
     args: Namespace, sources: Sequence[Source] = (), shared: Sequence[str] = (), per_task: int = 0
 ) -> Iterator[Workspace]:
     """Workers must see the `shared` paths too, and a task needs `per_task` bytes besides its block."""
-    output = getattr(args, "output", None)
+    output = _output(args)
     block = max((min(source.size, source.options.block_size) for source in sources), default=0)
     plan = (f"`{args.command}`", PER_BLOCK_BYTE * block + per_task)
     if args.memory_limit and not args.scheduler:
@@ -77,14 +83,16 @@ def session(
     with ExitStack() as stack:
         claim = stack.enter_context(claimed(output)) if output else None
         work = stack.enter_context(_workspace(args, output))
-        client = stack.enter_context(connect(args.scheduler, args.workers, args.memory_limit))
-        if args.scheduler:
-            written = [claim] if claim and args.command == "ingest" else []
-            check_workers(
-                client, [*(url for s in sources for url in s.landmarks()), f"{work.url}/zarr.json", *shared, *written]
-            )
-        require_memory(*plan)
-        stack.enter_context(_shown(client, args))
+        if args.scheduler or wants_local_cluster(args, sum(source.size for source in sources)):
+            if not args.scheduler:
+                start_early(PRELOAD)
+            client = stack.enter_context(connect(args.scheduler, args.workers, args.memory_limit))
+            if args.scheduler:
+                read = [url for source in sources for url in source.landmarks()]
+                written = [f"{work.url}/zarr.json", *([claim] if claim and args.command == "ingest" else [])]
+                check_workers(client, [*read, *shared, *written])
+            require_memory(*plan)
+            stack.enter_context(_shown(client, args))
         stack.enter_context(watching(stack.enter_context(closing(ProgressBars()))))
         try:
             yield work

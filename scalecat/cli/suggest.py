@@ -16,7 +16,7 @@ def run(args: Namespace) -> dict[str, Any]:
     check_output(args.output, SHEET, input_files(sources))
     check_unfilled(args.output)
     with model_session(args, model, sources) as work:
-        rows = write_tables(args.output, [model.suggest(read_sources(sources, work, merge=False), args.n)])
+        rows = write_tables(args.output, [model.suggest(read_sources(sources, work, merge=False), args.n)], args.json)
     if rows < args.n:
         warn(f"Only {rows:,} unlabeled documents differ enough from one another to be worth labelling.")
     return {"output": args.output, "documents": rows}

@@ -14,13 +14,12 @@ from scalecat.learn.linear import LabelsOnly
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel_paper import PaperSequel
 from scalecat.runtime.blocks import Blocks, identity
-from scalecat.runtime.execute import on_this_thread
 from scalecat.runtime.passes import map_blocks
 from scalecat.text.tfidf import Tfidf
 
 
 def _run(trial: Callable[[], Any]) -> Any:
-    with on_this_thread(), warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", ScalecatWarning)
         return trial()
 

@@ -83,10 +83,13 @@ class Learner(ClassifierMixin, BaseEstimator):
         self._fit(Training(terms, features, labels.rows, labels.codes))
         return self
 
+    def block_features(self, like: Any) -> Callable[[Any], Any]:
+        """A picklable function from a block such as `like` to what the learner sees of it."""
+        return identity if self.reducer_ is None else self.reducer_.projection(like)
+
     def block_probabilities(self, like: Any) -> Callable[[Any], np.ndarray]:
         """A picklable function from a block such as `like` to its class probabilities."""
-        project = identity if self.reducer_ is None else self.reducer_.projection(like)
-        return partial(_probabilities, project, self._scorer(like), len(self.classes_))
+        return partial(_probabilities, self.block_features(like), self._scorer(like), len(self.classes_))
 
     def _lazy_probabilities(self, X: Any) -> Matrix:
         matrix = as_matrix(self, X, reset=False, heavy=self.heavy or getattr(self.reducer, "heavy", False))

@@ -15,6 +15,7 @@ WARINESS, FEW = 9.0, 15  # how far a pool in one lump softens the scores, and th
 HEADROOM = 0.015  # the model sees a third more labels than the chains that are scored
 DRIFT = 0.28  # new documents differ from the labelled ones, and that is rarely for the better
 Z_90 = 1.645
+SUSPICIOUS, MOST_SUSPECTS = 0.8, 20
 
 
 def at_shares(scored: Scored, shares: np.ndarray, chains: Chains, sharpness: float = 1.0) -> tuple[Any, Any]:
@@ -87,3 +88,12 @@ def estimate_accuracy(held: np.ndarray, shares: np.ndarray, chains: Chains) -> d
     low, high = ((accuracy + c / 2 + side * half) / (1 + c) for side in (-1, 1))
     low, high = max(0, low - DRIFT * variance), min(1, high + HEADROOM)
     return {"accuracy": accuracy, "low": float(low), "high": float(high), "level": 0.9, "labels": len(held)}
+
+
+def suspects(held: np.ndarray, doubt: float, chains: Chains) -> list[tuple[int, int, float]]:
+    """The labels most confidently contradicted by the chain that did not see them."""
+    probabilities = (1 - doubt) * softmax(held.astype(float)) + doubt / len(chains.counts)
+    guesses, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    found = np.flatnonzero((guesses != chains.truth) & (confidence >= SUSPICIOUS))
+    found = found[np.argsort(-confidence[found], kind="stable")[:MOST_SUSPECTS]]
+    return [(int(chains.held[i]), int(guesses[i]), float(confidence[i])) for i in found]

@@ -8,7 +8,7 @@ import numpy as np
 
 from scalecat.errors import warn
 from scalecat.learn.base import Learner, Scorer, Training
-from scalecat.learn.calibration import at_shares, calibrate, estimate_accuracy
+from scalecat.learn.calibration import at_shares, calibrate, estimate_accuracy, suspects
 from scalecat.learn.experts import dense_ridge, discriminant, fit_classifier, naive_bayes, term_ridge
 from scalecat.learn.held_out import CHAINS, Chains, Scored, blend, mix_experts, standardised
 from scalecat.learn.pool import SAMPLE, label_pool, labelled_and_sample
@@ -58,6 +58,8 @@ class Sequel(Learner):
     class_shares_ : ndarray of shape (n_classes,)
     accuracy_ : dict or None
         The estimated accuracy with a 90% interval; None if no class has two labels.
+    suspects_ : list of (position among the labels, class code, confidence)
+        Labels that a model which never saw them confidently contradicts.
     """
 
     def __init__(
@@ -156,6 +158,7 @@ class Sequel(Learner):
         stage, self.doubt_, held = calibrate(blend(stages, weights), self.class_shares_, overall, chains)
         self.stage_ = vars(stage)
         self.accuracy_ = estimate_accuracy(held, overall, chains)
+        self.suspects_ = suspects(held, self.doubt_, chains)
         if len(lone := self.classes_[chains.counts == 1]):
             warn(
                 f"Only one document is labelled {', '.join(repr(str(name)) for name in lone)}. Such a class is learnt, "

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from scalecat.learn.base import Learner
 from scalecat.learn.informative import Candidates, not_redundant
 from scalecat.linalg.products import unit_rows
-from scalecat.runtime.blocks import Blocks, identity
+from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.store.hashing import hash_strings
 from scalecat.text.tfidf import Tfidf
@@ -66,8 +66,7 @@ def suggest(tables: Blocks, tfidf: Tfidf, learner: Learner, known: np.ndarray, c
     scoring = tfidf.block_weights(), learner.block_probabilities(like)
     found = reduce_blocks("suggest", _candidates, [tables], *scoring, known, limit, PLACE)
     ids, texts, terms, probabilities = found.columns
-    project = identity if learner.reducer_ is None else learner.reducer_.projection(like)
-    picks = representatives(project(terms), found.sureness, count)
+    picks = representatives(learner.block_features(like)(terms), found.sureness, count)
     return pa.table(
         {
             "id": pa.array(ids[picks], pa.string()),

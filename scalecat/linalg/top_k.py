@@ -21,12 +21,18 @@ def offer(heaps: np.ndarray, similarities: np.ndarray, first: int) -> None:
     """Take in cosines with the references numbered from `first`."""
     k, width = np.uint64(heaps.shape[1]), similarities.shape[1]
     one, better = np.uint64(1), np.empty(width + 1, np.uint32)
+    words = np.zeros(-(-width // 8), np.uint64)
+    flags = words.view(np.uint8)
     for query in range(len(heaps)):
         heap, row = heaps[query], similarities[query]
         bar, count = row.dtype.type(((heap[0] >> _BITS) - 1) / _STEPS), np.uint64(0)
-        for j in range(width):  # without a branch, since most fall short
-            better[count] = j
-            count += np.uint64(row[j] >= bar)
+        for j in range(width):  # vectorised, so that eight can then be passed over at once
+            flags[j] = row[j] >= bar
+        for word in range(len(words)):
+            if words[word]:
+                for j in range(8 * word, 8 * word + 8):
+                    better[count] = j
+                    count += np.uint64(flags[j])
         for column in better[:count]:
             key = np.int64(np.rint(row[column] * _STEPS)) << _BITS | _LAST - first - column
             if key > heap[0]:

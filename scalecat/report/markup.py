@@ -9,7 +9,8 @@ body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;max-width:62rem;margin:2r
 h1{font-size:1.6rem}h2{font-size:1.15rem;margin-top:2.2rem}p.note{color:#566}
 table{border-collapse:collapse}th,td{padding:.25rem .7rem;border-bottom:1px solid #dde;text-align:right}
 th:first-child,td:first-child,table.words td,table.words th{text-align:left;vertical-align:top}
-td{overflow-wrap:anywhere}td:not(:last-child){min-width:4rem}
+td{overflow-wrap:anywhere;min-width:5.5rem}.beside{display:flex;flex-wrap:wrap;gap:2.5rem;align-items:start}
+.key{display:inline-block;margin-right:1rem}
 svg{max-width:100%;height:auto}svg text{font:12px system-ui,sans-serif;fill:#1c2430}progress{width:12rem}
 """
 

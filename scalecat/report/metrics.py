@@ -1,60 +1,62 @@
-"""Scores from one pass of counts, whose size does not depend on the number of documents."""
+"""Scores from a survey's counts."""
 
 from collections import Counter
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
+from scipy.stats import binomtest
 
-from scalecat.errors import warn
-from scalecat.runtime.blocks import Blocks
-from scalecat.runtime.passes import reduce_blocks
+from scalecat.report.survey import Survey
 
-BINS = 10
+BINS, RESAMPLES, LEVEL = 10, 500, 0.9
 
 
-def calibration_sums(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
-    """Per bin of confidence: documents, summed confidence, correct predictions. Shape (3, BINS)."""
-    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
-    return np.stack([np.bincount(bins, weights, BINS) for weights in (None, confidence, correct)])
+def coarse(bins: np.ndarray) -> np.ndarray:
+    return bins.reshape(*bins.shape[:-1], BINS, -1).sum(axis=-1)
 
 
-def calibration_error(sums: np.ndarray) -> float:
-    """The mean gap between confidence and accuracy, over bins weighted by their documents."""
-    return float(np.abs(sums[1] - sums[2]).sum() / sums[0].sum())
+def calibration_error(bins: np.ndarray) -> float:
+    """The mean gap between confidence and accuracy, over ten bins weighted by their documents."""
+    documents, confidence, correct = coarse(bins)
+    return float(np.abs(confidence - correct).sum() / documents.sum())
 
 
-def _count(labels: pa.Table, probabilities: np.ndarray, classes: list[str]) -> tuple[Counter[Any], np.ndarray]:
-    labelled = labels["label"].is_valid().to_numpy()
-    truth, probabilities = labels["label"].to_numpy()[labelled], probabilities[labelled]
-    predicted = np.array(classes, object)[probabilities.argmax(axis=1)]
-    return Counter(zip(truth, predicted)), calibration_sums(probabilities.max(axis=1), truth == predicted)
+def _f1(counts: np.ndarray, true: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
+    """Per class, from the counts of (true, predicted) pairs; NaN for a class that is in none."""
+    hits = np.bincount(true, counts * (true == predicted), n_classes)
+    with np.errstate(invalid="ignore"):
+        return 2 * hits / (np.bincount(true, counts, n_classes) + np.bincount(predicted, counts, n_classes))
 
 
-def evaluate(labels: Blocks, probabilities: Blocks, classes: list[str]) -> dict[str, Any]:
-    pairs, sums = reduce_blocks("evaluate", _count, [labels, probabilities], classes)
-    names = sorted({name for pair in pairs for name in pair})
-    if unknown := [name for name in names if name not in classes]:
-        warn(f"The model does not know the classes {', '.join(map(repr, unknown[:10]))}. They count as mistakes.")
-    true: Counter[str] = Counter()
-    predicted: Counter[str] = Counter()
-    for (truth, guess), count in pairs.items():
-        true[truth] += count
-        predicted[guess] += count
-    per_class = {
-        name: {
-            "documents": true[name],
-            "precision": pairs[name, name] / predicted[name] if predicted[name] else None,
-            "recall": pairs[name, name] / true[name] if true[name] else None,
-            "f1": 2 * pairs[name, name] / (true[name] + predicted[name]),
-        }
-        for name in names
-    }
+def _against_labels(pairs: Counter[tuple[str, str]]) -> dict[str, Any]:
+    names, codes = np.unique(np.array(list(pairs), object).ravel(), return_inverse=True)
+    (true, predicted), counts, total = codes.reshape(-1, 2).T, np.array(list(pairs.values())), pairs.total()
+    f1, right = _f1(counts, true, predicted, len(names)), int(counts[true == predicted].sum())
+    resampled = np.random.default_rng(0).multinomial(total, counts / total, RESAMPLES)
+    spread = [np.nanmean(_f1(resample, true, predicted, len(names))) for resample in resampled]
+    sizes, guesses = (np.bincount(side, counts, len(names)) for side in (true, predicted))
     return {
-        "documents": sum(labels.rows),
-        "labelled": true.total(),
-        "accuracy": sum(pairs[name, name] for name in names) / true.total(),
-        "macro_f1": float(np.mean([scores["f1"] for scores in per_class.values()])),
-        "calibration_error": calibration_error(sums),
-        "classes": per_class,
+        "accuracy": right / total,
+        "accuracy_interval": list(map(float, binomtest(right, total).proportion_ci(LEVEL, "wilson"))),
+        "macro_f1": float(f1.mean()),
+        "macro_f1_interval": np.quantile(spread, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist(),
+        "classes": {
+            name: {
+                "documents": int(sizes[i]),
+                "precision": pairs[name, name] / guesses[i] if guesses[i] else None,
+                "recall": pairs[name, name] / sizes[i] if sizes[i] else None,
+                "f1": float(f1[i]),
+            }
+            for i, name in enumerate(names)
+        },
     }
+
+
+def scores(found: Survey, classes: list[str]) -> dict[str, Any]:
+    """Intervals are at 90%: Wilson's for accuracy, and a bootstrap for macro F1."""
+    documents = int(found.predicted.sum())
+    shares = dict(zip(classes, (found.predicted / documents).tolist()))
+    result = {"documents": documents, "labelled": found.pairs.total(), "predicted_shares": shares}
+    if not found.pairs:
+        return result
+    return {**result, **_against_labels(found.pairs), "calibration_error": calibration_error(found.labelled_bins)}

@@ -17,6 +17,10 @@ _COLUMNS = {
 }
 
 
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
 def rounds_table(rounds: Sequence[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """The header and the rows."""
     keys = [key for key in _COLUMNS if key in rounds[0]]

@@ -1,9 +1,7 @@
 """Run a task graph on the caller's Dask client if there is one, and on threads otherwise."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -12,7 +10,7 @@ from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.optimization import cull
 from dask.threaded import get as threaded_get
-from distributed import Client, KilledWorker, as_completed
+from distributed import Client, KilledWorker, as_completed, get_worker
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 from threadpoolctl import ThreadpoolController
@@ -21,21 +19,13 @@ from scalecat.errors import RunError
 from scalecat.runtime.progress import Progress
 from scalecat.runtime.watchdog import Watchdog, lost_scheduler
 
-_on_this_thread = ContextVar("on_this_thread", default=False)
-
-
-@contextmanager
-def on_this_thread() -> Iterator[None]:
-    """For work that is itself a task, whose passes must not wait for a free worker."""
-    token = _on_this_thread.set(True)
-    try:
-        yield
-    finally:
-        _on_this_thread.reset(token)
-
 
 def _scheduler() -> Any:
-    return get_sync if _on_this_thread.get() else get_scheduler() or threaded_get
+    try:
+        get_worker()
+    except ValueError:
+        return get_scheduler() or threaded_get
+    return get_sync  # this is itself a task, as under ParallelPostFit, and must not wait for a free worker
 
 
 def current_client() -> Client | None:

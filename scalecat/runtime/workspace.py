@@ -3,6 +3,7 @@
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import TracebackType
@@ -75,9 +76,8 @@ class Workspace:
         spared = dict(self._spared)
         for url, user in spared.items():
             finalize(user, _release, self.url, url)
-        for url in (f"{self.url}/{child}" for child in children(self.url) if child != "zarr.json"):
-            if url not in spared:
-                remove(url)
+        with ThreadPoolExecutor() as threads:  # gigabytes take seconds to delete
+            list(threads.map(remove, {f"{self.url}/{c}" for c in children(self.url) if c != "zarr.json"} - {*spared}))
         if not spared:
             remove(self.url)
 

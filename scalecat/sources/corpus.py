@@ -49,12 +49,9 @@ class Corpus:
     def texts(self) -> Blocks:
         return self.tables(["text"]).map(pa.Table.column, "text")
 
-    def labels(self) -> Blocks:
-        """Object arrays, with None where there is no label."""
-        return self.tables(["label"]).map(_values, "label")
-
-    def text_hashes(self) -> Blocks:
-        return self.tables(["text_hash"]).map(_values, "text_hash")
+    def values(self, column: str) -> Blocks:
+        """NumPy arrays of one column. A missing label is None."""
+        return self.tables([column]).map(_values, column)
 
 
 def _values(table: pa.Table, column: str) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 import codecs
 import posixpath
+import sys
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from itertools import chain
 
 import orjson
@@ -18,6 +20,7 @@ from scalecat.sources.records import Reading, ReadOptions
 from scalecat.sources.spreadsheet import escaped, own_header
 from scalecat.store.files import PathLike, absolute, locate, write_whole
 
+STANDARD_OUTPUT = "-"
 SUFFIXES = (".csv", ".jsonl", ".parquet")
 
 
@@ -44,6 +47,8 @@ def _existing_columns(path: PathLike) -> Sequence[str]:
 
 def check_output(path: PathLike, columns: Sequence[str], inputs: Iterable[str]) -> None:
     """Refuse to overwrite an input, or anything but an earlier table that begins with these columns."""
+    if path == STANDARD_OUTPUT:
+        return
     _suffix(path)
     fs, place = locate(path)
     if absolute(path) in inputs:
@@ -66,16 +71,20 @@ def check_unfilled(path: PathLike) -> None:
             raise ScalecatError(f"{path} holds labels, so it will not be overwritten. Choose another output path.")
 
 
-def write_tables(path: PathLike, tables: Iterable[pa.Table]) -> int:
-    """Write tables of one schema, of which there is at least one. Returns the number of rows."""
-    suffix, rows = _suffix(path), 0
+def write_tables(path: PathLike, tables: Iterable[pa.Table], as_json: bool = False) -> int:
+    """Write tables of one schema, of which there is at least one. Returns the number of rows.
+
+    Standard output gets CSV, or JSON Lines if `as_json`.
+    """
+    to_file = path != STANDARD_OUTPUT
+    suffix, rows = _suffix(path) if to_file else ".jsonl" if as_json else ".csv", 0
     tables = iter(tables)
     first = next(tables)
-    with write_whole(path) as file:
+    with write_whole(path) if to_file else nullcontext(sys.stdout.buffer) as file:
         parquet = pq.ParquetWriter(file, first.schema) if suffix == ".parquet" else None
         if suffix == ".csv":
             # Without the byte-order mark, Excel reads UTF-8 as a Windows code page.
-            file.write(codecs.BOM_UTF8 + own_header(first.column_names) + b"\n")
+            file.write(codecs.BOM_UTF8 * to_file + own_header(first.column_names) + b"\n")
         try:
             for table in chain([first], tables):
                 rows += len(table)

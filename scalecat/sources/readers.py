@@ -71,8 +71,8 @@ def format_by_content(head: bytes, options: ReadOptions) -> str:
     if any(FASTTEXT_LABEL.search(line) for line in as_lines(head)):
         return "fasttext"
     layout = read_layout(head, options, tabs_first=True)
-    is_table = find_header([layout.names], options)[1] and len(layout.names) > 1 and layout.header_lines == 1
-    return "tsv" if is_table or options.text_column else "lines"
+    is_table = find_header([layout.names], options)[1] and layout.header_lines == 1
+    return "csv" if is_table or options.text_column else "lines"
 
 
 def read_records(stream: Any, format: str, reading: Reading) -> Iterator[pa.Table]:

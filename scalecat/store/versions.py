@@ -63,6 +63,8 @@ def open_root(path: PathLike, kind: str | None = None) -> dict[str, Any]:
 
 def check_writable(path: PathLike, kind: str) -> None:
     """Refuse a destination that holds anything but an earlier store of the same kind."""
+    if path == "-":
+        raise ScalecatError(f"A {kind} is a folder, and cannot go to standard output. Give a path.")
     fs, place = locate(path)
     # A task that was still running when a failed run tidied up leaves a generation without a root.
     foreign = [name for name in children(absolute(path)) if not re.fullmatch(f"{_GENERATION}[0-9a-f]{{16}}", name)]

@@ -80,11 +80,7 @@ class Tfidf(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        return self._output(X, self.weighted(X))
-
-    def weighted(self, X: Any) -> Blocks:
-        """The recipe for the texts' tf-idf blocks."""
-        return text_blocks(X).map(self.block_weights())
+        return self._output(X, text_blocks(X).map(self.block_weights()))
 
     def block_weights(self) -> Callable[[Any], sparse.csr_matrix]:
         """A picklable function from Arrow strings to their tf-idf rows."""

@@ -1,0 +1,13 @@
+"""When a command starts a cluster of its own."""
+
+from argparse import Namespace
+
+PRELOAD = "scalecat.cli.preload"
+FEW_BYTES = 8 * 2**20  # scoring so little on threads takes less time than starting workers
+
+
+def wants_local_cluster(args: Namespace, source_bytes: int) -> bool:
+    if getattr(args, "scheduler", "no such flag") is not None:
+        return False
+    asked = args.workers or args.memory_limit or args.performance_report
+    return bool(asked or args.command not in ("predict", "evaluate", "suggest") or source_bytes > FEW_BYTES)

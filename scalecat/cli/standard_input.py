@@ -1,0 +1,33 @@
+"""`-` as a source."""
+
+import shutil
+import sys
+import tempfile
+import uuid
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from scalecat.errors import ScalecatError
+
+
+@contextmanager
+def spooled(args: Namespace) -> Iterator[None]:
+    """Stand a file in for standard input, since workers read their sources themselves."""
+    lists = [getattr(args, name, []) for name in ("sources", "unlabeled")]
+    if (count := sum(paths.count("-") for paths in lists)) == 0:
+        yield
+        return
+    if count > 1:
+        raise ScalecatError("Standard input can be read only once. Give `-` once.")
+    from scalecat.store.files import absolute, remove, write_whole
+
+    folder = f"{absolute(args.work_dir or tempfile.gettempdir())}/scalecat-{uuid.uuid4().hex[:12]}"
+    try:
+        with write_whole(f"{folder}/stdin") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        for paths in lists:
+            paths[:] = [f"{folder}/stdin" if path == "-" else path for path in paths]
+        yield
+    finally:
+        remove(folder)
