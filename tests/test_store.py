@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,10 @@ from sklearn.linear_model import LogisticRegression
 
 from scalecat import Categorizer, ScalecatError
 from scalecat.store import model as model_store
+from scalecat.store.versions import FORMAT_VERSIONS
+from tests.synthetic import read
+
+FIXTURES = Path(__file__).with_name("fixtures")
 
 
 @pytest.mark.parametrize(
@@ -50,3 +55,17 @@ def test_a_newer_format_is_refused(files):
     Path("model/zarr.json").write_text(json.dumps(root))
     with pytest.raises(ScalecatError, match="Upgrade scalecat"):
         Categorizer.load("model")
+
+
+@pytest.mark.parametrize("archive", sorted(FIXTURES.glob("*.zip")), ids=lambda path: path.stem)
+def test_stores_of_every_release_open_the_same(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    assert [list(record) for record in read(tmp_path / "corpus")] == expected["records"]
+    for name, probabilities in expected["probabilities"].items():
+        found = Categorizer.load(tmp_path / name).predict_proba(expected["queries"])
+        np.testing.assert_allclose(found, probabilities, atol=1e-4, err_msg=name)
+
+
+def test_this_format_version_has_its_fixture():
+    assert (FIXTURES / "corpus-{corpus}-model-{model}.zip".format(**FORMAT_VERSIONS)).exists()
