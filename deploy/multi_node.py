@@ -8,7 +8,9 @@ import json
 import os
 import re
 import secrets
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -65,6 +67,8 @@ def launch(stack: ExitStack, folder: Path, node: str, *command: str) -> subproce
 
 
 def start_all() -> int:
+    if missing := [program for program in ("ip", "openssl", "weed") if not shutil.which(program)]:
+        sys.exit(f"Install these, or put them on the PATH: {', '.join(missing)}")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         subprocess.run([DEPLOY / "make-certificates", folder, NODES["store"]], check=True)
@@ -119,6 +123,9 @@ def as_client() -> None:
     split = topics(8000, signal=0.1)
     lines = (json.dumps({"text": text, "label": label}) + "\n" for text, label in zip(split.texts, split.draw(60, 0)))
     Path("pool.jsonl").write_text("".join(lines))
+    for _ in range(120):
+        time.sleep(0.5 * bool(socket.socket().connect_ex((NODES["store"], 8333))))  # until the store listens
+    require(socket.socket().connect_ex((NODES["scheduler"], 8787)), "the dashboard is closed to other nodes")
     s3.mkdir("data")
     s3.put("pool.jsonl", "data/pool.jsonl")
     source = "s3://data/pool.jsonl"

@@ -146,7 +146,13 @@ class Categorizer(ClassifierMixin, BaseEstimator):
         if isinstance(learner, Sequel):
             names = list(map(str, self.classes_))
             self.summary_["mislabelled"] = [
-                {"id": str(ids[i]), "label": names[labels.codes[i]], "suggested": names[code], "confidence": confidence}
+                {
+                    "id": str(ids[i]),
+                    "row": int(labels.rows[i]),
+                    "label": names[labels.codes[i]],
+                    "suggested": names[code],
+                    "confidence": confidence,
+                }
                 for i, code, confidence in learner.suspects_
             ]
         return self

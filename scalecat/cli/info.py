@@ -62,8 +62,9 @@ def describe_model(result: dict[str, Any]) -> Iterator[str]:
         yield from table(["class", "labelled", "share of the pool"], rows)
     if suspects := result.get("mislabelled"):
         yield "\nThese look mislabelled:"
-        rows = [[s["id"], s["label"], s["suggested"], percent(s["confidence"])] for s in suspects]
-        yield from table(["id", "label", "looks like", "confidence"], rows)
+        for s in suspects:
+            verdict = f"{s['id']} is labelled {s['label']} and looks like {s['suggested']} ({s['confidence']:.0%})"
+            yield printable(f"  {verdict}{': ' + s['text'] if 'text' in s else ''}")
     if estimate := result.get("accuracy_estimate"):
         low, high = map(percent, (estimate["low"], estimate["high"]))
         yield f"\nEstimated accuracy {percent(estimate['accuracy'])} (90% interval {low} to {high})"

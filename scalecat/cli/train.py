@@ -23,5 +23,7 @@ def run(args: Namespace) -> dict[str, Any]:
     terms = min(Tfidf().max_terms or 0, sum(source.size for source in sources) // 20)
     reduces = (args.reduce or args.method) not in ("linear", "df", "none")
     with session(args, sources, per_task=task_bytes(terms, block_width(min(args.dims, 1000))) * reduces) as work:
-        model.fit(read_sources(sources, work)).save(args.output)
+        model.fit(corpus := read_sources(sources, work)).save(args.output)
+        for suspect in model.summary_.get("mislabelled", ()):  # after saving: a model keeps no text
+            suspect["text"] = " ".join(corpus.text_at(suspect["row"])[:500].split())[:70]
     return {"model": args.output, **model.summary_}

@@ -13,7 +13,7 @@ DOUBTS = np.array([0.002, 0.01, 0.02, 0.04, 0.07, 0.1])
 DOUBT_PENALTY, SHARPER_PENALTY, SOFTER_PENALTY = 10.0, 2.0, 0.3
 WARINESS, FEW = 9.0, 15  # how far a pool in one lump softens the scores, and the labels that halve this
 HEADROOM = 0.015  # the model sees a third more labels than the chains that are scored
-DRIFT = 0.28  # new documents differ from the labelled ones, and that is rarely for the better
+DRIFT = 0.33  # new documents differ from the labelled ones, and that is rarely for the better
 Z_90 = 1.645
 SUSPICIOUS, MOST_SUSPECTS = 0.8, 20
 

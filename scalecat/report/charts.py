@@ -52,7 +52,7 @@ def curve(x: np.ndarray, y: np.ndarray, x_name: str, y_name: str, diagonal: bool
 
 def heat_map(counts: np.ndarray, names: Sequence[str]) -> Markup:
     """Rows are true classes, each shaded by its own total."""
-    cell, edge, marks = min(56, max(14, 720 // len(names))), 24 + 7 * max(len(short(name)) for name in names), []
+    cell, edge, marks = min(56, max(18, 720 // len(names))), 24 + 7 * max(len(short(name)) for name in names), []
     for i, name in enumerate(names):
         middle = edge + (i + 0.5) * cell + 4
         marks.append(tag("text", short(name), x=edge - 6, y=middle, text_anchor="end"))

@@ -10,7 +10,7 @@ h1{font-size:1.6rem}h2{font-size:1.15rem;margin-top:2.2rem}p.note{color:#566}
 table{border-collapse:collapse}th,td{padding:.25rem .7rem;border-bottom:1px solid #dde;text-align:right}
 th:first-child,td:first-child,table.words td,table.words th{text-align:left;vertical-align:top}
 td{overflow-wrap:anywhere;min-width:5.5rem}.beside{display:flex;flex-wrap:wrap;gap:2.5rem;align-items:start}
-.key{display:inline-block;margin-right:1rem}
+table.words td:first-child{min-width:10rem}.key{display:inline-block;margin-right:1rem}
 svg{max-width:100%;height:auto}svg text{font:12px system-ui,sans-serif;fill:#1c2430}progress{width:12rem}
 """
 

@@ -83,7 +83,7 @@ def _confidence(found: Survey) -> Iterator[Markup]:
     if found.pairs:
         some = checked > 0
         content.append(charts.curve(checked[some] / checked[0], right[some] / checked[some], "coverage", "accuracy"))
-    note = "`predict --min-confidence` leaves the label empty below the figure that you choose."
+    note = "With --min-confidence, predict leaves the label empty below the figure that you choose."
     yield _section("Which confidence to trust", note, tag("div", *content, class_="beside"))
     if found.pairs:
         documents, confidence, correct = (bins := coarse(found.labelled_bins))[:, bins[0] > 0]

@@ -49,6 +49,13 @@ class Corpus:
     def texts(self) -> Blocks:
         return self.tables(["text"]).map(pa.Table.column, "text")
 
+    def text_at(self, row: int) -> str:
+        for block in self.blocks:
+            if row < block.rows:
+                return str(block.read(["text"])["text"][row].as_py())
+            row -= block.rows
+        raise IndexError(row)
+
     def values(self, column: str) -> Blocks:
         """NumPy arrays of one column. A missing label is None."""
         return self.tables([column]).map(_values, column)

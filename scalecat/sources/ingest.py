@@ -139,7 +139,7 @@ def _ingest(source: Source, url: str, corpus: Corpus, scratch: bool) -> None:
             f"({listed(seen.skipped_examples)}). To read one, give it as a source of its own."
         )
     for note, count in seen.notes.items():
-        warn(f"{source.path}: {count:,} {note}.")
+        warn(f"{source.path}: {note.format(count)}.")
 
 
 def _add_report(seen: Reading, report: dict[str, Any], name: str) -> None:

@@ -20,9 +20,9 @@ MOST_COLUMNS_LISTED = 30
 HEADER_WITHIN = 30  # rows
 MANY_LABELS = "the record has a list of labels, and one label per document is supported. Keep one of them"
 # What a reader passes over and counts, to be told to the user.
-TITLES = "rows above the header were taken for a title, and not read"
+TITLES = "{:,} rows above the header were taken for a title, and not read"
 UNNAMED = (
-    "records have values in columns without a name, which were not read. "
+    "{:,} records have values in columns without a name, which were not read. "
     "If those belong to the text, name them in the header and add a --text-column for each"
 )
 
@@ -187,7 +187,7 @@ class Reading:
     def decoded(self, encoding: str | None) -> None:
         """A code page is a guess, where Unicode is a fact."""
         if encoding and not self.options.encoding and not encoding.startswith(("utf", "ascii")):
-            self.notes[f"files or parts of one were read as {encoding}. If letters look wrong, give --encoding"] += 1
+            self.notes[f"text that is not UTF-8 was read as {encoding}. If letters look wrong, give --encoding"] += 1
 
     def skip_files(self, names: Sequence[str]) -> None:
         self.skipped_files += len(names)
