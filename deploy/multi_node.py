@@ -2,6 +2,7 @@
 
 The scheduler, two workers, the S3 store and the client each get a network namespace and a private
 /tmp, and are started by `deploy/start`. All data is on S3, and all links use TLS. The corpus is synthetic.
+Arguments name the methods to cover besides the default; without any, all are.
 """
 
 import json
@@ -11,6 +12,7 @@ import secrets
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -92,7 +94,7 @@ def start_all() -> int:
         for worker in ("worker1", "worker2"):
             launch(stack, folder, worker, "worker", "--name", worker, "--host", NODES[worker], "--memory-limit", "2GiB")
         status = launch(
-            stack, folder, "client", "client", sys.executable, str(DEPLOY / "multi_node.py"), "client"
+            stack, folder, "client", "client", sys.executable, str(DEPLOY / "multi_node.py"), "client", *sys.argv[1:]
         ).wait()
         for log in folder.glob("*.log") if status else ():
             print(f"--- {log.name}\n{log.read_text()[-1500:]}")
@@ -111,7 +113,21 @@ def require(condition: object, claim: str) -> None:
         sys.exit(1)
 
 
-def as_client() -> None:
+def greeted(certificate: bool) -> bool:
+    """Whether the scheduler begins its handshake with a bare TLS connection."""
+    folder = os.environ["CERTIFICATES"]
+    context = ssl.create_default_context(cafile=f"{folder}/ca.pem")
+    context.check_hostname = False
+    if certificate:
+        context.load_cert_chain(f"{folder}/client.pem", f"{folder}/client.key")
+    try:
+        with context.wrap_socket(socket.create_connection((NODES["scheduler"], 8786), timeout=30)) as connection:
+            return bool(connection.recv(1))
+    except (ssl.SSLError, ConnectionError):
+        return False
+
+
+def as_client(methods: list[str]) -> None:
     import s3fs
     from distributed import Client, get_task_stream
 
@@ -134,7 +150,8 @@ def as_client() -> None:
         assert scalecat("predict", f"s3://data/{model}", source, "-o", f"s3://data/{model}.csv").wait() == 0
         return s3.cat(f"data/{model}.csv")
 
-    for name, flags in RUNS.items():
+    for name in dict.fromkeys(["default", *(methods or RUNS)]):
+        flags = RUNS[name]
         with get_task_stream(client) as stream:
             assert scalecat("train", source, "-o", f"s3://data/{name}", "--dims", "20", *flags).wait() == 0
             remote = predictions(name)
@@ -150,7 +167,8 @@ def as_client() -> None:
     require(scalecat("train", "pool.jsonl", "-o", "s3://data/no").wait() == 2, "a path that workers lack is reported")
     without = {name: value for name, value in os.environ.items() if "__CLIENT__" not in name}
     refused = subprocess.run(["scalecat", "train", source, "-o", "s3://data/no", "--scheduler", SCHEDULER], env=without)
-    require(refused.returncode == 2, "a client without a certificate is refused")
+    require(refused.returncode == 2, "a client without a certificate gets one message")
+    require(greeted(certificate=True) and not greeted(certificate=False), "and the scheduler itself refuses it")
 
     run = scalecat("train", source, "-o", "s3://data/cut", "--dims", "20")
     while run.poll() is None and client.get_metadata("scalecat")["status"] not in ("tf-idf", "PCA"):
@@ -158,8 +176,9 @@ def as_client() -> None:
     subprocess.run(["ip", "-n", os.environ["SWITCH"], "link", "set", "worker2", "down"], check=True)
     require(run.poll() is None and run.wait() == 0, "the run finishes with one worker's link cut in the middle")
     require(predictions("cut") == Path("default.csv").read_bytes(), "and its predictions are the same")
-    require(not [path for path in s3.find("data") if ".work/" in path or ".claim" in path], "no scratch data is left")
+    left = [path for path in s3.find("data") if ".work/" in path or ".claim" in path]
+    require(not left, f"no scratch data is left {left[:5] or ''}")
 
 
 if __name__ == "__main__":
-    sys.exit(as_client() if sys.argv[1:] == ["client"] else start_all())
+    sys.exit(as_client(sys.argv[2:]) if sys.argv[1:2] == ["client"] else start_all())

@@ -30,7 +30,7 @@ def _headline(scores: dict[str, Any], found: Survey, training: dict[str, Any]) -
         f"learnt from {training['labelled']:,} labels and a pool of {training['pool']:,}.",
     )
     names = {"accuracy": "Accuracy", "macro_f1": "Macro F1"} if found.pairs else {}
-    rows = [[name, scores[key], *scores[f"{key}_interval"]] for key, name in names.items()]
+    rows: list[Any] = [[name, scores[key], *scores[f"{key}_interval"]] for key, name in names.items()]
     if estimate := training.get("accuracy_estimate"):
         rows.append(["Accuracy estimated in training", estimate["accuracy"], estimate["low"], estimate["high"]])
     if rows:

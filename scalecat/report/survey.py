@@ -39,7 +39,11 @@ def _survey(
 ) -> tuple[Any, ...]:
     X, rows, hashes = weigh(records["text"]), place.start + np.arange(len(records)), hash_strings(records["text"])
     probabilities, truth = score(X), records["label"].to_numpy()
-    codes, confidence, labelled = probabilities.argmax(axis=1), probabilities.max(axis=1), np.not_equal(truth, None)
+    codes, confidence, labelled = (
+        probabilities.argmax(axis=1),
+        probabilities.max(axis=1),
+        records["label"].is_valid().to_numpy(),
+    )
     guesses, right = classes[codes], truth == classes[codes]
     excerpts = pc.utf8_slice_codeunits(records["text"], 0, EXCERPT).to_numpy()
     wrongness = np.where(labelled & ~right, -confidence, np.inf)
