@@ -19,12 +19,18 @@ from scalecat.store.shelf import Shelf
 QUERIES_AT_ONCE = 8192
 
 
+def _by_rows(X: Any) -> Any:
+    return X if sparse.issparse(X) else np.require(X, requirements=["C", "W"])
+
+
 def nearest(references: Shelf, head: np.ndarray, k: int, queries: Any) -> tuple[np.ndarray, np.ndarray]:
     """Cosines and numbers of each query's `k` nearest references, which are read a tile at a time."""
-    near, heaps = Side(unit_rows(queries), head), empty_heaps(queries.shape[0], k)
+    near, heaps = Side(_by_rows(unit_rows(queries)), head), empty_heaps(queries.shape[0], k)
     for columns, piece in references:
-        for rows, cosines in near.strips(Side(piece, head)):
-            offer(heaps[rows], cosines, columns.start)
+        far = Side(_by_rows(piece), head)
+        is_dense = not (sparse.issparse(near.X) or sparse.issparse(far.X))
+        for rows, cosines in near.strips(far):
+            offer(heaps[rows], cosines, columns.start, (near.X[rows], far.X) if is_dense else None)
     return ranked(heaps)
 
 

@@ -16,16 +16,31 @@ def empty_heaps(n_queries: int, k: int) -> np.ndarray:
     return np.full((n_queries, k), -(2**62), np.int64)
 
 
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _dot(near: np.ndarray, i: int, far: np.ndarray, j: int) -> float:
+    total = near.dtype.type(0) * far.dtype.type(0)
+    for d in range(near.shape[1]):
+        total += near[i, d] * far[j, d]
+    return total
+
+
 @njit(nogil=True, cache=True)
-def offer(heaps: np.ndarray, similarities: np.ndarray, first: int) -> None:
-    """Take in cosines with the references numbered from `first`."""
+def offer(
+    heaps: np.ndarray, similarities: np.ndarray, first: int, dense: tuple[np.ndarray, np.ndarray] | None = None
+) -> None:
+    """Take in cosines with the references numbered from `first`.
+
+    BLAS rounds a product differently at different places in a tile, which would break ties by chance.
+    Given the `dense` queries and references, its cosines only pick the pairs to multiply again.
+    """
     k, width = np.uint64(heaps.shape[1]), similarities.shape[1]
+    slack = 1 if dense is None else 1 + dense[0].shape[1]  # steps: at most one per term of a float32 sum
     one, better = np.uint64(1), np.empty(width + 1, np.uint32)
     words = np.zeros(-(-width // 8), np.uint64)
     flags = words.view(np.uint8)
     for query in range(len(heaps)):
         heap, row = heaps[query], similarities[query]
-        bar, count = row.dtype.type(((heap[0] >> _BITS) - 1) / _STEPS), np.uint64(0)
+        bar, count = row.dtype.type(((heap[0] >> _BITS) - slack) / _STEPS), np.uint64(0)
         for j in range(width):  # vectorised, so that eight can then be passed over at once
             flags[j] = row[j] >= bar
         for word in range(len(words)):
@@ -34,7 +49,10 @@ def offer(heaps: np.ndarray, similarities: np.ndarray, first: int) -> None:
                     better[count] = j
                     count += np.uint64(flags[j])
         for column in better[:count]:
-            key = np.int64(np.rint(row[column] * _STEPS)) << _BITS | _LAST - first - column
+            if row[column] * _STEPS < (heap[0] >> _BITS) - slack:
+                continue
+            cosine = row[column] if dense is None else _dot(dense[0], query, dense[1], column)
+            key = np.int64(np.rint(cosine * _STEPS)) << _BITS | _LAST - first - column
             if key > heap[0]:
                 parent, child = np.uint64(0), one
                 while child < k:
