@@ -67,7 +67,8 @@ def read_group(url: str, names: Iterable[str] | None = None) -> tuple[dict[str, 
         # Zarr reads a missing chunk as zeros.
         if checksum(array) != attributes["checksums"][name]:
             raise _damaged(f"{url}/{name}")
-        arrays[name] = array
+        # Zarr's `<f4` equals `float32`, but Dask's tokens tell them apart, and a resumed run would miss its passes.
+        arrays[name] = np.asarray(array, array.dtype.newbyteorder("="))
     return arrays, attributes
 
 
