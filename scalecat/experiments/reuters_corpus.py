@@ -36,8 +36,8 @@ def read_stories(path: PathLike) -> list[Story]:
             if 'TOPICS="YES"' in head and (split := re.search(r'LEWISSPLIT="(TRAIN|TEST)"', head)):
                 title, body = _element("TITLE", story), _element("BODY", story)
                 text = html.unescape(f"{title}\n{body}" if title or body else _element("TEXT", story))
-                topics = tuple(re.findall(r"<D>(.*?)</D>", _element("TOPICS", story)))
-                stories.append(Story(split[1] == "TRAIN", topics, text, bool(body)))
+                topics = re.findall(r"<D>(.*?)</D>", _element("TOPICS", story))  # a few name a topic twice
+                stories.append(Story(split[1] == "TRAIN", tuple(dict.fromkeys(topics)), text, bool(body)))
     if not stories:
         raise ScalecatError(f"{path} holds no Reuters-21578 stories. Give the archive or folder of its .sgm files.")
     return stories
