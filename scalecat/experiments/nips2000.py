@@ -23,12 +23,13 @@ class StandIn:
     pool: int
     test: int
     terms: int
-    words_removed: int  # those that tell the classes apart best; the posts' headers go with them
+    removed: slice  # of the terms, ranked by how well they tell the classes apart in the training split
+    headers: bool
 
 
 STAND_INS = {
-    "P2 stand-in": StandIn(("comp", "rec"), 500, 5481, 1000, 200, 0),
-    "P6 stand-in": StandIn(("sci", "talk"), 50, 3952, 100, 1000, 100),
+    "P2 stand-in": StandIn(("comp", "rec"), 500, 5481, 1000, 200, removed=slice(200, None), headers=True),
+    "P6 stand-in": StandIn(("sci", "talk"), 50, 3952, 100, 1000, removed=slice(100), headers=False),
 }
 PAPER: dict[str, list[float | None]] = {"labels only": [98.8, 60.0], "SEQUEL": [99.5, 75.0], "TSVM": [99.7, 80.0]}
 
@@ -37,11 +38,9 @@ def trial(texts: np.ndarray, labels: np.ndarray, shape: StandIn, seed: int) -> d
     test, train, _ = np.split(
         np.random.default_rng(seed).permutation(len(texts)), np.cumsum([shape.test, shape.labelled + shape.pool])
     )
-    split, removed = Split(texts[train], labels[train], texts[test], labels[test]), []
-    if shape.words_removed:
-        tfidf = Tfidf(min_df=2)
-        telling, _ = chi2(tfidf.fit_transform(split.texts), split.labels)
-        removed = tfidf.terms_[np.argsort(-telling)[: shape.words_removed]].tolist()
+    split, tfidf = Split(texts[train], labels[train], texts[test], labels[test]), Tfidf(min_df=2)
+    telling, _ = chi2(tfidf.fit_transform(split.texts), split.labels)
+    removed = tfidf.terms_[np.argsort(-telling)[shape.removed]].tolist()
     return compare(split, split.draw(shape.labelled, seed), Tfidf(shape.terms, stop_words=removed), seed)
 
 
@@ -49,9 +48,7 @@ def reproduce(path: PathLike, seeds: int) -> dict[str, Any]:
     posts = [(f"/{name}".split("/")[-2].split(".")[0], text) for name, text in sorted(members(path, "20news"))]
     table = {}
     for name, shape in STAND_INS.items():
-        own = [
-            (c, text.partition("\n\n")[2] if shape.words_removed else text) for c, text in posts if c in shape.classes
-        ]
+        own = [(c, text if shape.headers else text.partition("\n\n")[2]) for c, text in posts if c in shape.classes]
         if len(own) < shape.labelled + shape.pool + shape.test:
             raise ScalecatError(f"{path} is not 20 Newsgroups, which the stand-ins need. Give its archive or folder.")
         labels, texts = np.array(own, object).T
