@@ -41,12 +41,15 @@ def test_a_pool_that_clusters_by_something_else_does_no_harm(topics):
 
 
 def test_the_estimate_is_not_fooled_by_its_own_pseudo_labels(topics):
-    estimates = []
+    """On labels that are pure noise, half of all answers are right."""
+    above_majority = []
     for seed in range(4):
         noise = np.random.default_rng(seed).choice(["a", "b"], len(topics.texts))
         y = np.where(np.arange(len(noise)) < 80, noise, None)
-        estimates.append(Categorizer().fit(topics.texts, y).summary_["accuracy_estimate"]["accuracy"])
-    assert np.mean(estimates) == pytest.approx(0.5, abs=0.08)
+        estimate = Categorizer().fit(topics.texts, y).summary_["accuracy_estimate"]
+        assert estimate["low"] < 0.5 < estimate["high"]
+        above_majority.append(estimate["accuracy"] - max(np.mean(y[:80] == name) for name in "ab"))
+    assert np.mean(above_majority) < 0.06
 
 
 def test_no_estimate_is_made_up_from_one_label_per_class(topics):
