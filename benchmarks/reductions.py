@@ -54,7 +54,7 @@ def kernel(folder: Path) -> None:
             Nystroem(gamma=0.5, n_components=2000, n_jobs=-1, random_state=0), decomposition.PCA(100, random_state=0)
         ),
     }
-    seconds, reduced = race({name: lambda model=model: model.fit_transform(X) for name, model in models.items()}, 1)
+    seconds, reduced = race({name: lambda model=model: model.fit_transform(X) for name, model in models.items()}, 2)
 
     def accuracy(name: str) -> float:
         Z = normalize(reduced[name])
@@ -62,7 +62,8 @@ def kernel(folder: Path) -> None:
 
     fastest = min(("randomized", "arpack"), key=seconds.__getitem__)
     for ours, theirs in (("default", fastest), ("nystrom", "Nystroem")):
-        note = f"Accuracy {accuracy(ours):.2f}, peer {accuracy(theirs):.2f}."
+        variance = reduced[ours].var(axis=0, dtype=float).sum() / reduced[theirs].var(axis=0, dtype=float).sum()
+        note = f"Accuracy {accuracy(ours):.2f}, peer {accuracy(theirs):.2f}; {variance:.1%} of its variance."
         report(f"kernel PCA, {ours} ({models[ours].solver_}) against {theirs}", seconds[ours], seconds[theirs], note)
 
 

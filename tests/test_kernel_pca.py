@@ -9,6 +9,7 @@ from scalecat import KernelPCA, ScalecatError, ScalecatWarning, Tfidf, Workspace
 from scalecat.linalg.tiles import Side
 from scalecat.reduce import kernel_exact, kernel_pca
 from scalecat.runtime import memory, shelf
+from scalecat.runtime.progress import watching
 from tests.synthetic import in_blocks
 
 KERNELS = {"rbf": 0.5, "poly": 1, "sigmoid": 1}
@@ -48,6 +49,18 @@ def test_exact_agrees_with_scikit_learn(rows, kernel, form, tile, monkeypatch):
     assert_same_axes(np.asarray(ours.fit_transform(given)), fitted)
     assert_same_axes(ours.transform(new), projected)
     assert ours.solver_ == "exact"
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("data", ["texts", "far from linear"])
+def test_a_large_run_spares_passes_but_not_variance(rows, kernel, data, monkeypatch):
+    monkeypatch.setattr(kernel_exact, "DEAR_ROWS", 1)
+    X = rows[0] if data == "texts" else np.random.default_rng(0).normal(size=(600, 5))
+    events = []
+    with watching(events.append):
+        ours = KernelPCA(20, kernel).fit(X)
+    assert data != "texts" or sum(e["stage"] == "kernel tiles" and e["done"] == 0 for e in events) < 5
+    assert ours.eigenvalues_.sum() > 0.97 * np.square(oracle(kernel, X, X, 20)[0]).sum()
 
 
 def test_kept_tiles_give_what_recomputed_ones_do(rows, tmp_path, monkeypatch):

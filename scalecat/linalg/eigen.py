@@ -35,8 +35,10 @@ def orthonormal(A: np.ndarray) -> np.ndarray:
     return A @ (scale[:, None] * vectors / np.sqrt(values)).astype(A.dtype)
 
 
-def krylov(operator: Operator, start: np.ndarray, passes: int) -> tuple[np.ndarray, np.ndarray]:
-    """A nearly orthonormal basis Q of [start, A start, A² start, ...], and A Q."""
+def krylov(
+    operator: Operator, start: np.ndarray, passes: int, settled: Callable[[np.ndarray, np.ndarray], bool] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A nearly orthonormal basis Q of [start, A start, A² start, ...], and A Q. Ends early once `settled(Q, A Q)`."""
     Q, Y = (np.empty((start.shape[1] * passes, len(start)), start.dtype).T for _ in range(2))
     block, size = orthonormal(start), 0
     for remaining in reversed(range(passes)):
@@ -45,6 +47,8 @@ def krylov(operator: Operator, start: np.ndarray, passes: int) -> tuple[np.ndarr
         image = operator(block)
         new = slice(size, size := size + block.shape[1])
         Q[:, new], Y[:, new] = block, image
+        if settled is not None and settled(Q[:, :size], Y[:, :size]):
+            break
         if remaining:
             block = orthonormal(image - Q[:, :size] @ (Q[:, :size].T @ image))
             # Where the image added nothing, what is left is rounding error and leans on Q again.

@@ -17,7 +17,7 @@ from scalecat.linalg.products import PANEL, gather_row, suits_panels, zero_panel
 
 TILE = 2048  # rows on the far side
 STRIP = 256  # rows on the near side, so that a tile stays in cache for what is done with it
-HEAD = 768
+HEAD = 320  # terms, so that a panel of them fits the first-level cache
 
 
 def document_frequency(block: Any) -> np.ndarray:

@@ -2,17 +2,21 @@
 
 import shutil
 import uuid
+import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 from dask.utils import format_bytes
 
-from scalecat.linalg.eigen import block_width, descending_eigh, krylov, rounding
+from scalecat.errors import ScalecatWarning
+from scalecat.linalg.eigen import OVERSAMPLING, block_width, descending_eigh, krylov, rounding
 from scalecat.linalg.kernels import Kernel
+from scalecat.reduce.pca import RandomizedPCA
 from scalecat.runtime.blocks import held_blocks
+from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.memory import MIB, require_memory, worker_limits
-from scalecat.runtime.passes import reduce_blocks
+from scalecat.runtime.passes import gather, reduce_blocks
 from scalecat.runtime.workspace import current_workspace, remembered
 from scalecat.store.files import is_local, read_attributes, remove
 from scalecat.store.groups import read_block, write_block
@@ -20,14 +24,17 @@ from scalecat.store.shelf import Shelf
 
 STAGE = "kernel tiles"
 CHEAP_ROW = 300  # with fewer entries per row, making a tile again takes no longer than reading it
+PASSES = 5
+DEAR_ROWS, SMALL_GAIN = 10_000, 0.03  # with more rows, a pass that adds less of the variance is the last
+MOST_LINEAR = 128
 
 
 def _span(n_rows: int, count: int, passes: int) -> int:
     return min(n_rows, block_width(count) * passes)
 
 
-def check_memory(n_rows: int, count: int, passes: int) -> None:
-    span = _span(n_rows, count, passes)
+def check_memory(n_rows: int, count: int, n_passes: int | None) -> None:
+    span = _span(n_rows, count, n_passes or PASSES)
     operand = 4 * n_rows * (n_rows if span == n_rows else block_width(count))
     require_memory(
         f"Exact kernel PCA of {n_rows:,} documents (a matrix of {format_bytes(4 * n_rows**2)}, solved in tiles)",
@@ -69,14 +76,25 @@ def _band_times(i: int, kernel: Kernel, rows: Shelf, W: np.ndarray, folder: str 
     return product
 
 
+def _start(X: Matrix, width: int, generator: np.random.Generator) -> np.ndarray:
+    """Linear PCA's coordinates, then random columns. Between texts a kernel is nearly linear, so this spares passes."""
+    start = generator.standard_normal((X.shape[0], width), X.meta.dtype)
+    linear = RandomizedPCA(min(width, MOST_LINEAR) - OVERSAMPLING, 2, int(generator.integers(2**31)))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ScalecatWarning)  # of fewer dimensions, which leave more random columns
+        coordinates = gather(linear.stage, linear.fit_reduced(X).blocks)
+    start[:, : coordinates.shape[1]] = coordinates
+    return start - start.mean(axis=0)
+
+
 def solve(
-    kernel: Kernel, rows: Shelf, key: str, dtype: np.dtype, count: int, passes: int, generator: np.random.Generator
+    kernel: Kernel, rows: Shelf, X: Matrix, count: int, n_passes: int | None, generator: np.random.Generator
 ) -> tuple[Any, ...]:
     """Eigenvalues, coefficients, offset, the training rows' coordinates, and what became of the tiles."""
-    n_rows = sum(rows.rows)
+    n_rows, dtype, passes, captured = X.shape[0], X.meta.dtype, n_passes or PASSES, [0.0]
     whole = _span(n_rows, count, passes) == n_rows
     folder, means = _tile_folder(rows, 1 if whole else passes), []
-    bands = held_blocks(key, tuple(rows.rows), range(len(rows.rows)))
+    bands = held_blocks(X.blocks.key, tuple(rows.rows), range(len(rows.rows)))
 
     def centred_times(W: np.ndarray) -> np.ndarray:
         centred = np.ascontiguousarray(W - W.mean(axis=0, dtype=float).astype(dtype))
@@ -85,11 +103,15 @@ def solve(
         means.append(product.mean(axis=0, dtype=float))
         return product - means[-1].astype(dtype)
 
+    def settled(Q: np.ndarray, Y: np.ndarray) -> bool:
+        captured.append(descending_eigh(Q.T @ Y, rounding(dtype))[0][:count].sum())
+        return captured[-1] < (1 + SMALL_GAIN) * captured[-2]
+
     if whole:
         Q, Y = None, centred_times(np.eye(n_rows, dtype=dtype))
     else:
-        start = generator.standard_normal((n_rows, block_width(count)), dtype)
-        Q, Y = krylov(centred_times, start - start.mean(axis=0), passes)
+        sparing = n_passes is None and n_rows > DEAR_ROWS
+        Q, Y = krylov(centred_times, _start(X, block_width(count), generator), passes, settled if sparing else None)
     if folder:
         remove(folder)
 

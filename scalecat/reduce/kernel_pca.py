@@ -49,7 +49,8 @@ class KernelPCA(Reducer):
         for `rbf` (sigma 1) and else 1.
     n_landmarks : int
         Raised to twice `n_components`.
-    n_passes : int
+    n_passes : int, optional
+        By default five; above 10,000 rows they end with the first that adds under 3% of variance.
         Use more where the last components themselves must be accurate.
     random_state : int, RandomState or None
 
@@ -72,7 +73,7 @@ class KernelPCA(Reducer):
         degree: int = 4,
         coef0: float = 1.0,
         n_landmarks: int = 2000,
-        n_passes: int = 5,
+        n_passes: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
@@ -103,7 +104,7 @@ class KernelPCA(Reducer):
             kernel_nystrom.check_memory(self._landmarks(n_rows))
 
     def _fit(self, X: Matrix) -> np.ndarray | None:
-        for name in ("degree", "n_landmarks", "n_passes"):
+        for name in ["degree", "n_landmarks"] + ["n_passes"] * (self.n_passes is not None):
             check_scalar(getattr(self, name), name, (int, np.integer), min_val=1)
         n_rows, generator, embedding = X.shape[0], generator_from(self.random_state), None
         self.solver_, self.head_ = self._solver(n_rows), np.zeros(0, int)
@@ -112,7 +113,7 @@ class KernelPCA(Reducer):
         if self.solver_ == "exact":
             self.basis_ = shelve(self.stage, X.blocks, TILE)
             values, coefficients, offset, embedding, self.tiles_ = kernel_exact.solve(
-                self._kernel(), self.basis_, X.blocks.key, X.meta.dtype, self.n_components, self.n_passes, generator
+                self._kernel(), self.basis_, X, self.n_components, self.n_passes, generator
             )
         else:
             landmarks = np.sort(generator.choice(n_rows, self._landmarks(n_rows), replace=False))
