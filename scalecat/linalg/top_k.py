@@ -4,6 +4,8 @@ A key is the similarity, rounded to 2⁻²³, above the reference's number count
 earlier of two equally similar references wins, in whatever order they are met.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -24,15 +26,20 @@ def _dot(near: np.ndarray, i: int, far: np.ndarray, j: int) -> float:
     return total
 
 
-@njit(nogil=True, cache=True)
-def offer(
-    heaps: np.ndarray, similarities: np.ndarray, first: int, dense: tuple[np.ndarray, np.ndarray] | None = None
-) -> None:
+def offer(heaps: np.ndarray, similarities: np.ndarray, first: int, dense: tuple[np.ndarray, np.ndarray] | None) -> None:
     """Take in cosines with the references numbered from `first`.
 
     BLAS rounds a product differently at different places in a tile, which would break ties by chance.
     Given the `dense` queries and references, its cosines only pick the pairs to multiply again.
     """
+    k, floors = heaps.shape[1], np.full(len(heaps), -2.0)
+    if first == 0 and similarities.shape[1] > k:  # an empty heap would let in everything
+        floors[:] = np.partition(similarities, -k, axis=1)[:, -k]
+    _offer(heaps, similarities, floors, first, dense)
+
+
+@njit(nogil=True, cache=True)
+def _offer(heaps: np.ndarray, similarities: np.ndarray, floors: np.ndarray, first: int, dense: Any) -> None:
     k, width = np.uint64(heaps.shape[1]), similarities.shape[1]
     slack = 1 if dense is None else 1 + dense[0].shape[1]  # steps: at most one per term of a float32 sum
     one, better = np.uint64(1), np.empty(width + 1, np.uint32)
@@ -40,7 +47,8 @@ def offer(
     flags = words.view(np.uint8)
     for query in range(len(heaps)):
         heap, row = heaps[query], similarities[query]
-        bar, count = row.dtype.type(((heap[0] >> _BITS) - slack) / _STEPS), np.uint64(0)
+        steps = max(heap[0] >> _BITS, floors[query] * _STEPS - slack)
+        bar, count = row.dtype.type((steps - slack) / _STEPS), np.uint64(0)
         for j in range(width):  # vectorised, so that eight can then be passed over at once
             flags[j] = row[j] >= bar
         for word in range(len(words)):
