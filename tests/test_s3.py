@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 import s3fs
 
+from scalecat.store import files as store_files
+
 ROOT = Path(__file__).parent.parent
 TOOLS = f"{ROOT / '.cache' / 'tools' / 'bin'}{os.pathsep}{os.environ['PATH']}"
 needs_weed = pytest.mark.skipif(not shutil.which("weed", path=TOOLS), reason="needs SeaweedFS's `weed` (see .ci/run)")
@@ -48,7 +50,7 @@ def s3(tmp_path_factory):
 
 
 @needs_weed
-def test_everything_on_s3(s3, files):
+def test_everything_on_s3(s3, files, monkeypatch):
     fs, environment = s3
 
     def run(words):
@@ -66,6 +68,12 @@ def test_everything_on_s3(s3, files):
         assert (done := run(words)).returncode == 0, done.stderr
     assert fs.cat("bucket/out.csv") == Path("out.csv").read_bytes()
     assert {path.split("/")[1] for path in fs.find("bucket")} == {"in", "corpus.zarr", "model", "out.csv"}
+
+    fs.pipe({"bucket/folder/gone/0/chunk": b"1", "bucket/folder/kept/0/chunk": b"1", "bucket/folder/file": b"1"})
+    with monkeypatch.context() as patch:
+        patch.setattr(store_files, "locate", lambda url: (fs, url.removeprefix("s3://")))
+        store_files.remove("s3://bucket/folder/gone")
+        assert store_files.children("s3://bucket/folder") == ["file", "kept"]
 
     fs.pipe("bucket/.model.claim", f'{{"host": "another", "pid": 1, "time": {time.time()}}}'.encode())
     assert "Another run is writing" in run("train s3://bucket/corpus.zarr -o s3://bucket/model").stderr

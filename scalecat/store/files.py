@@ -45,8 +45,10 @@ def children(url: str) -> list[str]:
     fs.invalidate_cache()
     if not fs.isdir(path):
         return []
-    entries = (entry.rstrip("/") for entry in fs.ls(path, detail=False))
-    return sorted(entry.rsplit("/", 1)[-1] for entry in entries if entry != path)
+    entries = [entry for entry in fs.ls(path, detail=True) if entry["name"].rstrip("/") != path]
+    if not is_local(url):  # some object stores go on listing a folder after its last file is deleted
+        entries = [e for e in entries if e["type"] == "file" or any(files for _, _, files in fs.walk(e["name"]))]
+    return sorted(entry["name"].rstrip("/").rsplit("/", 1)[-1] for entry in entries)
 
 
 @contextmanager
