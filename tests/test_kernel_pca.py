@@ -51,6 +51,12 @@ def test_exact_agrees_with_scikit_learn(rows, kernel, form, tile, monkeypatch):
     assert ours.solver_ == "exact"
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-4), (np.float64, 1e-8)])
+def test_many_passes_reach_the_precision_of_the_input(rows, dtype, tolerance):
+    ours = KernelPCA(4, "poly", n_passes=16).fit_transform(rows[0].astype(dtype))
+    assert_same_axes(ours, oracle("poly", *rows)[0], tolerance)
+
+
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("data", ["texts", "far from linear"])
 def test_a_large_run_spares_passes_but_not_variance(rows, kernel, data, monkeypatch):

@@ -52,7 +52,7 @@ def krylov(
         if remaining:
             block = orthonormal(image - Q[:, :size] @ (Q[:, :size].T @ image))
             # Where the image added nothing, what is left is rounding error and leans on Q again.
-            if np.abs(overlap := Q[:, :size].T @ block).max(initial=0) > 1e-3:
+            if np.abs(overlap := Q[:, :size].T @ block).max(initial=0) > 10 * rounding(Q.dtype):
                 block = orthonormal(block - Q[:, :size] @ overlap)
     return Q[:, :size], Y[:, :size]
 
