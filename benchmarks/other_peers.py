@@ -42,7 +42,7 @@ def train_dask_ml(corpus: str, model: str) -> None:
     from sklearn.linear_model import SGDClassifier
 
     records = labelled(corpus)
-    X = hashing().transform(da.from_array(np.array([record["text"] for record in records], object)))
+    X = hashing().transform(da.from_array(np.array([record["text"] for record in records], object), chunks=-1))
     y = np.array([record["label"] for record in records])
     X, learner = X.persist().compute_chunk_sizes(), Incremental(SGDClassifier("log_loss", alpha=1e-3, random_state=0))
     for _ in range(20):

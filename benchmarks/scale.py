@@ -1,6 +1,7 @@
 """Time and memory on the synthetic corpus of `grown`.
 
-million   train and predict beside the scikit-learn script; growth from 100,000; one worker against two
+million   train and predict beside the scikit-learn script; growth from 100,000
+workers   two workers against one at a million, each the best of three
 others    dask-ml's hashing with incremental SGD, and fastText, at a million
 ten       ten million documents (needs about 60 GB of disk)
 graph     a reduction's graphs at the block count of a billion documents, built but not run
@@ -18,7 +19,7 @@ from typing import Any
 from unittest import mock
 
 from benchmarks import corpora, grown
-from benchmarks.measure import PEER, SCALECAT, Run, accuracy, report, run
+from benchmarks.measure import PEER, SCALECAT, Run, accuracy, race, report, run
 from scalecat.runtime import passes
 from scalecat.runtime.blocks import identity, stored_blocks
 
@@ -48,13 +49,19 @@ def million(folder: Path) -> None:
     first, second = _train(small, *LIMITS), _train(large, *LIMITS)
     print(f"growth: memory {second.total_gib / first.total_gib:.2f}x, time {second.seconds / first.seconds:.1f}x")
     predicted = _predict(large, folder / "ours.csv")
-    print(f"two workers against one: {_train(large, '--workers', 1).seconds / second.seconds:.2f}x", flush=True)
     peer, peer_predict = run(*PEER, "train", large, folder / "peer", memory=True), partial(run, *PEER, "predict")
     ours, theirs = _test_accuracy(folder, _predict), _test_accuracy(folder, partial(peer_predict, folder / "peer"))
     report(
         "train", second.seconds, peer.seconds, f"Accuracy {ours:.1f}, peer {theirs:.1f} in {peer.total_gib:.1f} GiB."
     )
     report("predict", predicted.seconds, peer_predict(folder / "peer", large, folder / "peer.csv").seconds)
+
+
+def workers(folder: Path) -> None:
+    """Memory is not sampled: the sampler would take time from two workers, and none from one."""
+    train: Any = (*SCALECAT, "train", grown.corpus(folder, 1_000_000), "-o", folder / "model", *LIMITS[2:])
+    seconds, _ = race({count: partial(run, *train, "--workers", count) for count in "12"}, 3)
+    print(f"two workers {seconds['2']:.1f} s, one {seconds['1']:.1f} s: {seconds['1'] / seconds['2']:.2f}x", flush=True)
 
 
 def others(folder: Path) -> None:
@@ -85,7 +92,7 @@ def graph(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (million, others, ten, graph)}
+    parts = {part.__name__: part for part in (million, workers, others, ten, graph)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     with tempfile.TemporaryDirectory() as scratch:
