@@ -71,7 +71,8 @@ def train_fasttext(corpus: str, model: str) -> None:
 
     lines = Path(f"{model}.txt")
     lines.write_text("".join(f"__label__{record['label']} {words(record['text'])}\n" for record in labelled(corpus)))
-    fasttext.train_supervised(str(lines), epoch=100, lr=1.0, dim=16, thread=2, verbose=0).save_model(model)
+    # Each thread initialises a tenth of the weights, rounded down. Fewer than 11 threads can end in NaN.
+    fasttext.train_supervised(str(lines), epoch=100, lr=0.5, dim=16, thread=11, verbose=0).save_model(model)
 
 
 def predict_fasttext(model: str, corpus: str, output: str) -> None:
