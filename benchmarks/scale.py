@@ -95,6 +95,6 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (million, workers, others, ten, graph)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in parser.parse_args().parts:
+    for name in parser.parse_args().parts:
+        with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))
