@@ -128,6 +128,16 @@ def test_what_first_shows_at_the_end_of_a_file(folder, block_size, monkeypatch):
         assert read(saved(name, as_csv(rows, delimiter=delimiter).encode("cp1252")), block_size=block_size) == rows
 
 
+@pytest.mark.parametrize("block_size", [3000, 2**20])
+@pytest.mark.filterwarnings("error::scalecat.ScalecatWarning")
+def test_a_control_character_is_no_sign_of_a_code_page(folder, block_size, monkeypatch):
+    monkeypatch.setattr(decoding, "SAMPLE_BYTES", 1000)
+    texts = ["a back\x08space", *["plain words"] * 400, "café"]
+    assert [text for _, text, _ in read(saved("a.txt", "\n".join(texts)), block_size=block_size)] == texts
+    saved("documents/class/a.txt", texts[0])
+    assert read("documents")[0][1] == texts[0]
+
+
 @pytest.mark.parametrize("texts", [['"Great" film', 'a 5" nail'], ['"opens', "plain", 'closes"'], ['"whole"'], ['"a']])
 def test_bare_quotes_in_a_tsv(folder, texts):
     rows = [(str(i), text, "a") for i, text in enumerate(texts)]

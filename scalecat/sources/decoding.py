@@ -19,7 +19,9 @@ _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 def encoding_of(sample: bytes) -> str:
     found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_CANDIDATES, compat_names=False)
-    return codecs.lookup(found["encoding"] or "utf-8").name
+    name = codecs.lookup(found["encoding"] or "utf-8").name
+    # chardet names a code page for ASCII with a control character, which would garble any UTF-8 after it.
+    return "ascii" if sample.isascii() and not name.startswith("utf") else name
 
 
 def undecodable(encoding: str | None) -> str:
