@@ -44,7 +44,7 @@ class Unpacking:
 def read_whole(stream: IO[bytes], limit: int) -> bytes | None:
     """All that is left, or None if that is more than `limit`."""
     parts, size = [], 0
-    while size <= limit and (part := stream.read(2**20)):
+    while size <= limit and (part := stream.read(2**15)):  # a large buffer for each small file is slow
         parts.append(part)
         size += len(part)
     return b"".join(parts) if size <= limit else None
