@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/scalecat demo
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

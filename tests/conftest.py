@@ -1,6 +1,7 @@
 import json
 from dataclasses import dataclass
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from benchmarks import corpora
 from scalecat import Categorizer
 from scalecat.cli import main
+from scalecat.runtime.forkserver import WORKER_ENVIRONMENT
 from tests import synthetic
 
 settings.register_profile(
@@ -25,8 +27,11 @@ def shared():
 
 @pytest.fixture(scope="session")
 def cluster():
-    """Two worker processes."""
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as started:
+    """Two worker processes, tuned like the commands' own."""
+    tuned = {"distributed.worker.profile.interval": "100ms", "distributed.nanny.pre-spawn-environ": WORKER_ENVIRONMENT}
+    with dask.config.set(tuned):
+        started = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with started:
         yield started
 
 

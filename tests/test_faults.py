@@ -19,7 +19,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from scalecat import Categorizer, ScalecatError
-from scalecat.runtime import passes, preflight, watchdog
+from scalecat.runtime import passes, preflight, watchdog, workspace
 from scalecat.runtime.blocks import Blocks, held_blocks, identity
 from scalecat.runtime.progress import watching
 from scalecat.runtime.tally import tally
@@ -27,7 +27,7 @@ from scalecat.store.claims import claimed
 from scalecat.store.corpus import number_missing_ids
 from tests.synthetic import in_blocks
 
-TRAIN = ("train", "train.jsonl", "--dims", "10", "--block-size", "8kB")
+TRAIN = ("train", "train.jsonl", "--dims", "10", "--block-size", "30kB")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
 
 
@@ -64,7 +64,9 @@ def test_workers_killed_in_every_stage_and_one_added(topics):
     assert not stages
 
 
-def test_a_rerun_keeps_finished_passes_and_notices_changes(cli, files, topics):
+def test_a_rerun_keeps_finished_passes_and_notices_changes(cli, files, topics, monkeypatch):
+    monkeypatch.setattr(workspace, "WORTH_REMEMBERING", 2)
+
     def rerun(*flags):
         with failing_at("round 1", KeyboardInterrupt):
             assert cli(*TRAIN, "-o", "new").status == 130
