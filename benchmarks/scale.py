@@ -23,7 +23,8 @@ from benchmarks.measure import PEER, SCALECAT, Run, accuracy, race, report, run
 from scalecat.runtime import passes
 from scalecat.runtime.blocks import identity, stored_blocks
 
-LIMITS = ("--workers", 2, "--memory-limit", "1GiB")
+MEMORY_LIMIT = ("--memory-limit", "1GiB")
+LIMITS = ("--workers", 2, *MEMORY_LIMIT)
 
 
 def _test_accuracy(folder: Path, predict: Any) -> float:
@@ -59,8 +60,8 @@ def million(folder: Path) -> None:
 
 def workers(folder: Path) -> None:
     """Memory is not sampled: the sampler would take time from two workers, and none from one."""
-    train: Any = (*SCALECAT, "train", grown.corpus(folder, 1_000_000), "-o", folder / "model", *LIMITS[2:])
-    seconds, _ = race({count: partial(run, *train, "--workers", count) for count in "12"}, 3)
+    train: Any = (*SCALECAT, "train", grown.corpus(folder, 1_000_000), "-o", folder / "model", *MEMORY_LIMIT)
+    seconds, _ = race({count: partial(run, *train, "--workers", count) for count in ("1", "2")}, 3)
     print(f"two workers {seconds['2']:.1f} s, one {seconds['1']:.1f} s: {seconds['1'] / seconds['2']:.2f}x", flush=True)
 
 
@@ -79,7 +80,6 @@ def ten(folder: Path) -> None:
     _train(corpus, *LIMITS)
     done = _predict(corpus, folder / "ours.csv")
     print(f"predict: {done.seconds:.0f} s, {done.total_gib:.2f} GiB; accuracy {_test_accuracy(folder, _predict):.1f}")
-    corpus.unlink()
 
 
 def graph(folder: Path) -> None:
