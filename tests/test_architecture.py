@@ -3,8 +3,8 @@ from pathlib import Path
 
 import scalecat
 
-LAYERS = ["errors", "linalg", "store", "runtime", "sources", "text", "reduce", "learn", "report", "categorizer"]
-LAYERS += ["experiments", "cli", "__main__"]
+LAYERS = ["errors", "linalg", "store", "runtime", "sources", "text", "reduce", "features", "learn"]
+LAYERS += ["outputs", "report", "categorizer", "experiments", "cli", "__main__"]
 
 
 def test_imports_point_down_only():

@@ -21,9 +21,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scalecat import Categorizer, ScalecatError, ScalecatWarning
+from scalecat.outputs.tables import write_tables
 from scalecat.sources import decoding, delimited
 from scalecat.sources.ingest import Source, ingest
-from scalecat.sources.output import write_tables
 from scalecat.sources.records import ReadOptions
 from scalecat.store.corpus import open_corpus
 from tests.synthetic import read

@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from scalecat.sources.output import check_output, write_tables
+from scalecat.outputs.tables import check_output, write_tables
 from scalecat.store.corpus import COLUMNS, open_corpus
 
 

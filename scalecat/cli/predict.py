@@ -4,10 +4,10 @@ from typing import Any
 
 from scalecat.categorizer import Categorizer
 from scalecat.cli.session import input_files, list_sources, model_session
+from scalecat.outputs.tables import check_output, write_tables
 from scalecat.report.predictions import COLUMNS, Predictions
 from scalecat.runtime.passes import map_blocks
 from scalecat.sources.ingest import read_sources
-from scalecat.sources.output import check_output, write_tables
 
 
 def run(args: Namespace) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from typing import Any
 from scalecat.categorizer import Categorizer
 from scalecat.cli.session import input_files, list_sources, model_session
 from scalecat.errors import warn
+from scalecat.outputs.tables import check_output, check_unfilled, write_tables
 from scalecat.sources.ingest import read_sources
-from scalecat.sources.output import check_output, check_unfilled, write_tables
 from scalecat.sources.spreadsheet import SHEET
 
 
