@@ -1,13 +1,15 @@
 import csv
 import json
+import random
+from collections import Counter
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scalecat import ScalecatError, ScalecatWarning
-from scalecat.sources.ingest import Source
+from scalecat import ScalecatError, ScalecatWarning, Workspace
+from scalecat.sources.ingest import Source, ingest, read_sources
 from scalecat.sources.records import ReadOptions
 from tests.synthetic import read
 
@@ -70,3 +72,50 @@ def test_other_repeats_are_kept_and_reported(folder):
     with pytest.warns(ScalecatWarning) as caught:
         assert read(write("a.csv", records)) == records
     assert sorted(str(warning.message).split(":")[0] for warning in caught) == ["Conflicting labels", "Repeated ids"]
+
+
+def rows_of(corpus):
+    return [tuple(row.values()) for block in corpus.blocks for row in block.read().to_pylist()]
+
+
+@pytest.mark.filterwarnings("error::scalecat.ScalecatWarning")
+def test_a_later_source_overrules_a_label(folder):
+    first = [("1", "one", "typo"), ("2", "two", "a"), ("3", "three", "a"), ("4", "four", None)]
+    sheet = [("1", "one", "b"), ("2", "two", None), ("3", "three", "a")]
+    sources = [Source(write(name, records), ReadOptions()) for name, records in [("a.csv", first), ("b.csv", sheet)]]
+    merged = [("2", "two", "a"), ("4", "four", None), ("1", "one", "b"), ("3", "three", "a")]
+    summary = ingest(sources, "corpus").summary()
+    assert (summary["corrected"], summary["replaced"], summary["classes"]) == (1, 1, {"a": 2, "b": 1})
+    assert read("corpus") == merged
+    assert read("corpus", write("c.csv", [("3", "three", "b")])) == [*merged[:3], ("3", "three", "b")]
+    with Workspace() as work:
+        assert read_sources(sources, work, merge=False).labels()["row"].to_pylist() == [0, 1, 2, 4, 6]
+        assert len(read_sources([Source("a.csv", ReadOptions(), use_labels=False)], work).labels()) == 0
+
+
+@pytest.mark.filterwarnings("ignore::scalecat.ScalecatWarning")
+@pytest.mark.parametrize("block_size", [300, 2**20])
+def test_merging_agrees_with_a_plain_loop(folder, block_size):
+    choice = random.Random(0).choice
+    given = [
+        [(str(choice(range(15))), choice(["", "x"]), choice(labels)) for _ in range(25)]
+        for labels in ([None, "a", "b"], [None], [None, None, "a", "c"])
+    ]
+    last = {record[:2]: i for i, records in enumerate(given) for record in records if record[2]}
+    expected = []
+    for i, records in enumerate(given):
+        for record in records:
+            if record[:2] not in last or (record[2] and last[record[:2]] == i and record not in expected):
+                expected.append(record)
+    corrected = {record[:2] for records in given for record in records if record[2] and record not in expected}
+
+    options = ReadOptions(block_size=block_size)
+    with Workspace() as work:
+        corpus = read_sources([Source(write(f"{i}.jsonl", records), options) for i, records in enumerate(given)], work)
+        assert rows_of(corpus) == expected
+        assert [rows_of(source) for source in corpus.by_source()] == given
+    labels = corpus.labels().select(["row", "id", "label"]).to_pylist()  # the blocks are gone: nothing is read again
+    assert labels == [{"row": i, "id": r[0], "label": r[2]} for i, r in enumerate(expected) if r[2]]
+    assert corpus.corrected == len(corrected) > 0
+    assert dict(corpus.classes) == Counter(label for _, _, label in expected if label)
+    assert corpus.empty == sum(text == "" for _, text, _ in expected)

@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 from dask.base import tokenize
 
-from scalecat.runtime.blocks import Blocks
+from scalecat.runtime.blocks import Blocks, identity
+from scalecat.runtime.passes import map_blocks
+from scalecat.sources.labels import LABELS, read_labels
 from scalecat.sources.records import BadRecord
 from scalecat.store.corpus import COLUMNS, CorpusBlock
 
@@ -23,6 +25,21 @@ class Corpus:
     skipped_files: int = 0
     replaced: int = 0
     bad: list[BadRecord] = field(default_factory=list)  # those that were skipped
+    corrected: int = 0  # documents whose label a later source changed
+    parts: list["Corpus"] = field(default_factory=list, repr=False)  # see `by_source`
+    known_labels: pa.Table | None = field(default=None, init=False, repr=False, compare=False)  # see `labels`
+
+    @classmethod
+    def joined(cls, parts: Sequence["Corpus"]) -> "Corpus":
+        """The rows of each part in turn."""
+        corpus = cls(parts=list(parts))
+        for part in parts:
+            corpus.blocks += part.blocks
+            corpus.classes += part.classes
+            corpus.empty += part.empty
+            corpus.skipped_files += part.skipped_files
+            corpus.bad += part.bad
+        return corpus
 
     def __len__(self) -> int:
         return sum(block.rows for block in self.blocks)
@@ -36,8 +53,30 @@ class Corpus:
             "skipped_files": self.skipped_files,
             "skipped_records": len(self.bad),
             "replaced": self.replaced,
+            "corrected": self.corrected,
             "blocks": len(self.blocks),
         }
+
+    def by_source(self) -> list["Corpus"]:
+        """A corpus for each source, as it was read, before merging dropped any row."""
+        return list(self.parts) or [self]
+
+    def labels(self) -> pa.Table:
+        """The labels in force, in row order: `row` (the position in the corpus), `id`, `text_hash` and `label`.
+
+        They are read once, and only from the sources that have any.
+        """
+        if self.known_labels is None:
+            unlabeled = {block for part in self.parts if not part.classes for block in part.blocks}
+            rows, readers, start = [], [], 0
+            for block in self.blocks:
+                if block.rows and block not in unlabeled:
+                    rows.append(block.rows)
+                    readers.append(partial(read_labels, block, start))
+                start += block.rows
+            found = map_blocks("collect labels", identity, [Blocks("", tuple(rows), readers)], small=True)
+            self.known_labels = pa.concat_tables([LABELS.empty_table(), *found])
+        return self.known_labels
 
     def tables(self, columns: Sequence[str] = COLUMNS) -> Blocks:
         """Blocks that are Arrow tables of the given columns."""

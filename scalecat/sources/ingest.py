@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -66,27 +67,25 @@ class Source:
 def read_sources(sources: Sequence[Source], work: Workspace, merge: bool = True) -> Corpus:
     """The sources as one corpus. Raw ones are stored in `work`; ingested ones are used where they lie.
 
-    With `merge`, a labelled record replaces its unlabeled twin and other repeats are reported.
+    With `merge`, a labelled record replaces its unlabeled copies and those that earlier sources labelled,
+    and other repeats are reported.
     """
-    corpus = Corpus()
+    parts = []
     for source in sources:
         if source.stored is None:
-            _ingest(source, work.folder("corpus", source.key), corpus, scratch=True)
+            parts.append(_ingest(source, work.folder("corpus", source.key), scratch=True))
         else:
             summary = open_root(source.path)["summary"]
-            corpus.blocks += [replace(block, use_labels=source.use_labels) for block in source.stored]
-            corpus.classes.update(summary["classes"] if source.use_labels else {})
-            corpus.empty += summary["empty"]
-    return _finish(corpus, sources, merge)
+            blocks = [replace(block, use_labels=source.use_labels) for block in source.stored]
+            parts.append(Corpus(blocks, Counter(summary["classes"] if source.use_labels else {}), summary["empty"]))
+    return _finish(Corpus.joined(parts), sources, merge)
 
 
 def ingest(sources: Sequence[Source], path: PathLike) -> Corpus:
     """Store the sources as one corpus at `path`."""
     with new_generation(path, "corpus", tokenize([source.key for source in sources])) as generation:
-        corpus = Corpus()
-        for i, source in enumerate(sources):
-            _ingest(source, f"{generation.url}/{i}", corpus, scratch=False)
-        _finish(corpus, sources, merge=True)
+        parts = [_ingest(source, f"{generation.url}/{i}", scratch=False) for i, source in enumerate(sources)]
+        corpus = _finish(Corpus.joined(parts), sources, merge=True)
         write_index(generation.url, corpus.blocks)
         generation.summary = corpus.summary()
     return corpus
@@ -107,7 +106,8 @@ def _finish(corpus: Corpus, sources: Sequence[Source], merge: bool) -> Corpus:
     return corpus
 
 
-def _ingest(source: Source, url: str, corpus: Corpus, scratch: bool) -> None:
+def _ingest(source: Source, url: str, scratch: bool) -> Corpus:
+    corpus = Corpus()
     pieces: Sequence[Any] = source.pieces()
     if source.data is None:
         blocks = held_blocks(source.key, tuple(piece.size for piece in pieces), pieces)
@@ -140,6 +140,7 @@ def _ingest(source: Source, url: str, corpus: Corpus, scratch: bool) -> None:
         )
     for note, count in seen.notes.items():
         warn(f"{source.path}: {note.format(count)}.")
+    return corpus
 
 
 def _add_report(seen: Reading, report: dict[str, Any], name: str) -> None:

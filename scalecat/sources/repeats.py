@@ -1,49 +1,36 @@
-"""Documents that occur twice: replace those that a filled-in sheet returns, and report the others."""
+"""Documents that occur twice: keep the copy whose label is in force, and report other repeats."""
 
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.errors import warn
-from scalecat.runtime.passes import map_blocks, reduce_blocks
+from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.runtime.tally import Tally, tally
 from scalecat.sources.corpus import Corpus
+from scalecat.sources.labels import document_keys, overrule, report_conflicts, report_lookalikes
 from scalecat.store.hashing import hash_strings
 
 STAGE = "check repeats"
-FINGERPRINT = ("id", "text_hash", "label")
 
 
 def settle_repeats(corpus: Corpus) -> None:
+    """One pass over the ids. Only if some repeat does another look for the unlabeled copies of labelled documents."""
     repeats, examples = _repeated_ids(corpus)
     if corpus.classes:
-        _report_lookalikes(corpus.classes)
-        labelled = pa.concat_tables(reduce_blocks(STAGE, _labelled, [corpus.tables(FINGERPRINT)]))
-        _report_conflicts(labelled)
-        if repeats and _replace_unlabeled_twins(corpus, labelled):
+        dropped = _drop_copies(corpus, repeats) if repeats else 0
+        report_lookalikes(corpus.classes)
+        report_conflicts(corpus.labels())
+        repeats -= dropped  # each had the id of a row that stays
+        if repeats and dropped:
             repeats, examples = _repeated_ids(corpus)
     if repeats:
         named = reduce_blocks(STAGE, _find_ids, [corpus.tables(["id"])], examples)
         warn(
             f"Repeated ids: {repeats:,} documents have the id of an earlier one, such as "
             f"{', '.join(map(repr, sorted(set(named))))}. All are kept."
-        )
-
-
-def _report_lookalikes(classes: Iterable[str]) -> None:
-    spellings = defaultdict(list)
-    for name in sorted(classes):
-        spellings[re.sub(r"(?<=\d)\.0$", "", unicodedata.normalize("NFKC", name).strip().casefold())].append(name)
-    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
-        warn(
-            f"Labels that differ only in case, spaces or spelling: {'; '.join(alike[:10])}. "
-            "They are kept as separate classes. If they are one, write them alike."
         )
 
 
@@ -64,40 +51,40 @@ def _find_ids(table: pa.Table, hashes: list[int]) -> list[str]:
     return pc.unique(table["id"].filter(found)).to_pylist()
 
 
-def _labelled(table: pa.Table) -> list[pa.Table]:
-    return [table.filter(table["label"].is_valid())]
+def _drop_copies(corpus: Corpus, repeats: int) -> int:
+    """Leave each labelled document only the rows whose labels are in force. Returns how many rows went."""
+    labels = corpus.labels()
+    rows = labels["row"].to_numpy()
+    source_ends = np.cumsum([len(source) for source in corpus.by_source()])
+    in_force, corpus.corrected = overrule(labels, np.searchsorted(source_ends, rows, side="right"))
+
+    copies = labels.select(["row", "text_hash"])
+    if repeats > np.count_nonzero(~in_force):
+        keys = np.unique(document_keys(labels))
+        copies = pa.concat_tables(reduce_blocks(STAGE, _find_copies, [corpus.tables(["id", "text_hash"])], keys, PLACE))
+    corpus.replaced += len(copies) - len(labels)
+    copies = copies.filter(~np.isin(copies["row"].to_numpy(), rows[in_force]))
+    corpus.empty -= int(np.count_nonzero(copies["text_hash"].to_numpy() == hash_strings(pa.array([""]))[0]))
+
+    dropped = copies["row"].to_numpy()
+    _drop_rows(corpus, dropped)
+    new_rows = rows - np.searchsorted(dropped, rows)
+    corpus.known_labels = labels.set_column(0, "row", pa.array(new_rows)).filter(in_force)
+    corpus.classes = corpus.classes - Counter(labels["label"].filter(~in_force).to_pylist())
+    return len(dropped)
 
 
-def _report_conflicts(labelled: pa.Table) -> None:
-    labels: dict[int, dict[str, str]] = defaultdict(dict)
-    for identifier, text, label in zip(*(labelled[name].to_pylist() for name in FINGERPRINT)):
-        labels[text].setdefault(label, identifier)
-    if conflicts := [found for found in labels.values() if len(found) > 1]:
-        example = " and ".join(f"{identifier!r} ({label!r})" for label, identifier in list(conflicts[0].items())[:3])
-        warn(
-            f"Conflicting labels: {len(conflicts):,} texts occur under more than one label, such as {example}. "
-            "All are kept."
-        )
+def _find_copies(table: pa.Table, sorted_keys: np.ndarray, place: Place) -> list[pa.Table]:
+    keys = document_keys(table)
+    nearest = sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip")
+    found = np.flatnonzero(nearest == keys)
+    return [pa.table({"row": place.start + found, "text_hash": table["text_hash"].take(found)})]
 
 
-def _keys(table: pa.Table) -> np.ndarray:
-    return hash_strings(table["id"]) * np.uint64(3) + table["text_hash"].to_numpy()
-
-
-def _twins(table: pa.Table, labelled_keys: np.ndarray) -> tuple[np.ndarray, int]:
-    twin = np.isin(_keys(table), labelled_keys) & table["label"].is_null().to_numpy()
-    empty = table["text_hash"].to_numpy() == hash_strings(pa.array([""]))[0]
-    return np.flatnonzero(twin), int((twin & empty).sum())
-
-
-def _replace_unlabeled_twins(corpus: Corpus, labelled: pa.Table) -> bool:
-    corpus.blocks = [block for block in corpus.blocks if block.rows]
-    before = corpus.replaced
-    found = map_blocks(STAGE, _twins, [corpus.tables(FINGERPRINT)], _keys(labelled), small=True)
-    for i, (rows, empty) in enumerate(found):
-        block = corpus.blocks[i]
-        stored_rows = np.delete(np.arange(block.stored_rows), list(block.dropped))[rows]
-        corpus.blocks[i] = replace(block, dropped=tuple(sorted([*block.dropped, *stored_rows.tolist()])))
-        corpus.replaced += len(rows)
-        corpus.empty -= empty
-    return corpus.replaced > before
+def _drop_rows(corpus: Corpus, sorted_rows: np.ndarray) -> None:
+    blocks, start = [], 0
+    for block in corpus.blocks:
+        first, last = np.searchsorted(sorted_rows, [start, start + block.rows])
+        blocks.append(block.without(sorted_rows[first:last] - start))
+        start += block.rows
+    corpus.blocks = blocks

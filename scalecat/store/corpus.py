@@ -1,8 +1,7 @@
 """A corpus: blocks of (id, text, label), and the index that puts them in order."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -33,12 +32,19 @@ class CorpusBlock:
     digest: str
     origin: str = ""
     first: int = 1
-    dropped: tuple[int, ...] = ()  # unlabeled rows that a labelled twin replaces
+    dropped: tuple[int, ...] = ()  # rows that a labelled copy elsewhere replaces
     use_labels: bool = True
 
     @property
     def rows(self) -> int:
         return self.stored_rows - len(self.dropped)
+
+    def without(self, rows: np.ndarray) -> "CorpusBlock":
+        """The block less these of its present rows."""
+        if len(rows) == 0:
+            return self
+        stored = np.delete(np.arange(self.stored_rows), list(self.dropped))[rows]
+        return replace(self, dropped=tuple(sorted([*self.dropped, *stored.tolist()])))
 
     def read(self, columns: Sequence[str] = COLUMNS) -> pa.Table:
         """The given columns, of which `text_hash` is a fourth. A missing label is null."""
@@ -77,7 +83,7 @@ def write_corpus_block(url: str, table: pa.Table, scratch: bool) -> str:
 
 
 def write_index(url: str, blocks: Sequence[CorpusBlock]) -> None:
-    entries: list[dict[str, Any]] = [{**asdict(block), "url": block.url.removeprefix(f"{url}/")} for block in blocks]
+    entries = [{**asdict(block), "url": block.url.removeprefix(f"{url}/")} for block in blocks]
     write_state(url, entries)
 
 

@@ -1,0 +1,87 @@
+"""Labels as a layer over the corpus, in which a later word overrules an earlier one.
+
+The layer is a table of LABELS, in row order. A document is its id together with its text.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scalecat.errors import warn
+from scalecat.store.corpus import CorpusBlock
+from scalecat.store.hashing import hash_strings
+
+LABELS = pa.schema(
+    [("row", pa.int64()), ("id", pa.large_string()), ("text_hash", pa.uint64()), ("label", pa.large_string())]
+)
+
+
+def read_labels(block: CorpusBlock, first_row: int) -> pa.Table:
+    """The labels of a block that begins at `first_row` of its corpus."""
+    table = block.read(["id", "text_hash", "label"])
+    table = table.add_column(0, "row", pa.array(np.arange(first_row, first_row + len(table))))
+    return table.filter(table["label"].is_valid()).select(LABELS.names).cast(LABELS)
+
+
+def document_keys(table: pa.Table) -> np.ndarray:
+    """One number for each row's `id` and `text_hash`."""
+    return hash_strings(table["id"]) * np.uint64(3) + table["text_hash"].to_numpy()
+
+
+def overrule(labels: pa.Table, sources: np.ndarray) -> tuple[np.ndarray, int]:
+    """Which labels stay in force, and how many documents had a label that no longer holds.
+
+    `sources` numbers the source of each label. The last source to label a document decides.
+    If it gives several labels, each of them stays, once.
+    """
+    distinct, documents = np.unique(document_keys(labels), return_inverse=True)
+    last_source = np.zeros(len(distinct), np.int64)
+    np.maximum.at(last_source, documents, sources)
+    latest = np.flatnonzero(sources == last_source[documents])
+
+    claims = _with_label(documents, labels)
+    _, first_mentions = np.unique(claims[latest], return_index=True)
+    in_force = np.zeros(len(labels), bool)
+    in_force[latest[first_mentions]] = True
+
+    overruled = ~in_force
+    changed = ~np.isin(claims[overruled], claims[in_force])
+    return in_force, len(np.unique(documents[overruled][changed]))
+
+
+def _with_label(groups: np.ndarray, labels: pa.Table) -> np.ndarray:
+    """One number for each pair of a group and a label."""
+    names = pc.unique(labels["label"])
+    return groups * len(names) + pc.index_in(labels["label"], names).to_numpy()
+
+
+def report_conflicts(labels: pa.Table) -> None:
+    _, texts = np.unique(labels["text_hash"].to_numpy(), return_inverse=True)
+    _, first_mentions = np.unique(_with_label(texts, labels), return_index=True)
+    first_mentions.sort()
+    texts = texts[first_mentions]
+    conflicting = texts[np.bincount(texts)[texts] > 1]
+    if len(conflicting):
+        examples = labels.take(first_mentions[texts == conflicting[0]][:3]).to_pylist()
+        example = " and ".join(f"{found['id']!r} ({found['label']!r})" for found in examples)
+        warn(
+            f"Conflicting labels: {len(np.unique(conflicting)):,} texts occur under more than one label, "
+            f"such as {example}. All are kept."
+        )
+
+
+def report_lookalikes(classes: Iterable[str]) -> None:
+    spellings = defaultdict(list)
+    for name in sorted(classes):
+        plain = unicodedata.normalize("NFKC", name).strip().casefold()
+        spellings[re.sub(r"(?<=\d)\.0$", "", plain)].append(name)
+    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
+        warn(
+            f"Labels that differ only in case, spaces or spelling: {'; '.join(alike[:10])}. "
+            "They are kept as separate classes. If they are one, write them alike."
+        )
