@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from scalecat import _moved
+
 __version__ = "0.1.0"
+
+_moved.install()
 
 # Resolved on first use, so that `scalecat --help` does not wait for scikit-learn and Dask.
 _HOMES = {

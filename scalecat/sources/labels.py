@@ -16,6 +16,7 @@ from scalecat.errors import warn
 from scalecat.store.corpus import CorpusBlock
 from scalecat.store.hashing import hash_strings
 
+FINGERPRINT = ("id", "text_hash", "label")
 LABELS = pa.schema(
     [("row", pa.int64()), ("id", pa.large_string()), ("text_hash", pa.uint64()), ("label", pa.large_string())]
 )
@@ -23,7 +24,7 @@ LABELS = pa.schema(
 
 def read_labels(block: CorpusBlock, first_row: int) -> pa.Table:
     """The labels of a block that begins at `first_row` of its corpus."""
-    table = block.read(["id", "text_hash", "label"])
+    table = block.read(FINGERPRINT)
     table = table.add_column(0, "row", pa.array(np.arange(first_row, first_row + len(table))))
     return table.filter(table["label"].is_valid()).select(LABELS.names).cast(LABELS)
 

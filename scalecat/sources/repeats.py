@@ -10,6 +10,7 @@ from scalecat.errors import warn
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.runtime.tally import Tally, tally
 from scalecat.sources.corpus import Corpus
+from scalecat.sources.labels import FINGERPRINT as FINGERPRINT
 from scalecat.sources.labels import document_keys, overrule, report_conflicts, report_lookalikes
 from scalecat.store.hashing import hash_strings
 
