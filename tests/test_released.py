@@ -1,0 +1,93 @@
+"""The two promises: a program written for a release keeps working, and what a release stored opens whole."""
+
+import json
+import pickle
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from scalecat import Categorizer
+from tests import released_program
+from tests.fixtures.make import command
+
+FIXTURES = Path(__file__).with_name("fixtures")
+INTERFACE = json.loads((FIXTURES / "interface-0.1.0.json").read_text())
+RECORDED = {path.stem: json.loads(zipfile.Path(path, "expected.json").read_text()) for path in FIXTURES.glob("*.zip")}
+# The first archive recorded only probabilities, which test_store.py compares.
+ARCHIVES = sorted(archive for archive, recorded in RECORDED.items() if "models" in recorded)
+MODELS = [(archive, name) for archive in ARCHIVES for name in RECORDED[archive]["models"]]
+
+pytestmark = pytest.mark.filterwarnings("ignore::scalecat.ScalecatWarning")
+
+
+def losses(then, now, path=""):
+    """What `then` had and `now` lacks or has changed. New keys are no loss, and neither is requiring less."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        gone = [f"{path}/{key} is gone" for key in then if key not in now]
+        return gone + [loss for key in then if key in now for loss in losses(then[key], now[key], f"{path}/{key}")]
+    if then == now or (path.endswith("/required") and len(now) < len(then)):
+        return []
+    return [f"{path} was {then!r} and is {now!r}"]
+
+
+@pytest.mark.parametrize("part", released_program.ALONE)
+def test_the_released_program(part, folder):
+    assert losses(INTERFACE[part.__name__], part()) == []
+
+
+@pytest.mark.parametrize("part", released_program.ON_A_CLUSTER)
+def test_the_released_program_on_a_cluster(part, folder, cluster):
+    assert losses(INTERFACE[part.__name__], part(cluster.scheduler_address)) == []
+
+
+def unpack(archive, name):
+    with zipfile.ZipFile(FIXTURES / f"{archive}.zip") as stores:
+        stores.extractall("stores", [member for member in stores.namelist() if member.startswith(f"{name}/")])
+    return f"stores/{name}"
+
+
+def without_version(info):
+    return {key: value for key, value in info.items() if key != "format_version"}
+
+
+@pytest.mark.parametrize(("archive", "name"), MODELS)
+def test_a_released_model_opens_whole(archive, name, folder):
+    recorded, path = RECORDED[archive], unpack(archive, name)
+    queries, then = recorded["queries"], recorded["models"][name]
+
+    def check(model):
+        np.testing.assert_allclose(model.predict_proba(queries), recorded["probabilities"][name], atol=1e-4)
+        assert model.classes_.tolist() == then["classes"]
+        for estimator in (model, clone(model)):
+            parameters = {key: repr(value) for key, value in estimator.get_params().items()}
+            assert losses(then["parameters"], parameters) == []
+
+    model = Categorizer.load(path)
+    check(model)
+    assert model.explain(queries) == then["explanations"]
+    assert losses(without_version(then["info"]), command("info", path)) == []
+    # The model remembers which texts it had labels for, and does not ask for them again.
+    sheet = model.suggest([*then["labelled"], "goal bank compiler"], 5)
+    assert sheet["text"].to_pylist() == ["goal bank compiler"]
+    check(pickle.loads(pickle.dumps(model)))
+
+    model.save("again")
+    shutil.rmtree(path)
+    check(Categorizer.load("again"))
+
+
+@pytest.mark.parametrize("archive", ARCHIVES)
+def test_a_released_corpus_opens_whole(archive, folder):
+    recorded, path = RECORDED[archive], unpack(archive, "corpus")
+    assert losses(without_version(recorded["corpus"]), command("info", path)) == []
+    command("export", path, "-o", "all.jsonl")
+    records = map(json.loads, Path("all.jsonl").read_text("utf-8").splitlines())
+    assert [[record["id"], record["text"], record["label"]] for record in records] == recorded["records"]
+
+    _, texts, labels = zip(*recorded["records"])
+    from_store, from_lists = Categorizer("linear").fit(path), Categorizer("linear").fit(list(texts), list(labels))
+    np.testing.assert_allclose(from_store.predict_proba(path), from_lists.predict_proba(list(texts)), atol=1e-4)
