@@ -47,4 +47,22 @@ def test_reproduce_reuters_at_its_smallest_size(cli, shared):
     assert (result["training"], result["test"], result["terms"]) == (6574, 2534, 7218)
     for method, paper in reuters.PAPER.items():
         assert paper[-1] < result["table"][method]["500"]["strict"] < result["table"][method]["500"]["any_topic"]
-    assert "linear PCA" in list(reuters.tables(result))[-1][0]
+    assert verdict(result).startswith("Non-linear PCA shows no lead over linear PCA: ")
+
+
+def verdict(result):
+    return list(reuters.tables(result))[-1][0]
+
+
+@pytest.mark.parametrize(
+    ("best", "words"),
+    [(81.0, "leads linear PCA: +1.00"), (80.5, "shows no lead over linear PCA: +0.50"), (78.0, "no lead")],
+)
+def test_a_lead_must_exceed_the_standard_error(best, words):
+    """At 80% of 2,500 documents the standard error is 0.8 points. DF is no PCA, so its 99% is no lead."""
+    categories = dict.fromkeys(reuters.PAPER_CATEGORIES, 1)
+    accuracy = {**dict.fromkeys(reuters.PAPER, 70.0), "DF": 99.0, "linear PCA": 80.0, "local PCA": best}
+    cells = {m: {"500": {"strict": a, "any_topic": a, "categories": categories}} for m, a in accuracy.items()}
+    result = {"training": 1, "test": 2500, "terms": 1, "stop_words": 0, "training_sizes": categories}
+    said = verdict({**result, "table": cells, "unreduced": cells["DF"]["500"]})
+    assert words in said and said.endswith("a standard error of 0.80.")

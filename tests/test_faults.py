@@ -27,6 +27,8 @@ from scalecat.store.claims import claimed
 from scalecat.store.corpus import number_missing_ids
 from tests.synthetic import in_blocks
 
+pytestmark = pytest.mark.slow
+
 TRAIN = ("train", "train.jsonl", "--dims", "10", "--block-size", "30kB")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
 
@@ -41,6 +43,14 @@ def failing_at(stage, error):
             raise error
 
     return watching(watcher)
+
+
+def stages_of(cli, output, *flags):
+    """Train, and list the passes that were run."""
+    events = []
+    with watching(events.append):
+        assert cli(*TRAIN, "-o", output, *flags).status == 0
+    return [event["stage"] for event in events if event.get("done") == 0]
 
 
 def test_workers_killed_in_every_stage_and_one_added(topics):
@@ -70,10 +80,7 @@ def test_a_rerun_keeps_finished_passes_and_notices_changes(cli, files, topics, m
     def rerun(*flags):
         with failing_at("round 1", KeyboardInterrupt):
             assert cli(*TRAIN, "-o", "new").status == 130
-        events = []
-        with watching(events.append):
-            assert cli(*TRAIN, "-o", "new", *flags).status == 0
-        return [event["stage"] for event in events if event.get("done") == 0]
+        return stages_of(cli, "new", *flags)
 
     stages = rerun()
     assert not {"count terms", "tf-idf", "project"} & set(stages) and stages.count("PCA") == 1  # the means
@@ -88,7 +95,7 @@ def test_a_rerun_keeps_finished_passes_and_notices_changes(cli, files, topics, m
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_killed_run_leaves_no_process_and_resumes(files, topics, how):
+def test_a_killed_run_leaves_no_process_and_resumes(cli, files, topics, how):
     command = [sys.executable, "-m", "scalecat", *TRAIN, "-o", "new", "--workers", "2"]
     run = psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
     while run.poll() is None and not list(files.glob(".new.work/tf-idf*")):
@@ -98,8 +105,9 @@ def test_a_killed_run_leaves_no_process_and_resumes(files, topics, how):
     assert "Traceback" not in run.communicate(timeout=60)[1]
     assert len(children) >= 2 and all(p.status() == "zombie" for p in psutil.wait_procs(children, timeout=5)[1])
     assert not Path("new").exists()
-    for output in ("new", "whole"):
-        subprocess.run([*command, "-o", output], check=True, capture_output=True)
+    # The run was killed after it had counted the terms, so only a run to another output counts them.
+    assert "count terms" not in stages_of(cli, "new")
+    assert "count terms" in stages_of(cli, "whole")
     assert same_model(topics, "new", "whole")
 
 

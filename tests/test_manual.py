@@ -33,6 +33,7 @@ def test_links_lead_somewhere():
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["quick-start", "cluster", "papers"])
 def test_notebooks(name, request, monkeypatch, folder):
     if name == "papers":

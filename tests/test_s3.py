@@ -49,6 +49,7 @@ def s3(tmp_path_factory):
         server.wait()
 
 
+@pytest.mark.slow
 @needs_weed
 def test_everything_on_s3(s3, files, monkeypatch):
     fs, environment = s3
