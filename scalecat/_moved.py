@@ -12,6 +12,23 @@ from types import ModuleType
 
 # An old module, and the modules that now hold its names. Where several have a name, the first counts.
 MOVED: dict[str, list[str]] = {
+    "sources.archives": ["sources.formats.archives"],
+    "sources.decoding": ["sources.streams.decoding"],
+    "sources.delimited": ["sources.formats.csv"],
+    "sources.excel": ["sources.formats.excel"],
+    "sources.frames": ["sources.formats.frames"],
+    "sources.html": ["sources.formats.html"],
+    "sources.json_records": ["sources.formats.json"],
+    "sources.layout": ["sources.formats.csv_layout"],
+    "sources.lines": ["sources.streams.chunks"],
+    "sources.listing": ["sources.ingest.listing"],
+    "sources.parquet": ["sources.formats.parquet"],
+    "sources.piece_store": ["sources.ingest.piece_store"],
+    "sources.pieces": ["sources.ingest.pieces"],
+    "sources.plain": ["sources.formats.lines", "sources.formats.fasttext", "sources.formats.text"],
+    "sources.planning": ["sources.ingest.planning"],
+    "sources.readers": ["sources.ingest.readers", "sources.formats.unknown"],
+    "sources.repeats": ["sources.ingest.repeats"],
     "sources.output": ["outputs.tables"],
 }
 

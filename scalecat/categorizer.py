@@ -31,7 +31,7 @@ from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.passes import take_rows
 from scalecat.runtime.workspace import Workspace, workspace
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.frames import holds_records
+from scalecat.sources.formats.frames import holds_records
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
 from scalecat.store.files import PathLike

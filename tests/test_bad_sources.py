@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from scalecat import ScalecatError
+from scalecat import ScalecatError, ScalecatWarning
 from tests.synthetic import read
 from tests.test_formats import SPELLINGS, packed, saved
 
@@ -41,10 +41,23 @@ def test_a_tar_cut_between_two_members(folder):
         read(saved("a.tar", packed("w", {"a/1": b"one", "b/2": b"two", "b/3": b"three"})[:2048]))
 
 
-def test_utf_8_with_one_broken_byte_is_not_misread(folder):
-    content = b"text,label\n" + "déjà vu à Zürich,a\n".encode() * 50 + b"broken \xff,a\n"
+@pytest.mark.parametrize("block_size", [300, 2**20])
+def test_utf_8_with_one_broken_byte_is_not_misread_in_silence(folder, block_size):
+    line = "déjà reçu le colis {0},a".encode()
+    name = saved("a.csv", b"text,label\n" + (line + b"\n") * 50 + b"facture erron\xe9e,b\n")
+    with pytest.warns(ScalecatWarning, match="--encoding utf-8") as caught:
+        _, text, _ = read(name, block_size=block_size)[0]
+    (warning,) = caught
+    assert repr(f"{text},a") in str(warning.message)
     with pytest.raises(ScalecatError, match="line 52: the bytes are not valid utf-8"):
-        read(saved("a.csv", content), encoding="utf-8")
+        read(name, block_size=block_size, encoding="utf-8")
+
+
+def test_a_document_in_a_code_page_is_quoted(folder):
+    saved("documents/a/1.txt", "Hello\nLe café était déjà fermé à midi.\nBye".encode("cp1252"))
+    with pytest.warns(ScalecatWarning, match="is not UTF-8") as caught:
+        ((_, text, _),) = read("documents")
+    assert f"as in {text.splitlines()[1]!r}." in str(caught[0].message)
 
 
 @pytest.mark.parametrize("kind", ["zip", "w"])

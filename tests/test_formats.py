@@ -22,9 +22,10 @@ from hypothesis import strategies as st
 
 from scalecat import Categorizer, ScalecatError, ScalecatWarning
 from scalecat.outputs.tables import write_tables
-from scalecat.sources import decoding, delimited
+from scalecat.sources.formats import csv as delimited
 from scalecat.sources.ingest import Source, ingest
 from scalecat.sources.records import ReadOptions
+from scalecat.sources.streams import decoding
 from scalecat.store.corpus import open_corpus
 from tests.synthetic import read
 from tests.test_sources import write
@@ -174,6 +175,23 @@ def test_a_list_of_labels(folder, name):
     saved(name, "__label__a __label__b one") if name == "a.txt" else write(name, [("1", "one", ["a", "b"])])
     with pytest.raises(ScalecatError, match=f"{name}, (line|record) 1: .*one label per document is supported"):
         read(name)
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.parquet", "pandas", "pandas from arrow", "arrow", "dicts"])
+@pytest.mark.parametrize("label", ["a", 7])
+def test_a_list_of_one_label_or_of_none(folder, name, label):
+    def source(labels):
+        rows = [(str(i), "words", value) for i, value in enumerate(labels)]
+        dicts = [dict(zip(HEADER, row)) for row in rows]
+        if name == "a.json":
+            return saved(name, json.dumps(dicts))
+        table = pa.Table.from_pylist(dicts)
+        held = {"pandas": pd.DataFrame(dicts), "pandas from arrow": table.to_pandas(), "arrow": table, "dicts": dicts}
+        return held[name] if name in held else write(name, rows)
+
+    assert [row[2] for row in read(source([None, [label], []]))] == [None, str(label), None]
+    with pytest.raises(ScalecatError, match="one label per document is supported"):
+        read(source([[label], [label, label * 2]]))
 
 
 PAGES = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from scalecat.errors import ScalecatError
 from scalecat.experiments.files import members
-from scalecat.sources.html import page_text
+from scalecat.sources.formats.html import page_text
 from scalecat.store.files import PathLike
 
 UNIVERSITIES = {"Cornell": "cornell", "Texas": "utexas", "Washington": "washington", "Wisconsin": "wisc"}

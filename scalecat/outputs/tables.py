@@ -13,9 +13,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from scalecat.errors import ScalecatError
-from scalecat.sources.layout import read_layout
-from scalecat.sources.listing import list_files
-from scalecat.sources.pieces import WholeFiles
+from scalecat.sources.formats.csv_layout import read_layout
+from scalecat.sources.ingest.listing import list_files
+from scalecat.sources.ingest.pieces import WholeFiles
 from scalecat.sources.records import Reading, ReadOptions
 from scalecat.sources.spreadsheet import escaped, own_header
 from scalecat.store.files import PathLike, absolute, locate, write_whole

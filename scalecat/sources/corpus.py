@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +43,7 @@ class Corpus:
     def __len__(self) -> int:
         return sum(block.rows for block in self.blocks)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, int | dict[str, int]]:
         return {
             "documents": len(self),
             "labelled": self.classes.total(),

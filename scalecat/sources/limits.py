@@ -1,11 +1,17 @@
 """Bounds on what a source may ask of memory and time. docs/inputs.md lists them."""
 
 from collections.abc import Callable
-from typing import IO
+from typing import Protocol
 
 RECORD_BYTES = 64 * 2**20
 EXPANSION, EXPANSION_FREE_BYTES = 500, 256 * 2**20
 MOST_SKIPPED = 100_000  # bad records in one task
+
+
+class Readable(Protocol):
+    """A stream of bytes that may not be able to seek."""
+
+    def read(self, size: int, /) -> bytes: ...
 
 
 class Unreadable(Exception):
@@ -31,7 +37,7 @@ def check_expansion(packed: int, unpacked: int) -> None:
 class Unpacking:
     """A decompressing stream, stopped once it has given too much for what it has `consumed`."""
 
-    def __init__(self, stream: IO[bytes], consumed: Callable[[], int]) -> None:
+    def __init__(self, stream: Readable, consumed: Callable[[], int]) -> None:
         self.stream, self.consumed, self.given = stream, consumed, 0
 
     def read(self, size: int) -> bytes:
@@ -41,7 +47,7 @@ class Unpacking:
         return data
 
 
-def read_whole(stream: IO[bytes], limit: int) -> bytes | None:
+def read_whole(stream: Readable, limit: int) -> bytes | None:
     """All that is left, or None if that is more than `limit`."""
     parts, size = [], 0
     while size <= limit and (part := stream.read(2**15)):  # a large buffer for each small file is slow

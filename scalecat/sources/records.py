@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,9 @@ from scalecat.runtime.blocks import BLOCK_BYTES
 from scalecat.sources.limits import MOST_SKIPPED, Unreadable
 from scalecat.sources.spreadsheet import is_sheet
 from scalecat.store.corpus import SCHEMA
+
+Record = tuple[str, str, str]  # id, text and label; an empty id or label means that there is none
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 MOST_COLUMNS_LISTED = 30
 HEADER_WITHIN = 30  # rows
@@ -50,7 +53,7 @@ class Columns:
 
     @property
     def used(self) -> list[int]:
-        return sorted({*self.text, self.label, self.id} - {None})  # type: ignore[arg-type]
+        return sorted({at for at in (*self.text, self.label, self.id) if at is not None})
 
 
 def _loosely(name: str) -> str:
@@ -99,22 +102,29 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
     return Columns(tuple(text), find_column(names, label), find_column(names, identifier))
 
 
-def as_text(value: Any, role: str) -> str:
-    """A cell as text. The number 1 is "1" however it was stored, and a missing value is empty."""
+def as_text(value: object, role: str) -> str:
+    """A cell as text. The number 1 is "1" however it was stored, and a missing value is empty.
+
+    A label may be a list of one, or an empty list for none.
+    """
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(int(value) if value.is_integer() else value)
-    if isinstance(value, list | tuple | dict | np.ndarray):
-        if role == "label":
+    if isinstance(value, np.ndarray):
+        return as_text(value.tolist(), role)
+    if role == "label" and isinstance(value, list | tuple | set):
+        if len(value) > 1:
             raise Unreadable(MANY_LABELS)
+        return as_text(next(iter(value), None), role)
+    if isinstance(value, list | tuple | dict):
         raise Unreadable(f"the {role} is a list or an object. Make it a string")
     return str(value)
 
 
-def _record_table(ids: Any, texts: Sequence[Any], labels: Any) -> pa.Table:
+def _record_table(ids: Column, texts: Sequence[Column], labels: Column) -> pa.Table:
     separator = pa.scalar("\n", pa.large_string())
     text = texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, separator)
     labels = pc.if_else(pc.utf8_is_space(labels), "", labels)
@@ -127,7 +137,7 @@ def records(ids: Sequence[str], texts: Sequence[str], labels: Sequence[str]) -> 
     return _record_table(ids_, [texts_], labels_)
 
 
-def pick(row: Sequence[Any], columns: Columns, use_labels: bool) -> tuple[str, str, str]:
+def pick(row: Sequence[object], columns: Columns, use_labels: bool) -> Record:
     """One row's id, text and label."""
     return (
         "" if columns.id is None else as_text(row[columns.id], "id"),
@@ -136,15 +146,15 @@ def pick(row: Sequence[Any], columns: Columns, use_labels: bool) -> tuple[str, s
     )
 
 
-def from_rows(rows: Sequence[tuple[str, str, str]]) -> pa.Table:
+def from_rows(rows: Sequence[Record]) -> pa.Table:
     return records(*zip(*rows)) if rows else SCHEMA.empty_table()
 
 
-def from_columns(table: dict[int, Any], columns: Columns, use_labels: bool) -> pa.Table:
+def from_columns(table: dict[int, Column], columns: Columns, use_labels: bool) -> pa.Table:
     """Records from Arrow columns of any type, keyed by position."""
     length = len(table[columns.text[0]])
 
-    def strings(position: int | None, role: str) -> Any:
+    def strings(position: int | None, role: str) -> Column:
         values = pa.nulls(length, pa.string()) if position is None else table[position]
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
         if pa.types.is_floating(kind) or pa.types.is_nested(kind) or pa.types.is_decimal(kind):
@@ -179,15 +189,16 @@ class Reading:
     position: int = 0  # lines or records of the current file that are behind it
     encoding: str | None = None  # of a slice
     columns: dict[str, None] = field(default_factory=dict)
+    guessed: dict[str, str] = field(default_factory=dict)  # code pages, each with a line that was read in it
     notes: Counter[str] = field(default_factory=Counter)
     bad: list[BadRecord] = field(default_factory=list)
     skipped_files: int = 0
     skipped_examples: list[str] = field(default_factory=list)
 
-    def decoded(self, encoding: str | None) -> None:
+    def decoded(self, encoding: str | None, example: str = "") -> None:
         """A code page is a guess, where Unicode is a fact."""
         if encoding and not self.options.encoding and not encoding.startswith(("utf", "ascii")):
-            self.notes[f"text that is not UTF-8 was read as {encoding}. If letters look wrong, give --encoding"] += 1
+            self.guessed[encoding] = self.guessed.get(encoding) or example
 
     def skip_files(self, names: Sequence[str]) -> None:
         self.skipped_files += len(names)

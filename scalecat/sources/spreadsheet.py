@@ -1,7 +1,6 @@
 """Keeping text from being run as a formula by a spreadsheet, and undoing that."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,13 +20,13 @@ def own_header(names: Sequence[str]) -> bytes:
     return ",".join(f'"{name}"' if i == 1 else name for i, name in enumerate(names)).encode()
 
 
-def _on_strings(table: pa.Table, change: Any) -> pa.Table:
+def _on_strings(table: pa.Table, change: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> pa.Table:
     columns = [change(c) if c.type in (pa.string(), pa.large_string()) else c for c in table.columns]
     return pa.table(columns, schema=table.schema)
 
 
 def escaped(table: pa.Table) -> pa.Table:
-    def escape(column: Any) -> Any:
+    def escape(column: pa.ChunkedArray) -> pa.ChunkedArray:
         formula = pc.match_substring_regex(column, f"^{_FORMULA}")
         formula = pc.and_not(formula, pc.match_substring_regex(column, _NEGATIVE_NUMBER))
         return pc.if_else(formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)
@@ -36,7 +35,7 @@ def escaped(table: pa.Table) -> pa.Table:
 
 
 def unescaped(table: pa.Table) -> pa.Table:
-    def unescape(column: Any) -> Any:
+    def unescape(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return pc.if_else(
             pc.match_substring_regex(column, f"^'{_FORMULA}"), pc.utf8_replace_slice(column, 0, 1, ""), column
         )

@@ -4,17 +4,16 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import orjson
 import pyarrow as pa
 import pyarrow.json
 
 from scalecat.sources import limits
-from scalecat.sources.decoding import Utf8Stream, undecodable
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.lines import chunks, count_lines
-from scalecat.sources.records import BadRecord, Columns, Reading, from_columns, from_rows, pick
+from scalecat.sources.records import BadRecord, Columns, Reading, Record, from_columns, from_rows, pick
+from scalecat.sources.streams.chunks import chunks, count_lines
+from scalecat.sources.streams.decoding import Utf8Stream, undecodable
 
 _TOO_DEEP = "a value is nested deeper than about 1,000 levels, or is too long a number. Flatten the record"
 _ARROW_TYPES = {
@@ -24,7 +23,7 @@ _ARROW_TYPES = {
     float: pa.float64(),
     bool: pa.bool_(),
 }
-_BETWEEN = re.compile(r"[\s,]*")
+_NEXT_VALUE = re.compile(r"[^\s,]")
 _SPREAD_OUT = re.compile(rb"\s*(\[\s*[{\]]|\{\s*[\r\n])")
 
 
@@ -35,7 +34,7 @@ class Objects:
         self.reading = reading
         self.columns: dict[tuple[str, ...], Columns] = {}
 
-    def pick(self, value: Any) -> tuple[str, str, str]:
+    def pick(self, value: object) -> Record:
         if not isinstance(value, dict):
             raise Unreadable('this is not a JSON object. Write each record as {"text": ...}')
         keys = tuple(value)
@@ -43,7 +42,7 @@ class Objects:
             self.columns[keys] = self.reading.choose(keys)
         return pick([*value.values()], self.columns[keys], self.reading.use_labels)
 
-    def pick_checked(self, value: Any) -> tuple[str, str, str]:
+    def pick_checked(self, value: object) -> Record:
         """For the standard library's parser, which lets broken characters through."""
         row = self.pick(value)
         try:
@@ -60,7 +59,7 @@ def is_spread_out(head: bytes) -> bool:
     return _SPREAD_OUT.match(head) is not None
 
 
-def read_json(stream: Utf8Stream, reading: Reading, whole_file: bool) -> Iterator[pa.Table]:
+def read_json(stream: Utf8Stream, reading: Reading, whole_file: bool = True) -> Iterator[pa.Table]:
     if whole_file and is_spread_out(stream.peek()):
         return _read_values(stream, reading)
     parts = chunks(stream, reading.options.block_size)
@@ -88,7 +87,7 @@ def _parse_uniform(data: bytes, reading: Reading) -> pa.Table | None:
     return from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
 
 
-def _parse_slowly(line: bytes, encoding: str | None) -> Any:
+def _parse_slowly(line: bytes, encoding: str | None) -> object:
     """What the standard library writes and orjson does not read, NaN above all; or the fault."""
     try:
         return json.loads(line.decode())
@@ -102,6 +101,11 @@ def _parse_slowly(line: bytes, encoding: str | None) -> Any:
         raise Unreadable(_TOO_DEEP) from None
 
 
+def _may_be_rounded(value: str) -> bool:
+    """orjson rounds integers beyond 64 bits."""
+    return len(value) > 18 and value.lstrip("-").isdigit()
+
+
 def _parse_lines(data: bytes, reading: Reading, encoding: str | None) -> pa.Table:
     objects, rows = Objects(reading), []
     lines = [] if data.isspace() else data.splitlines()
@@ -111,8 +115,9 @@ def _parse_lines(data: bytes, reading: Reading, encoding: str | None) -> pa.Tabl
         try:
             try:
                 row = objects.pick(orjson.loads(line))
-                if max(len(row[0]), len(row[2])) > 18 and any(field.lstrip("-").isdigit() for field in row[::2]):
-                    row = objects.pick(_parse_slowly(line, encoding))  # orjson rounds integers beyond 64 bits
+                identifier, _, label = row
+                if _may_be_rounded(identifier) or _may_be_rounded(label):
+                    row = objects.pick(_parse_slowly(line, encoding))
             except orjson.JSONDecodeError:
                 row = objects.pick_checked(_parse_slowly(line, encoding))
             rows.append(row)
@@ -129,9 +134,12 @@ def _read_values(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
     text, in_array, ended = "", False, False
     while not ended:
         data = stream.read(max(min(reading.options.block_size, 2**22), len(text)))
-        text, ended, at, rows = text + decoder.decode(data, final=not data), not data, 0, []
-        while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            if text[at] == "[]"[in_array]:
+        ended = not data
+        text += decoder.decode(data, final=ended)
+        at, rows = 0, []
+        while found := _NEXT_VALUE.search(text, at):
+            at = found.start()
+            if text[at] == ("]" if in_array else "["):
                 in_array, at = not in_array, at + 1
                 continue
             try:
@@ -148,7 +156,7 @@ def _read_values(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
             except Unreadable as fault:
                 reading.reject("record", 1, fault, text[at:end])
             at, reading.position = end, reading.position + 1
-        text = text[at:]
+        text = text[at:] if found else ""
         yield from_rows(rows)
     if in_array:
         raise Unreadable(f"the array is not closed after record {reading.position:,}. Check that the file is whole")

@@ -2,17 +2,20 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numba import njit
 
-from scalecat.sources.lines import after_last_line
 from scalecat.sources.records import HEADER_WITHIN, ReadOptions, find_header
 from scalecat.sources.spreadsheet import is_sheet, own_header
+from scalecat.sources.streams.chunks import after_last_line
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 QUOTE, LF, CR, SPACE = b'"\n\r '
 NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
@@ -35,15 +38,21 @@ class Layout:
     def last_end(self, data: bytes) -> int:
         return after_last_line(data) if self.quoted is False else self.scan(data.removesuffix(b"\r"))[2]
 
-    def rows(self, lines: Any) -> Any:
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted is not False else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=self.spaced, strict=True)
+    def rows(self, lines: Iterable[str]) -> "Reader":
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_NONE if self.quoted is False else csv.QUOTE_MINIMAL,
+            skipinitialspace=self.spaced,
+            strict=True,
+        )
 
     def having_seen(self, data: bytes) -> "Layout":
         """A TSV's quotes enclose fields only if all of them can, and some field needs them to."""
         if self.quoted is not None or b'"' not in data:
             return self
-        lines, rows = as_lines(data).readlines(), []
+        lines = as_lines(data).readlines()
+        rows: list[list[str]] = []
         reader = self.rows(lines)
         try:
             rows.extend(reader)
@@ -101,11 +110,13 @@ def read_layout(head: bytes, options: ReadOptions, tabs_first: bool = False) -> 
         rows, ends = _first_rows(lines, delimiter)
         rows = [[cell.strip().strip('"') if cell.startswith(' "') else cell for cell in row] for row in rows]
         at, named = find_header(rows, options)
-        trials.append(((not named, at if named else 0, -len(rows[at])), delimiter, rows, at, ends[at]))
+        rank = (not named, at if named else 0, -len(rows[at]))  # named, then soonest, then widest
+        trials.append((rank, delimiter, rows, at, ends[at]))
     _, delimiter, rows, at, end = min(trials, key=lambda trial: trial[0])
     names, header = tuple(rows[at]), lines[end - 1].rstrip("\r\n") if end else ""
     after = [cell for row in rows[at + 1 : at + 4] for cell in row[1:] if cell]
-    spaced = header.count(f"{delimiter} ") >= len(names) - 1 > 0 and 3 * sum(c[0] == " " for c in after) >= len(after)
+    header_is_spaced = len(names) > 1 and header.count(f"{delimiter} ") >= len(names) - 1
+    spaced = header_is_spaced and sum(cell.startswith(" ") for cell in after) >= len(after) / 3
     layout = Layout(
         names,
         header_lines=end,

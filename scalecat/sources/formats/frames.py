@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +12,17 @@ from dask.task_spec import TaskRef
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks, held_blocks, is_lazy
-from scalecat.sources.json_records import Objects
+from scalecat.sources.formats.json import Objects
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.records import Reading, as_text, from_columns, from_rows
+from scalecat.sources.records import Column, Reading, as_text, from_columns, from_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ROWS = 20_000
 
 
-def holds_records(X: Any) -> bool:
+def holds_records(X: object) -> bool:
     """As against texts in a list or an array, which need no reading."""
     dicts = isinstance(X, list) and bool(X) and isinstance(X[0], dict)
     return dicts or hasattr(X, "columns") or (is_dask_collection(X) and not is_lazy(X))
@@ -31,11 +34,14 @@ def partitions(X: Any, key: str) -> Blocks:
         X = X.optimize() if hasattr(X, "optimize") else X
         sources = [TaskRef(part) for part in flatten(X.__dask_keys__())]
         return Blocks(key, (1,) * len(sources), sources, graph=dict(X.__dask_graph__()))
-    spans = [np.arange(start, min(start + ROWS, len(X))) for start in range(0, max(len(X), 1), ROWS)]
-    return held_blocks(key, (1,) * len(spans), [X.take(s) if hasattr(X, "take") else [X[i] for i in s] for s in spans])
+    parts = []
+    for start in range(0, max(len(X), 1), ROWS):
+        rows = np.arange(start, min(start + ROWS, len(X)))
+        parts.append(X.take(rows) if hasattr(X, "take") else [X[row] for row in rows])
+    return held_blocks(key, (1,) * len(parts), parts)
 
 
-def _arrow(column: Any, role: str) -> Any:
+def _arrow(column: "pd.Series | Column", role: str) -> Column:
     """A pandas column may mix numbers and strings, which Arrow's cannot."""
     if not hasattr(column, "isna"):
         return column
@@ -52,17 +58,24 @@ class Frame:
     size: int = 1
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
-        data = self.data
         try:
-            if hasattr(data, "columns"):
-                is_pandas = hasattr(data, "iloc")
-                columns = reading.choose([str(name) for name in (data.columns if is_pandas else data.column_names)])
-                found = {i: data.iloc[:, i] if is_pandas else data.column(i) for i in columns.used}
-                roles = {columns.id: "id", columns.label: "label"}
-                arrays = {i: _arrow(column, roles.get(i, "text")) for i, column in found.items()}
-                yield from_columns(arrays, columns, reading.use_labels)
-                return
-            objects, values = Objects(reading), _arrow(data, "text").to_pylist() if hasattr(data, "isna") else data
-            yield from_rows([objects.pick(v) if isinstance(v, dict) else ("", as_text(v, "text"), "") for v in values])
+            yield self._read_table(reading) if hasattr(self.data, "columns") else self._read_values(reading)
         except Unreadable as problem:
             raise ScalecatError(f"In the data given, {problem}.") from None
+
+    def _read_table(self, reading: Reading) -> pa.Table:
+        is_pandas = hasattr(self.data, "iloc")
+        names = self.data.columns if is_pandas else self.data.column_names
+        columns = reading.choose([str(name) for name in names])
+        roles = {columns.id: "id", columns.label: "label"}
+        arrays = {}
+        for i in columns.used:
+            column = self.data.iloc[:, i] if is_pandas else self.data.column(i)
+            arrays[i] = _arrow(column, roles.get(i, "text"))
+        return from_columns(arrays, columns, reading.use_labels)
+
+    def _read_values(self, reading: Reading) -> pa.Table:
+        """Dicts are records, and anything else is a text."""
+        values = _arrow(self.data, "text").to_pylist() if hasattr(self.data, "isna") else self.data
+        objects = Objects(reading)
+        return from_rows([objects.pick(v) if isinstance(v, dict) else ("", as_text(v, "text"), "") for v in values])

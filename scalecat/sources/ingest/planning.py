@@ -1,5 +1,7 @@
 """Share files out into pieces of about one block each."""
 
+import codecs
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,23 +12,22 @@ import numpy as np
 
 from scalecat.runtime.blocks import Blocks, split_rows
 from scalecat.runtime.passes import map_blocks
-from scalecat.sources.decoding import SAMPLE_BYTES, Utf8Stream
-from scalecat.sources.formats import compression_of
-from scalecat.sources.json_records import is_spread_out
-from scalecat.sources.layout import Layout, header_bytes, read_layout
-from scalecat.sources.lines import Window, next_line
-from scalecat.sources.listing import File
-from scalecat.sources.parquet import row_group_sizes
-from scalecat.sources.pieces import Piece, Slice, WholeFiles
-from scalecat.sources.readers import format_by_content, opened
+from scalecat.sources.formats import compression_of, look_up
+from scalecat.sources.formats.csv_layout import Layout, header_bytes, read_layout
+from scalecat.sources.formats.json import is_spread_out
+from scalecat.sources.formats.parquet import row_group_sizes
+from scalecat.sources.formats.unknown import format_by_content
+from scalecat.sources.ingest.listing import File
+from scalecat.sources.ingest.pieces import Piece, Slice, WholeFiles
+from scalecat.sources.ingest.readers import opened
 from scalecat.sources.records import ReadOptions, choose_columns
-
-_DIVISIBLE = ("csv", "tsv", "json", "jsonl", "lines", "fasttext", "parquet", "unknown")
+from scalecat.sources.streams.chunks import Window, next_line
+from scalecat.sources.streams.decoding import SAMPLE_BYTES, Utf8Stream
 
 
 def plan(files: Sequence[File], options: ReadOptions) -> Iterator[Piece]:
     def divisible(file: File) -> bool:
-        return file.size > options.block_size and file.format in _DIVISIBLE and not compression_of(file.name)
+        return file.size > options.block_size and look_up(file.format).divisible and not compression_of(file.name)
 
     for large, run in groupby(files, divisible):
         if large:
@@ -43,7 +44,7 @@ def _groups(sizes: Sequence[int], block_size: int) -> list[tuple[int, int]]:
 
 
 def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
-    """None where only a reader that starts at the beginning can tell where records end."""
+    """No slices where only a reader that starts at the beginning can tell where records end."""
     with opened(file) as stream:
         if file.format == "parquet":
             sizes = row_group_sizes(stream)
@@ -52,7 +53,9 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
         head, encoding, layout, start = text.peek(), text.encoding, None, 0
         if file.format == "unknown":
             file = replace(file, format=format_by_content(head, options))
-        if not re.match(rb"[^\r\n]*\r?\n", head) or "\n".encode(encoding or "ascii").lstrip(b"\xef\xbb\xbf") != b"\n":
+        has_line_feeds = re.match(rb"[^\r\n]*\r?\n", head)
+        line_feed = "\n".encode(encoding or "ascii").removeprefix(codecs.BOM_UTF8)
+        if not has_line_feeds or line_feed != b"\n":
             return []
         if file.format in ("json", "jsonl") and is_spread_out(head):
             return []
@@ -63,7 +66,7 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
                 return []
             start = header_bytes(Window(stream, 0, SAMPLE_BYTES).read(SAMPLE_BYTES), layout)
     # An even number of slices keeps two workers busy to the end.
-    count = -(-file.size // (2 * options.block_size)) * 2
+    count = 2 * math.ceil(file.size / (2 * options.block_size))
     cuts = np.unique(np.linspace(start, file.size, count + 1, dtype=np.int64)).tolist()
     if layout is not None:
         cuts = _between_records(file, layout, cuts)
@@ -94,7 +97,9 @@ def _between_records(file: File, layout: Layout, cuts: list[int]) -> list[int]:
     )
     moved, inside = {cuts[0], cuts[-1]}, False
     for start, after_outside, after_inside, first_end in map_blocks("split", tuple, [scans], small=True, unit="bytes"):
-        if not inside or first_end:
-            moved.add(start + first_end * inside)
+        if not inside:
+            moved.add(start)
+        elif first_end:
+            moved.add(start + first_end)
         inside = after_inside if inside else after_outside
     return sorted(moved)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from scalecat.errors import ScalecatError
@@ -34,7 +35,7 @@ def is_hidden(name: str) -> bool:
     return parts[-1] in ("Thumbs.db", "desktop.ini") or any(p.startswith((".", "__MACOSX")) for p in parts)
 
 
-def _walk(fs: Any, path: str) -> dict[str, dict[str, Any]]:
+def _walk(fs: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
     if not isinstance(fs, LocalFileSystem):
         return dict(fs.find(path, detail=True))
 
@@ -90,8 +91,9 @@ def sort_out(files: Sequence[File]) -> tuple[list[File], list[str]]:
     """
     documents = [file.name for file in files if file.format in DOCUMENTS]
     tables = sum(file.format not in (*DOCUMENTS, "binary") for file in files)
-    labels = dict.fromkeys(documents) if tables and len(documents) <= max(tables, 3) else folder_classes(documents)
-    labels.update(dict.fromkeys(file.name for file in files if file.format == "binary"))
+    are_read_me_files = tables > 0 and len(documents) <= max(tables, 3)
+    labels = dict.fromkeys(documents) if are_read_me_files else folder_classes(documents)  # None means skipped
+    labels.update({file.name: None for file in files if file.format == "binary"})
     kept = [replace(f, label=labels.get(f.name) or "") for f in files if labels.get(f.name, "") is not None]
     return kept, [name for name, label in labels.items() if label is None]
 

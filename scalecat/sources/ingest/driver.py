@@ -1,67 +1,27 @@
-"""Read sources in parallel into corpus blocks."""
+"""Run the tasks that read sources, and add up their reports into a corpus."""
 
 import json
-import os
-import uuid
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 from dask.base import tokenize
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.runtime.blocks import BLOCK_BYTES, held_blocks
+from scalecat.runtime.blocks import held_blocks
 from scalecat.runtime.passes import PLACE, map_blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.formats import ARCHIVES, compression_of
-from scalecat.sources.frames import partitions
-from scalecat.sources.listing import list_files
-from scalecat.sources.piece_store import store_piece
-from scalecat.sources.pieces import Copy, Piece, Slice
-from scalecat.sources.planning import plan
-from scalecat.sources.records import BadRecord, Reading, ReadOptions, find_column, listed
-from scalecat.sources.repeats import settle_repeats
+from scalecat.sources.formats.frames import partitions
+from scalecat.sources.ingest.piece_store import Report, store_piece
+from scalecat.sources.ingest.pieces import Slice
+from scalecat.sources.ingest.repeats import settle_repeats
+from scalecat.sources.ingest.source import Source
+from scalecat.sources.records import BadRecord, Reading, find_column, listed
 from scalecat.sources.spreadsheet import is_sheet
-from scalecat.store.corpus import CorpusBlock, open_corpus, write_index
+from scalecat.store.corpus import CorpusBlock, write_index
 from scalecat.store.files import PathLike, write_whole
-from scalecat.store.versions import kind_of, new_generation, open_root
-
-
-class Source:
-    """One source, listed but not yet read, so that a mistaken path is found before any work."""
-
-    def __init__(self, path: Any, options: ReadOptions, use_labels: bool = True) -> None:
-        """`path` may also be records in Python: see `frames`."""
-        self.data, self.options, self.use_labels = (
-            None if isinstance(path, str | os.PathLike) else path,
-            options,
-            use_labels,
-        )
-        self.path = path if self.data is None else "the data given"
-        self.stored = open_corpus(path) if self.data is None and kind_of(path) else None
-        is_raw = self.data is None and self.stored is None
-        self.files, self.skipped = list_files(path, options.format) if is_raw else ([], [])
-        content = "\0".join(f"{file.url}\0{file.name}\0{file.size}\0{file.stamp}" for file in self.files)
-        stored = [asdict(block) for block in self.stored or []]
-        self.key = tokenize(content, stored, asdict(options), use_labels) if self.data is None else uuid.uuid4().hex
-
-    @property
-    def size(self) -> int:
-        """Roughly the bytes of text."""
-        packed = (*ARCHIVES, "parquet", "xlsx")
-        sizes = (f.size * (5 if f.format in packed or compression_of(f.name) else 1) for f in self.files)
-        return sum(sizes) + sum(min(1000 * block.stored_rows, BLOCK_BYTES) for block in self.stored or [])
-
-    def landmarks(self) -> list[str]:
-        """Files that whoever can read this source must see."""
-        return [file.url for file in self.files[:1]] + [f"{block.url}/zarr.json" for block in (self.stored or [])[:1]]
-
-    def pieces(self) -> list[Piece]:
-        if self.stored is None:
-            return list(plan(self.files, self.options))
-        return [Copy(replace(block, use_labels=self.use_labels)) for block in self.stored]
+from scalecat.store.versions import new_generation, open_root
 
 
 def read_sources(sources: Sequence[Source], work: Workspace, merge: bool = True) -> Corpus:
@@ -108,22 +68,27 @@ def _finish(corpus: Corpus, sources: Sequence[Source], merge: bool) -> Corpus:
 
 def _ingest(source: Source, url: str, scratch: bool) -> Corpus:
     corpus = Corpus()
-    pieces: Sequence[Any] = source.pieces()
+    pieces = source.pieces()
     if source.data is None:
         blocks = held_blocks(source.key, tuple(piece.size for piece in pieces), pieces)
     else:
-        pieces = [None] * len((blocks := partitions(source.data, source.key)).rows)
+        blocks = partitions(source.data, source.key)
     settings = source.options, source.use_labels, url, scratch
     seen = Reading(source.options, source.use_labels)  # by all tasks together
     seen.skip_files(source.skipped)
     records = 0  # like `seen.position`, so far in the file that is being sliced
     for i, report in enumerate(map_blocks("read", store_piece, [blocks], *settings, PLACE, unit="bytes")):
-        piece = pieces[i]
-        if piece is not None and not (isinstance(piece, Slice) and piece.start):
+        piece = pieces[i] if source.data is None else None
+        if piece is None:
+            origin, continues = "row", True
+        elif isinstance(piece, Slice):
+            origin, continues = piece.file.name, piece.start > 0
+        else:
+            origin, continues = "", False  # whole files number their own records
+        if not continues:
             seen.position, seen.encoding, records = 0, None, 0
         if "stopped" in report:
             raise BadRecord(**report["stopped"]).error(seen.position)
-        origin = piece.file.name if isinstance(piece, Slice) else "row" * (piece is None)
         for k, (rows, digest) in enumerate(report["blocks"]):
             corpus.blocks.append(CorpusBlock(f"{url}/{i}/{k}", rows, digest, origin, records + 1))
             records += rows
@@ -138,12 +103,17 @@ def _ingest(source: Source, url: str, scratch: bool) -> Corpus:
             f"{source.path}: skipped {seen.skipped_files:,} files that are not text or lie outside the class folders "
             f"({listed(seen.skipped_examples)}). To read one, give it as a source of its own."
         )
+    for encoding, line in seen.guessed.items():
+        warn(
+            f"{source.path}: text that is not UTF-8 was read as {encoding}, as in {line!r}. If letters look wrong, "
+            "name the right --encoding. If it is UTF-8 with a few broken bytes, --encoding utf-8 finds them."
+        )
     for note, count in seen.notes.items():
         warn(f"{source.path}: {note.format(count)}.")
     return corpus
 
 
-def _add_report(seen: Reading, report: dict[str, Any], name: str) -> None:
+def _add_report(seen: Reading, report: Report, name: str) -> None:
     if len(encodings := {seen.encoding, report["encoding"]} - {None}) > 1:
         raise ScalecatError(
             f"Parts of {name} look like {' and '.join(sorted(map(str, encodings)))}. Name one with --encoding."
@@ -151,6 +121,8 @@ def _add_report(seen: Reading, report: dict[str, Any], name: str) -> None:
     seen.encoding = seen.encoding or report["encoding"]
     seen.position += report["position"]
     seen.columns.update(dict.fromkeys(report["columns"]))
+    for encoding, line in report.get("guessed", {}).items():  # an older work folder has none
+        seen.decoded(encoding, line)
     seen.notes.update(report["notes"])
     seen.skipped_files += report["skipped_files"]
     seen.skipped_examples = [*seen.skipped_examples, *report["skipped_examples"]][:5]
@@ -158,13 +130,14 @@ def _add_report(seen: Reading, report: dict[str, Any], name: str) -> None:
 
 def _check_named_columns(source: Source, found: list[str]) -> None:
     """JSON records may each lack a label or an id, so only the whole source shows a misspelt flag."""
-    named = {
-        "--id-column": source.options.id_column,
-        "--label-column": source.use_labels and source.options.label_column,
-    }
-    for flag, name in named.items() if found and not is_sheet(found) else ():
+    if not found or is_sheet(found):
+        return
+    named = [(source.options.id_column, "Correct --id-column")]
+    if source.use_labels:
+        remedy = "Correct --label-column, or give a source that has no labels with --unlabeled"
+        named.append((source.options.label_column, remedy))
+    for name, remedy in named:
         if name and all(find_column([column], name) is None for column in found):
-            other = ", or give a source that has no labels with --unlabeled" * (flag == "--label-column")
             raise ScalecatError(
-                f"{source.path}: there is no column {name!r} (columns found: {listed(found)}). Correct {flag}{other}."
+                f"{source.path}: there is no column {name!r} (columns found: {listed(found)}). {remedy}."
             )

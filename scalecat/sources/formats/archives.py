@@ -4,20 +4,21 @@ import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import IO, Any
+from typing import IO
 
+from scalecat.sources.formats import reader_of
 from scalecat.sources.limits import Unreadable, check_expansion
 
-Member = tuple[str, Callable[[], Any] | None]  # a name, and how to open it if it is a regular file
+Member = tuple[str, Callable[[], IO[bytes]] | None]  # a name, and how to open it if it is a regular file
 
 
 def members(stream: IO[bytes], format: str) -> Iterator[Member]:
     """A zip's in order of name. A tar can only be read in its own order."""
-    for name, opener in _zip_members(stream) if format == "zip" else _tar_members(stream):
+    for name, opener in reader_of(format)(stream):
         yield "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")), opener
 
 
-def _zip_members(stream: IO[bytes]) -> Iterator[Member]:
+def zip_members(stream: IO[bytes]) -> Iterator[Member]:
     with zipfile.ZipFile(stream) as archive:
         files = sorted((member for member in archive.infolist() if not member.is_dir()), key=lambda m: m.filename)
         check_expansion(stream.seek(0, 2), sum(member.file_size for member in files))
@@ -28,13 +29,13 @@ def _zip_members(stream: IO[bytes]) -> Iterator[Member]:
             yield member.filename, None if is_link else partial(archive.open, member)
 
 
-def _tar_members(stream: IO[bytes]) -> Iterator[Member]:
+def tar_members(stream: IO[bytes]) -> Iterator[Member]:
     with tarfile.open(fileobj=stream, mode="r|", errors="replace") as archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
             if not member.isdir():
                 regular = member.isfile() and not member.issparse()
-                yield member.name, partial(archive.extractfile, member) if regular else None
+                yield member.name, partial(tarfile.ExFileObject, archive, member) if regular else None
         # tarfile takes a cut between two members, or a damaged header, for the end.
         padding = archive.fileobj.read(tarfile.BLOCKSIZE)  # type: ignore[union-attr]
         if len(padding) == 0 or any(padding):

@@ -2,9 +2,10 @@
 
 import codecs
 import re
-from typing import IO, Any
 
 import chardet
+
+from scalecat.sources.limits import Readable
 
 SAMPLE_BYTES = 2**20
 
@@ -28,6 +29,16 @@ def undecodable(encoding: str | None) -> str:
     return f"the bytes are not valid {encoding or 'utf-8'}. Name the file's encoding with --encoding"
 
 
+def telling_line(text: str) -> str:
+    """The first line with a character beyond ASCII, which shows whether the encoding was right. It may be cut short."""
+    found = re.search(r"[^\x00-\x7f]", text)
+    if found is None:
+        return ""
+    before = text[max(found.start() - 40, 0) : found.start()]
+    after = text[found.start() : found.start() + 40]
+    return re.split(r"[\r\n]", before)[-1] + re.split(r"[\r\n]", after)[0]
+
+
 class Utf8Stream:
     """A stream in any encoding, read as UTF-8 without a byte-order mark.
 
@@ -35,10 +46,13 @@ class Utf8Stream:
     for the parser to refuse with their record's position.
     """
 
-    def __init__(self, stream: IO[bytes], encoding: str | None, begins_file: bool = True) -> None:
+    def __init__(self, stream: Readable, encoding: str | None, begins_file: bool = True) -> None:
         self.stream, self.encoding = stream, encoding and codecs.lookup(encoding).name
-        self.decoder: Any = None
-        self.ahead = self._more(SAMPLE_BYTES, begins_file).removeprefix(codecs.BOM_UTF8 * begins_file)
+        self.decoder: codecs.IncrementalDecoder | None = None
+        self.example = ""  # a line as it was decoded, if the stream is not UTF-8
+        self.ahead = self._more(SAMPLE_BYTES, begins_file)
+        if begins_file:
+            self.ahead = self.ahead.removeprefix(codecs.BOM_UTF8)
 
     def peek(self) -> bytes:
         """The stream's beginning."""
@@ -51,10 +65,15 @@ class Utf8Stream:
     def _more(self, size: int, first: bool = False) -> bytes:
         data = self.stream.read(max(size, 8))
         if self.encoding is None and (first or not data.isascii()):
-            start = 0 if first else data.rfind(b"\n", 0, _NOT_ASCII.search(data).start()) + 1  # type: ignore[union-attr]
+            start = 0
+            if not first and (found := _NOT_ASCII.search(data)):
+                start = data.rfind(b"\n", 0, found.start()) + 1
             data += self.stream.read(max(start + SAMPLE_BYTES - len(data), 0))
-            self.encoding = encoding_of(data[start : start + SAMPLE_BYTES]).replace("ascii", "") or None
-        if self.encoding in (None, "utf-8", "utf-8-sig"):
+            encoding = encoding_of(data[start : start + SAMPLE_BYTES])
+            self.encoding = None if encoding == "ascii" else encoding
+        if self.encoding is None or self.encoding in ("utf-8", "utf-8-sig"):
             return data
         self.decoder = self.decoder or codecs.getincrementaldecoder(self.encoding)("surrogateescape")
-        return self.decoder.decode(data, final=not data).encode(errors="surrogateescape")
+        text = self.decoder.decode(data, final=not data)
+        self.example = self.example or telling_line(text)
+        return text.encode(errors="surrogateescape")

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import IO, Protocol, runtime_checkable
 
 import pyarrow as pa
 
-from scalecat.sources.archives import members
-from scalecat.sources.decoding import Utf8Stream
-from scalecat.sources.delimited import pass_header
 from scalecat.sources.formats import ARCHIVES, DOCUMENTS, format_of
-from scalecat.sources.layout import Layout
-from scalecat.sources.lines import Window, next_line
-from scalecat.sources.listing import File, is_hidden, sort_out
-from scalecat.sources.parquet import read_parquet
-from scalecat.sources.plain import read_document
-from scalecat.sources.readers import blamed, opened, read_records, read_text_records, unpacked
-from scalecat.sources.records import Reading, from_rows
+from scalecat.sources.formats.archives import members
+from scalecat.sources.formats.csv import pass_header
+from scalecat.sources.formats.csv_layout import Layout
+from scalecat.sources.formats.parquet import read_parquet
+from scalecat.sources.formats.text import read_document
+from scalecat.sources.ingest.listing import File, is_hidden, sort_out
+from scalecat.sources.ingest.readers import blamed, opened, read_records, read_text_records, unpacked
+from scalecat.sources.records import Reading, Record, from_rows
+from scalecat.sources.streams.chunks import Window, next_line
+from scalecat.sources.streams.decoding import Utf8Stream
 from scalecat.store.corpus import CorpusBlock, number_missing_ids
 
 DOCUMENT_BYTES_AT_ONCE = 2**22
@@ -42,27 +42,32 @@ class WholeFiles:
         return _as_tables(record for file in self.files for record in _read_file(file, reading))
 
 
-def _as_tables(found: Iterable[pa.Table | tuple[str, str, str]]) -> Iterator[pa.Table]:
+def _as_tables(found: Iterable[pa.Table | Record]) -> Iterator[pa.Table]:
     """Gather single documents, since a table for each would be slow."""
     documents, size = [], 0
     for item in found:
         if isinstance(item, tuple):
             documents.append(item)
             size += len(item[1]) + 256
-        if not isinstance(item, tuple) or size > DOCUMENT_BYTES_AT_ONCE:
+            if size > DOCUMENT_BYTES_AT_ONCE:
+                yield from_rows(documents)
+                documents, size = [], 0
+        else:
             yield from_rows(documents)
             documents, size = [], 0
-        if not isinstance(item, tuple):
             yield item
     yield from_rows(documents)
 
 
-def _read_file(file: File, reading: Reading) -> Iterator[Any]:
+def _read_file(file: File, reading: Reading) -> Iterator[pa.Table | Record]:
     with opened(file) as stream:
-        yield from _read_archive(stream, file, reading) if file.format in ARCHIVES else _read(stream, file, reading)
+        if file.format in ARCHIVES:
+            yield from _read_archive(stream, file, reading)
+        else:
+            yield from _read(stream, file, reading)
 
 
-def _read(stream: Any, file: File, reading: Reading) -> Iterator[Any]:
+def _read(stream: IO[bytes], file: File, reading: Reading) -> Iterator[pa.Table | Record]:
     reading.file, reading.position, first = file.url, 0, 1
     if file.format in DOCUMENTS:
         if (text := read_document(stream, file.name, file.format, reading)) is not None:
@@ -73,14 +78,17 @@ def _read(stream: Any, file: File, reading: Reading) -> Iterator[Any]:
         first += len(table)
 
 
-def _read_archive(stream: Any, archive: File, reading: Reading) -> Iterator[Any]:
+def _read_archive(stream: IO[bytes], archive: File, reading: Reading) -> Iterator[pa.Table | Record]:
     """Twice through: which folders are classes shows only when all names are known."""
     names = [(name, bool(opener)) for name, opener in members(stream, archive.format) if not is_hidden(name)]
     given = None if reading.options.format in ARCHIVES else reading.options.format
-    formats = ((name, format_of(name, given, alone=len(names) == 1) if regular else "link") for name, regular in names)
-    kept, skipped = sort_out(
-        [File(f"{archive.url}, {n}", n, 0, "", "binary" if f in (*ARCHIVES, "link") else f) for n, f in formats]
-    )
+    files = []
+    for name, regular in names:
+        format = format_of(name, given, alone=len(names) == 1)
+        if not regular or format in ARCHIVES:
+            format = "binary"  # links and inner archives are skipped, like pictures
+        files.append(File(f"{archive.url}, {name}", name, 0, "", format))
+    kept, skipped = sort_out(files)
     reading.skip_files(skipped)
     by_name = {file.name: file for file in kept}
     with opened(archive) as again:
@@ -112,7 +120,7 @@ class Slice:
                 yield from read_parquet(stream, reading, range(self.start, self.stop))
                 return
             ends = (self.start, self.stop) if self.layout else (next_line(stream, at) for at in (self.start, self.stop))
-            text = Utf8Stream(Window(stream, *ends), self.encoding, begins_file=self.start == 0)  # type: ignore[arg-type]
+            text = Utf8Stream(Window(stream, *ends), self.encoding, begins_file=self.start == 0)
             if self.layout and self.start == 0:
                 pass_header(text, self.layout, reading)
             yield from read_text_records(text, self.file.format, reading, self.layout, whole_file=False)

@@ -4,7 +4,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -22,10 +22,13 @@ from scalecat.sources.records import (
 )
 from scalecat.sources.spreadsheet import is_sheet, unescaped
 
+if TYPE_CHECKING:
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
+
 ROWS_AT_ONCE = 2000
 
 
-def _cells(sheet: Any) -> Iterator[list[str]]:
+def _cells(sheet: "ReadOnlyWorksheet") -> Iterator[list[str]]:
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # some programs record the wrong ones
@@ -44,11 +47,14 @@ def read_excel(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
             sheets = load_workbook(stream, read_only=True, data_only=True).worksheets
     except (KeyError, SyntaxError) as error:
         raise Unreadable(f"this is not a whole Excel workbook ({error}). Save it again as .xlsx") from None
-    found = []
+    found, with_text = [], []
     for rows in map(_cells, sheets):
         head = list(islice(rows, HEADER_WITHIN)) or [[]]
-        found.append((*find_header(head, reading.options), head, rows))
-    for at, _, head, rest in [sheet for sheet in found if sheet[1]] or found[:1]:
+        at, names_the_text = find_header(head, reading.options)
+        found.append((at, head, rows))
+        if names_the_text:
+            with_text.append((at, head, rows))
+    for at, head, rest in with_text or found[:1]:  # with none, the first sheet's columns go into the error
         names, rows = head[at], chain(head[at + 1 :], rest)
         columns, tail = reading.choose(names), unnamed_tail(names)
         reading.notes[TITLES] += sum(map(any, head[:at]))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,45 +12,62 @@ import pyarrow.compute as pc
 
 from scalecat.runtime.blocks import ROW_BYTES, split_rows
 from scalecat.runtime.passes import Place
-from scalecat.sources.frames import Frame
-from scalecat.sources.pieces import Piece
+from scalecat.sources.formats.frames import Frame
+from scalecat.sources.ingest.pieces import Piece
 from scalecat.sources.records import BadRecord, Reading, ReadOptions
 from scalecat.store.corpus import write_corpus_block
 from scalecat.store.files import read_attributes, write_attributes
 
 
-def store_piece(
-    piece: Any, options: ReadOptions, use_labels: bool, url: str, scratch: bool, place: Place
-) -> dict[str, Any]:
-    """Write a piece's blocks, then the report that marks it as complete."""
+class Report(TypedDict, total=False):
+    """What a task tells the client, and stores as JSON. From `position` on, the fields are those of `Reading`."""
+
+    stopped: dict[str, Any]  # the fields of the BadRecord that stopped it, and then there is nothing else
+    blocks: list[tuple[int, str]]  # rows and digest
+    classes: dict[str, int]
+    empty: int
+    position: int
+    columns: list[str]
+    encoding: str | None
+    guessed: dict[str, str]
+    notes: dict[str, int]
+    bad: list[dict[str, Any]]
+    skipped_files: int
+    skipped_examples: list[str]
+
+
+def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str, scratch: bool, place: Place) -> Report:
+    """Write the blocks of a piece, or of a partition of Python data, then the report that marks it as complete."""
     url = f"{url}/{place.index}"
-    if (report := read_attributes(url)) is not None:
-        return report
-    piece, reading = piece if isinstance(piece, Piece) else Frame(piece), Reading(options, use_labels)
+    if (stored := read_attributes(url)) is not None:
+        return cast(Report, stored)
+    reading = Reading(options, use_labels)
+    tables = piece.read(reading) if isinstance(piece, Piece) else Frame(piece).read(reading)
     blocks: list[tuple[int, str]] = []
     classes: Counter[str] = Counter()
     empty = 0
     try:
-        for table in _in_blocks(piece.read(reading), reading.options.block_size):
+        for table in _in_blocks(tables, options.block_size):
             blocks.append((len(table), write_corpus_block(f"{url}/{len(blocks)}", table, scratch)))
             counts = pc.value_counts(table["label"]).to_pylist()
             classes.update({count["values"]: count["counts"] for count in counts if count["values"]})
             empty += pc.sum(pc.equal(table["text"], "")).as_py()
     except BadRecord as bad:
         return {"stopped": asdict(bad)}  # only the client can tell how far into the file the piece began
-    report = {
+    report: Report = {
         "blocks": blocks,
         "classes": dict(classes),
         "empty": empty,
         "position": reading.position,
         "columns": list(reading.columns),
         "encoding": reading.encoding,
-        "notes": dict(+reading.notes),
+        "guessed": reading.guessed,
+        "notes": {note: count for note, count in reading.notes.items() if count},
         "bad": [asdict(bad) for bad in reading.bad],
         "skipped_files": reading.skipped_files,
         "skipped_examples": reading.skipped_examples,
     }
-    write_attributes(url, report)
+    write_attributes(url, dict(report))
     return report
 
 

@@ -8,18 +8,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from scalecat.sources.decoding import SAMPLE_BYTES, Utf8Stream, undecodable
-from scalecat.sources.layout import Layout, as_lines, header_bytes, read_layout
+from scalecat.sources.formats.csv_layout import Layout, as_lines, header_bytes, read_layout
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.lines import chunks, count_lines
 from scalecat.sources.records import TITLES, UNNAMED, Columns, Reading, from_columns, from_rows, pick, unnamed_tail
 from scalecat.sources.spreadsheet import unescaped
+from scalecat.sources.streams.chunks import chunks, count_lines
+from scalecat.sources.streams.decoding import SAMPLE_BYTES, Utf8Stream, undecodable
 
 
 def pass_header(stream: Utf8Stream, layout: Layout, reading: Reading) -> None:
     stream.read(header_bytes(stream.peek(), layout))
     reading.position = layout.header_lines
     reading.notes[TITLES] += layout.titles
+
+
+def read_csv(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
+    return read_delimited(stream, reading, tabs=False, known=None)
+
+
+def read_tsv(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
+    return read_delimited(stream, reading, tabs=True, known=None)
 
 
 def read_delimited(stream: Utf8Stream, reading: Reading, tabs: bool, known: Layout | None) -> Iterator[pa.Table]:
@@ -64,7 +72,8 @@ def _parse_well_formed(data: bytes, layout: Layout, columns: Columns, reading: R
     filled = [pc.not_equal(column, "") for column in table.columns]
     if tail := filled[unnamed_tail(layout.names) :]:
         reading.notes[UNNAMED] += pc.sum(reduce(pc.or_, tail)).as_py() or 0
-    if len(filled) > 1 and not pc.all(not_blank := reduce(pc.or_, filled)).as_py():
+    not_blank = reduce(pc.or_, filled)
+    if len(filled) > 1 and not pc.all(not_blank).as_py():
         table = table.filter(not_blank)
     return from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
 

@@ -1,7 +1,7 @@
 """Cutting a stream of lines into chunks of whole records."""
 
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
@@ -15,10 +15,10 @@ def after_last_line(data: bytes) -> int:
 
 def count_lines(data: bytes) -> int:
     breaks = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) or data.count(b"\r")
-    return breaks + (not data.endswith((b"\n", b"\r")))
+    return breaks if data.endswith((b"\n", b"\r")) else breaks + 1
 
 
-def chunks(stream: Any, size: int, last_end: Callable[[bytes], int] = after_last_line) -> Iterator[bytes]:
+def chunks(stream: limits.Readable, size: int, last_end: Callable[[bytes], int] = after_last_line) -> Iterator[bytes]:
     """Pieces of about `size` bytes, each cut where `last_end` says that its last whole record ends."""
     rest = b""
     while more := stream.read(min(max(size, len(rest)), limits.RECORD_BYTES + 1 - len(rest))):

@@ -1,0 +1,26 @@
+"""fastText's lines, which `__label__x` labels."""
+
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from scalecat.sources.formats.lines import parse_lines, read_plain_lines
+from scalecat.sources.records import Reading, Record, as_text
+from scalecat.sources.streams.decoding import Utf8Stream
+
+FASTTEXT_LABEL = re.compile(r"(?:^|[ \t])__label__(\S+)")
+
+
+def read_fasttext(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
+    def parse(line: str) -> Record:
+        labels = FASTTEXT_LABEL.findall(line)
+        text = FASTTEXT_LABEL.sub("", line).strip() if labels else line
+        return "", text, as_text(labels, "label") if reading.use_labels else ""
+
+    return parse_lines(stream, reading, parse)
+
+
+def read_lines(stream: Utf8Stream, reading: Reading, fasttext: bool) -> Iterator[pa.Table]:
+    """Lines of either kind."""
+    return read_fasttext(stream, reading) if fasttext else read_plain_lines(stream, reading)

@@ -1,0 +1,60 @@
+"""A source that has been listed, but not yet read."""
+
+import os
+import uuid
+from dataclasses import asdict, replace
+
+from dask.base import tokenize
+
+from scalecat.runtime.blocks import BLOCK_BYTES
+from scalecat.sources.formats import Kind, compression_of, look_up
+from scalecat.sources.ingest.listing import File, list_files
+from scalecat.sources.ingest.pieces import Copy, Piece
+from scalecat.sources.ingest.planning import plan
+from scalecat.sources.records import ReadOptions
+from scalecat.store.corpus import CorpusBlock, open_corpus
+from scalecat.store.files import PathLike
+from scalecat.store.versions import kind_of
+
+
+class Source:
+    """One source, listed but not yet read, so that a mistaken path is found before any work."""
+
+    def __init__(self, path: object, options: ReadOptions, use_labels: bool = True) -> None:
+        """`path` may also be records in Python: see `formats.frames`."""
+        self.options, self.use_labels = options, use_labels
+        self.data: object = None
+        self.stored: list[CorpusBlock] | None = None
+        self.files: list[File] = []
+        self.skipped: list[str] = []
+        if not isinstance(path, str | os.PathLike):
+            self.path: PathLike = "the data given"
+            self.data = path
+            self.key = uuid.uuid4().hex
+            return
+        self.path = path
+        if kind_of(path):
+            self.stored = open_corpus(path)
+        else:
+            self.files, self.skipped = list_files(path, options.format)
+        content = "\0".join(f"{file.url}\0{file.name}\0{file.size}\0{file.stamp}" for file in self.files)
+        stored = [asdict(block) for block in self.stored or []]
+        self.key = tokenize(content, stored, asdict(options), use_labels)
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes of text."""
+        size = sum(min(1000 * block.stored_rows, BLOCK_BYTES) for block in self.stored or [])
+        for file in self.files:
+            is_packed = look_up(file.format).kind in (Kind.ARCHIVE, Kind.BINARY) or compression_of(file.name)
+            size += 5 * file.size if is_packed else file.size
+        return size
+
+    def landmarks(self) -> list[str]:
+        """Files that whoever can read this source must see."""
+        return [file.url for file in self.files[:1]] + [f"{block.url}/zarr.json" for block in (self.stored or [])[:1]]
+
+    def pieces(self) -> list[Piece]:
+        if self.stored is None:
+            return list(plan(self.files, self.options))
+        return [Copy(replace(block, use_labels=self.use_labels)) for block in self.stored]

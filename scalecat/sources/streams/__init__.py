@@ -1,0 +1,1 @@
+"""Bytes, before any format: decoded, and cut into chunks of whole lines."""
