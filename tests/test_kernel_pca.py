@@ -120,3 +120,9 @@ def test_an_exact_run_that_cannot_fit_is_refused(monkeypatch):
     KernelPCA(solver="exact").check_memory(50_000, 50_000)
     with pytest.raises(ScalecatError, match=r"needs about [\d.]+ GiB per worker.*--kernel-solver nystrom"):
         KernelPCA(solver="exact").fit(sparse.csr_matrix((1_000_000, 5)))
+
+
+def test_the_kernel_s_parameters_mean_what_they_do_in_scikit_learn(rows):
+    X, settings = rows[0][:80].astype(float), {"kernel": "poly", "gamma": 3.0, "degree": 2, "coef0": 0.2}
+    expected = decomposition.KernelPCA(4, eigen_solver="dense", **settings).fit_transform(X)
+    assert_same_axes(KernelPCA(4, **settings).fit_transform(X), expected)

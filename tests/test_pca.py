@@ -30,6 +30,7 @@ def test_spans_what_dense_pca_spans(X, form):
     ours = RandomizedPCA(5, n_passes=12).fit(given)
     assert subspace_angles(ours.components_.T, exact.components_.T).max() < 0.01
     np.testing.assert_allclose(ours.explained_variance_, exact.explained_variance_, rtol=1e-3)
+    np.testing.assert_allclose(ours.explained_variance_ratio_, exact.explained_variance_ratio_, rtol=1e-3)
     np.testing.assert_allclose(np.asarray(ours.transform(given)), exact.transform(X.toarray()), atol=5e-3)
 
 

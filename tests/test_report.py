@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ from selectolax.lexbor import LexborHTMLParser
 from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer, Workspace
 from scalecat.report import survey
+from scalecat.report.markup import tag
+from scalecat.report.metrics import calibration_error
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
 
@@ -53,3 +56,31 @@ def test_the_survey_does_not_grow_with_the_corpus(model, topics, folder):
         tables = read_sources([Source(source, ReadOptions(block_size=200_000))], work).tables()
         found = survey.survey(tables, *model.block_functions(), list(model.classes_), model.labelled_hashes_)
     assert (len(found.sample.rows), len(found.mistakes.rows), found.pairs.total()) == (1000, 20, 2400)
+
+
+def test_the_page_s_figures_equal_a_direct_count(cli, files, model, topics):
+    """Short texts, so that confidences vary; and one class relabelled in part, so that the matrix is lopsided."""
+    texts = [" ".join(text.split()[:4]) for text in topics.test_texts]
+    truth = np.concatenate([["class2"] * 40, topics.test_labels[40:]])
+    _, page, headings = rendered(cli, write_jsonl(files / "short.jsonl", texts, truth))
+    sections = dict(zip(headings, page.css("section")))
+    guesses, confidence = model.predict(texts), model.predict_proba(texts).max(axis=1)
+
+    tips = {tip.text() for tip in sections["Confusion matrix"].css("rect title")}
+    assert tips == {f"{a} taken for {b}: {count}" for (a, b), count in Counter(zip(truth, guesses)).items()}
+    rows = [[cell.text() for cell in row.css("td")] for row in sections["Which confidence to trust"].css("tr")[1:]]
+    assert len(rows) == 8
+    for bar, coverage, accuracy in rows:
+        kept = confidence >= float(bar)
+        assert coverage == f"{kept.mean():.1%}"
+        assert accuracy == (f"{np.mean(guesses[kept] == truth[kept]):.1%}" if kept.any() else "-")
+
+
+def test_too_much_and_too_little_confidence_do_not_cancel():
+    confidence, correct = np.array([0.95, 0.95, 0.55, 0.55]), np.array([True, False, True, True])
+    assert calibration_error(survey.confidence_bins(confidence, correct)) == pytest.approx(0.45)
+
+
+def test_an_attribute_stays_an_attribute():
+    value = '"><b id="x'
+    assert LexborHTMLParser(tag("p", title=value)).css_first("p").attributes == {"title": value}

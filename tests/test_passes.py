@@ -1,0 +1,34 @@
+"""Passes over blocks, against plain NumPy."""
+
+import numpy as np
+import pytest
+
+from scalecat import ScalecatError
+from scalecat.runtime import memory, passes
+from scalecat.runtime.blocks import as_blocks
+
+VALUES = np.arange(100) ** 2
+BLOCKS = as_blocks(VALUES, (7, 0, *[3] * 31))
+
+
+@pytest.mark.parametrize("spans_per_batch", [2, 1024])
+def test_passes_give_every_row_once_and_in_order(spans_per_batch, monkeypatch):
+    monkeypatch.setattr(passes, "SPANS_PER_BATCH", spans_per_batch)
+    assert passes.reduce_blocks("list", list, [BLOCKS]) == VALUES.tolist()
+    assert passes.gather("gather", BLOCKS).tolist() == VALUES.tolist()
+
+
+def test_rows_come_in_the_order_asked_for():
+    rows = np.array([50, 99, 0, 7, 50, 6])
+    assert passes.take_rows("take", [BLOCKS], rows)[0].tolist() == VALUES[rows].tolist()
+
+
+def test_each_thread_of_a_worker_needs_its_own_memory():
+    memory.require_memory("A pass", 2**30, limits=[(2**31, 1)])
+    with pytest.raises(ScalecatError, match="per worker"):
+        memory.require_memory("A pass", 2**30, limits=[(2**31, 1), (2**31, 2)])
+
+
+def test_work_too_large_for_the_client_is_refused():
+    with pytest.raises(ScalecatError, match="on this machine"):
+        memory.require_memory("A pass", 0, on_client=2**60)
