@@ -8,7 +8,9 @@ driver             the reports are added up
 repeats            documents that occur twice are merged or reported
 """
 
+from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest.driver import ingest, read_sources
 from scalecat.sources.ingest.source import Source
+from scalecat.sources.records import ReadOptions
 
-__all__ = ["Source", "ingest", "read_sources"]
+__all__ = ["Corpus", "ReadOptions", "Source", "ingest", "read_sources"]
