@@ -1,5 +1,7 @@
 """Refuse work that cannot fit, before it starts."""
 
+import math
+
 import psutil
 from dask.utils import format_bytes
 from distributed.system import MEMORY_LIMIT
@@ -10,7 +12,7 @@ from scalecat.runtime.watchdog import workers_of
 
 MIB = 2**20
 IDLE_WORKER = 300 * MIB  # the interpreter, the libraries and the compiled loops
-PER_BLOCK_BYTE = 10  # what reading, tokenising or scoring a block takes, per byte of its text
+PER_BLOCK_BYTE = 14  # what reading, tokenising or scoring a block takes, per byte of its text
 USABLE = 0.95  # of a worker's limit: above that its nanny restarts it
 
 
@@ -21,18 +23,25 @@ def worker_limits() -> list[tuple[int, int]]:
     return [(w["memory_limit"] or MEMORY_LIMIT, w["nthreads"]) for w in workers] or [(MEMORY_LIMIT, 1)]
 
 
+def worker_bytes(per_task: float, threads: int) -> int:
+    """The most that a worker is planned to hold. `tests/test_memory.py` compares it with measured peaks."""
+    return int(IDLE_WORKER + threads * per_task)
+
+
 def require_memory(
     work: str, per_task: float, on_client: float = 0, remedy: str = "", limits: list[tuple[int, int]] | None = None
 ) -> None:
     """`remedy` is a way to need less. `limits` are those of workers that have not started yet."""
     remedy = f", or {remedy}" if remedy else ""
     for limit, threads in limits or worker_limits():
-        if (needed := int((IDLE_WORKER + threads * per_task) / USABLE)) > limit:
+        needed = int(worker_bytes(per_task, threads) / USABLE)
+        if needed > limit:
             raise ScalecatError(
                 f"{work} needs about {format_bytes(needed)} per worker, and a worker has {format_bytes(limit)}. "
-                f"Raise --memory-limit to {-(-needed // MIB)}MiB{remedy}."
+                f"Raise --memory-limit to {math.ceil(needed / MIB)}MiB{remedy}."
             )
-    if on_client > (free := min(MEMORY_LIMIT, psutil.virtual_memory().available)):
+    free = min(MEMORY_LIMIT, psutil.virtual_memory().available)
+    if on_client > free:
         raise ScalecatError(
             f"{work} needs about {format_bytes(int(on_client))} on this machine, which has {format_bytes(free)} free. "
             f"Run it on a larger one{remedy}."
