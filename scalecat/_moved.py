@@ -29,6 +29,12 @@ MOVED: dict[str, list[str]] = {
     "sources.planning": ["sources.ingest.planning"],
     "sources.readers": ["sources.ingest.readers", "sources.formats.unknown"],
     "sources.repeats": ["sources.ingest.repeats"],
+    "learn.calibration": ["learn.sequel.calibration", "learn.sequel.constants"],
+    "learn.experts": ["learn.sequel.experts", "learn.sequel.constants"],
+    "learn.held_out": ["learn.sequel.chains", "learn.sequel.mixing", "learn.sequel.constants"],
+    "learn.pool": ["learn.sequel.pool", "learn.sequel.constants"],
+    "learn.scores": ["learn.sequel.stage", "learn.sequel.constants", "learn.outcome"],
+    "learn.shares": ["learn.sequel.shares", "learn.sequel.constants"],
     "sources.output": ["outputs.tables"],
 }
 

@@ -1,16 +1,20 @@
 import anndata.io
+import dask
+import dask.dataframe as dd
 import dask_ml.model_selection
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 import zarr
 from dask_ml.wrappers import ParallelPostFit
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import scalecat
-from scalecat import Categorizer, CosineKNN, RandomizedPCA, Tfidf, Workspace
+from scalecat import Categorizer, CosineKNN, RandomizedPCA, ScalecatError, ScalecatWarning, Tfidf, Workspace
 from tests.synthetic import in_blocks
 
 ESTIMATORS = [
@@ -62,3 +66,59 @@ def test_anndata_reads_a_stored_block(topics, tmp_path):
         X = Tfidf().fit_transform(in_blocks(topics.texts, 400))
         (stored,) = tmp_path.glob("*/tf-idf*/1")
         assert (anndata.io.read_elem(zarr.open_group(stored, mode="r")) != X.blocks[1].compute()).nnz == 0
+
+
+@pytest.mark.parametrize("pool, cv", [(None, KFold(2)), ("", 2), (-1, 2)])
+def test_scores_and_searches_pass_over_the_pool(topics, model, pool, cv):
+    truth = np.array([int(name[-1]) for name in topics.labels]) if pool == -1 else topics.labels
+    y = np.where(np.arange(len(truth)) % 10 == 0, truth, pool)
+    search = GridSearchCV(Categorizer("knn", neighbors=5), {"dims": [1, 5]}, cv=cv, error_score="raise")
+    found = search.fit(topics.texts, y).best_estimator_
+    assert search.best_score_ > 0.9 and found.dims == 5
+    assert found.score(topics.texts, y) == np.mean(found.predict(topics.texts[::10]) == truth[::10])
+
+
+@pytest.mark.parametrize("settings", [{}, {"reduce": "local-pca", "clusterer": "kmeans"}, {"reduce": "df"}])
+def test_pandas_output_changes_nothing(topics, settings):
+    def run():
+        model = Categorizer(dims=10, **settings).fit(topics.texts, topics.draw(12, seed=0))
+        return model.predict(topics.test_texts).tolist(), model.suggest(topics.texts, 5)
+
+    with sklearn.config_context(transform_output="pandas"):
+        configured = run()
+    assert configured == run()
+
+
+def test_stop_words_from_a_path(topics, tmp_path):
+    (tmp_path / "stop.txt").write_text("w1 w2")
+    model = Categorizer("linear", stop_words=tmp_path / "stop.txt").fit(topics.texts, topics.draw(12, seed=0))
+    assert "w3" in model.tfidf_.terms_ and "w1" not in model.tfidf_.terms_
+
+
+def test_a_list_of_one_label_is_that_label(topics, model):
+    y = [[] if label is None else [label] for label in topics.draw(12, seed=0)]
+    found = Categorizer(dims=10).fit(topics.texts, y)
+    np.testing.assert_array_equal(found.predict_proba(topics.test_texts), model.predict_proba(topics.test_texts))
+    y[7] = ["class0", "class1"]
+    with pytest.raises(ScalecatError, match=r"Row 7 has the labels \['class0', 'class1'\]"):
+        Categorizer().fit(topics.texts, y)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"class_shares": [1, 1, 1]}, {"dims": 7}, {"kernel": "poly"}, {"kernel_solver": "exact"}, {"neighbors": 3}]
+    + [{"clusterer": "kmeans"}, {"seed": 1}, {"classifier": CosineKNN()}],
+)
+def test_a_setting_that_does_not_apply_is_named(topics, setting):
+    with pytest.warns(ScalecatWarning, match=f"{next(iter(setting))}.? does not apply to --method linear"):
+        Categorizer("linear", **setting).fit(topics.texts[:50], topics.labels[:50])
+
+
+@pytest.mark.parametrize("column", [["text"], "text"])
+def test_a_dask_data_frame_stays_lazy_and_keeps_its_index(topics, model, column):
+    table = pd.DataFrame({"text": topics.test_texts}, index=np.arange(len(topics.test_texts)) * 3 + 100)
+    frame = dd.from_pandas(table, npartitions=3)[column]
+    with dask.config.set(scheduler=lambda *arguments, **more: pytest.fail("something was computed")):
+        labels, probabilities = model.predict(frame), model.predict_proba(frame)
+    assert labels.compute().to_dict() == dict(zip(table.index, model.predict(topics.test_texts)))
+    np.testing.assert_allclose(probabilities.compute()[model.classes_], model.predict_proba(topics.test_texts), 1e-4)

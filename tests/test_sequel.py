@@ -5,7 +5,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
-from scalecat import Categorizer, LabelsOnly, ScalecatWarning, Tfidf
+from scalecat import Categorizer, LabelsOnly, RandomizedPCA, ScalecatWarning, Sequel, Tfidf
+from scalecat.learn.sequel.chains import Chains
 from tests.synthetic import in_blocks
 
 
@@ -28,10 +29,48 @@ def test_labels_only_is_logistic_regression(topics):
     np.testing.assert_allclose(LabelsOnly().fit(X, y).predict_proba(X), peer.predict_proba(X), atol=1e-3)
 
 
+class Recording(LogisticRegression):
+    sizes = []
+
+    def fit(self, X, y):
+        self.sizes.append(len(y))
+        return super().fit(X, y)
+
+
 @pytest.mark.parametrize("classifier", [LogisticRegression(C=10), LinearSVC(), KNeighborsClassifier(3)])
 def test_any_stage_classifier(topics, classifier):
     model = Categorizer(dims=10, classifier=classifier).fit(topics.texts, topics.draw(12, seed=0))
     assert model.score(topics.test_texts, topics.test_labels) > 0.9
+    model.learner_.stage_["weights"] = {}  # the experts on the terms would get there without it
+    assert model.score(topics.test_texts, topics.test_labels) > 0.9
+
+
+def test_a_stage_classifier_learns_from_the_pool_too(topics):
+    Categorizer(dims=10, classifier=Recording()).fit(topics.texts, topics.draw(12, seed=0))
+    assert set(Recording.sizes) == {9, 12, len(topics.texts) - 3, len(topics.texts)}
+
+
+def test_every_dimension_counts():
+    generator = np.random.default_rng(0)
+    X, y = generator.normal(size=(700, 320)) * np.linspace(3, 1, 320), generator.integers(2, size=700)
+    X[:, -1] = y - 0.5  # the weakest direction is the only one that tells
+    weights = Sequel(RandomizedPCA(320)).fit(X, y).stage_["weights"]["reduced"]
+    assert len(weights) == 12 + 25 + 320 and np.abs(weights[-20:]).min() > 0
+
+
+@pytest.mark.parametrize("fit", ["texts", "matrix"])
+def test_copies_of_a_label_do_not_leak_into_the_estimate(topics, fit):
+    noise = np.random.default_rng(0).choice(["a", "b"], 100).astype(object)
+    texts = np.concatenate([topics.texts[:100], topics.texts[:100], topics.texts[:100] + "!", topics.texts[100:]])
+    y = np.concatenate([noise, noise, noise, np.full(len(topics.texts) - 100, None)])
+    model = Categorizer().fit(texts, y).learner_ if fit == "texts" else Sequel().fit(Tfidf().fit_transform(texts), y)
+    assert model.accuracy_["labels"] == 100 and model.accuracy_["low"] < 0.5
+
+
+def test_copies_with_different_labels_share_a_fold():
+    chains = Chains(np.array([0, 1] * 20), np.arange(40) // 2 * 2, np.random.default_rng(0))
+    np.testing.assert_array_equal(chains.seen[::2], chains.seen[1::2])
+    assert not chains.seen.all(axis=1).any()
 
 
 def test_block_size_changes_only_rounding(topics, model):

@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from scalecat import Categorizer, ScalecatError
 from scalecat.store import model as model_store
+from scalecat.store import shelf
+from scalecat.store.declared import Storable
 from scalecat.store.versions import FORMAT_VERSIONS
 from tests.synthetic import read
 
@@ -69,3 +72,44 @@ def test_stores_of_every_release_open_the_same(archive, tmp_path):
 
 def test_this_format_version_has_its_fixture():
     assert (FIXTURES / "corpus-{corpus}-model-{model}.zip".format(**FORMAT_VERSIONS)).exists()
+
+
+def estimators_in(model):
+    yield model
+    for value in vars(model).values():
+        yield from estimators_in(value) if isinstance(value, Storable) else ()
+
+
+@pytest.mark.parametrize(
+    "method, reduce", [("sequel", "pca"), ("sequel-paper", "df"), ("knn", "kernel-pca"), ("linear", "local-pca")]
+)
+def test_all_fitted_state_is_declared(topics, method, reduce):
+    for estimator in estimators_in(Categorizer(method, reduce, 5).fit(topics.texts, topics.draw(12, seed=0))):
+        assert set(vars(estimator)) - set(estimator.get_params()) <= set(estimator.stored_names())
+
+
+def test_an_argument_that_the_file_lacks_gets_its_default(files):
+    (state,) = Path("model").glob("data-*/zarr.json")
+    assert '"neighbors": 100, ' in state.read_text()
+    state.write_text(state.read_text().replace('"neighbors": 100, ', ""))
+    assert Categorizer.load("model").get_params()["neighbors"] == 100
+
+
+def test_this_machine_s_folders_stay_behind(topics, folder):
+    Categorizer("linear", work_dir="scratch", cache="kept").fit(topics.texts, topics.draw(12, seed=0)).save("model")
+    loaded = Categorizer.load("model")
+    assert (loaded.work_dir, loaded.cache) == (None, None)
+
+
+@pytest.mark.parametrize("settings", [{"method": "knn"}, {"method": "linear", "reduce": "kernel-pca"}])
+def test_a_model_with_a_shelf_outlives_its_folder(topics, folder, settings, monkeypatch):
+    monkeypatch.setattr(shelf, "HELD_ROWS", 0)
+    model = Categorizer(dims=5, **settings).fit(topics.texts, topics.labels)
+    expected = model.predict_proba(topics.test_texts)
+    model.save("model")
+    loaded = Categorizer.load("model")
+    loaded.save("model")
+    np.testing.assert_array_equal(loaded.predict_proba(topics.test_texts), expected)
+    pickled = pickle.dumps(loaded)
+    shutil.rmtree("model")
+    np.testing.assert_array_equal(pickle.loads(pickled).predict_proba(topics.test_texts), expected)

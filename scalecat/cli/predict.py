@@ -14,11 +14,13 @@ def run(args: Namespace) -> dict[str, Any]:
     model = Categorizer.load(args.model)
     sources = list_sources(args, use_labels=False)
     check_output(args.output, COLUMNS, input_files(sources))
-    classes, terms = list(map(str, model.classes_)), model.tfidf_.terms_ if args.explain else None
-    predictions = Predictions(*model.block_functions(), classes, args.top_k, args.min_confidence, terms)
+    classes, explain = list(map(str, model.classes_)), model.block_explainer() if args.explain else None
+    predictions = Predictions(model.learner_.block_scorer(), classes, args.top_k, args.min_confidence, explain)
     with model_session(args, model, sources) as work:
-        records = read_sources(sources, work, merge=False).tables(["id", "text"])
-        rows = write_tables(args.output, map_blocks("predict", predictions, [records]), args.json)
+        corpus = read_sources(sources, work, merge=False)
+        rows = write_tables(
+            args.output, map_blocks("predict", predictions, [model.views(corpus), corpus.tables(["id"])]), args.json
+        )
     return {"output": args.output, "documents": rows}
 
 

@@ -1,114 +1,153 @@
 """What the learners share: a reducer, half-labelled input of any kind, and prediction by blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
+import dask.array as da
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
 
-from scalecat.learn.labels import find_labels
+from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
+from scalecat.learn.labels import Labels, Targets, find_labels, labelled_rows
+from scalecat.learn.outcome import decide
+from scalecat.linalg.types import Block
+from scalecat.reduce.base import Reducer
 from scalecat.reduce.pca import RandomizedPCA
-from scalecat.runtime.blocks import identity
 from scalecat.runtime.matrices import Matrix, as_matrix
+from scalecat.runtime.passes import Place
 from scalecat.runtime.workspace import keep
+from scalecat.store.declared import Storable, Summary
+
+Scorer: TypeAlias = Callable[[Views], np.ndarray]
+Seed: TypeAlias = int | np.random.RandomState | None
 
 
 @dataclass(frozen=True)
 class Training:
-    """All rows in both forms, and which of them are labelled with which class."""
+    """All rows in each view, and which of them are labelled with which class."""
 
-    terms: Matrix
-    features: Matrix  # the reducer's output, or the terms again
-    rows: np.ndarray
+    views: Mapping[str, Matrix]
+    rows: np.ndarray  # ascending. A text that was given two different labels is there twice
     codes: np.ndarray
 
     @property
     def pool_size(self) -> int:
-        return self.terms.shape[0] - len(self.rows)
+        return self.views[TERMS].shape[0] - len(np.unique(self.rows))
 
 
-Scorer = Callable[[Any, Any], np.ndarray]
+def pool_mask(labelled: np.ndarray, place: Place, n_rows: int) -> np.ndarray:
+    """Which rows of a block have no label."""
+    start, stop = np.searchsorted(labelled, [place.start, place.start + n_rows])
+    mask = np.ones(n_rows, bool)
+    mask[labelled[start:stop] - place.start] = False
+    return mask
 
 
-def _probabilities(project: Callable[[Any], Any], score: Scorer, n_classes: int, block: Any) -> np.ndarray:
-    if block.shape[0] == 0:
+def _probabilities(score: Scorer, n_classes: int, views: Views) -> np.ndarray:
+    terms = views[TERMS]
+    if terms.shape[0] == 0:
         return np.empty((0, n_classes))
-    probabilities = score(block, project(block)).astype(np.float64)
-    if sparse.issparse(block):
+    probabilities = score(views).astype(np.float64)
+    if sparse.issparse(terms):
         # With no known term there is no evidence. The order of the classes is all that remains.
-        blank = np.diff(block.indptr) == 0
+        blank = np.diff(terms.indptr) == 0
         probabilities[blank] = probabilities[blank] * 0.01 + 0.99 / n_classes
     return probabilities / probabilities.sum(axis=1, keepdims=True)
 
 
-def _most_probable(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    return classes[probabilities.argmax(axis=1)]
+def _probabilities_of_terms(project: Callable[[Block], Block], score: Scorer, terms: Block) -> np.ndarray:
+    return score(views_of_terms(project, terms))
 
 
-class Learner(ClassifierMixin, BaseEstimator):
+def predicted_classes(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return classes[decide(probabilities).best]
+
+
+class ScoredOnLabels(ClassifierMixin):
+    def score(self, X: Any, y: Targets, sample_weight: np.ndarray | None = None) -> float:
+        """Accuracy on the rows that have a label."""
+        predicted = np.asarray(self.predict(X))
+        rows, truth = labelled_rows(y, len(predicted))
+        if len(rows) == 0:
+            return float("nan")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        return float(accuracy_score(truth, predicted[rows], sample_weight=weights))
+
+
+class Learner(ScoredOnLabels, Storable):
     """A subclass fits on a `Training`, and gives the function that scores one block."""
 
+    stored = ("classes_", "reducer_")
     heavy = False  # see `Reducer`
-    reducer: Any
-    random_state: Any = 0
+    reducer: Reducer | str | None
+    random_state: Seed = 0
 
-    def _check(self) -> None:
-        """Refuse settings that do not suit `classes_`, before any long pass."""
+    def check_classes(self, classes: np.ndarray) -> None:
+        """Refuse settings that do not suit these classes, before any long pass."""
 
     def _fit(self, training: Training) -> None:
         raise NotImplementedError
 
-    def _scorer(self, like: Any) -> Scorer:
-        """A picklable function from a block's terms and features to its class probabilities."""
+    def _scorer(self) -> Scorer:
+        """A picklable function from a block's views to its class probabilities."""
         raise NotImplementedError
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         """What the fit did, as JSON."""
         return {}
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Targets) -> Self:
         """Rows whose `y` is -1, None, NaN or "" are the pool."""
-        terms = as_matrix(self, X, reset=True)
-        labels = find_labels(y, terms.shape[0])
-        self.classes_ = labels.classes
-        self._check()
-        features, self.reducer_ = terms, None
+        terms = reduced = as_matrix(self, X, reset=True)
+        labels, reducer = find_labels(y, terms.shape[0]), None
+        self.check_classes(labels.classes)
         if self.reducer is not None:
             reducer = RandomizedPCA(random_state=self.random_state) if self.reducer == "pca" else clone(self.reducer)
-            self.reducer_, features = reducer, reducer.fit_reduced(terms)
-            features = replace(features, blocks=keep("project", features.blocks, in_memory=not terms.lazy))
-        self._fit(Training(terms, features, labels.rows, labels.codes))
+            reduced = reducer.fit_reduced(terms)
+            reduced = replace(reduced, blocks=keep("project", reduced.blocks, in_memory=not terms.lazy))
+        return self.fit_views({TERMS: terms, REDUCED: reduced}, reducer, labels)
+
+    def fit_views(self, views: Mapping[str, Matrix], reducer: Reducer | None, labels: Labels) -> Self:
+        """Fit on views that are already made. `reducer` is the fitted one that made the reduced view."""
+        self.classes_, self.reducer_, self.n_features_in_ = labels.classes, reducer, views[TERMS].shape[1]
+        self._fit(Training(views, labels.rows, labels.codes))
         return self
 
-    def block_features(self, like: Any) -> Callable[[Any], Any]:
-        """A picklable function from a block such as `like` to what the learner sees of it."""
-        return identity if self.reducer_ is None else self.reducer_.projection(like)
+    def block_features(self, like: Block) -> Callable[[Block], Block]:
+        """A picklable function from a block such as `like` to its reduced view."""
+        return projection(self.reducer_, like)
 
-    def block_probabilities(self, like: Any) -> Callable[[Any], np.ndarray]:
+    def block_scorer(self) -> Scorer:
+        """A picklable function from a block's views to its class probabilities."""
+        return partial(_probabilities, self._scorer(), len(self.classes_))
+
+    def block_probabilities(self, like: Block) -> Callable[[Block], np.ndarray]:
         """A picklable function from a block such as `like` to its class probabilities."""
-        return partial(_probabilities, self.block_features(like), self._scorer(like), len(self.classes_))
+        return partial(_probabilities_of_terms, self.block_features(like), self.block_scorer())
 
     def _lazy_probabilities(self, X: Any) -> Matrix:
         matrix = as_matrix(self, X, reset=False, heavy=self.heavy or getattr(self.reducer, "heavy", False))
         blocks = matrix.blocks.map(self.block_probabilities(matrix.meta))
         return Matrix(blocks, np.empty((0, len(self.classes_))), matrix.lazy)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any) -> np.ndarray | da.Array:
         """Shape (n_rows, n_classes); lazy for Dask input."""
         return self._lazy_probabilities(X).result("predict")
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> np.ndarray | da.Array:
         return most_probable(self._lazy_probabilities(X), self.classes_)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
 
-def most_probable(probabilities: Matrix, classes: np.ndarray) -> Any:
-    blocks = probabilities.blocks.map(_most_probable, classes)
+def most_probable(probabilities: Matrix, classes: np.ndarray) -> np.ndarray | da.Array:
+    blocks = probabilities.blocks.map(predicted_classes, classes)
     return Matrix(blocks, classes[:0], probabilities.lazy).result("predict")

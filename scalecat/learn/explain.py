@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from scalecat.learn.outcome import decide
 from scalecat.linalg.products import unit_rows
 from scalecat.runtime.blocks import split_rows
 
@@ -23,15 +23,18 @@ def _each_left_out(row: sparse.csr_matrix) -> tuple[np.ndarray, sparse.csr_matri
     return row.indices[tried], sparse.csr_matrix((data, indices, indptr), (len(tried), row.shape[1]))
 
 
-def deciding_terms(X: sparse.csr_matrix, score: Callable[[Any], np.ndarray], terms: np.ndarray) -> list[list[str]]:
+def deciding_terms(
+    X: sparse.csr_matrix, score: Callable[[sparse.csr_matrix], np.ndarray], terms: np.ndarray
+) -> list[list[str]]:
     """Per row, the terms without which its predicted class would lose most probability."""
     probabilities, lengths, found = score(X), np.diff(X.indptr).astype(np.int64), []
+    best = decide(probabilities).best
     chunks = split_rows(np.minimum(lengths, MOST_TRIED) * (8 * lengths + 2000))
     for start, stop in pairwise(np.cumsum([0, *chunks]) if len(lengths) else ()):
         columns, copies = zip(*(_each_left_out(X[row]) for row in range(start, stop)))
         without = score(unit_rows(sparse.vstack(copies, "csr")))
         parts = np.split(without, np.cumsum([len(own) for own in columns])[:-1])
-        for whole, own, part in zip(probabilities[start:stop], columns, parts):
-            loss = whole.max() - part[:, whole.argmax()]
+        for row, own, part in zip(range(start, stop), columns, parts):
+            loss = probabilities[row, best[row]] - part[:, best[row]]
             found.append([terms[own[i]] for i in np.argsort(-loss, kind="stable")[:SHOWN] if loss[i] > 0])
     return found

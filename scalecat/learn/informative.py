@@ -1,12 +1,12 @@
 """The paper's two criteria for an informative document: the model is unsure of it, and it repeats no other."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.metrics.pairwise import pairwise_distances_chunked
 
 from scalecat.linalg.products import unit_rows
+from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import stack
 
 REDUNDANT = 0.9  # the cosine above which a document says nothing new
@@ -19,10 +19,10 @@ class Candidates:
     limit: int
     sureness: np.ndarray
     rows: np.ndarray  # in the whole corpus
-    columns: tuple[Any, ...]  # whatever else is needed of them, one row each
+    columns: tuple[Block, ...]  # whatever else is needed of them, one row each
 
     @classmethod
-    def of(cls, limit: int, sureness: np.ndarray, rows: np.ndarray, *columns: Any) -> "Candidates":
+    def of(cls, limit: int, sureness: np.ndarray, rows: np.ndarray, *columns: Block) -> "Candidates":
         """Documents whose `sureness` is infinite are not eligible."""
         best = np.lexsort((rows, sureness))[: min(limit, int(np.isfinite(sureness).sum()))]
         return cls(limit, sureness[best], rows[best], tuple(column[best] for column in columns))
@@ -32,7 +32,7 @@ class Candidates:
         return Candidates.of(self.limit, *map(stack, pairs))
 
 
-def not_redundant(features: Any, count: int, known: Any = None) -> np.ndarray:
+def not_redundant(features: Block, count: int, known: Block | None = None) -> np.ndarray:
     """The first `count` rows that resemble neither a `known` row nor one taken before them."""
     features, taken = unit_rows(features), list[int]()
     closest = np.zeros(features.shape[0])

@@ -1,29 +1,34 @@
 """Cosine k nearest neighbours."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_scalar
 
 from scalecat.errors import ScalecatError
+from scalecat.features.views import REDUCED, Views
 from scalecat.learn.base import Learner, Scorer, Training
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.tiles import TILE, Side, document_frequency, head_of
 from scalecat.linalg.top_k import empty_heaps, offer, ranked
+from scalecat.linalg.types import Block
+from scalecat.reduce.base import Reducer
 from scalecat.runtime.passes import reduce_blocks
 from scalecat.runtime.shelf import shelve
+from scalecat.store.declared import Summary
 from scalecat.store.shelf import Shelf
 
 QUERIES_AT_ONCE = 8192
+Search = Callable[[Block], tuple[np.ndarray, np.ndarray]]
 
 
-def _by_rows(X: Any) -> Any:
+def _by_rows(X: Block) -> Block:
     return X if sparse.issparse(X) else np.require(X, requirements=["C", "W"])
 
 
-def nearest(references: Shelf, head: np.ndarray, k: int, queries: Any) -> tuple[np.ndarray, np.ndarray]:
+def nearest(references: Shelf, head: np.ndarray, k: int, queries: Block) -> tuple[np.ndarray, np.ndarray]:
     """Cosines and numbers of each query's `k` nearest references, which are read a tile at a time."""
     near, heaps = Side(_by_rows(unit_rows(queries)), head), empty_heaps(queries.shape[0], k)
     for columns, piece in references:
@@ -34,8 +39,8 @@ def nearest(references: Shelf, head: np.ndarray, k: int, queries: Any) -> tuple[
     return ranked(heaps)
 
 
-def _votes(search: Any, codes: np.ndarray, n_classes: int, weighted: bool, terms: Any, features: Any) -> np.ndarray:
-    votes = []
+def _votes(search: Search, codes: np.ndarray, n_classes: int, weighted: bool, views: Views) -> np.ndarray:
+    features, votes = views[REDUCED], []
     for start in range(0, features.shape[0], QUERIES_AT_ONCE):
         cosines, neighbours = search(features[start : start + QUERIES_AT_ONCE])
         weights = np.maximum(cosines, 1e-9) if weighted else np.ones_like(cosines)
@@ -61,28 +66,31 @@ class CosineKNN(Learner):
     n_neighbors_ : int
     """
 
+    stored = ("head_", "references_", "codes_", "n_neighbors_")
     heavy = True
 
-    def __init__(self, reducer: Any = None, n_neighbors: int = 100, weights: str = "similarity") -> None:
+    def __init__(
+        self, reducer: Reducer | str | None = None, n_neighbors: int = 100, weights: str = "similarity"
+    ) -> None:
         self.reducer = reducer
         self.n_neighbors = n_neighbors
         self.weights = weights
 
-    def _check(self) -> None:
+    def check_classes(self, classes: np.ndarray) -> None:
         check_scalar(self.n_neighbors, "n_neighbors", (int, np.integer), min_val=1)
         if self.weights not in ("similarity", "uniform"):
             raise ScalecatError(f"There are no weights {self.weights!r}. Choose similarity or uniform.")
 
     def _fit(self, training: Training) -> None:
-        features, self.head_ = training.features, np.zeros(0, int)
+        features, self.head_ = training.views[REDUCED], np.zeros(0, int)
         if sparse.issparse(features.meta):
             self.head_ = head_of(reduce_blocks("references", document_frequency, [features.blocks]))
         self.references_ = shelve("references", features.blocks.map(unit_rows), TILE, training.rows)
         self.codes_, self.n_neighbors_ = training.codes, min(self.n_neighbors, len(training.codes))
 
-    def _scorer(self, like: Any) -> Scorer:
+    def _scorer(self) -> Scorer:
         search = partial(nearest, self.references_, self.head_, self.n_neighbors_)
         return partial(_votes, search, self.codes_, len(self.classes_), self.weights == "similarity")
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {"neighbors": self.n_neighbors_}

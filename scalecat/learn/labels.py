@@ -1,16 +1,24 @@
 """Which rows have a label."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
+import dask.array as da
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from dask.base import is_dask_collection
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from scalecat.errors import ScalecatError
-from scalecat.runtime.blocks import as_blocks, is_lazy
+from scalecat.runtime.blocks import Blocks, as_blocks, is_lazy
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+
+Label: TypeAlias = str | bool | int | float
+_COLLECTIONS = list | tuple | set | frozenset | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -21,31 +29,58 @@ class Labels:
     classes: np.ndarray
 
 
-def _is_label(value: Any) -> bool:
+Targets: TypeAlias = Iterable[object] | da.Array | Blocks | Labels | None  # what `y` may be
+
+
+def _label(value: object, row: int) -> Label | None:
+    """The row's label, or None if it has none."""
+    if isinstance(value, _COLLECTIONS):
+        if len(value) > 1:
+            raise ScalecatError(
+                f"Row {row:,} has the labels {list(value)}, and one label per document is supported. Keep one of them."
+            )
+        return _label(next(iter(value), None), row)
+    if isinstance(value, np.generic):
+        value = value.item()
     if isinstance(value, str):
-        return bool(value.strip())
-    return isinstance(value, bool | int | float | np.number | np.bool_) and value == value and value != -1
+        return value if value.strip() else None
+    if isinstance(value, bool | int | float):
+        return None if value == -1 or math.isnan(value) else value
+    if pd.isna(value):
+        return None
+    raise ScalecatError(f"Row {row:,} has the label {value!r}. Make it a string or a whole number.")
 
 
 def _labelled(y: np.ndarray, place: Place) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    numeric = y.dtype.kind in "biuf"
-    present = (y == y) & (y != -1) if numeric else [v is not None and _is_label(v) for v in y]
-    rows = np.flatnonzero(present)
+    if y.dtype.kind in "biuf":
+        rows = np.flatnonzero((y == y) & (y != -1))
+    elif y.dtype.kind == "U":
+        rows = np.flatnonzero(np.strings.strip(y) != "")
+    else:
+        y = np.array([None if v is None else _label(v, place.start + i) for i, v in enumerate(y)], object)
+        rows = np.flatnonzero(np.not_equal(y, None))
     return [rows + place.start], [y[rows]]
 
 
-def find_labels(y: Any, n_rows: int) -> Labels:
-    """A row is unlabeled if its label is None, NaN, the empty string or the number -1."""
-    if isinstance(y, Labels):
-        return y
-    if y is None:
-        raise ScalecatError("Fitting requires y to be passed, but the target y is None. Give the labels.")
+def _as_array(y: Targets) -> np.ndarray | da.Array | Blocks:
     if is_dask_collection(y) and not is_lazy(y):
         y = y.to_dask_array(lengths=True) if hasattr(y, "to_dask_array") else list(y)
-    if not is_lazy(y):
-        # As objects, because NumPy would turn ["a", -1] into strings.
-        y = column_or_1d(np.array(y, object) if isinstance(y, list | tuple) else y, warn=True)
-    blocks = as_blocks(y)
+    if is_lazy(y):
+        return y
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        y = y.to_pylist()
+    if isinstance(y, list | tuple):
+        # Item by item, because NumPy would turn ["a", -1] into strings, and lists of labels into columns.
+        nested = bool(y) and all(isinstance(item, list) and len(item) == 1 for item in y)
+        return column_or_1d(np.array(y, object), warn=True) if nested else np.fromiter(y, object, len(y))
+    return column_or_1d(y, warn=True)
+
+
+def labelled_rows(y: Targets, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a label, and their labels. None, NaN, "", [] and the number -1 are no label."""
+    if y is None:
+        raise ScalecatError("Fitting requires y to be passed, but the target y is None. Give the labels.")
+    blocks = as_blocks(_as_array(y))
     if sum(blocks.rows) != n_rows:
         raise ScalecatError(
             f"There are {n_rows:,} documents and {sum(blocks.rows):,} labels. Give one each, None if it is unknown."
@@ -55,6 +90,10 @@ def find_labels(y: Any, n_rows: int) -> Labels:
         values = np.array(values.tolist())
     elif values.dtype == object:
         values = np.array([str(value) for value in values], object)
+    return rows, values
+
+
+def encode_labels(n_rows: int, rows: np.ndarray, values: np.ndarray) -> Labels:
     if values.dtype.kind == "f":
         check_classification_targets(values)
     classes, codes = np.unique(values, return_inverse=True)
@@ -62,7 +101,11 @@ def find_labels(y: Any, n_rows: int) -> Labels:
     return Labels(n_rows, rows, codes, classes)
 
 
-def require_classes(classes: list[Any]) -> None:
+def find_labels(y: Targets, n_rows: int) -> Labels:
+    return y if isinstance(y, Labels) else encode_labels(n_rows, *labelled_rows(y, n_rows))
+
+
+def require_classes(classes: list[Label]) -> None:
     if len(classes) == 0:
         raise ScalecatError(
             "No document has a label. Label a few of each class: fill in a column named `label` "

@@ -1,19 +1,20 @@
 """The labels-only baseline."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from scalecat.features.views import REDUCED, Views
 from scalecat.learn.base import Learner, Scorer, Training
-from scalecat.learn.scores import softmax
+from scalecat.learn.outcome import softmax
 from scalecat.linalg.products import unit_rows
+from scalecat.reduce.base import Reducer
 from scalecat.runtime.passes import take_rows
 
 
-def _score(weights: np.ndarray, bias: np.ndarray, terms: Any, features: Any) -> np.ndarray:
-    return softmax(unit_rows(features) @ weights + bias)
+def _score(weights: np.ndarray, bias: np.ndarray, views: Views) -> np.ndarray:
+    return softmax(unit_rows(views[REDUCED]) @ weights + bias)
 
 
 class LabelsOnly(Learner):
@@ -26,12 +27,14 @@ class LabelsOnly(Learner):
         Inverse strength of the regularisation.
     """
 
-    def __init__(self, reducer: Any = None, C: float = 100.0) -> None:
+    stored = ("weights_", "bias_")
+
+    def __init__(self, reducer: Reducer | str | None = None, C: float = 100.0) -> None:
         self.reducer = reducer
         self.C = C
 
     def _fit(self, training: Training) -> None:
-        (features,) = take_rows("labels", [training.features.blocks], training.rows)
+        (features,) = take_rows("labels", [training.views[REDUCED].blocks], training.rows)
         self.weights_ = np.zeros((features.shape[1], len(self.classes_)), features.dtype)
         self.bias_ = np.zeros(len(self.classes_))
         used = np.flatnonzero(np.asarray(abs(features).sum(axis=0)))  # the others' weights stay zero
@@ -42,5 +45,5 @@ class LabelsOnly(Learner):
             self.weights_[used, -len(model.coef_) :] = model.coef_.T
             self.bias_[-len(model.coef_) :] = model.intercept_
 
-    def _scorer(self, like: Any) -> Scorer:
+    def _scorer(self) -> Scorer:
         return partial(_score, self.weights_, self.bias_)

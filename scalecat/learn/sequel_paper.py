@@ -7,30 +7,33 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from scalecat.learn.base import Learner, Scorer, Training
+from scalecat.features.views import REDUCED, Views
+from scalecat.learn.base import Learner, Scorer, Seed, Training, pool_mask
 from scalecat.learn.informative import Candidates, not_redundant
-from scalecat.learn.pool import pool_mask
 from scalecat.linalg.products import unit_rows
+from scalecat.linalg.types import Block
+from scalecat.reduce.base import Reducer
 from scalecat.runtime.blocks import stack
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
 from scalecat.runtime.progress import announce
+from scalecat.store.declared import Summary
 
 CANDIDATES_PER_PLACE = 4
 
 PaperStage = dict[str, Any]  # a fitted "classifier", the "columns" that it reads, and its running "threshold"
 
 
-def positive_probability(stage: PaperStage, X: Any) -> np.ndarray:
+def positive_probability(stage: PaperStage, X: Block) -> np.ndarray:
     if X.shape[0] == 0 or len(stage["columns"]) == 0:
         return np.full(X.shape[0], 0.5)
     return stage["classifier"].predict_proba(X[:, stage["columns"]])[:, 1].astype(float)
 
 
-def best_suited(stages: list[PaperStage], X: Any) -> np.ndarray:
+def best_suited(stages: list[PaperStage], X: Block) -> np.ndarray:
     """The answer of the first stage whose threshold a document clears, or else of the last."""
     answer = positive_probability(stages[-1], X)
     for stage in reversed(stages[:-1]):
@@ -39,15 +42,17 @@ def best_suited(stages: list[PaperStage], X: Any) -> np.ndarray:
     return answer
 
 
-def _score(sequences: list[list[PaperStage]], positives: list[int], terms: Any, features: Any) -> np.ndarray:
-    X = unit_rows(features)
+def _score(sequences: list[list[PaperStage]], positives: list[int], views: Views) -> np.ndarray:
+    X = unit_rows(views[REDUCED])
     answers = np.column_stack([best_suited(stages, X) for stages in sequences])
     if len(sequences) > 1:
         return answers + 1e-12
     return np.column_stack([1 - answers, answers] if positives[0] else [answers, 1 - answers])
 
 
-def _search_pool(features: Any, searches: list[Any], place: Place) -> tuple[Any, ...]:
+def _search_pool(
+    features: Block, searches: list[tuple[list[PaperStage], np.ndarray, int]], place: Place
+) -> tuple[tuple[int, int, Candidates], ...]:
     """Per sequence: documents scored, documents removed, and the least sure of the rest.
 
     What earlier stages removed is worked out again, so that nothing is kept per document.
@@ -71,14 +76,14 @@ class _Sequence:
     """One class against the rest: its stages, and the labelled set L for the next."""
 
     name: str
-    X: Any
+    X: Block
     y: np.ndarray
     used: np.ndarray  # rows that are not, or no longer, in the pool
     stages: list[PaperStage] = field(default_factory=list)
     places: int = 0  # in L, to be refilled
     stopped: str = ""
 
-    def train(self, classifier: Any) -> None:
+    def train(self, classifier: BaseEstimator) -> None:
         """Steps 8 and 1: a stage on L, and its running threshold."""
         columns = np.unique(self.X.indices) if sparse.issparse(self.X) else np.arange(self.X.shape[1])
         with warnings.catch_warnings():
@@ -135,8 +140,14 @@ class PaperSequel(Learner):
     stopped_ : str
     """
 
+    stored = ("positives_", "sequences_", "rounds_", "stopped_")
+
     def __init__(
-        self, reducer: Any = "pca", classifier: Any = None, max_rounds: int = 30, random_state: Any = 0
+        self,
+        reducer: Reducer | str | None = "pca",
+        classifier: BaseEstimator | None = None,
+        max_rounds: int = 30,
+        random_state: Seed = 0,
     ) -> None:
         self.reducer = reducer
         self.classifier = classifier
@@ -149,18 +160,18 @@ class PaperSequel(Learner):
             classifier = MLPClassifier((16,), solver="lbfgs", alpha=0.01, random_state=self.random_state)
         counts = np.bincount(training.codes)
         self.positives_ = [int(counts[1] <= counts[0])] if len(counts) == 2 else list(range(len(counts)))
-        X = unit_rows(*take_rows("labels", [training.features.blocks], training.rows))
+        X = unit_rows(*take_rows("labels", [training.views[REDUCED].blocks], training.rows))
         sequences = [_Sequence(str(self.classes_[c]), X, training.codes == c, training.rows) for c in self.positives_]
         for sequence in sequences:
             sequence.train(classifier)
-        self.rounds_: list[dict[str, Any]] = []
+        self.rounds_: list[Summary] = []
         for number in range(1, self.max_rounds + 1):
             if not (running := [sequence for sequence in sequences if not sequence.stopped]):
                 break
             for sequence in running:
                 sequence.remove_sure()
             searches = [(s.stages, s.used, CANDIDATES_PER_PLACE * s.places) for s in running]
-            found = reduce_blocks(f"round {number}", _search_pool, [training.features.blocks], searches, PLACE)
+            found = reduce_blocks(f"round {number}", _search_pool, [training.views[REDUCED].blocks], searches, PLACE)
             for sequence, (scored, removed, candidates) in zip(running, found):
                 added = sequence.refill(candidates)
                 self._record(number, sequence, documents=scored, removed_from_pool=removed, added=added)
@@ -176,8 +187,8 @@ class PaperSequel(Learner):
         self.rounds_.append({**step, "removed_from_labelled": sequence.places, **counts})
         announce(**self.rounds_[-1])
 
-    def _scorer(self, like: Any) -> Scorer:
+    def _scorer(self) -> Scorer:
         return partial(_score, self.sequences_, self.positives_)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {"rounds": self.rounds_, "stopped": self.stopped_}

@@ -4,17 +4,19 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state, check_scalar
 
 from scalecat.errors import warn
 from scalecat.linalg.products import dense, times
 from scalecat.runtime.matrices import Matrix, as_matrix
+from scalecat.store.declared import Storable
 
 
-class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
     """A subclass fits on row blocks, and gives the function that projects one block."""
 
+    stored = ("n_samples_", "n_components_")
     stage: str
     heavy = False  # whether a row takes long, so that input in memory should be cut finely
     n_components: int

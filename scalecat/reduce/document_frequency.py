@@ -31,6 +31,7 @@ class DocumentFrequency(Reducer):
     document_frequency_ : ndarray of shape (n_features,)
     """
 
+    stored = ("columns_", "document_frequency_")
     stage = "DF"
 
     def __init__(self, n_components: int = 100) -> None:

@@ -46,7 +46,7 @@ def check_memory(n_rows: int, count: int, n_passes: int | None) -> None:
 
 def _tile_folder(rows: Shelf, passes: int) -> str | None:
     """Where to keep the tiles between passes, if they are dear to make and the machines can cache them."""
-    work, first, size = current_workspace(), rows.pieces[0](), 2 * sum(rows.rows) ** 2
+    work, first, size = current_workspace(), rows.piece(0), 2 * sum(rows.rows) ** 2
     if work is None or passes == 1 or first.size < CHEAP_ROW * first.shape[0]:
         return None
     room = sum(limit for limit, _ in worker_limits())
@@ -57,17 +57,17 @@ def _tile_folder(rows: Shelf, passes: int) -> str | None:
 
 def _band_times(i: int, kernel: Kernel, rows: Shelf, W: np.ndarray, folder: str | None) -> np.ndarray:
     """What tiles (i, i), (i, i + 1), ... half way round, and their mirror images, add to `K @ W`."""
-    slices, product, near = rows.slices, np.zeros_like(W), kernel.side(rows.pieces[i]())
+    slices, product, near = rows.slices, np.zeros_like(W), kernel.side(rows.piece(i))
     own_W, own_product = W[slices[i]], product[slices[i]]
     for step in range(len(slices) // 2 + 1):
         j = (i + step) % len(slices)
         if 2 * step == len(slices) and j < i:
             continue  # the opposite band has this tile
         if folder is None:
-            strips = kernel.strips(near, kernel.side(rows.pieces[j]()))
+            strips = kernel.strips(near, kernel.side(rows.piece(j)))
         else:
             if read_attributes(url := f"{folder}/{i}-{j}") is None:
-                write_block(url, kernel.tile(near, kernel.side(rows.pieces[j]())))
+                write_block(url, kernel.tile(near, kernel.side(rows.piece(j))))
             strips = iter([(slice(None), read_block(url))])
         for part, values in strips:
             own_product[part] += values @ W[slices[j]]
@@ -117,7 +117,7 @@ def solve(
 
     values, vectors = descending_eigh(Y if Q is None else Q.T @ Y, rounding(dtype))
     # Centring cancels what all entries share, and leaves their rounding errors.
-    corner = kernel.side(rows.pieces[0]()[:64])
+    corner = kernel.side(rows.piece(0)[:64])
     noise = rounding(dtype) * np.abs(kernel.tile(corner, corner)).max() * np.sqrt(n_rows)
     values = values[values > noise][:count]
     scaled = (vectors[:, : len(values)] / np.sqrt(values)).astype(dtype)

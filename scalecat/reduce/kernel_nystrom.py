@@ -39,7 +39,7 @@ def solve(kernel: Kernel, basis: Shelf, X: Matrix, count: int) -> tuple[np.ndarr
     The landmarks are centred in feature space first. That takes away the one huge eigenvalue, next
     to which float32 would lose the others.
     """
-    landmarks, n_rows, noise = basis.pieces[0](), X.shape[0], rounding(X.meta.dtype)
+    landmarks, n_rows, noise = basis.piece(0), X.shape[0], rounding(X.meta.dtype)
     K = kernel.tile(kernel.side(landmarks), kernel.side(landmarks)).astype(np.float64)
     shift = K.mean(axis=0)
     values, vectors = np.linalg.eigh(K - shift - shift[:, None] + shift.mean())

@@ -61,6 +61,7 @@ class KernelPCA(Reducer):
     coefficients_ : ndarray of shape (training rows or landmarks, n_components_)
     """
 
+    stored = ("solver_", "head_", "basis_", "tiles_", "eigenvalues_", "coefficients_", "offset_")
     stage = "kernel PCA"
     heavy = True
 

@@ -65,6 +65,7 @@ class LocalPCA(Reducer):
     mean_ : ndarray of shape (n_features,)
     """
 
+    stored = ("clusters_", "mean_", "components_", "component_clusters_", "explained_variance_")
     stage = "local PCA"
 
     def __init__(

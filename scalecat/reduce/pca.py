@@ -71,6 +71,7 @@ class RandomizedPCA(Reducer):
     n_samples_ : int
     """
 
+    stored = ("mean_", "components_", "explained_variance_", "explained_variance_ratio_")
     stage = "PCA"
 
     def __init__(self, n_components: int = 100, n_passes: int = 3, random_state: Any = 0) -> None:

@@ -2,36 +2,41 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from scalecat.learn.explain import deciding_terms
+from scalecat.features.views import TERMS, Views
+from scalecat.learn.base import Scorer
+from scalecat.learn.outcome import decide
+from scalecat.linalg.types import Block
 
 COLUMNS = ("id", "label", "confidence")
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """A function from a block of ids and texts to its rows of the table."""
+    """A function from a block's views and ids to its rows of the table."""
 
-    weigh: Callable[[Any], Any]
-    score: Callable[[Any], np.ndarray]
+    score: Scorer
     classes: list[str]
     top_k: int
     min_confidence: float
-    terms: np.ndarray | None  # the vocabulary, if predictions are to be explained
+    explain: Callable[[Block], list[list[str]]] | None  # from tf-idf rows to their deciding terms
 
-    def __call__(self, records: pa.Table) -> pa.Table:
-        X = self.weigh(records["text"])
-        probabilities, columns = self.score(X), {"id": records["id"].cast(pa.string())}
-        ranking = np.argsort(-probabilities, axis=1, kind="stable")[:, : self.top_k]
-        for rank, codes in enumerate(ranking.T, 1):
-            confidence, suffix = probabilities[np.arange(len(codes)), codes].round(6), f"_{rank}" * (rank > 1)
-            unsure = confidence < self.min_confidence if rank == 1 else None
-            columns[f"label{suffix}"] = pa.array(self.classes).take(pa.array(codes, mask=unsure))
-            columns[f"confidence{suffix}"] = confidence
-        if self.terms is not None:
-            columns["terms"] = pa.array(map(", ".join, deciding_terms(X, self.score, self.terms)), pa.string())
+    def __call__(self, views: Views, records: pa.Table) -> pa.Table:
+        probabilities, names = self.score(views), pa.array(self.classes)
+        outcome = decide(probabilities, self.min_confidence)
+        columns = {
+            "id": records["id"].cast(pa.string()),
+            "label": names.take(pa.array(outcome.best, mask=~outcome.given.any(axis=1))),
+            "confidence": outcome.confidence,
+        }
+        if self.top_k > 1:
+            runners_up = np.argsort(-probabilities, axis=1, kind="stable")[:, 1 : self.top_k]
+            for rank, codes in enumerate(runners_up.T, 2):
+                columns[f"label_{rank}"] = names.take(codes)
+                columns[f"confidence_{rank}"] = probabilities[np.arange(len(codes)), codes].round(6)
+        if self.explain:
+            columns["terms"] = pa.array(map(", ".join, self.explain(views[TERMS])), pa.string())
         return pa.table(columns)

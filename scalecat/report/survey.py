@@ -2,19 +2,24 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.learn.informative import Candidates
+from scalecat.learn.outcome import decide
+from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.store.hashing import hash_strings
+from scalecat.text.documents import Strings
 
 FINE_BINS = 100
 SAMPLE, MISTAKES, EXCERPT = 1000, 20, 300
+Weigh = Callable[[Strings], Block]
+Score = Callable[[Block], np.ndarray]
 
 
 class Survey(NamedTuple):
@@ -35,15 +40,12 @@ def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
 
 
 def _survey(
-    records: pa.Table, weigh: Callable[..., Any], score: Callable[..., Any], classes: Any, known: Any, place: Place
-) -> tuple[Any, ...]:
+    records: pa.Table, weigh: Weigh, score: Score, classes: np.ndarray, known: np.ndarray, place: Place
+) -> tuple:
     X, rows, hashes = weigh(records["text"]), place.start + np.arange(len(records)), hash_strings(records["text"])
     probabilities, truth = score(X), records["label"].to_numpy()
-    codes, confidence, labelled = (
-        probabilities.argmax(axis=1),
-        probabilities.max(axis=1),
-        records["label"].is_valid().to_numpy(),
-    )
+    codes, confidence, _ = decide(probabilities)
+    labelled = records["label"].is_valid().to_numpy()
     guesses, right = classes[codes], truth == classes[codes]
     excerpts = pc.utf8_slice_codeunits(records["text"], 0, EXCERPT).to_numpy()
     wrongness = np.where(labelled & ~right, -confidence, np.inf)
@@ -59,6 +61,6 @@ def _survey(
     )
 
 
-def survey(tables: Blocks, weigh: Any, score: Any, classes: list[str], known: np.ndarray) -> Survey:
+def survey(tables: Blocks, weigh: Weigh, score: Score, classes: list[str], known: np.ndarray) -> Survey:
     """`known` are the hashes of the texts whose labels the model has seen."""
     return Survey(*reduce_blocks("evaluate", _survey, [tables], weigh, score, np.array(classes, object), known, PLACE))

@@ -1,27 +1,34 @@
 """Lazy row blocks, and their translation from and to NumPy, SciPy and Dask arrays."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
 from dask.core import flatten
 from dask.task_spec import DataNode, Task, TaskRef
+from dask.typing import Key
 from scipy import sparse
 
+from scalecat.linalg.types import Block
 from scalecat.store.groups import read_block
 
 BLOCK_BYTES = 16 * 2**20
 ROW_BYTES = 256  # what a row costs besides its content, so that blocks of short rows stay small too
 
+T = TypeVar("T", covariant=True)
+U = TypeVar("U")
+Step: TypeAlias = Callable[..., object]
+Graph: TypeAlias = Mapping[Key, object]
+
 
 @dataclass(frozen=True)
-class Blocks:
-    """A recipe for row blocks: a source for each, and steps applied to every one.
+class Blocks(Generic[T]):
+    """A recipe for row blocks of type `T`: a source for each, and steps applied to every one.
 
     A source is a function without arguments or, for a foreign Dask array, a reference into `graph`.
     Blocks are made inside the task that uses them, so they never travel between workers.
@@ -29,32 +36,39 @@ class Blocks:
 
     key: str  # changes whenever the content may
     rows: tuple[int, ...]
-    sources: Sequence[Any]
-    steps: tuple[Callable[[Any], Any], ...] = ()
-    graph: Mapping[Any, Any] = field(default_factory=dict)
+    sources: Sequence[object]
+    steps: tuple[Step, ...] = ()
+    graph: Graph = field(default_factory=dict)
     url: str | None = None  # set where the sources read groups `url/0`, `url/1`, ...
 
     @property
     def offsets(self) -> np.ndarray:
         return np.concatenate([[0], np.cumsum(self.rows, dtype=np.int64)])
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> "Blocks":
+    def map(self, function: Callable[..., U], *arguments: object) -> "Blocks[U]":
         """Lazily apply `function(block, *arguments)`, which must keep the rows."""
         step = partial(_call, function, arguments)
-        return replace(self, key=tokenize(self.key, function, arguments), steps=(*self.steps, step), url=None)
+        return Blocks(tokenize(self.key, function, arguments), self.rows, self.sources, (*self.steps, step), self.graph)
 
-    def select(self, *names: str) -> "Blocks":
+    def only(self, indices: Sequence[int]) -> "Blocks[T]":
+        """The blocks with the given numbers."""
+        if len(indices) == len(self.rows):
+            return self
+        rows, sources = tuple(self.rows[i] for i in indices), [self.sources[i] for i in indices]
+        return Blocks(tokenize(self.key, list(indices)), rows, sources, self.steps, self.graph)
+
+    def select(self, *names: str) -> "Blocks[T]":
         """Some arrays of blocks that are dicts of arrays. From a store, only those are read."""
         if self.url is None:
             return self
         return stored_blocks(self.url, tokenize(self.key, names), self.rows, names)
 
 
-def _call(function: Callable[..., Any], arguments: tuple[Any, ...], block: Any) -> Any:
+def _call(function: Callable[..., U], arguments: tuple[object, ...], block: object) -> U:
     return function(block, *arguments)
 
 
-def realise(steps: Sequence[Callable[[Any], Any]], source: Any) -> Any:
+def realise(steps: Sequence[Step], source: object) -> Any:
     block = source() if callable(source) else source
     for step in steps:
         block = step(block)
@@ -71,11 +85,11 @@ class BlockArray(da.Array):
     recipe: Blocks
 
 
-def held_blocks(key: str, rows: tuple[int, ...], blocks: Iterable[Any]) -> Blocks:
+def held_blocks(key: str, rows: tuple[int, ...], blocks: Iterable[U]) -> Blocks[U]:
     return Blocks(key, rows, [partial(identity, block) for block in blocks])
 
 
-def to_dask(blocks: Blocks, meta: Any, name: str) -> da.Array:
+def to_dask(blocks: Blocks, meta: Block, name: str) -> da.Array:
     """A row-chunked array whose blocks are like `meta`, which has no rows and all the columns."""
     name = f"{name}-{blocks.key}"
     steps = DataNode(f"steps-{blocks.key}", blocks.steps)
@@ -88,11 +102,11 @@ def to_dask(blocks: Blocks, meta: Any, name: str) -> da.Array:
     return array
 
 
-def is_lazy(X: Any) -> bool:
+def is_lazy(X: object) -> bool:
     return isinstance(X, da.Array | Blocks)
 
 
-def as_blocks(X: Any, rows: tuple[int, ...] | None = None) -> Blocks:
+def as_blocks(X: Block | da.Array | Blocks, rows: tuple[int, ...] | None = None) -> Blocks:
     """Row blocks of a NumPy, SciPy or Dask array, cut like `rows` if that is given."""
     if isinstance(X, Blocks):
         return X
@@ -110,15 +124,15 @@ def as_blocks(X: Any, rows: tuple[int, ...] | None = None) -> Blocks:
     return Blocks(X.name, tuple(X.chunks[0]), sources, (_as_rows,), dict(X.__dask_graph__()))
 
 
-def identity(block: Any) -> Any:
+def identity(block: U) -> U:
     return block
 
 
-def _as_rows(block: Any) -> Any:
+def _as_rows(block: Block) -> Block:
     return sparse.csr_matrix(block) if sparse.issparse(block) else block
 
 
-def _row_bytes(X: Any) -> np.ndarray:
+def _row_bytes(X: Block) -> np.ndarray:
     if sparse.issparse(X):
         return np.diff(X.indptr) * 8
     return np.full(len(X), X[:1].nbytes)
@@ -134,6 +148,6 @@ def split_rows(row_bytes: np.ndarray, block_bytes: int = BLOCK_BYTES) -> tuple[i
     return tuple(np.diff(np.unique([0, *cuts, len(ends)])).tolist())
 
 
-def stack(blocks: Iterable[Any]) -> Any:
+def stack(blocks: Iterable[Block]) -> Block:
     blocks = list(blocks)
     return sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)

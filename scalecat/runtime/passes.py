@@ -87,7 +87,9 @@ def _ranges(indices: range, length: int) -> list[range]:
 
 
 def add(left: Any, right: Any) -> Any:
-    """Add numbers, arrays, Counters or lists (which concatenate), or tuples of those."""
+    """Add numbers, arrays, Counters or lists (which concatenate), or tuples or dicts of those."""
+    if type(left) is dict:
+        return {name: add(left[name], right[name]) for name in left}
     if isinstance(left, tuple):
         return tuple(add(a, b) for a, b in zip(left, right, strict=True))
     return left + right

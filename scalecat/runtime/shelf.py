@@ -1,18 +1,15 @@
 """Rows that a model goes on reading after its fit: kNN's references, an exact kernel's training rows."""
 
 import uuid
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from scalecat.runtime.blocks import Blocks, identity, stack
+from scalecat.runtime.blocks import Blocks, stack
 from scalecat.runtime.passes import PLACE, Place, map_blocks
 from scalecat.runtime.workspace import current_workspace
-from scalecat.store.groups import read_block, write_block
-from scalecat.store.shelf import Shelf
-
-HELD_ROWS = 4096  # so few stay in memory
+from scalecat.store.groups import write_block
+from scalecat.store.shelf import HELD_ROWS, Shelf
 
 
 def _pieces(block: Any, rows: np.ndarray | None, length: int, url: str | None, place: Place) -> list[tuple[int, Any]]:
@@ -36,9 +33,9 @@ def shelve(stage: str, blocks: Blocks, length: int, rows: np.ndarray | None = No
     url = work.folder("shelf", uuid.uuid4().hex) if work and count > HELD_ROWS else None
     found = [p for pieces in map_blocks(stage, _pieces, [blocks], rows, length, url, PLACE) for p in pieces]
     if work and url:
-        shelf = Shelf([size for size, _ in found], [partial(read_block, place) for _, place in found])
+        shelf = Shelf([size for size, _ in found], [place for _, place in found])
         work.spare(url, shelf)
         return shelf
     whole = stack(piece for _, piece in found)
     pieces = [whole[start : start + length] for start in range(0, count, length)]
-    return Shelf([piece.shape[0] for piece in pieces], [partial(identity, piece) for piece in pieces])
+    return Shelf([piece.shape[0] for piece in pieces], pieces)

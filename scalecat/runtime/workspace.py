@@ -2,19 +2,19 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import TracebackType
-from typing import Any
 from weakref import WeakValueDictionary, finalize
 
 from dask.base import tokenize
+from dask.task_spec import List
 
 from scalecat import __version__
 from scalecat.errors import ScalecatError, is_bad_input
-from scalecat.runtime.blocks import Blocks, held_blocks, identity, realise, stored_blocks
+from scalecat.runtime.blocks import Blocks, Step, U, held_blocks, identity, realise, stored_blocks
 from scalecat.runtime.passes import PLACE, Place, map_blocks
 from scalecat.store.files import (
     PathLike,
@@ -58,7 +58,7 @@ class Workspace:
         if not ours and (fs.isfile(place) or any(f"-{__version__}-" not in name for name in children(self.url))):
             raise ScalecatError(f"{self.url} exists and is not a scalecat work folder. Choose another with --work-dir.")
         write_attributes(self.url, {"scalecat_work": __version__})
-        self._spared: WeakValueDictionary[str, Any] = WeakValueDictionary()
+        self._spared: WeakValueDictionary[str, object] = WeakValueDictionary()
         self._token = _current.set(self)
         return self
 
@@ -68,7 +68,7 @@ class Workspace:
         if not (self.keep or resumable):
             self._clear()
 
-    def spare(self, url: str, user: Any) -> None:
+    def spare(self, url: str, user: object) -> None:
         """Leave the subfolder `url` in place for as long as the object `user` lives."""
         self._spared[url] = user
 
@@ -105,7 +105,7 @@ def workspace(path: PathLike | None = None) -> Iterator[Workspace]:
             yield opened
 
 
-def remembered(stage: str, blocks: Blocks, inputs: Any, compute: Callable[[], Any]) -> Any:
+def remembered(stage: str, blocks: Blocks, inputs: object, compute: Callable[[], U]) -> U:
     """`compute()`, a pass over `blocks` whose result depends on `inputs`, or what it gave in an interrupted run."""
     current = _current.get()
     if current is None or current.name is None or len(blocks.rows) < WORTH_REMEMBERING:
@@ -117,17 +117,18 @@ def remembered(stage: str, blocks: Blocks, inputs: Any, compute: Callable[[], An
     return result
 
 
-def _store(source: Any, steps: Any, url: str, place: Place) -> None:
+def _store(source: object, steps: Sequence[Step], url: str, place: Place) -> None:
     url = f"{url}/{place.index}"
     if read_attributes(url) is None:
         write_block(url, realise(steps, source))
 
 
-def _deferred(source: Any) -> Any:
-    return (lambda: source) if callable(source) else source
+def _deferred(source: object) -> object:
+    is_function = callable(source) and not isinstance(source, List)
+    return (lambda: source) if is_function else source
 
 
-def keep(stage: str, blocks: Blocks, in_memory: bool = False) -> Blocks:
+def keep(stage: str, blocks: Blocks[U], in_memory: bool = False) -> Blocks[U]:
     """Store the blocks in the open workspace, skipping those already there.
 
     Without a workspace they stay lazy, or are computed now if they are known to fit `in_memory`.
@@ -137,10 +138,14 @@ def keep(stage: str, blocks: Blocks, in_memory: bool = False) -> Blocks:
         return held_blocks(blocks.key, blocks.rows, map_blocks(stage, identity, [blocks]))
     if current is None or blocks.url is not None:
         return blocks
-    url = current.folder(stage.replace(" ", "-"), blocks.key)
+    return keep_at(current.folder(stage.replace(" ", "-"), blocks.key), stage, blocks)
+
+
+def keep_at(url: str, stage: str, blocks: Blocks[U]) -> Blocks[U]:
+    """Store the blocks at `url`, which must be named after their content, skipping those already there."""
     if read_attributes(url) is None:
         # The task is handed the block's recipe, and runs it only if the block is missing.
-        recipes = Blocks(blocks.key, blocks.rows, [_deferred(s) for s in blocks.sources], graph=blocks.graph)
+        recipes: Blocks = Blocks(blocks.key, blocks.rows, [_deferred(s) for s in blocks.sources], graph=blocks.graph)
         for _ in map_blocks(stage, _store, [recipes], blocks.steps, url, PLACE, small=True):
             pass
         write_attributes(url, {"rows": list(blocks.rows)})

@@ -36,3 +36,11 @@ def hash_buffers(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 def hash_strings(strings: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return hash_buffers(*to_buffers(strings))
+
+
+@njit(nogil=True, cache=True)
+def hash_numbers(numbers: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(numbers), np.uint64)
+    for i in range(len(numbers)):
+        hashes[i] = mix(numbers[i])
+    return hashes

@@ -1,33 +1,53 @@
 """Fitted estimators and other results as JSON plus arrays. Reading them back runs no code."""
 
+import inspect
+import json
 import os
+from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import xxhash
 from scipy import sparse
 
 from scalecat.errors import ScalecatError
-from scalecat.store.groups import read_group, write_group
+from scalecat.store.groups import checksum, read_group, write_group
+from scalecat.store.migrations import State, migrate
 from scalecat.store.shelf import Shelf
+from scalecat.store.versions import FORMAT_VERSIONS
 
+Tree: TypeAlias = None | bool | int | float | str | list | dict  # JSON
+Parts: TypeAlias = dict[str, np.ndarray | Shelf]
 _PACKAGES = ("scalecat", "sklearn")
 
 
-def write_state(url: str, value: Any) -> None:
-    parts: dict[str, Any] = {}
+def write_state(url: str, value: object) -> dict[str, Shelf]:
+    """Returns the shelves in `value`, by the URL of their copies."""
+    parts: Parts = {}
     tree = encode(value, parts)
-    for name in [name for name, part in parts.items() if isinstance(part, Shelf)]:
-        parts.pop(name).copy_to(f"{url}/{name}")
-    write_group(url, parts, {"state": tree})
+    shelves = {f"{url}/{name}": part for name, part in parts.items() if isinstance(part, Shelf)}
+    for place, shelf in shelves.items():
+        shelf.copy_to(place)
+    write_group(url, {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}, {"state": tree})
+    return shelves
 
 
-def read_state(url: str) -> Any:
+def read_state(url: str, version: int = FORMAT_VERSIONS["model"]) -> Any:
+    """`version` is the model format in which any estimators were written."""
     arrays, attributes = read_group(url)
-    return decode(attributes["state"], {**arrays, "url": url})
+    return _Decoder(url, arrays, version).decode(attributes["state"])
 
 
-def encode(value: Any, parts: dict[str, Any]) -> Any:
+def digest(value: object) -> str:
+    """A name for `value` that is the same before it is stored and after. Shelves count by their shape."""
+    parts: Parts = {}
+    tree = encode(value, parts)
+    checksums = [checksum(part) for part in parts.values() if isinstance(part, np.ndarray)]
+    return xxhash.xxh3_128_hexdigest(json.dumps([tree, checksums]).encode())
+
+
+def encode(value: object, parts: Parts) -> Tree:
     """A JSON tree for `value`, in which each object is {tag: content}. Arrays and shelves go to `parts`."""
     if isinstance(value, np.generic):
         return value.item()
@@ -59,7 +79,9 @@ def encode(value: Any, parts: dict[str, Any]) -> Any:
         return None  # only fitting draws from it
     if hasattr(value, "get_params"):
         name = _public_name(type(value))
-        state = {key: encode(item, parts) for key, item in vars(value).items() if key not in _FIT_ONLY}
+        # Our estimators declare their state. One of scikit-learn's is all that it holds.
+        held = value.stored_state() if hasattr(value, "stored_state") else vars(value)
+        state = {key: encode(item, parts) for key, item in held.items() if key not in _FIT_ONLY}
         return {"estimator": [name, state]}
     raise _unstorable(type(value))
 
@@ -82,8 +104,10 @@ def _public_name(kind: type) -> str:
     return ".".join([package, *(rest[:1] if package == "sklearn" else []), kind.__name__])
 
 
-def _estimator(name: str, state: dict[str, Any]) -> Any:
-    from sklearn.base import BaseEstimator
+def _estimator(name: str, state: State) -> object:
+    from sklearn.base import BaseEstimator  # slow to import, and a corpus's index does not need it
+
+    from scalecat.store.declared import Storable
 
     module, _, attribute = name.rpartition(".")
     package, _, subpackage = module.partition(".")
@@ -91,31 +115,46 @@ def _estimator(name: str, state: dict[str, Any]) -> Any:
     kind = getattr(import_module(module), attribute, None) if known else None
     if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
         raise ScalecatError(f"The model names {name}, which is not an estimator of this release. Upgrade scalecat.")
-    estimator: Any = object.__new__(kind)
+    if issubclass(kind, Storable):
+        settings = {key: state.pop(key) for key in inspect.signature(kind).parameters if key in state}
+        if unknown := sorted(state.keys() - kind.stored_names()):
+            raise ScalecatError(f"The model's {name} has {unknown[0]}, which this release lacks. Upgrade scalecat.")
+        estimator = kind(**settings)
+    else:
+        estimator = object.__new__(kind)
     vars(estimator).update(state)
     return estimator
 
 
-def decode(tree: Any, parts: dict[str, Any]) -> Any:
-    if isinstance(tree, list):
-        return [decode(item, parts) for item in tree]
-    if not isinstance(tree, dict):
-        return tree
-    ((tag, content),) = tree.items()
-    match tag:
-        case "tuple":
-            return tuple(decode(content, parts))
-        case "dict":
-            return dict(decode(content, parts))
-        case "objects" | "strings":
-            return np.array(decode(content, parts), dtype=object if tag == "objects" else str)
-        case "array":
-            return parts[content]
-        case "shelf":
-            return Shelf.at(f"{parts['url']}/{content[0]}", content[1])
-        case "csr":
-            data, indices, indptr, shape = decode(content, parts)
-            return sparse.csr_matrix((data, indices, indptr), shape=shape)
-        case "estimator":
-            return _estimator(content[0], {key: decode(item, parts) for key, item in content[1].items()})
-    raise ScalecatError(f"The model holds a value of the unknown kind {tag!r}. Upgrade scalecat.")
+@dataclass(frozen=True)
+class _Decoder:
+    url: str
+    arrays: dict[str, np.ndarray]
+    version: int
+
+    def decode(self, tree: Tree) -> Any:
+        if isinstance(tree, list):
+            return [self.decode(item) for item in tree]
+        if not isinstance(tree, dict):
+            return tree
+        ((tag, content),) = tree.items()
+        match tag:
+            case "tuple":
+                return tuple(self.decode(content))
+            case "dict":
+                return dict(self.decode(content))
+            case "objects" | "strings":
+                return np.array(self.decode(content), dtype=object if tag == "objects" else str)
+            case "array":
+                return self.arrays[content]
+            case "shelf":
+                return Shelf.at(f"{self.url}/{content[0]}", content[1])
+            case "csr":
+                data, indices, indptr, shape = self.decode(content)
+                return sparse.csr_matrix((data, indices, indptr), shape=shape)
+            case "estimator":
+                name, stored = content
+                state = {key: self.decode(item) for key, item in stored.items()}
+                migrate(name, state, self.version)
+                return _estimator(name, state)
+        raise ScalecatError(f"The model holds a value of the unknown kind {tag!r}. Upgrade scalecat.")

@@ -22,7 +22,7 @@ from scalecat.store.files import (
     write_attributes,
 )
 
-FORMAT_VERSIONS = {"corpus": 1, "model": 1}
+FORMAT_VERSIONS = {"corpus": 1, "model": 2}
 _MADE_BY = {"corpus": "scalecat ingest", "model": "scalecat train"}
 _GENERATION = "data-"
 

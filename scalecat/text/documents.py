@@ -1,8 +1,10 @@
 """Texts held in Python objects, as blocks of Arrow strings."""
 
+from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any
+from typing import TypeAlias
 
+import dask.array as da
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,8 +14,11 @@ from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import BLOCK_BYTES, Blocks, as_blocks, held_blocks, is_lazy, split_rows
 from scalecat.store.hashing import hash_strings
 
+Strings: TypeAlias = pa.Array | pa.ChunkedArray
+Documents: TypeAlias = Iterable[str | None] | Strings | da.Array | Blocks
 
-def as_strings(texts: Any) -> pa.Array | pa.ChunkedArray:
+
+def as_strings(texts: Documents) -> Strings:
     try:
         if isinstance(texts, str):
             raise TypeError("got one string")
@@ -24,7 +29,7 @@ def as_strings(texts: Any) -> pa.Array | pa.ChunkedArray:
         raise ScalecatError(f"Cannot read the documents: {error}. Give a list of strings, one per document.") from None
 
 
-def text_blocks(texts: Any, block_size: int = BLOCK_BYTES) -> Blocks:
+def text_blocks(texts: Documents, block_size: int = BLOCK_BYTES) -> Blocks[Strings]:
     if is_lazy(texts):
         return as_blocks(texts).map(as_strings)
     strings = as_strings(texts)

@@ -2,30 +2,43 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
+import dask.array as da
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks, is_lazy, to_dask
+from scalecat.runtime.joins import Selection, side_by_side
 from scalecat.runtime.passes import gather
 from scalecat.runtime.workspace import keep
-from scalecat.text.counts import count_terms, weigh
-from scalecat.text.documents import text_blocks
+from scalecat.store.declared import Storable, Summary
+from scalecat.store.files import PathLike
+from scalecat.text.counts import Counted, count_terms, weigh
+from scalecat.text.documents import Documents, Strings, text_blocks
 from scalecat.text.tokenizer import VERSION, Tokenizer, load_stop_words
 from scalecat.text.vocabulary import most_frequent, spellings
 
 
 def _weights(
-    tokenizer: Tokenizer, ngrams: int, vocabulary: np.ndarray, idf: np.ndarray, sublinear: bool, texts: Any
+    tokenizer: Tokenizer, ngrams: int, vocabulary: np.ndarray, idf: np.ndarray, sublinear: bool, texts: Strings
 ) -> sparse.csr_matrix:
     return weigh(count_terms(texts, tokenizer, ngrams), vocabulary, idf, sublinear)
 
 
-class Tfidf(TransformerMixin, BaseEstimator):
+def _count_some(block: tuple[Strings, np.ndarray], tokenizer: Tokenizer, ngrams: int) -> Counted:
+    """Every text's counts, with document frequencies from the chosen texts alone."""
+    texts, chosen = block
+    counted = count_terms(texts, tokenizer, ngrams)
+    left_out = counted["indices"][np.repeat(~chosen, np.diff(counted["indptr"]))]
+    counted["frequency"] -= np.bincount(left_out, minlength=len(counted["frequency"])).astype(np.uint32)
+    return counted
+
+
+class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):
     """Texts to unit-length tf-idf rows, weighted as scikit-learn's `TfidfVectorizer` weights them.
 
     A list of texts gives a float32 CSR matrix, and a Dask array of texts a lazy Dask array of CSR
@@ -54,12 +67,14 @@ class Tfidf(TransformerMixin, BaseEstimator):
     n_documents_ : int
     """
 
+    stored = ("stop_words_", "tokenizer_version_", "n_documents_", "hashes_", "document_frequency_", "terms_", "idf_")
+
     def __init__(
         self,
         max_terms: int | None = 50_000,
         min_df: int = 1,
         ngrams: int = 1,
-        stop_words: str | Iterable[str] | None = None,
+        stop_words: PathLike | Iterable[str] | None = None,
         stem: bool = False,
         sublinear_tf: bool = True,
     ) -> None:
@@ -70,19 +85,18 @@ class Tfidf(TransformerMixin, BaseEstimator):
         self.stem = stem
         self.sublinear_tf = sublinear_tf
 
-    def fit(self, X: Any, y: Any = None) -> "Tfidf":
-        self._fit(X)
+    def fit(self, X: Documents, y: object = None) -> "Tfidf":
+        self.fit_blocks(text_blocks(X), in_memory=not is_lazy(X))
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        counted = self._fit(X).select("indptr", "indices", "counts", "hashes")
-        return self._output(X, keep("tf-idf", counted.map(weigh, self.hashes_, self.idf_, self.sublinear_tf)))
+    def fit_transform(self, X: Documents, y: object = None) -> sparse.csr_matrix | da.Array:
+        return self._output(X, keep("tf-idf", self.fit_blocks(text_blocks(X), in_memory=not is_lazy(X))))
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Documents) -> sparse.csr_matrix | da.Array:
         check_is_fitted(self)
         return self._output(X, text_blocks(X).map(self.block_weights()))
 
-    def block_weights(self) -> Callable[[Any], sparse.csr_matrix]:
+    def block_weights(self) -> Callable[[Strings], sparse.csr_matrix]:
         """A picklable function from Arrow strings to their tf-idf rows."""
         return partial(_weights, self._tokenizer(), self.ngrams, self.hashes_, self.idf_, self.sublinear_tf)
 
@@ -90,7 +104,7 @@ class Tfidf(TransformerMixin, BaseEstimator):
         """What every block of the output is like."""
         return sparse.csr_matrix((0, len(self.idf_)), dtype=np.float32)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "documents": self.n_documents_,
             "terms": len(self.terms_),
@@ -104,19 +118,25 @@ class Tfidf(TransformerMixin, BaseEstimator):
         if self.tokenizer_version_ > VERSION:
             raise ScalecatError(f"The model needs tokeniser version {self.tokenizer_version_}. Upgrade scalecat.")
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         check_is_fitted(self)
         return self.terms_
 
     def _tokenizer(self) -> Tokenizer:
         return Tokenizer(tuple(self.stop_words_), self.stem)
 
-    def _fit(self, X: Any) -> Blocks:
+    def fit_blocks(
+        self, texts: Blocks[Strings], chosen: Selection | None = None, in_memory: bool = False
+    ) -> Blocks[sparse.csr_matrix]:
+        """Fit on the `chosen` texts (by default all), and return the lazy rows of every text."""
         self.stop_words_ = load_stop_words(self.stop_words)
         self.tokenizer_version_ = VERSION
-        counted = text_blocks(X).map(count_terms, self._tokenizer(), self.ngrams)
-        counted = keep("count terms", counted, in_memory=not is_lazy(X))
-        self.n_documents_ = sum(counted.rows)
+        if chosen is None or chosen.is_everything:
+            counted = texts.map(count_terms, self._tokenizer(), self.ngrams)
+        else:
+            counted = side_by_side(texts, chosen.mask).map(_count_some, self._tokenizer(), self.ngrams)
+        counted = keep("count terms", counted, in_memory)
+        self.n_documents_ = sum(chosen.rows if chosen else counted.rows)
         self.hashes_, self.document_frequency_ = most_frequent(counted, self.max_terms, self.min_df)
         if len(self.hashes_) == 0:
             raise ScalecatError(
@@ -125,14 +145,15 @@ class Tfidf(TransformerMixin, BaseEstimator):
             )
         self.terms_ = spellings(counted, self.hashes_)
         self.idf_ = (np.log((1 + self.n_documents_) / (1 + self.document_frequency_)) + 1).astype(np.float32)
-        return counted
+        counts = counted.select("indptr", "indices", "counts", "hashes")
+        return counts.map(weigh, self.hashes_, self.idf_, self.sublinear_tf)
 
-    def _output(self, X: Any, blocks: Blocks) -> Any:
+    def _output(self, X: Documents, blocks: Blocks[sparse.csr_matrix]) -> sparse.csr_matrix | da.Array:
         if is_lazy(X):
             return to_dask(blocks, self.no_rows(), "tfidf")
         return gather("tf-idf", blocks)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         tags.input_tags.two_d_array = False

@@ -1,5 +1,6 @@
 """From texts to terms. Whatever is slow happens once per distinct word, not once per occurrence."""
 
+import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import Stemmer
 from numba import njit
 
 from scalecat.errors import ScalecatError
-from scalecat.store.files import locate
+from scalecat.store.files import PathLike, locate
 from scalecat.store.strings import from_buffers, to_buffers
 from scalecat.text.characters import spell_out
 from scalecat.text.words import JOINERS, space_rules, split_words, word_rules
@@ -25,11 +26,11 @@ def normalise(word: str) -> str:
     return unicodedata.normalize("NFKC", word.translate(_WITHOUT_JOINERS)).lower()
 
 
-def load_stop_words(stop_words: str | Iterable[str] | None) -> list[str]:
+def load_stop_words(stop_words: PathLike | Iterable[str] | None) -> list[str]:
     """`"english"` for scikit-learn's list, the path of a file of words, or the words themselves."""
     if stop_words == "english":
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS as words
-    elif isinstance(stop_words, str):
+    elif isinstance(stop_words, str | os.PathLike):
         fs, path = locate(stop_words)
         try:
             words = fs.read_text(path, encoding="utf-8-sig").split()

@@ -1,21 +1,19 @@
 """How large each class is in the pool, and holding a stage to that."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from scalecat.errors import ScalecatError
-from scalecat.learn.scores import F, softmax
+from scalecat.learn.labels import Label
+from scalecat.learn.outcome import softmax
+from scalecat.learn.sequel import constants
 
-# Squared standard errors by which the pool must differ from the labels' shares to overrule them.
-DOUBT_IF_EVEN, DOUBT_IF_UNEVEN = 0.5, 12.0
-FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
-
-WAIT = 2  # rounds: until then a stage fitted to uneven labels starves the small classes
+Shares: TypeAlias = Mapping[Label, float] | Sequence[float]
 
 
-def known_shares(given: Any, classes: np.ndarray) -> np.ndarray:
+def known_shares(given: Shares, classes: np.ndarray) -> np.ndarray:
     """Shares that the user gave, by class or in the classes' order, scaled to sum to 1."""
     names = [str(name) for name in classes]
     by_name = {str(name): share for name, share in (given.items() if isinstance(given, Mapping) else zip(names, given))}
@@ -37,16 +35,17 @@ def _without_chance(counts: np.ndarray) -> np.ndarray:
 def estimate_shares(probabilities: np.ndarray, counts: np.ndarray, round_number: int) -> np.ndarray:
     """Expectation-maximisation on a sample's probabilities under equal priors.
 
-    The result is drawn back to the labels' own shares as far as noise explains the gap. Labels
-    that are even across classes were probably chosen to be, and so are trusted far less.
+    The result is drawn back to the labels' own shares as far as noise explains the gap. When
+    every class has about the same number of labels, the user probably chose it so. Those counts then
+    say little about the pool, and are trusted far less.
     """
     n_rows, n_classes = probabilities.shape
     of_labels = _without_chance(counts)
-    even = np.sort(counts)[(n_classes - 1) // 2] >= 0.8 * counts.max()
-    if n_rows == 0 or (round_number < WAIT and not even):
+    even = np.sort(counts)[(n_classes - 1) // 2] >= constants.EVEN * counts.max()
+    if n_rows == 0 or (round_number < constants.WAIT and not even):
         return of_labels
     P = probabilities + 1e-12
-    shares, prior = np.full(n_classes, 1 / n_classes), n_classes + FLOOR * n_rows
+    shares, prior = np.full(n_classes, 1 / n_classes), n_classes + constants.FLOOR * n_rows
     for _ in range(10):
         shares = (shares * (P.T @ (1 / (P @ shares))) + prior * of_labels) / (n_rows + prior)
     posterior = P * shares / (P @ shares)[:, None]
@@ -54,19 +53,24 @@ def estimate_shares(probabilities: np.ndarray, counts: np.ndarray, round_number:
     noise = (1 - 1 / n_classes) * ((1 / explained - 1) / counts + 1 / (n_rows * of_labels))
     gap = np.log(shares / of_labels)
     gap -= gap.mean()
-    spread = max(0, np.average(gap**2 - (DOUBT_IF_EVEN if even else DOUBT_IF_UNEVEN) * noise, weights=1 / noise))
+    spread = max(
+        0,
+        np.average(
+            gap**2 - (constants.DOUBT_IF_EVEN if even else constants.DOUBT_IF_UNEVEN) * noise, weights=1 / noise
+        ),
+    )
     spread = spread + 1 / counts  # by how much labels picked at random miss a share
     return softmax(np.log(of_labels) + gap * spread / (spread + noise))
 
 
 def match_shares(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Biases per chain that give each class its share of the sample; for a tiny sample, Bayes' rule."""
-    prior = np.tile(np.log(shares), (scores.shape[1], 1)).astype(F)
+    prior = np.tile(np.log(shares), (scores.shape[1], 1)).astype(np.float32)
     if len(scores) == 0:
         return prior
-    P = np.ascontiguousarray(softmax(scores).transpose(1, 0, 2)) + F(1e-12)
+    P = np.ascontiguousarray(softmax(scores).transpose(1, 0, 2)) + np.float32(1e-12)
     factors = np.exp(prior)[..., None]
     for _ in range(15):
-        factors = shares.astype(F)[:, None] / (P.transpose(0, 2, 1) @ (1 / (P @ factors)))
+        factors = shares.astype(np.float32)[:, None] / (P.transpose(0, 2, 1) @ (1 / (P @ factors)))
         factors /= factors.max(axis=1, keepdims=True)
-    return prior + (np.log(factors[..., 0]) - prior) * F(len(scores) / (len(scores) + 30))
+    return prior + (np.log(factors[..., 0]) - prior) * np.float32(len(scores) / (len(scores) + constants.TINY_SAMPLE))

@@ -1,30 +1,28 @@
 """Confidences that mean what they say, and the accuracy to expect, both from held-out labels."""
 
-from typing import Any
-
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from scalecat.learn.held_out import Chains, Scored
-from scalecat.learn.scores import F, Stage, softmax, weighted_sum
-from scalecat.learn.shares import match_shares
+from scalecat.learn.outcome import decide, softmax
+from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.chains import Chains
+from scalecat.learn.sequel.mixing import Scored
+from scalecat.learn.sequel.shares import match_shares
+from scalecat.learn.sequel.stage import Stage, weighted_sum
+from scalecat.store.declared import Summary
 
-DOUBTS = np.array([0.002, 0.01, 0.02, 0.04, 0.07, 0.1])
-DOUBT_PENALTY, SHARPER_PENALTY, SOFTER_PENALTY = 10.0, 2.0, 0.3
-WARINESS, FEW = 9.0, 15  # how far a pool in one lump softens the scores, and the labels that halve this
-HEADROOM = 0.015  # the model sees a third more labels than the chains that are scored
-DRIFT = 0.33  # new documents differ from the labelled ones, and that is rarely for the better
 Z_90 = 1.645
-SUSPICIOUS, MOST_SUSPECTS = 0.8, 20
 
 
-def at_shares(scored: Scored, shares: np.ndarray, chains: Chains, sharpness: float = 1.0) -> tuple[Any, Any]:
+def at_shares(
+    scored: Scored, shares: np.ndarray, chains: Chains, sharpness: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
     """Biases that hold the sharpened stage to `shares`, and its held-out scores with them."""
-    bias = match_shares(F(sharpness) * scored.sample, shares)
-    return bias, F(sharpness) * scored.held + bias[chains.fold]
+    bias = match_shares(np.float32(sharpness) * scored.sample, shares)
+    return bias, np.float32(sharpness) * scored.held + bias[chains.fold]
 
 
-def _one_lump(scores: np.ndarray) -> float:
+def _lack_of_gap(scores: np.ndarray) -> float:
     """For two classes: 1 if the pool's scores show no gap between them, 0 if a clear one.
 
     A handful of held-out labels can flatter a model that has learnt nothing, and the pool cannot.
@@ -47,53 +45,58 @@ def calibrate(
     The model's priors are the `overall` shares, since labelling may have drained a small pool of a class;
     and the pool corrects them only as far as it outnumbers the labels.
     """
-    weights, trust = chains.weights(overall), F(len(scored.sample) / (len(scored.sample) + chains.counts.sum()))
+    weights, trust = (
+        chains.weights(overall),
+        np.float32(len(scored.sample) / (len(scored.sample) + chains.counts.sum())),
+    )
+
+    doubts = np.array(constants.DOUBTS)
 
     def biased(log_sharpness: float) -> tuple[np.ndarray, np.ndarray]:
         matched, _ = at_shares(scored, shares, chains, np.exp(log_sharpness))
-        bias = (trust * (matched - np.log(shares)) + np.log(overall)).astype(F)
-        return bias, F(np.exp(log_sharpness)) * scored.held + bias[chains.fold]
+        bias = (trust * (matched - np.log(shares)) + np.log(overall)).astype(np.float32)
+        return bias, np.float32(np.exp(log_sharpness)) * scored.held + bias[chains.fold]
 
     # Softer scores lean to the larger class, which is only wise where the labels show one.
     usual = (
-        -WARINESS
+        -constants.WARINESS
         * np.ptp(chains.counts)
         / chains.counts.sum()
-        * _one_lump(scored.sample[:, 0])
-        * FEW
-        / (FEW + weights.sum())
+        * _lack_of_gap(scored.sample[:, 0])
+        * constants.FEW
+        / (constants.FEW + weights.sum())
     )
 
     def costs(log_sharpness: float) -> np.ndarray:
         right = chains.probability_of_truth(biased(log_sharpness)[1])
-        losses = -weights @ np.log((1 - DOUBTS) * right[:, None] + DOUBTS / len(shares))
+        losses = -weights @ np.log((1 - doubts) * right[:, None] + doubts / len(shares))
         gap = log_sharpness - usual
-        penalty = SHARPER_PENALTY * gap**2 if gap > 0 else -SOFTER_PENALTY * gap
-        return losses + DOUBT_PENALTY * DOUBTS + penalty
+        penalty = constants.SHARPER_PENALTY * gap**2 if gap > 0 else -constants.SOFTER_PENALTY * gap
+        return losses + constants.DOUBT_PENALTY * doubts + penalty
 
     best = minimize_scalar(lambda t: costs(t).min(), bounds=(-3, 1), method="bounded", options={"xatol": 0.02}).x
     bias, held = biased(best)
     stage = weighted_sum([scored.stage], [np.exp(best)], bias[:1])
-    return stage, float(softmax(-costs(best)) @ DOUBTS), held
+    return stage, float(softmax(-costs(best)) @ doubts), held
 
 
-def estimate_accuracy(held: np.ndarray, shares: np.ndarray, chains: Chains) -> dict[str, Any] | None:
+def estimate_accuracy(held: np.ndarray, shares: np.ndarray, chains: Chains) -> Summary | None:
     """Held-out accuracy with classes weighted by their shares, and Wilson's 90% interval, widened."""
     if len(held) == 0:
         return None
     weights = chains.weights(shares)
-    accuracy = float(np.clip(weights @ (held.argmax(axis=1) == chains.truth) / weights.sum(), 0, 1))
+    accuracy = float(np.clip(weights @ (decide(held).best == chains.truth) / weights.sum(), 0, 1))
     variance, c = accuracy * (1 - accuracy), Z_90**2 / weights.sum()
     half = np.sqrt(c * variance + c * c / 4)
     low, high = ((accuracy + c / 2 + side * half) / (1 + c) for side in (-1, 1))
-    low, high = max(0, low - DRIFT * variance), min(1, high + HEADROOM)
+    low, high = max(0, low - constants.DRIFT * variance), min(1, high + constants.HEADROOM)
     return {"accuracy": accuracy, "low": float(low), "high": float(high), "level": 0.9, "labels": len(held)}
 
 
 def suspects(held: np.ndarray, doubt: float, chains: Chains) -> list[tuple[int, int, float]]:
     """The labels most confidently contradicted by the chain that did not see them."""
     probabilities = (1 - doubt) * softmax(held.astype(float)) + doubt / len(chains.counts)
-    guesses, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    found = np.flatnonzero((guesses != chains.truth) & (confidence >= SUSPICIOUS))
-    found = found[np.argsort(-confidence[found], kind="stable")[:MOST_SUSPECTS]]
+    guesses, confidence, _ = decide(probabilities)
+    found = np.flatnonzero((guesses != chains.truth) & (confidence >= constants.SUSPICIOUS))
+    found = found[np.argsort(-confidence[found], kind="stable")[: constants.MOST_SUSPECTS]]
     return [(int(chains.held[i]), int(guesses[i]), float(confidence[i])) for i in found]

@@ -2,30 +2,40 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from scalecat.errors import warn
-from scalecat.learn.base import Learner, Scorer, Training
-from scalecat.learn.calibration import at_shares, calibrate, estimate_accuracy, suspects
-from scalecat.learn.experts import dense_ridge, discriminant, fit_classifier, naive_bayes, term_ridge
-from scalecat.learn.held_out import CHAINS, Chains, Scored, blend, mix_experts, standardised
-from scalecat.learn.pool import SAMPLE, label_pool, labelled_and_sample
-from scalecat.learn.scores import Rows, Stage, softmax, weighted_sum
-from scalecat.learn.shares import estimate_shares, known_shares
-from scalecat.reduce.base import generator_from
+from scalecat.features.views import REDUCED, TERMS, Views
+from scalecat.learn.base import Learner, Scorer, Seed, Training
+from scalecat.learn.outcome import softmax
+from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.calibration import at_shares, calibrate, estimate_accuracy, suspects
+from scalecat.learn.sequel.chains import Chains
+from scalecat.learn.sequel.evidence import Evidence, gather_evidence
+from scalecat.learn.sequel.experts import choose_experts
+from scalecat.learn.sequel.mixing import Scored, blend, mix_experts, standardised
+from scalecat.learn.sequel.pool import LabelledPool, label_pool
+from scalecat.learn.sequel.shares import Shares, estimate_shares, known_shares
+from scalecat.learn.sequel.stage import Rows, Stage, weighted_sum
+from scalecat.reduce.base import Reducer, generator_from
 from scalecat.runtime.memory import require_memory
 from scalecat.runtime.progress import announce
-
-SHARPEN = 1.5  # pseudo-labels are this much surer than the stage that gives them
-PATIENCE = 1.5  # the rise in total held-out log loss that ends the rounds
-FOCUS = 0.5  # a round's weight in the model is exp(-FOCUS * its held-out log loss)
+from scalecat.store.declared import Summary
 
 
-def _score(stage: Stage, doubt: float, terms: Any, features: Any) -> np.ndarray:
-    probabilities = softmax(stage.scores(Rows.of(terms, features))[:, 0].astype(float))
+def _score(stage: Stage, prefixes: tuple[int, ...], doubt: float, views: Views) -> np.ndarray:
+    probabilities = softmax(stage.scores(Rows.of(views, prefixes))[:, 0].astype(float))
     return (1 - doubt) * probabilities + doubt / probabilities.shape[1]
+
+
+def _check_memory(training: Training, n_classes: int) -> None:
+    terms, width = training.views[TERMS], (constants.FOLDS + 1) * n_classes
+    sums, scores = 4 * width * terms.shape[1], 4 * width * max(terms.blocks.rows)
+    on_client = 8 * sums + 4 * width * (8 * len(training.rows) + 24 * constants.SAMPLE)
+    remedy = "merge classes (is the right column read as the label?)"
+    require_memory(f"SEQUEL with {n_classes:,} classes", 10 * sums + 5 * scores, on_client, remedy)
 
 
 class Sequel(Learner):
@@ -62,13 +72,15 @@ class Sequel(Learner):
         Labels that a model which never saw them confidently contradicts.
     """
 
+    stored = ("prefixes_", "stage_", "doubt_", "rounds_", "stopped_", "class_shares_", "accuracy_", "suspects_")
+
     def __init__(
         self,
-        reducer: Any = "pca",
-        classifier: Any = None,
-        class_shares: Any = None,
+        reducer: Reducer | str | None = "pca",
+        classifier: BaseEstimator | None = None,
+        class_shares: Shares | None = None,
         max_rounds: int = 5,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.reducer = reducer
         self.classifier = classifier
@@ -76,63 +88,53 @@ class Sequel(Learner):
         self.max_rounds = max_rounds
         self.random_state = random_state
 
-    def _check(self) -> None:
+    def check_classes(self, classes: np.ndarray) -> None:
         if self.class_shares is not None:
-            known_shares(self.class_shares, self.classes_)
+            known_shares(self.class_shares, classes)
 
     def _fit(self, training: Training) -> None:
-        width = CHAINS * len(self.classes_)
-        sums, scores = 4 * width * training.terms.shape[1], 4 * width * max(training.terms.blocks.rows)
-        on_client = 8 * sums + 4 * width * (8 * len(training.rows) + 24 * SAMPLE)
-        remedy = "merge classes (is the right column read as the label?)"
-        require_memory(f"SEQUEL with {len(self.classes_):,} classes", 10 * sums + 5 * scores, on_client, remedy)
-        generator = generator_from(self.random_state)
-        labelled, sample = labelled_and_sample(training, generator)
-        chains, n_classes = Chains(training.codes, generator), len(self.classes_)
-        scored = partial(standardised, sample=sample, held=labelled[chains.held], chains=chains)
-
-        if self.classifier is None:
-            dense = dense_ridge(labelled.dense, chains)
-        else:
-            dense = fit_classifier(self.classifier, [labelled], chains.codes, n_classes)
-        experts = {"term ridge": scored(term_ridge(labelled.terms, chains)), "dense ridge": scored(dense)}
-        stages, added = [], {"documents": 0, "confident": 0}
-        self.rounds_: list[dict[str, Any]] = []
+        _check_memory(training, len(self.classes_))
+        self.prefixes_ = (*constants.PREFIXES, training.views[REDUCED].shape[1])
+        self.rounds_: list[Summary] = []
+        evidence = gather_evidence(training, self.prefixes_, generator_from(self.random_state))
+        experts, chains = choose_experts(self.classifier), evidence.chains
+        fitted, stages, pool = {}, [], None
         while True:
-            stage, mix = mix_experts(experts, chains)
+            for expert in experts:
+                if learnt := expert.fit(evidence, pool):
+                    fitted[expert.name] = standardised(learnt, evidence)
+            stage, mix = mix_experts(fitted, chains)
             shares = self._shares(stage, chains)
             stages.append(replace(stage, stage=stage.stage.first_chain()))
-            self._record(stage, shares, chains, experts=mix, **added)
+            self._record(stage, mix, shares, chains, pool)
             if reason := self._reason_to_stop(training.pool_size):
                 break
-            bias, _ = at_shares(stage, shares, chains, SHARPEN)
-            pool = label_pool(training, weighted_sum([stage.stage], [SHARPEN], bias), f"round {len(stages)}")
-            if self.classifier is None:
-                dense = discriminant(pool, labelled, chains)
-            else:
-                codes = np.vstack([chains.codes, (SHARPEN * stage.sample + bias).argmax(axis=2)])
-                dense = fit_classifier(self.classifier, [labelled, sample], codes, n_classes)
-            experts |= {
-                "naive Bayes": scored(naive_bayes(pool, labelled, chains)),
-                "discriminant": scored(dense),
-            }
-            added = {"documents": pool.documents, "confident": pool.confident}
+            pool = self._label_pool(training, evidence, stage, shares)
         self.stopped_ = reason
-        self._conclude(stages, chains, training.pool_size)
+        self._conclude(stages, evidence, training.pool_size)
+
+    def _label_pool(self, training: Training, evidence: Evidence, stage: Scored, shares: np.ndarray) -> LabelledPool:
+        """By the stage, made a little surer and held to the class shares."""
+        bias, _ = at_shares(stage, shares, evidence.chains, constants.SHARPEN)
+        labeller = weighted_sum([stage.stage], [constants.SHARPEN], bias)
+        return label_pool(f"round {len(self.rounds_)}", training, evidence, self.prefixes_, labeller)
 
     def _shares(self, stage: Scored, chains: Chains) -> np.ndarray:
         if self.class_shares is not None:
             return known_shares(self.class_shares, self.classes_)
         return estimate_shares(softmax(stage.sample[:, 0]), chains.counts, len(self.rounds_))
 
-    def _record(self, stage: Scored, shares: np.ndarray, chains: Chains, **facts: Any) -> None:
+    def _record(
+        self, stage: Scored, mix: dict[str, float], shares: np.ndarray, chains: Chains, pool: LabelledPool | None
+    ) -> None:
         estimate = estimate_accuracy(at_shares(stage, shares, chains)[1], shares, chains)
-        loss, accuracy = chains.log_loss(stage.held, chains.weights()), estimate and estimate["accuracy"]
         step = {
             "round": len(self.rounds_),
-            **facts,
-            "loss": loss,
-            "accuracy": accuracy,
+            "experts": mix,
+            "documents": pool.documents if pool else 0,
+            "confident": pool.confident if pool else 0,
+            "loss": chains.log_loss(stage.held, chains.weights()),
+            "accuracy": estimate["accuracy"] if estimate else None,
             "shares": shares.tolist(),
         }
         self.rounds_.append(step)
@@ -142,15 +144,16 @@ class Sequel(Learner):
         losses = [step["loss"] for step in self.rounds_]
         if pool_size == 0:
             return "there is no pool"
-        if losses[-1] > min(losses) + PATIENCE:
+        if losses[-1] > min(losses) + constants.PATIENCE:
             return f"held-out labels fit worse than after round {np.argmin(losses)}"
         if len(losses) > self.max_rounds:
             return f"all {self.max_rounds} rounds were used"
         return None
 
-    def _conclude(self, stages: list[Scored], chains: Chains, pool_size: int) -> None:
+    def _conclude(self, stages: list[Scored], evidence: Evidence, pool_size: int) -> None:
         """The model is a blend of all rounds, leaning on those that fit the held-out labels best."""
-        weights = softmax(-FOCUS * np.array([step["loss"] for step in self.rounds_]))
+        chains = evidence.chains
+        weights = softmax(-constants.FOCUS * np.array([step["loss"] for step in self.rounds_]))
         for step, weight in zip(self.rounds_, weights):
             step["weight"] = float(weight)
         self.class_shares_ = weights @ np.array([step["shares"] for step in self.rounds_])
@@ -158,17 +161,17 @@ class Sequel(Learner):
         stage, self.doubt_, held = calibrate(blend(stages, weights), self.class_shares_, overall, chains)
         self.stage_ = vars(stage)
         self.accuracy_ = estimate_accuracy(held, overall, chains)
-        self.suspects_ = suspects(held, self.doubt_, chains)
-        if len(lone := self.classes_[chains.counts == 1]):
+        self.suspects_ = [(int(evidence.positions[i]), *rest) for i, *rest in suspects(held, self.doubt_, chains)]
+        if len(lone := self.classes_[chains.lone]):
             warn(
                 f"Only one document is labelled {', '.join(repr(str(name)) for name in lone)}. Such a class is learnt, "
                 "but its accuracy cannot be estimated and is left out of the estimate. Label a few more."
             )
 
-    def _scorer(self, like: Any) -> Scorer:
-        return partial(_score, Stage(**self.stage_).for_many_blocks(), self.doubt_)
+    def _scorer(self) -> Scorer:
+        return partial(_score, Stage(**self.stage_).for_many_blocks(), self.prefixes_, self.doubt_)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {
             "rounds": self.rounds_,
             "stopped": self.stopped_,

@@ -1,0 +1,303 @@
+"""The estimator that joins the stages."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from scalecat import __version__
+from scalecat.categorizer.frames import frame_labels, frame_probabilities, is_dask_frame
+from scalecat.categorizer.given import GivenLabels
+from scalecat.categorizer.settings import learner_of, reducer_of, tfidf_of, warn_of_unused_settings
+from scalecat.errors import ScalecatError
+from scalecat.features.arrays import FeatureArrays, feature_arrays
+from scalecat.features.cache import ViewStore, open_cache
+from scalecat.features.fitting import make_features
+from scalecat.features.texts import Texts, numbered_records
+from scalecat.features.views import Viewer, Views
+from scalecat.learn.base import ScoredOnLabels, Scorer, most_probable
+from scalecat.learn.explain import deciding_terms
+from scalecat.learn.labels import Targets
+from scalecat.learn.sequel import Sequel
+from scalecat.learn.sequel.shares import Shares
+from scalecat.learn.suggest import suggest_among
+from scalecat.linalg.types import Block
+from scalecat.reduce.local_pca import LocalPCA
+from scalecat.runtime.blocks import Blocks, is_lazy
+from scalecat.runtime.matrices import Matrix
+from scalecat.runtime.workspace import Workspace, current_workspace, workspace
+from scalecat.sources.corpus import Corpus
+from scalecat.sources.formats.frames import holds_records
+from scalecat.sources.ingest import Source, read_sources
+from scalecat.sources.records import ReadOptions
+from scalecat.store.declared import Storable, Summary
+from scalecat.store.files import PathLike
+from scalecat.store.model import load_model, save_model
+from scalecat.text.documents import Documents, Strings, as_strings
+
+
+class Categorizer(ScoredOnLabels, Storable):
+    """Categorise texts from a few labels and a pool of unlabeled ones.
+
+    Documents are strings in a list, an array or a Dask array; or a source: a path (a file, folder,
+    glob, URL or ingested corpus), a pandas or Dask data frame, a Dask bag or an Arrow table. Work
+    runs on the current Dask client if there is one, and on threads otherwise.
+
+    Parameters
+    ----------
+    method : "sequel", "sequel-paper", "knn" or "linear"
+        `linear` is the labels-only baseline.
+    reduce : "pca", "kernel-pca", "local-pca", "df", "none" or None
+        By default PCA, except for `linear`.
+    dims : int
+        Dimensions after reduction.
+    seed : int
+    classifier : scikit-learn classifier, optional
+        SEQUEL's stage classifier on the reduced features.
+    class_shares : mapping from class to share, optional
+        The classes' shares of the pool, if they are known.
+    stop_words, stem, ngrams
+        See `Tfidf`.
+    kernel, kernel_solver
+        See `KernelPCA`.
+    clusterer
+        See `LocalPCA`.
+    neighbors : int
+        See `CosineKNN`.
+    reading : mapping, optional
+        The command line's reading flags, such as `{"text_column": "body", "encoding": "cp949"}`.
+    work_dir : path or URL, optional
+        Where `fit` keeps blocks between passes. The workers of a cluster must see it.
+    cache : path or URL, optional
+        A folder that keeps features between calls, so that a fit with more labels skips making them.
+        Like `work_dir`, it is not saved with the model.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    tfidf_, learner_ : the fitted stages
+    summary_ : dict
+        What was trained on, what each stage covered, the trail of rounds, and labels that look wrong.
+
+    Examples
+    --------
+    >>> texts = ["goal in the match", "shares fell", "a late goal won the match", "bank shares rose"]
+    >>> model = Categorizer().fit(texts, ["sport", "money", None, None])
+    >>> model.predict(["what a goal", "shares are up"]).tolist()
+    ['sport', 'money']
+    """
+
+    stored = ("tfidf_", "learner_", "classes_", "labelled_hashes_", "summary_")
+    machine_settings = ("work_dir", "cache")
+
+    def __init__(
+        self,
+        method: str = "sequel",
+        reduce: str | None = None,
+        dims: int = 100,
+        seed: int = 0,
+        classifier: BaseEstimator | None = None,
+        class_shares: Shares | None = None,
+        stop_words: PathLike | Iterable[str] | None = None,
+        stem: bool = False,
+        ngrams: int = 1,
+        kernel: str = "rbf",
+        kernel_solver: str = "auto",
+        clusterer: str = "som",
+        neighbors: int = 100,
+        reading: Mapping[str, Any] | None = None,
+        work_dir: PathLike | None = None,
+        cache: PathLike | None = None,
+    ) -> None:
+        self.method = method
+        self.reduce = reduce
+        self.dims = dims
+        self.seed = seed
+        self.classifier = classifier
+        self.class_shares = class_shares
+        self.stop_words = stop_words
+        self.stem = stem
+        self.ngrams = ngrams
+        self.kernel = kernel
+        self.kernel_solver = kernel_solver
+        self.clusterer = clusterer
+        self.neighbors = neighbors
+        self.reading = reading
+        self.work_dir = work_dir
+        self.cache = cache
+
+    @classmethod
+    def default_settings(cls) -> dict[str, object]:
+        return {name: parameter.default for name, parameter in inspect.signature(Categorizer).parameters.items()}
+
+    def fit(self, X: Any, y: Targets = None) -> Self:
+        """Documents whose label is None, NaN, "" or the number -1 are the pool. A source brings its own `y`."""
+        learner, cache = learner_of(self), open_cache(self.cache)
+        warn_of_unused_settings(self)
+        with workspace(self.work_dir) as work:
+            documents = self._read(X, work, merge=y is None, use_labels=y is None)
+            sources = Texts.by_source(documents)
+            given = GivenLabels.of(documents, y, sources)
+            learner.check_classes(given.labels.classes)
+            features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
+            labels, positions = given.laid_over(features)
+            learner.fit_views(features.views, features.viewer.reducer, labels)
+        self.tfidf_, self.learner_, self.classes_ = features.viewer.tfidf, learner, learner.classes_
+        self.labelled_hashes_ = given.hashes
+        self.summary_ = self._summary(given, labels.n_rows)
+        if isinstance(learner, Sequel):
+            self.summary_["mislabelled"] = [given.suspect(positions[i], *rest) for i, *rest in learner.suspects_]
+        return self
+
+    def predict_proba(self, X: Any) -> Any:
+        """Shape (n_documents, n_classes), in the order of `classes_`.
+
+        A Dask array gives a lazy Dask array, and a Dask data frame a lazy data frame with its index.
+        """
+        if is_dask_frame(X):
+            return frame_probabilities(X, self.block_scorer(), self.classes_, self._read_options())
+        with self._documents(X) as documents:
+            return self._probabilities(documents).result("predict")
+
+    def predict(self, X: Any) -> Any:
+        """Each document's class. Lazy for Dask input, as `predict_proba` is."""
+        if is_dask_frame(X):
+            return frame_labels(self.predict_proba(X), self.classes_)
+        with self._documents(X) as documents:
+            return most_probable(self._probabilities(documents), self.classes_)
+
+    def features(self, X: Any) -> FeatureArrays:
+        """The documents' ids, tf-idf rows and reduced features, as Dask arrays over Zarr in the `cache`.
+
+        No label is read. A fitted model shows the documents as it sees them, and one that is not fitted
+        as `fit` on them would. Inside a `Workspace` there need be no cache; the arrays then end with it.
+        """
+        if (cache := open_cache(self.cache)) is None and current_workspace() is None:
+            raise ScalecatError("The features need a folder to lie in. Give Categorizer(cache=FOLDER).")
+        with workspace(self.work_dir) as work:
+            documents = self._read(X, work, merge=False, use_labels=False)
+            texts = Texts.of(documents)
+            if hasattr(self, "learner_"):
+                viewer = self._viewer()
+            else:
+                viewer = make_features([texts], tfidf_of(self), reducer_of(self), cache).viewer
+            return feature_arrays(ViewStore(texts, cache), viewer, _records(documents).map(pa.Table.column, "id"))
+
+    def views(self, documents: Corpus | Documents) -> Blocks[Views]:
+        """Blocks of the documents in each view, for one pass. They come from the cache if there is one."""
+        if self.cache is None:
+            return Texts.strings_of(documents).map(self._viewer().block_views())
+        return ViewStore(Texts.of(documents), open_cache(self.cache)).views(self._viewer())
+
+    def block_scorer(self) -> Callable[[Strings], np.ndarray]:
+        """A picklable function from Arrow strings to their class probabilities."""
+        return partial(_score_texts, self._viewer().block_views(), self.learner_.block_scorer())
+
+    def block_functions(self) -> tuple[Callable[[Strings], Block], Callable[[Block], np.ndarray]]:
+        """Picklable functions from Arrow strings to tf-idf rows, and from those to class probabilities."""
+        check_is_fitted(self)
+        return self.tfidf_.block_weights(), self.learner_.block_probabilities(self.tfidf_.no_rows())
+
+    def explain(self, texts: Documents) -> list[list[str]]:
+        """For each of some texts in memory, the terms that decided its class, the weightiest first."""
+        return self.block_explainer()(self.tfidf_.block_weights()(as_strings(texts)))
+
+    def block_explainer(self) -> Callable[[Block], list[list[str]]]:
+        """A picklable function from tf-idf rows to their deciding terms."""
+        return partial(deciding_terms, score=self.block_functions()[1], terms=self.tfidf_.terms_)
+
+    def suggest(self, X: Any, n: int = 20) -> pa.Table:
+        """The `n` documents most worth labelling: the model is unsure of them, and none repeats another.
+
+        The columns are id (for a list, the position), text, an empty label, suggested and confidence.
+        """
+        with self._documents(X, use_labels=True) as documents:
+            return suggest_among(self.views(documents), _records(documents), self.learner_, self.labelled_hashes_, n)
+
+    def term_clusters(self) -> list[list[str]]:
+        """Each cluster's terms, the most frequent first, if the reduction is local PCA."""
+        check_is_fitted(self)
+        if not isinstance(self.learner_.reducer_, LocalPCA):
+            raise ScalecatError("Only local PCA clusters the terms. Train with --reduce local-pca.")
+        return self.learner_.reducer_.cluster_terms(self.tfidf_.terms_)
+
+    def save(self, path: PathLike) -> None:
+        """Store the model as arrays and JSON, whole or not at all."""
+        check_is_fitted(self)
+        save_model(path, self, self.summary_)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Categorizer":
+        model = load_model(path)
+        assert isinstance(model, Categorizer)
+        model.tfidf_.check_tokenizer()
+        return model
+
+    def _viewer(self) -> Viewer:
+        check_is_fitted(self)
+        return Viewer(self.tfidf_, self.learner_.reducer_)
+
+    @contextmanager
+    def _documents(self, X: Any, use_labels: bool = False) -> Iterator[Corpus | Documents]:
+        check_is_fitted(self)
+        if _is_source(X):
+            with workspace(self.work_dir) as work:
+                yield self._read(X, work, merge=False, use_labels=use_labels)
+        else:
+            yield X if is_lazy(X) or isinstance(X, Corpus) else as_strings(X)
+
+    def _read_options(self) -> ReadOptions:
+        options = dict(self.reading or {})
+        if isinstance(options.get("text_column"), str):
+            options["text_column"] = [options["text_column"]]
+        return ReadOptions(**options)
+
+    def _read(self, X: Any, work: Workspace, merge: bool, use_labels: bool) -> Corpus | Documents:
+        return read_sources([Source(X, self._read_options(), use_labels)], work, merge) if _is_source(X) else X
+
+    def _probabilities(self, documents: Corpus | Documents) -> Matrix:
+        blocks = self.views(documents).map(self.learner_.block_scorer())
+        return Matrix(blocks, np.empty((0, len(self.classes_))), is_lazy(documents))
+
+    def _summary(self, given: GivenLabels, n_distinct: int) -> Summary:
+        labels, reducer = given.labels, self.learner_.reducer_
+        return {
+            "scalecat_version": __version__,
+            "method": self.method,
+            "documents": labels.n_rows,
+            "labelled": len(labels.rows),
+            "pool": labels.n_rows - len(labels.rows),
+            "repeats": labels.n_rows - n_distinct,
+            "classes": dict(zip(map(str, self.classes_), np.bincount(labels.codes).tolist())),
+            "vocabulary": self.tfidf_.summary(),
+            "reduction": reducer.summary() if reducer else None,
+            **self.learner_.summary(),
+        }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        return replace(tags, input_tags=replace(tags.input_tags, string=True, two_d_array=False))
+
+
+def _is_source(X: object) -> bool:
+    return isinstance(X, str | os.PathLike) or holds_records(X)
+
+
+def _records(documents: Corpus | Documents) -> Blocks[pa.Table]:
+    """Their ids and labels."""
+    if isinstance(documents, Corpus):
+        return documents.tables(["id", "label"])
+    return numbered_records(Texts.strings_of(documents))
+
+
+def _score_texts(view: Callable[[Strings], Views], score: Scorer, texts: Strings) -> np.ndarray:
+    return score(view(texts))

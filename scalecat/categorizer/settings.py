@@ -1,0 +1,80 @@
+"""From a categoriser's settings to its stages."""
+
+from typing import TYPE_CHECKING
+
+from scalecat.errors import ScalecatError, warn
+from scalecat.learn.base import Learner
+from scalecat.learn.knn import CosineKNN
+from scalecat.learn.linear import LabelsOnly
+from scalecat.learn.sequel import Sequel
+from scalecat.learn.sequel_paper import PaperSequel
+from scalecat.reduce.base import Reducer
+from scalecat.reduce.document_frequency import DocumentFrequency
+from scalecat.reduce.kernel_pca import KernelPCA
+from scalecat.reduce.local_pca import LocalPCA
+from scalecat.reduce.pca import RandomizedPCA
+from scalecat.text.tfidf import Tfidf
+
+if TYPE_CHECKING:
+    from scalecat.categorizer.estimator import Categorizer
+
+
+def _reduction(model: "Categorizer") -> str:
+    return model.reduce or ("none" if model.method == "linear" else "pca")
+
+
+def tfidf_of(model: "Categorizer") -> Tfidf:
+    return Tfidf(ngrams=model.ngrams, stop_words=model.stop_words, stem=model.stem)
+
+
+def reducer_of(model: "Categorizer") -> Reducer | None:
+    match _reduction(model):
+        case "pca":
+            return RandomizedPCA(model.dims, random_state=model.seed)
+        case "kernel-pca":
+            return KernelPCA(model.dims, model.kernel, model.kernel_solver, random_state=model.seed)
+        case "local-pca":
+            return LocalPCA(model.dims, clusterer=model.clusterer, random_state=model.seed)
+        case "df":
+            return DocumentFrequency(model.dims)
+        case "none":
+            return None
+    raise ScalecatError(f"There is no reduction {model.reduce!r}. Choose pca, kernel-pca, local-pca, df or none.")
+
+
+def learner_of(model: "Categorizer") -> Learner:
+    match model.method:
+        case "sequel":
+            return Sequel(reducer_of(model), model.classifier, model.class_shares, random_state=model.seed)
+        case "sequel-paper":
+            return PaperSequel(reducer_of(model), model.classifier, random_state=model.seed)
+        case "knn":
+            return CosineKNN(reducer_of(model), model.neighbors)
+        case "linear":
+            return LabelsOnly(reducer_of(model))
+    raise ScalecatError(f"There is no method {model.method!r}. Choose sequel, sequel-paper, knn or linear.")
+
+
+def warn_of_unused_settings(model: "Categorizer") -> None:
+    method, reduction = model.method, _reduction(model)
+    draws = method in ("sequel", "sequel-paper") or reduction not in ("df", "none")
+    conditions = {
+        "dims": (reduction != "none", "a reduction"),
+        "seed": (draws, "a method or a reduction that draws at random"),
+        "classifier": (method in ("sequel", "sequel-paper"), "--method sequel or sequel-paper"),
+        "class_shares": (method == "sequel", "--method sequel"),
+        "kernel": (reduction == "kernel-pca", "--reduce kernel-pca"),
+        "kernel_solver": (reduction == "kernel-pca", "--reduce kernel-pca"),
+        "clusterer": (reduction == "local-pca", "--reduce local-pca"),
+        "neighbors": (method == "knn", "--method knn"),
+    }
+    defaults = model.default_settings()
+    for name, (applies, needs) in conditions.items():
+        value, default = getattr(model, name), defaults[name]
+        is_given = value is not None if default is None else value != default
+        if is_given and not applies:
+            flag = name if name == "classifier" else f"--{name.replace('_', '-')} ({name})"
+            warn(
+                f"{flag} does not apply to --method {method} with --reduce {reduction}, and is ignored. "
+                f"It needs {needs}."
+            )

@@ -1,0 +1,1 @@
+"""Named views of a corpus, made without labels."""

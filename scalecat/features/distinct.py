@@ -1,0 +1,84 @@
+"""Which texts repeat an earlier one. Texts are told apart by their 64-bit hashes."""
+
+import numpy as np
+
+from scalecat.runtime.blocks import Blocks, identity
+from scalecat.runtime.joins import Selection, side_by_side, starts_of
+from scalecat.runtime.passes import PLACE, Place, map_blocks, reduce_blocks
+from scalecat.runtime.tally import Tally, tally
+from scalecat.runtime.workspace import keep
+from scalecat.store.hashing import hash_numbers
+
+STAGE = "find repeats"
+MOST_REPEATED = 2**20  # texts whose copies are looked for. Beyond that, the rarest copies count as they stand
+
+Found = tuple[np.ndarray, np.ndarray]  # ascending hashes, and the row in which each first occurs
+
+
+def _counts(hashes: np.ndarray) -> Tally:
+    return np.unique(hashes, return_counts=True)
+
+
+def _repeated(hashes: Blocks[np.ndarray]) -> np.ndarray:
+    repeated, copies = np.zeros(0, np.uint64), np.zeros(0, np.int64)
+    for keys, counts in tally(STAGE, _counts, hashes):
+        repeated, copies = np.append(repeated, keys[counts > 1]), np.append(copies, counts[counts > 1])
+        most = np.sort(np.argsort(-copies, kind="stable")[:MOST_REPEATED])
+        repeated, copies = repeated[most], copies[most]
+    return repeated
+
+
+def _look_up(hashes: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each hash would stand in the ascending `wanted`, and whether it does."""
+    places = np.minimum(np.searchsorted(wanted, hashes), len(wanted) - 1)
+    return places, wanted[places] == hashes
+
+
+def _first_in_block(hashes: np.ndarray, wanted: np.ndarray, place: Place) -> Found:
+    rows = np.flatnonzero(_look_up(hashes, wanted)[1])
+    found, first = np.unique(hashes[rows], return_index=True)
+    return found, place.start + rows[first]
+
+
+def _earlier(left: Found, right: Found) -> Found:
+    found, first = np.unique(np.append(left[0], right[0]), return_index=True)
+    return found, np.append(left[1], right[1])[first]
+
+
+def first_rows(stage: str, hashes: Blocks[np.ndarray], wanted: np.ndarray) -> np.ndarray:
+    """The first row of each of the `wanted` hashes, all of which occur. One pass."""
+    if len(wanted) == 0:
+        return np.zeros(0, int)
+    found, rows = reduce_blocks(stage, _first_in_block, [hashes], np.unique(wanted), PLACE, combine=_earlier)
+    return rows[np.searchsorted(found, wanted)]
+
+
+def _is_first(block: tuple[np.ndarray, int], repeated: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    hashes, start = block
+    places, is_repeated = _look_up(hashes, repeated)
+    return ~is_repeated | (firsts[places] == start + np.arange(len(hashes)))
+
+
+def _all_rows(hashes: np.ndarray) -> np.ndarray:
+    return np.ones(len(hashes), bool)
+
+
+def first_copies(hashes: Blocks[np.ndarray]) -> Selection:
+    """The rows whose text has not occurred before."""
+    repeated = _repeated(hashes)
+    if len(repeated) == 0:
+        return Selection(hashes.map(_all_rows), hashes.rows)
+    firsts = first_rows(STAGE, hashes, repeated)
+    mask = keep(STAGE, side_by_side(hashes, starts_of(hashes)).map(_is_first, repeated, firsts))
+    return Selection(mask, tuple(map_blocks(STAGE, identity, [mask.map(np.count_nonzero)], small=True)))
+
+
+def _fingerprint(hashes: np.ndarray, place: Place) -> int:
+    positions = np.arange(place.start, place.start + len(hashes), dtype=np.uint64)
+    return int(hash_numbers(hashes ^ hash_numbers(positions)).sum())
+
+
+def fingerprint(hashes: Blocks[np.ndarray]) -> str:
+    """A name for these texts in this order, however they are cut into blocks. One pass."""
+    total = reduce_blocks(STAGE, _fingerprint, [hashes], PLACE)
+    return f"{sum(hashes.rows)}-{total % 2**64:016x}"

@@ -1,0 +1,51 @@
+"""A view is one way of seeing every document. Learners and experts ask for views by name."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+from scalecat.linalg.types import Block
+from scalecat.reduce.base import Reducer
+from scalecat.runtime.blocks import Blocks, identity
+from scalecat.runtime.joins import side_by_side
+from scalecat.text.documents import Strings
+from scalecat.text.tfidf import Tfidf
+
+TEXT = "text"  # Arrow strings; absent where a learner is given a matrix
+TERMS = "terms"  # tf-idf rows
+REDUCED = "reduced"  # the reducer's output, or without a reducer the terms again
+
+Views: TypeAlias = dict[str, Block]  # one block of documents, in each view
+
+
+def views_of_terms(project: Callable[[Block], Block], terms: Block) -> Views:
+    return {TERMS: terms, REDUCED: project(terms)}
+
+
+def _views_of_texts(weigh: Callable[[Strings], Block], project: Callable[[Block], Block], texts: Strings) -> Views:
+    return {TEXT: texts, **views_of_terms(project, weigh(texts))}
+
+
+def projection(reducer: Reducer | None, like: Block) -> Callable[[Block], Block]:
+    return identity if reducer is None else reducer.projection(like)
+
+
+def _named(blocks: tuple[Block, ...], names: list[str]) -> Views:
+    return dict(zip(names, blocks))
+
+
+def together(views: Mapping[str, Blocks]) -> Blocks[Views]:
+    return side_by_side(*views.values()).map(_named, list(views))
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """The fitted stages that turn texts into views."""
+
+    tfidf: Tfidf
+    reducer: Reducer | None
+
+    def block_views(self) -> Callable[[Strings], Views]:
+        """A picklable function from a block of texts to its views."""
+        return partial(_views_of_texts, self.tfidf.block_weights(), projection(self.reducer, self.tfidf.no_rows()))

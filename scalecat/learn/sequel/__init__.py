@@ -1,0 +1,5 @@
+"""The default learner. `estimator` has the loop, and the other files its parts."""
+
+from scalecat.learn.sequel.estimator import Sequel
+
+__all__ = ["Sequel"]

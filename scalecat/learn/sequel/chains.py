@@ -1,0 +1,55 @@
+"""Honest evidence from few labels.
+
+The whole sequence of stages runs several times side by side, in the same passes. Chain 0 sees all
+labels and becomes the model. Each other chain never sees one fold of them, not even through its
+pseudo-labels. Its scores on that fold weigh the experts, stop the rounds and estimate accuracy.
+"""
+
+import numpy as np
+
+from scalecat.learn.outcome import softmax
+from scalecat.learn.sequel import constants
+
+
+class Chains:
+    """Which labels each chain sees.
+
+    `originals` gives each label's first copy. Copies share a fold, or one would give the other away.
+    A class whose labels all lie in one fold is seen by every chain, and scored by none.
+    """
+
+    def __init__(self, codes: np.ndarray, originals: np.ndarray, generator: np.random.Generator) -> None:
+        self.counts = np.bincount(codes)
+        n_rows, n_classes = len(codes), len(self.counts)
+        order = np.lexsort((generator.random(n_rows), codes))
+        fold, rank = np.empty(n_rows, int), np.empty(n_rows, int)
+        fold[order] = np.arange(n_rows) % constants.FOLDS + 1
+        rank[order] = np.arange(n_rows) - np.searchsorted(codes[order], codes[order])
+        fold = fold[originals]
+        self.lone = np.bincount(np.unique(np.column_stack([codes, fold]), axis=0)[:, 0]) == 1  # per class
+
+        self.seen = (fold[:, None] != np.arange(constants.FOLDS + 1)) | self.lone[codes, None]  # (labels, chains)
+        self.codes = np.where(self.seen, codes[:, None], -1)
+        self.targets = (self.codes[:, :, None] == np.arange(n_classes)).astype(np.float32)
+        self.balance = (self.targets / self.targets.sum(axis=0)).sum(axis=2) * np.float32(n_rows / n_classes)
+
+        held = np.argsort(rank, kind="stable")[: constants.MOST_HELD_OUT]
+        self.held = held[~self.lone[codes[held]]]
+        self.fold, self.truth = fold[self.held], codes[self.held]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of chains and of classes."""
+        return self.seen.shape[1], len(self.counts)
+
+    def weights(self, shares: np.ndarray | None = None) -> np.ndarray:
+        """Of held-out rows, so that classes count by `shares` or else equally. They sum to the effective size."""
+        weights = 1 / np.bincount(self.truth, minlength=len(self.counts))[self.truth]
+        weights = weights if shares is None else weights * shares[self.truth]
+        return weights * weights.sum() / max(weights @ weights, 1e-30)
+
+    def log_loss(self, scores: np.ndarray, weights: np.ndarray) -> float:
+        return float(-weights @ np.log(self.probability_of_truth(scores) + 1e-30))
+
+    def probability_of_truth(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(scores.astype(float))[np.arange(len(scores)), self.truth]

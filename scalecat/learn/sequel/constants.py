@@ -1,0 +1,46 @@
+"""Every tunable number of the default learner.
+
+`python -m benchmarks.constants` switches each one off in turn, and docs/benchmarks.md has what that costs.
+"""
+
+# Evidence
+FOLDS = 4
+MOST_HELD_OUT = 4000  # labels that are scored
+SAMPLE = 4000  # documents of the pool that the client holds
+PREFIXES = (12, 25)  # of the reduced view, which stand beside the whole of it
+
+# Experts
+TERM_RIDGE = 0.3
+DENSE_RIDGE = 1.0
+INTERCEPT = 3.0  # the value of the ridge's constant column. A large one leaves the intercept almost free
+LABEL_WEIGHT = 10.0  # a labelled document counts as this many of the pool
+SMOOTHING = 0.5  # the background's share in each class's distribution of terms
+SHRINKAGE = 0.3  # of the discriminant's covariance
+
+# The mix of experts that holds until held-out labels say otherwise, and how hard it holds
+PRIOR_MIX = {"term ridge": 0.1, "dense ridge": 0.3, "naive Bayes": 1.0, "discriminant": 0.6}
+USUAL_TOTAL, USUAL_TOTAL_OF_TWO = 2.0, 3.0  # of the experts' weights; the second is for two classes
+MIX_PENALTY, SCALE_PENALTY, BIAS_PENALTY = 8.0, 2.0, 3.0
+
+# Rounds
+SHARPEN = 1.5  # pseudo-labels are this much surer than the stage that gives them
+PATIENCE = 1.5  # the rise in total held-out log loss that ends the rounds
+FOCUS = 0.5  # a round's weight in the model is exp(-FOCUS * its held-out log loss)
+
+# Class shares
+EVEN = 0.8  # labels are even if the median class has this share of the largest class's
+# By how many squared standard errors the pool must differ from the labels' shares to overrule them.
+DOUBT_IF_EVEN, DOUBT_IF_UNEVEN = 0.5, 12.0
+FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
+WAIT = 2  # rounds before uneven labels' shares are questioned. Until then a stage starves the small classes
+TINY_SAMPLE = 30  # a sample of this size corrects the class biases half way
+
+# Confidence
+DOUBTS = (0.002, 0.01, 0.02, 0.04, 0.07, 0.1)
+DOUBT_PENALTY, SHARPER_PENALTY, SOFTER_PENALTY = 10.0, 2.0, 0.3
+WARINESS, FEW = 9.0, 15  # how far a pool with no gap between two classes softens the scores; the labels that halve it
+
+# The accuracy estimate
+HEADROOM = 0.015  # the model sees a third more labels than the chains that are scored
+DRIFT = 0.33  # new documents differ from the labelled ones, and that is rarely for the better
+SUSPICIOUS, MOST_SUSPECTS = 0.8, 20

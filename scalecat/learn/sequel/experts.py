@@ -1,0 +1,144 @@
+"""The models that a stage mixes. Each is fitted for all chains at once."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from scalecat.features.views import REDUCED, TERMS
+from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.evidence import Evidence
+from scalecat.learn.sequel.pool import LabelledPool
+from scalecat.learn.sequel.stage import Stage
+from scalecat.runtime.blocks import stack
+
+
+class Expert(Protocol):
+    """It has a weight in `constants.PRIOR_MIX` under its name."""
+
+    @property
+    def name(self) -> str: ...
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+        """`pool` is None in round 0. An expert that has nothing new to learn from returns None."""
+
+
+@dataclass(frozen=True)
+class TermRidge:
+    """Ridge regression of the labels on a sparse view with balanced classes, by conjugate gradients in the dual."""
+
+    name: str
+    view: str
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+        if pool is not None:
+            return None
+        X, chains = evidence.labelled[self.view], evidence.chains
+        n_rows, n_classes = X.shape[0], chains.shape[1]
+        used = X[:, np.unique(X.indices)]
+        root = np.repeat(np.sqrt(chains.balance), n_classes, axis=1)
+        residual = root * chains.targets.reshape(n_rows, -1)
+        dual, direction, size = np.zeros_like(residual), residual.copy(), (residual**2).sum(axis=0)
+        for _ in range(40):
+            weighted = root * direction
+            image = root * (used @ (used.T @ weighted) + weighted.sum(axis=0)) + constants.TERM_RIDGE * direction
+            step = size / ((direction * image).sum(axis=0) + 1e-20)
+            dual, residual = dual + step * direction, residual - step * image
+            size, before = (residual**2).sum(axis=0), size
+            if size.max() < 1e-5 * n_rows / n_classes:
+                break
+            direction = residual + size / (before + 1e-20) * direction
+        dual *= root
+        return Stage(dual.sum(axis=0).reshape(chains.shape), {self.view: X.T @ dual})
+
+
+@dataclass(frozen=True)
+class DenseRidge:
+    """Ridge regression of the labels on a dense view with balanced classes."""
+
+    name: str
+    view: str
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+        if pool is not None:
+            return None
+        X, chains = evidence.labelled[self.view], evidence.chains
+        X = np.column_stack([X, np.full(len(X), constants.INTERCEPT, np.float32)])
+        penalty = constants.DENSE_RIDGE * np.eye(X.shape[1])
+        solved = [np.linalg.solve((X.T * w) @ X + penalty, (X.T * w) @ chains.targets[:, 0]) for w in chains.balance.T]
+        weights = np.hstack(solved).astype(np.float32)
+        return Stage(constants.INTERCEPT * weights[-1].reshape(chains.shape), {self.view: weights[:-1]})
+
+
+@dataclass(frozen=True)
+class NaiveBayes:
+    """On the pool's terms. It is smoothed towards a background, so small classes are smoothed no more than large."""
+
+    name: str
+    view: str
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+        if pool is None:
+            return None
+        X, chains = evidence.labelled[self.view], evidence.chains
+        counts = pool.sums[self.view] + X.T @ (constants.LABEL_WEIGHT * chains.targets.reshape(X.shape[0], -1))
+        np.maximum(counts, 0, out=counts)
+        total = counts[:, : chains.shape[1]].sum(axis=1)
+        background = constants.SMOOTHING / 2 * (total / max(total.sum(), 1e-9) + 1 / len(total))
+        counts *= (1 - constants.SMOOTHING) / (counts.sum(axis=0) + 1e-9)
+        counts /= background[:, None]
+        return Stage(np.zeros(chains.shape, np.float32), {self.view: np.log1p(counts, out=counts)})
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    """Linear discriminant analysis of the pool in a dense view, with a shrunken covariance."""
+
+    name: str
+    view: str
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+        if pool is None:
+            return None
+        X, chains = evidence.labelled[self.view], evidence.chains
+        (n_chains, n_classes), weights, biases = chains.shape, [], []
+        for chain in range(n_chains):
+            own = slice(chain * n_classes, (chain + 1) * n_classes)
+            targets, seen = constants.LABEL_WEIGHT * chains.targets[:, chain], X[chains.seen[:, chain]]
+            sums, sizes = pool.sums[self.view][:, own] + X.T @ targets, pool.sizes[own] + targets.sum(axis=0)
+            means = sums / sizes
+            within = (pool.grams[self.view] + constants.LABEL_WEIGHT * seen.T @ seen - sums @ means.T) / sizes.sum()
+            ridge = constants.SHRINKAGE * np.trace(within) / max(len(within), 1) + 1e-6
+            weights.append(np.linalg.solve(within + ridge * np.eye(len(within)), means))
+            biases.append(-(weights[-1] * means).sum(axis=0) / 2)
+        return Stage(np.array(biases, np.float32), {self.view: np.hstack(weights).astype(np.float32)})
+
+
+@dataclass(frozen=True)
+class GivenClassifier:
+    """The user's classifier, a clone per chain: on the labels alone, or with the pool's sample as it was labelled."""
+
+    name: str
+    classifier: BaseEstimator
+    with_sample: bool
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+        if self.with_sample != (pool is not None):
+            return None
+        X, codes = evidence.labelled.for_classifier, evidence.chains.codes
+        if pool is not None:
+            X, codes = stack([X, evidence.sample.for_classifier]), np.vstack([codes, pool.sample.argmax(axis=2)])
+        fitted = [clone(self.classifier).fit(X[column >= 0], column[column >= 0]) for column in codes.T]
+        return Stage(np.zeros(evidence.chains.shape, np.float32), classifiers=[(1.0, fitted)])
+
+
+def choose_experts(classifier: BaseEstimator | None) -> list[Expert]:
+    on_terms: list[Expert] = [TermRidge("term ridge", TERMS), NaiveBayes("naive Bayes", TERMS)]
+    if classifier is None:
+        return [*on_terms, DenseRidge("dense ridge", REDUCED), Discriminant("discriminant", REDUCED)]
+    return [
+        *on_terms,
+        GivenClassifier("dense ridge", classifier, False),
+        GivenClassifier("discriminant", classifier, True),
+    ]

@@ -1,0 +1,107 @@
+"""A stage is a function from documents to class scores.
+
+Every stage is several chains side by side (see `chains`), so scores have the shape (rows, chains, classes).
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from scalecat.features.views import REDUCED, TERMS, Views
+from scalecat.linalg.products import Panels, dense, prepared, times
+from scalecat.linalg.types import Block
+
+
+def _prefixes(features: np.ndarray, prefixes: Sequence[int]) -> np.ndarray:
+    """The first so many columns, each set of unit length, side by side."""
+    lengths = sorted({min(length, features.shape[1]) for length in prefixes})
+    view = np.empty((len(features), sum(lengths)), np.float32)
+    for length, stop in zip(lengths, np.cumsum(lengths)):
+        prefix = features[:, :length]
+        norms = np.sqrt(len(lengths) * np.einsum("ij,ij->i", prefix, prefix))
+        np.multiply(prefix, 1 / np.maximum(norms, 1e-9)[:, None], out=view[:, stop - length : stop])
+    return view
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Documents in each view, as the experts see them."""
+
+    views: Views
+
+    @classmethod
+    def of(cls, views: Views, prefixes: Sequence[int]) -> "Rows":
+        """Short prefixes of the reduced view suit few labels and coarse classes, and long ones the opposite."""
+        terms, reduced = views[TERMS], views[REDUCED]
+        if sparse.issparse(reduced):  # the reducer has only chosen terms, which leaves no dense view
+            terms, reduced = reduced, np.zeros((reduced.shape[0], 0), np.float32)
+        return cls({TERMS: sparse.csr_matrix(terms, dtype=np.float32), REDUCED: _prefixes(reduced, prefixes)})
+
+    def __len__(self) -> int:
+        return self.views[TERMS].shape[0]
+
+    def __getitem__(self, view: str) -> Block:
+        return self.views[view]
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows({name: block[rows] for name, block in self.views.items()})
+
+    @property
+    def for_classifier(self) -> Block:
+        return self[REDUCED] if self[REDUCED].shape[1] else self[TERMS]
+
+
+def _classifier_scores(classifier: BaseEstimator, rows: Block) -> np.ndarray:
+    if hasattr(classifier, "predict_proba"):
+        scores = np.log(classifier.predict_proba(rows) + 1e-3)
+    elif hasattr(classifier, "decision_function"):
+        scores = classifier.decision_function(rows)
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    else:
+        scores = classifier.predict(rows)[:, None] == classifier.classes_
+    return scores - scores.mean(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Scores are each view times its weights, plus `bias`, plus any classifiers' own."""
+
+    bias: np.ndarray  # (chains, classes)
+    weights: dict[str, np.ndarray | Panels] = field(default_factory=dict)  # (the view's columns, chains * classes)
+    classifiers: list[tuple[float, list[BaseEstimator]]] = field(default_factory=list)  # a weight, and one per chain
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        scores = np.tile(self.bias.astype(np.float32), (len(rows), 1, 1))
+        if len(rows) == 0:
+            return scores
+        for view, weights in self.weights.items():
+            scores += dense(times(rows[view], weights)).reshape(scores.shape)
+        for weight, chains in self.classifiers:
+            scores += weight * np.stack([_classifier_scores(c, rows.for_classifier) for c in chains], axis=1)
+        return scores
+
+    def for_many_blocks(self) -> "Stage":
+        if TERMS not in self.weights:
+            return self
+        like = sparse.csr_matrix((0, 0), dtype=np.float32)
+        return replace(self, weights={**self.weights, TERMS: prepared(self.weights[TERMS], like)})
+
+    def first_chain(self) -> "Stage":
+        weights = {view: dense(matrix)[:, : self.bias.shape[1]].copy() for view, matrix in self.weights.items()}
+        return Stage(self.bias[:1], weights, [(weight, chains[:1]) for weight, chains in self.classifiers])
+
+
+def weighted_sum(stages: Sequence[Stage], factors: Iterable[float], bias: np.ndarray | float = 0) -> Stage:
+    """The stage whose scores are the weighted sum of those of `stages`, plus `bias`."""
+    weights: dict[str, np.ndarray | Panels] = {}
+    classifiers = []
+    for factor, stage in zip(map(np.float32, factors), stages):
+        bias = bias + factor * stage.bias
+        for view, matrix in stage.weights.items():
+            scaled = factor * dense(matrix)
+            weights[view] = scaled + dense(weights[view]) if view in weights else scaled
+        classifiers += [(float(factor * weight), chains) for weight, chains in stage.classifiers]
+    return Stage(np.asarray(bias), weights, classifiers)

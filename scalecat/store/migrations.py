@@ -1,0 +1,32 @@
+"""From each model format to the next. A migration edits one estimator's stored state, before it is built."""
+
+from collections.abc import Callable
+
+State = dict[str, object]
+
+
+def _sequel_from_1(state: State) -> None:
+    """Format 1 had two fixed views, and did not store how the dense one was cut."""
+    stage = state.get("stage_")
+    if isinstance(stage, dict):
+        weights = {"terms": stage.pop("terms"), "reduced": stage.pop("dense")}
+        stage["weights"] = {view: matrix for view, matrix in weights.items() if matrix is not None}
+        state["prefixes_"] = (12, 25, 300)
+
+
+def _categorizer_from_1(state: State) -> None:
+    state.pop("work_dir", None)
+
+
+# By the format that they read, and the estimator's name.
+MIGRATIONS: dict[tuple[int, str], Callable[[State], None]] = {
+    (1, "scalecat.Sequel"): _sequel_from_1,
+    (1, "scalecat.Categorizer"): _categorizer_from_1,
+}
+
+
+def migrate(name: str, state: State, version: int) -> None:
+    """Bring the state of the estimator `name` from format `version` to the present one."""
+    for (since, estimator), migration in sorted(MIGRATIONS.items()):
+        if estimator == name and since >= version:
+            migration(state)
