@@ -68,7 +68,13 @@ def test_everything_on_s3(s3, files, monkeypatch):
     ):
         assert (done := run(words)).returncode == 0, done.stderr
     assert fs.cat("bucket/out.csv") == Path("out.csv").read_bytes()
-    assert {path.split("/")[1] for path in fs.find("bucket")} == {"in", "corpus.zarr", "model", "out.csv"}
+    assert {path.split("/")[1] for path in fs.find("bucket")} == {
+        "in",
+        "corpus.zarr",
+        "model",
+        "out.csv",
+        ".out.csv.scalecat",
+    }
 
     fs.pipe({"bucket/folder/gone/0/chunk": b"1", "bucket/folder/kept/0/chunk": b"1", "bucket/folder/file": b"1"})
     with monkeypatch.context() as patch:

@@ -33,11 +33,14 @@ def entry_point() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
-    if wants_local_cluster(args, sum(os.path.getsize(p) for p in getattr(args, "sources", ()) if os.path.isfile(p))):
+    local_files = filter(os.path.isfile, getattr(args, "sources", ()))
+    if wants_local_cluster(args, sum(map(os.path.getsize, local_files))):
         start_early(PRELOAD)
     try:
+        from scalecat.store.overwriting import forced  # not at the top: `--help` needs no fsspec
+
         command = import_module(f"scalecat.cli.{args.command}")
-        with warnings.catch_warnings(), spooled(args):
+        with warnings.catch_warnings(), spooled(args), forced(getattr(args, "force", False)):
             warnings.simplefilter("always", ScalecatWarning)
             warnings.showwarning = show_warning
             result = command.run(args)

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from scalecat import __version__
 from scalecat.sources.formats import FORMATS
@@ -28,8 +28,9 @@ def size(text: str) -> int:
     from dask.utils import parse_bytes
 
     try:
-        if (value := parse_bytes(text)) > 0:
-            return int(value)
+        value = int(parse_bytes(text))
+        if value > 0:
+            return value
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 64MiB or 2GB")
@@ -88,6 +89,10 @@ def _running(command: argparse.ArgumentParser) -> None:
     add("--performance-report", metavar="FILE.html", help="save Dask's report of the run")
 
 
+def _caching(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--cache", metavar="FOLDER", help="keep features here, for later commands to reuse")
+
+
 def _methods(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("methods").add_argument
     add(
@@ -120,7 +125,14 @@ def parser() -> argparse.ArgumentParser:
     root.add_argument("--version", action="version", version=f"scalecat {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str, example: str, *groups: Any, first: str = "", output: str = "") -> Any:
+    def command(
+        name: str,
+        purpose: str,
+        example: str,
+        *groups: Callable[[argparse.ArgumentParser], None],
+        first: str = "",
+        output: str = "",
+    ) -> argparse.ArgumentParser:
         added = commands.add_parser(
             name,
             help=purpose,
@@ -131,13 +143,11 @@ def parser() -> argparse.ArgumentParser:
         if first:
             added.add_argument(first, metavar=first.upper())
         if output:
-            kinds = (
-                ".csv, .jsonl or .parquet, or - for standard output"
-                if output == "FILE"
-                else "a folder, which is replaced whole"
-            )
+            kinds = ".csv, .jsonl or .parquet, or - for standard output" if output == "FILE" else "a folder"
             added.add_argument("-o", "--output", required=True, metavar=output, help=kinds)
         added.add_argument("--json", action="store_true", help="print the result as JSON")
+        if name != "info":
+            added.add_argument("--force", action="store_true", help="replace a file that a person made or changed")
         for group in groups:
             group(added)
         return added
@@ -147,14 +157,19 @@ def parser() -> argparse.ArgumentParser:
         "train",
         "learn from labelled and unlabeled documents",
         "labels.csv --unlabeled pool.jsonl -o model",
-        *(_reading, _methods, _running),
+        _reading,
+        _methods,
+        _running,
+        _caching,
         output="MODEL",
     )
     add = command(
         "predict",
         "write each document's id, label and confidence, in input order",
         "model pool.jsonl -o predictions.csv",
-        *(_reading, _running),
+        _reading,
+        _running,
+        _caching,
         first="model",
         output="FILE",
     ).add_argument
@@ -179,7 +194,9 @@ def parser() -> argparse.ArgumentParser:
         "suggest",
         "write a sheet of the documents most worth labelling next",
         "model pool.jsonl -n 50 -o sheet.csv",
-        *(_reading, _running),
+        _reading,
+        _running,
+        _caching,
         first="model",
         output="FILE",
     ).add_argument("-n", type=at_least(1), default=20, metavar="N", help="how many (default: 20)")
@@ -187,7 +204,8 @@ def parser() -> argparse.ArgumentParser:
         "ingest",
         "store sources as a corpus that later commands read quickly",
         "'crawl/*.jsonl' -o corpus.zarr",
-        *(_reading, _running),
+        _reading,
+        _running,
         output="CORPUS",
     )
     for taker in (train, ingest):

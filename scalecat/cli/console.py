@@ -2,7 +2,12 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+Result = dict[str, Any]  # what a command's `run` returns: `--json` prints it, and `describe` puts it in words
 
 
 def printable(text: str) -> str:
@@ -11,14 +16,15 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(("\r\x1b[K" if sys.stderr.isatty() else "") + printable(message), file=sys.stderr, flush=True)
+    clear_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
+    print(clear_progress_bar + printable(message), file=sys.stderr, flush=True)
 
 
-def show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+def show_warning(message: Warning | str, *details: object, **more: object) -> None:
     say(f"scalecat: warning: {message}")
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     """The first column to the left and the others to the right."""
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells)]
@@ -29,7 +35,7 @@ class ProgressBars:
     """One bar for the pass that is running. Without a terminal, nothing."""
 
     def __init__(self) -> None:
-        self.bar: Any = None
+        self.bar: tqdm | None = None
 
     def __call__(self, event: dict[str, Any]) -> None:
         if "stage" not in event or not sys.stderr.isatty():
@@ -40,7 +46,8 @@ class ProgressBars:
             self.close()
             unit = "B" if event["unit"] == "bytes" else f" {event['unit']}"
             self.bar = tqdm(desc=event["stage"], total=event["total"], unit=unit, unit_scale=True, leave=False)
-        self.bar.update(event["done"] - self.bar.n)
+        if self.bar is not None:
+            self.bar.update(event["done"] - self.bar.n)
 
     def close(self) -> None:
         if self.bar is not None:

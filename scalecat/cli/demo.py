@@ -1,20 +1,19 @@
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
-from scalecat.cli.console import say, table
+from scalecat.cli.console import Result, say, table
 from scalecat.cli.session import session
 from scalecat.experiments.docstrings import run_demo
 from scalecat.report.rounds import percent
 
 
-def run(args: Namespace) -> dict[str, Any]:
+def run(args: Namespace) -> Result:
     with session(args):
         say("Reading docstrings and training. The first run also compiles the inner loops.")
         return run_demo()
 
 
-def describe(result: dict[str, Any]) -> Iterator[str]:
+def describe(result: Result) -> Iterator[str]:
     yield f"Which of {len(result['classes'])} subpackages is a docstring from? ({', '.join(result['classes'])})"
     yield f"{result['labelled']} labelled, {result['pool']:,} in the pool, {result['test']:,} held out for testing"
     yield ""

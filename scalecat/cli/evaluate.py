@@ -1,9 +1,9 @@
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 from scalecat.categorizer import Categorizer
-from scalecat.cli.console import table
+from scalecat.cli.console import Result, table
+from scalecat.cli.destinations import input_paths
 from scalecat.cli.session import list_sources, model_session
 from scalecat.errors import ScalecatError, warn
 from scalecat.report.metrics import scores
@@ -12,22 +12,17 @@ from scalecat.report.rounds import percent
 from scalecat.report.survey import survey
 from scalecat.sources.ingest import read_sources
 from scalecat.sources.records import listed
-from scalecat.store.files import locate, write_whole
+from scalecat.store.files import head
+from scalecat.store.overwriting import FileKind, check_file, write_file
+
+REPORT = FileKind("report", lambda path: f"<title>{TITLE}<".encode() in head(path))
 
 
-def _check_report(path: str) -> None:
-    fs, place = locate(path)
-    if fs.isdir(place) or (fs.isfile(place) and fs.size(place) and f"<title>{TITLE}<".encode() not in fs.head(place)):
-        raise ScalecatError(
-            f"{path} exists and is not an earlier report, so it will not be overwritten. Choose another."
-        )
-
-
-def run(args: Namespace) -> dict[str, Any]:
+def run(args: Namespace) -> Result:
     model, sources = Categorizer.load(args.model), list_sources(args)
     classes = list(map(str, model.classes_))
     if args.report:
-        _check_report(args.report)
+        check_file(args.report, REPORT, input_paths(args, sources))
     with model_session(args, model, sources) as work:
         corpus = read_sources(sources, work, merge=False)
         if not corpus.classes and not args.report:
@@ -43,12 +38,12 @@ def run(args: Namespace) -> dict[str, Any]:
     result = scores(found, classes)
     if args.report:
         features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
-        with write_whole(args.report) as file:
+        with write_file(args.report, REPORT) as file:
             file.write(report(found, result, model.summary_, model.tfidf_.terms_, features).encode())
     return {**result, "report": args.report}
 
 
-def describe(result: dict[str, Any]) -> Iterator[str]:
+def describe(result: Result) -> Iterator[str]:
     if result["labelled"]:
         interval = " to ".join(map(percent, result["accuracy_interval"]))
         yield f"Accuracy {percent(result['accuracy'])} ({interval}) on {result['labelled']:,} labelled documents"

@@ -1,22 +1,22 @@
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 
-from scalecat.outputs.tables import check_output, write_tables
+from scalecat.cli.console import Result
+from scalecat.outputs.tables import check_output, table_kind, write_tables
 from scalecat.store.corpus import COLUMNS, open_corpus
+from scalecat.store.versions import store_parts
 
 
-def run(args: Namespace) -> dict[str, Any]:
+def run(args: Namespace) -> Result:
     blocks = open_corpus(args.corpus)
-    check_output(args.output, COLUMNS, [])
+    check_output(args.output, COLUMNS, store_parts(args.corpus))
     schema = pa.schema([(name, pa.string()) for name in COLUMNS])
-    return {
-        "output": args.output,
-        "documents": write_tables(args.output, (b.read().cast(schema) for b in blocks), args.json),
-    }
+    tables = (block.read().cast(schema) for block in blocks)
+    rows = write_tables(args.output, tables, args.json, table_kind(COLUMNS))
+    return {"output": args.output, "documents": rows}
 
 
-def describe(result: dict[str, Any]) -> Iterator[str]:
+def describe(result: Result) -> Iterator[str]:
     yield f"Wrote {result['documents']:,} documents to {result['output']}."

@@ -1,14 +1,15 @@
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
-from scalecat.cli.console import printable, table
+from scalecat.cli.console import Result, printable, table
 from scalecat.report.rounds import percent, rounds_table
+from scalecat.store.health import check_present
 from scalecat.store.versions import open_root
 
 
-def run(args: Namespace) -> dict[str, Any]:
+def run(args: Namespace) -> Result:
     root = open_root(args.path)
+    check_present(args.path)
     if args.clusters:
         from scalecat.categorizer import Categorizer
 
@@ -21,14 +22,14 @@ def run(args: Namespace) -> dict[str, Any]:
     }
 
 
-def describe(result: dict[str, Any]) -> Iterator[str]:
+def describe(result: Result) -> Iterator[str]:
     yield from describe_corpus(result) if result["kind"] == "corpus" else describe_model(result)
     for number, terms in enumerate(result.get("clusters", ()), 1):
         yield f"\nCluster {number}, {len(terms):,} terms: {printable(', '.join(terms))}"
     yield f"\nFormat version {result['format_version']}"
 
 
-def describe_corpus(result: dict[str, Any]) -> Iterator[str]:
+def describe_corpus(result: Result) -> Iterator[str]:
     yield (
         f"Corpus {result['corpus']}: {result['documents']:,} documents, {result['labelled']:,} labelled, "
         f"{result['empty']:,} empty; skipped: {result['skipped_files']:,} files, "
@@ -41,7 +42,7 @@ def describe_corpus(result: dict[str, Any]) -> Iterator[str]:
         yield from table(["class", "documents"], [[name, f"{n:,}"] for name, n in result["classes"].items()])
 
 
-def describe_model(result: dict[str, Any]) -> Iterator[str]:
+def describe_model(result: Result) -> Iterator[str]:
     yield (
         f"Model {result['model']}: {result['method']}, {len(result['classes'])} classes, "
         f"{result['labelled']:,} labelled documents and a pool of {result['pool']:,}"
@@ -64,7 +65,9 @@ def describe_model(result: dict[str, Any]) -> Iterator[str]:
         yield "\nThese look mislabelled:"
         for s in suspects:
             verdict = f"{s['id']} is labelled {s['label']} and looks like {s['suggested']} ({s['confidence']:.0%})"
-            yield printable(f"  {verdict}{': ' + s['text'] if 'text' in s else ''}")
+            if "text" in s:
+                verdict += f": {s['text']}"
+            yield printable(f"  {verdict}")
     if estimate := result.get("accuracy_estimate"):
         low, high = map(percent, (estimate["low"], estimate["high"]))
         yield f"\nEstimated accuracy {percent(estimate['accuracy'])} (90% interval {low} to {high})"

@@ -1,6 +1,7 @@
 from argparse import Namespace
-from typing import Any
 
+from scalecat.cli.console import Result
+from scalecat.cli.destinations import input_paths
 from scalecat.cli.info import describe_corpus
 from scalecat.cli.session import list_sources, session
 from scalecat.sources.ingest import ingest
@@ -9,8 +10,10 @@ from scalecat.store.versions import check_writable
 describe = describe_corpus
 
 
-def run(args: Namespace) -> dict[str, Any]:
-    check_writable(args.output, "corpus")
+def run(args: Namespace) -> Result:
     sources = list_sources(args)
+    # A corpus can be extended in place: all of it is copied into the new one, unless its labels are ignored.
+    at_risk = [source for source in sources if source.stored is None or not source.use_labels]
+    check_writable(args.output, "corpus", input_paths(args, at_risk))
     with session(args, sources):
         return {"corpus": args.output, **ingest(sources, args.output).summary()}

@@ -7,7 +7,7 @@ FEW_BYTES = 8 * 2**20  # scoring so little on threads takes less time than start
 
 
 def wants_local_cluster(args: Namespace, source_bytes: int) -> bool:
-    if getattr(args, "scheduler", "no such flag") is not None:
+    if "scheduler" not in args or args.scheduler is not None:
         return False
     asked = args.workers or args.memory_limit or args.performance_report
     return bool(asked or args.command not in ("predict", "evaluate", "suggest") or source_bytes > FEW_BYTES)

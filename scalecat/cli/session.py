@@ -3,16 +3,17 @@
 import errno
 import hashlib
 import posixpath
+import uuid
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import fields
-from typing import Any
 
-from distributed import Client, performance_report
+from distributed import Client
 
 from scalecat.categorizer import Categorizer
 from scalecat.cli.console import ProgressBars, say
+from scalecat.cli.destinations import check_side_outputs, guarded, input_paths, saved_performance_report
 from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
 from scalecat.errors import RunError
 from scalecat.report.dashboard import TOPIC, Publisher
@@ -25,7 +26,7 @@ from scalecat.runtime.workspace import Workspace
 from scalecat.sources.ingest import Source
 from scalecat.sources.records import ReadOptions
 from scalecat.store.claims import claimed
-from scalecat.store.files import absolute
+from scalecat.store.files import absolute, remove, write_whole
 
 
 def _output(args: Namespace) -> str | None:
@@ -41,10 +42,6 @@ def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
     return [*(Source(path, options, use_labels) for path in args.sources), *unlabeled]
 
 
-def input_files(sources: Sequence[Source]) -> Iterator[str]:
-    return (file.url for source in sources for file in source.files)
-
-
 def _workspace(args: Namespace, output: str | None) -> Workspace:
     """Named after the output, so that a rerun finds it; and by default beside it, where workers can write."""
     if output is None:
@@ -56,13 +53,33 @@ def _workspace(args: Namespace, output: str | None) -> Workspace:
 
 
 @contextmanager
+def _marked(folder: str) -> Iterator[str]:
+    """A file in `folder` for as long as this lasts. A worker that finds it shares the folder."""
+    url = f"{absolute(folder)}/.scalecat-{uuid.uuid4().hex[:12]}"
+    with write_whole(url) as file:
+        file.write(b"scalecat is checking that its workers see this folder.")
+    try:
+        yield url
+    finally:
+        remove(url)
+
+
+def _check_cluster(client: Client, args: Namespace, urls: Sequence[str]) -> None:
+    if getattr(args, "cache", None):
+        with _marked(args.cache) as mark:
+            check_workers(client, [*urls, mark])
+    else:
+        check_workers(client, urls)
+
+
+@contextmanager
 def _shown(client: Client, args: Namespace) -> Iterator[None]:
     say(f"Dashboard: {client.dashboard_link} (scalecat's page: /{TOPIC})")
     publisher, status = Publisher(client, args.command), "stopped"
     try:
         with watching(publisher), ExitStack() as report:
             if args.performance_report:
-                report.enter_context(performance_report(args.performance_report))
+                report.enter_context(saved_performance_report(args.performance_report))
             yield
         status = "finished"
     finally:
@@ -74,6 +91,7 @@ def session(
     args: Namespace, sources: Sequence[Source] = (), shared: Sequence[str] = (), per_task: int = 0
 ) -> Iterator[Workspace]:
     """Workers must see the `shared` paths too, and a task needs `per_task` bytes besides its block."""
+    check_side_outputs(args, sources)
     output = _output(args)
     block = max((min(source.size, source.options.block_size) for source in sources), default=0)
     plan = (f"`{args.command}`", PER_BLOCK_BYTE * block + per_task)
@@ -82,15 +100,17 @@ def session(
     # The cluster stops first, so that no task is still writing when the work folder is removed.
     with ExitStack() as stack:
         claim = stack.enter_context(claimed(output)) if output else None
-        work = stack.enter_context(_workspace(args, output))
+        work = stack.enter_context(guarded(_workspace(args, output), input_paths(args, sources)))
         if args.scheduler or wants_local_cluster(args, sum(source.size for source in sources)):
             if not args.scheduler:
                 start_early(PRELOAD)
             client = stack.enter_context(connect(args.scheduler, args.workers, args.memory_limit))
             if args.scheduler:
                 read = [url for source in sources for url in source.landmarks()]
-                written = [f"{work.url}/zarr.json", *([claim] if claim and args.command == "ingest" else [])]
-                check_workers(client, [*read, *shared, *written])
+                written = [f"{work.url}/zarr.json"]
+                if claim and args.command == "ingest":
+                    written.append(claim)
+                _check_cluster(client, args, [*read, *shared, *written])
             require_memory(*plan)
             stack.enter_context(_shown(client, args))
         stack.enter_context(watching(stack.enter_context(closing(ProgressBars()))))
@@ -105,7 +125,7 @@ def session(
             ) from None
 
 
-def model_session(args: Namespace, model: Categorizer, sources: Sequence[Source]) -> Any:
+def model_session(args: Namespace, model: Categorizer, sources: Sequence[Source]) -> AbstractContextManager[Workspace]:
     """Most models travel with the tasks. Workers read kNN's references and a kernel's rows themselves."""
     shelved = model.method == "knn" or model.reduce == "kernel-pca"
     return session(args, sources, [f"{absolute(args.model)}/zarr.json"] if shelved else [])

@@ -1,7 +1,8 @@
 from argparse import Namespace
-from typing import Any
 
 from scalecat.categorizer import Categorizer
+from scalecat.cli.console import Result
+from scalecat.cli.destinations import input_paths
 from scalecat.cli.info import describe_model
 from scalecat.cli.session import list_sources, session
 from scalecat.linalg.eigen import block_width
@@ -14,16 +15,18 @@ from scalecat.text.tokenizer import load_stop_words
 describe = describe_model
 
 
-def run(args: Namespace) -> dict[str, Any]:
-    check_writable(args.output, "model")
+def run(args: Namespace) -> Result:
     load_stop_words(args.stop_words)
     sources = list_sources(args)
-    settings = Categorizer().get_params().keys() & vars(args).keys() - {"work_dir"}
+    check_writable(args.output, "model", input_paths(args, sources))
+    settings = [name for name in Categorizer().get_params() if name in args and name != "work_dir"]
     model = Categorizer(**{name: getattr(args, name) for name in settings})
     terms = min(Tfidf().max_terms or 0, sum(source.size for source in sources) // 20)
     reduces = (args.reduce or args.method) not in ("linear", "df", "none")
-    with session(args, sources, per_task=task_bytes(terms, block_width(min(args.dims, 1000))) * reduces) as work:
-        model.fit(corpus := read_sources(sources, work)).save(args.output)
+    per_task = task_bytes(terms, block_width(min(args.dims, 1000))) if reduces else 0
+    with session(args, sources, per_task=per_task) as work:
+        corpus = read_sources(sources, work)
+        model.fit(corpus).save(args.output)
         for suspect in model.summary_.get("mislabelled", ()):  # after saving: a model keeps no text
             suspect["text"] = " ".join(corpus.text_at(suspect["row"])[:500].split())[:70]
     return {"model": args.output, **model.summary_}

@@ -2,10 +2,13 @@
 
 import codecs
 import posixpath
+import re
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import chain
+from typing import IO
 
 import orjson
 import pyarrow as pa
@@ -13,15 +16,16 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from scalecat.errors import ScalecatError
-from scalecat.sources.formats.csv_layout import read_layout
 from scalecat.sources.ingest.listing import list_files
 from scalecat.sources.ingest.pieces import WholeFiles
 from scalecat.sources.records import Reading, ReadOptions
-from scalecat.sources.spreadsheet import escaped, own_header
-from scalecat.store.files import PathLike, absolute, locate, write_whole
+from scalecat.sources.spreadsheet import escaped, is_sheet, own_header
+from scalecat.store.files import PathLike, locate, write_whole
+from scalecat.store.overwriting import FileKind, check_file, refusal, write_file
 
 STANDARD_OUTPUT = "-"
 SUFFIXES = (".csv", ".jsonl", ".parquet")
+_ADDED_BY_FLAGS = re.compile(r"(label|confidence)_\d+|terms")
 
 
 def _suffix(path: PathLike) -> str:
@@ -31,34 +35,42 @@ def _suffix(path: PathLike) -> str:
     return suffix
 
 
-def _existing_columns(path: PathLike) -> Sequence[str]:
+def _own_columns(path: PathLike) -> list[str]:
+    """The columns of a table that begins as `write_tables` would begin it. Empty for any other file."""
     fs, place = locate(path)
     try:
         with fs.open(place, "rb") as file:
-            match _suffix(path):
-                case ".parquet":
-                    return list(pq.read_schema(file).names)
-                case ".jsonl":
-                    return list(orjson.loads(file.readline(2**26)))
-            return read_layout(file.readline(2**16).removeprefix(codecs.BOM_UTF8), ReadOptions()).names
+            if _suffix(path) == ".parquet":
+                schema = pq.read_schema(file)
+                return [] if schema.pandas_metadata else list(schema.names)
+            line = file.readline(2**26).removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+        if _suffix(path) == ".jsonl":
+            row = orjson.loads(line)
+            return list(row) if orjson.dumps(row) == line else []
+        names = line.decode().replace('"', "").split(",")
+        return names if own_header(names) == line else []
     except (OSError, ValueError, TypeError):
-        return ()
+        return []
+
+
+def _is_table_of(columns: Sequence[str], path: PathLike) -> bool:
+    found = _own_columns(path)
+    if is_sheet(found):
+        check_unfilled(path)
+    added = found[len(columns) :]
+    return found[: len(columns)] == list(columns) and all(_ADDED_BY_FLAGS.fullmatch(str(name)) for name in added)
+
+
+def table_kind(columns: Sequence[str]) -> FileKind:
+    """The kind of output that always has these columns."""
+    return FileKind(f"table of {', '.join(columns)}", partial(_is_table_of, columns))
 
 
 def check_output(path: PathLike, columns: Sequence[str], inputs: Iterable[str]) -> None:
-    """Refuse to overwrite an input, or anything but an earlier table that begins with these columns."""
-    if path == STANDARD_OUTPUT:
-        return
-    _suffix(path)
-    fs, place = locate(path)
-    if absolute(path) in inputs:
-        raise ScalecatError(f"{path} is also an input, so it will not be overwritten. Choose another output path.")
-    occupied = fs.isdir(place) or (fs.isfile(place) and fs.size(place) > 0)
-    if occupied and list(_existing_columns(path))[: len(columns)] != list(columns):
-        raise ScalecatError(
-            f"{path} exists and is not an earlier output of this command, so it will not be overwritten. "
-            "Choose another output path, or remove it."
-        )
+    """Refuse to overwrite an input, or anything but an unchanged earlier table of these columns."""
+    if path != STANDARD_OUTPUT:
+        _suffix(path)
+        check_file(path, table_kind(columns), inputs)
 
 
 def check_unfilled(path: PathLike) -> None:
@@ -68,23 +80,36 @@ def check_unfilled(path: PathLike) -> None:
         files, _ = list_files(path, None)
         tables = WholeFiles(tuple(files)).read(Reading(ReadOptions(), use_labels=True))
         if any(label for table in tables for label in table["label"].to_pylist()):
-            raise ScalecatError(f"{path} holds labels, so it will not be overwritten. Choose another output path.")
+            raise refusal(f"{path} holds labels")
 
 
-def write_tables(path: PathLike, tables: Iterable[pa.Table], as_json: bool = False) -> int:
+def _open(path: PathLike, kind: FileKind | None) -> AbstractContextManager[IO[bytes]]:
+    if path == STANDARD_OUTPUT:
+        return nullcontext(sys.stdout.buffer)
+    return write_file(path, kind) if kind else write_whole(path)
+
+
+def write_tables(
+    path: PathLike, tables: Iterable[pa.Table], as_json: bool = False, kind: FileKind | None = None
+) -> int:
     """Write tables of one schema, of which there is at least one. Returns the number of rows.
 
-    Standard output gets CSV, or JSON Lines if `as_json`.
+    Standard output gets CSV, or JSON Lines if `as_json`. With a `kind`, the rule of `store/overwriting.py`
+    guards the file at `path`. Without one, it is replaced whatever it holds.
     """
     to_file = path != STANDARD_OUTPUT
-    suffix, rows = _suffix(path) if to_file else ".jsonl" if as_json else ".csv", 0
+    suffix = ".jsonl" if as_json else ".csv"
+    if to_file:
+        suffix = _suffix(path)
+    rows = 0
     tables = iter(tables)
     first = next(tables)
-    with write_whole(path) if to_file else nullcontext(sys.stdout.buffer) as file:
+    with _open(path, kind) as file:
         parquet = pq.ParquetWriter(file, first.schema) if suffix == ".parquet" else None
         if suffix == ".csv":
-            # Without the byte-order mark, Excel reads UTF-8 as a Windows code page.
-            file.write(codecs.BOM_UTF8 * to_file + own_header(first.column_names) + b"\n")
+            if to_file:  # without the byte-order mark, Excel reads UTF-8 as a Windows code page
+                file.write(codecs.BOM_UTF8)
+            file.write(own_header(first.column_names) + b"\n")
         try:
             for table in chain([first], tables):
                 rows += len(table)

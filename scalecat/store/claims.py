@@ -4,27 +4,34 @@ import errno
 import json
 import os
 import posixpath
+import re
 import socket
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TypedDict
 
 import psutil
 
 from scalecat.errors import ScalecatError
-from scalecat.store.files import PathLike, absolute, children, is_local, locate, remove, write_whole
+from scalecat.store.files import PathLike, absolute, children, head, is_local, locate, remove, write_whole
 
 HEARTBEAT_SECONDS, STALE_SECONDS = 10, 60
 
 
-def _holder(url: str) -> dict[str, Any] | None:
+class Holder(TypedDict):
+    host: str
+    pid: int
+    time: float
+
+
+def _holder(url: str) -> Holder | None:
     """Who holds the claim, unless they have died."""
     fs, path = locate(url)
     for _ in range(3):
         try:
-            holder = dict(json.loads(fs.cat_file(path)))
+            holder: Holder = json.loads(fs.cat_file(path))
         except FileNotFoundError:
             return None
         except ValueError:
@@ -54,6 +61,10 @@ def _take(url: str, output: PathLike) -> None:
         except OSError as error:
             if not isinstance(error, FileExistsError) and error.errno != errno.EINVAL:  # S3's "precondition failed"
                 raise
+        with suppress(FileNotFoundError):
+            content = head(url)
+            if content and not content.startswith(b'{"host": '):
+                raise ScalecatError(f"{url} is not scalecat's, and writing {output} needs that name. Move it.")
         if holder := _holder(url):
             raise ScalecatError(
                 f"Another run is writing {output} (process {holder['pid']} on {holder['host']}). Wait for it, or "
@@ -81,7 +92,7 @@ def claimed(output: PathLike) -> Iterator[str]:
     heartbeat.start()
     try:
         for child in children(folder) if is_local(url) else ():
-            if child.startswith(f".{name}.") and child[len(name) + 10 :] == ".partial":
+            if re.fullmatch(rf"\.{re.escape(name)}\.[0-9a-f]{{8}}\.partial", child):
                 remove(f"{folder}/{child}")  # left by a run that was killed
         yield url
     finally:

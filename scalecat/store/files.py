@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
+import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
@@ -32,6 +34,51 @@ def absolute(url: PathLike) -> str:
     return locate(url)[1] if is_local(url) else os.fspath(url).rstrip("/")
 
 
+def exists(url: PathLike) -> bool:
+    fs, path = locate(url)
+    fs.invalidate_cache()
+    if isinstance(fs, LocalFileSystem):
+        return os.path.lexists(path)
+    return bool(fs.isfile(path) or children(os.fspath(url)))
+
+
+def head(url: PathLike) -> bytes:
+    """The first few kilobytes of a file."""
+    fs, path = locate(url)
+    return bytes(fs.head(path, 4096))
+
+
+def move(url: str, target: str) -> None:
+    """Move a file or a folder within one file system. An object store copies, then deletes."""
+    fs, path = locate(url)
+    destination = locate(target)[1]
+    if isinstance(fs, LocalFileSystem):
+        os.makedirs(os.path.dirname(destination), exist_ok=True)
+        os.rename(path, destination)
+        return
+    # File by file, because fsspec's own `mv` takes brackets in a name for a pattern.
+    for name in fs.find(path):
+        fs.cp_file(name, destination + name.removeprefix(path))
+        fs.rm_file(name)
+
+
+def file_sizes(url: str) -> dict[str, int]:
+    """The files at any depth in a folder, by their paths within it. A link counts as a file."""
+    fs, path = locate(url)
+    fs.invalidate_cache()
+    if not isinstance(fs, LocalFileSystem):
+        found = fs.find(path, detail=True)
+        inside = [name for name in found if name.startswith(f"{path}/") and not name.endswith("/")]
+        return {name.removeprefix(f"{path}/"): found[name]["size"] for name in inside}
+    sizes = {}
+    for folder, subfolders, names in os.walk(path):
+        links = [name for name in subfolders if os.path.islink(f"{folder}/{name}")]
+        for name in names + links:
+            with suppress(FileNotFoundError):  # a task may be renaming it
+                sizes[f"{folder}/{name}".removeprefix(f"{path}/")] = os.stat(f"{folder}/{name}").st_size
+    return sizes
+
+
 def remove(url: str) -> None:
     fs, path = locate(url)
     fs.invalidate_cache()
@@ -52,14 +99,18 @@ def children(url: str) -> list[str]:
 
 
 @contextmanager
-def write_whole(url: PathLike) -> Iterator[IO[bytes]]:
-    """Open a file that appears, or replaces its predecessor, only if the block ends well."""
+def write_whole(url: PathLike, before_replacing: Callable[[], None] = lambda: None) -> Iterator[IO[bytes]]:
+    """Open a file that appears, or replaces its predecessor, only if the block and `before_replacing` end well.
+
+    This replaces anything. For a path that the user chose, use `overwriting.write_file`.
+    """
     fs, path = locate(url)
-    if not isinstance(fs, LocalFileSystem):
+    if fs.async_impl:
         # An object store has no rename, but shows an upload only once it is committed.
         upload = fs.open(path, "wb", autocommit=False)
         try:
             yield upload
+            before_replacing()
         except BaseException:
             upload.discard()
             upload.closed = True  # or the garbage collector would flush it
@@ -67,12 +118,22 @@ def write_whole(url: PathLike) -> Iterator[IO[bytes]]:
         upload.close()
         upload.commit()
         return
+    if not isinstance(fs, LocalFileSystem):
+        # The others, such as `memory://`, may empty the old file as soon as it is opened.
+        with tempfile.TemporaryFile() as draft:
+            yield draft
+            before_replacing()
+            draft.seek(0)
+            with fs.open(path, "wb") as target:
+                shutil.copyfileobj(draft, target)
+        return
     folder, name = os.path.split(path)
     os.makedirs(folder, exist_ok=True)
     partial = os.path.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with open(partial, "wb") as file:
             yield file
+        before_replacing()
         os.replace(partial, path)
     finally:
         with suppress(FileNotFoundError):

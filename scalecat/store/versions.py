@@ -5,8 +5,9 @@ rewritten last, in one step. So a failed run leaves the previous content as it w
 """
 
 import hashlib
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,13 +18,16 @@ from scalecat.store.files import (
     absolute,
     children,
     locate,
+    move,
     read_attributes,
     remove,
     write_attributes,
 )
+from scalecat.store.folders import added_or_changed, check_folder, read_receipt, write_receipt, zarr_files
+from scalecat.store.overwriting import check_not_input, is_forced, refusal, unused_name, warn_moved
 
 FORMAT_VERSIONS = {"corpus": 1, "model": 2}
-_MADE_BY = {"corpus": "scalecat ingest", "model": "scalecat train"}
+MADE_BY = {"corpus": "scalecat ingest", "model": "scalecat train"}
 _GENERATION = "data-"
 
 
@@ -56,23 +60,58 @@ def open_root(path: PathLike, kind: str | None = None) -> dict[str, Any]:
     if root["generation"] is None:
         raise ScalecatError(
             f"{path} is half-written: the run that was making it did not finish. "
-            f"Run the same `{_MADE_BY[root['kind']]}` command again to complete it."
+            f"Run the same `{MADE_BY[root['kind']]}` command again to complete it."
         )
     return {**root, "data": f"{url}/{root['generation']}"}
 
 
-def check_writable(path: PathLike, kind: str) -> None:
-    """Refuse a destination that holds anything but an earlier store of the same kind."""
+def _generations(url: str) -> list[str]:
+    """Besides the current one, an interrupted run may have left its own."""
+    return [name for name in children(url) if re.fullmatch(f"{_GENERATION}[0-9a-f]{{16}}", name)]
+
+
+def store_parts(path: PathLike) -> list[str]:
+    """All that scalecat keeps in a store's folder. Anything else in there is left alone."""
+    url = absolute(path)
+    return [f"{url}/{name}" for name in ["zarr.json", *_generations(url)]]
+
+
+def _summary_hash(summary: object) -> str:
+    return hashlib.sha256(json.dumps(summary).encode()).hexdigest()[:16]
+
+
+def check_writable(path: PathLike, kind: str, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse a destination where writing a store would lose an input or a person's work."""
     if path == "-":
         raise ScalecatError(f"A {kind} is a folder, and cannot go to standard output. Give a path.")
-    fs, place = locate(path)
+    url = absolute(path)
+    fs, place = locate(url)
+    inputs = list(inputs)
+    replaced = [url] if fs.isfile(place) else store_parts(url)
+    for part in replaced:
+        check_not_input(part, inputs)
+    if is_forced():
+        return
     # A task that was still running when a failed run tidied up leaves a generation without a root.
-    foreign = [name for name in children(absolute(path)) if not re.fullmatch(f"{_GENERATION}[0-9a-f]{{16}}", name)]
-    if kind_of(path) != kind and (fs.isfile(place) or foreign):
-        raise ScalecatError(
-            f"{path} exists and is not a scalecat {kind}, so it will not be overwritten. "
-            "Choose another output path, or remove it."
-        )
+    generations = _generations(url)
+    if kind_of(url) != kind and (fs.isfile(place) or children(url) != generations):
+        raise refusal(f"{path} exists and is not a scalecat {kind}")
+    root = _root(url) or {}
+    if "summary_hash" in root and root["summary_hash"] != _summary_hash(root.get("summary")):
+        raise refusal(f"{url}/zarr.json has been changed since scalecat wrote it")
+    for name in generations:
+        check_folder(f"{url}/{name}")
+
+
+def _write_root(url: str, root: dict[str, Any]) -> None:
+    """Attributes that somebody added beside ours are kept."""
+    write_attributes(url, {**(read_attributes(url) or {}), "scalecat": root})
+
+
+def _discard(url: str) -> None:
+    """Remove the generation of a failed run, but for what somebody has put into it meanwhile."""
+    if not added_or_changed(url):
+        remove(url)
 
 
 @dataclass
@@ -89,21 +128,33 @@ def new_generation(path: PathLike, kind: str, key: str) -> Iterator[Generation]:
     """
     check_writable(path, kind)
     url = absolute(path)
+    fs, place = locate(url)
+    if fs.isfile(place):  # only force gets this far
+        remove(url)
     header = {"kind": kind, "format_version": FORMAT_VERSIONS[kind]}
     previous = (_root(url) or {}).get("generation")
     if previous is None:
-        write_attributes(url, {"scalecat": {**header, "generation": None}})
+        _write_root(url, {**header, "generation": None})
     name = _GENERATION + hashlib.sha256(f"{previous} {key}".encode()).hexdigest()[:16]
     generation = Generation(f"{url}/{name}")
     try:
         yield generation
+        check_writable(path, kind)  # somebody may have been at work in there during the run
+        write_receipt(generation.url, zarr_files(generation.url))
     except BaseException as error:
         if is_bad_input(error) or kind == "model":  # a model's generation is never resumed
-            remove(generation.url)
+            _discard(generation.url)
             if previous is None and children(url) == ["zarr.json"]:
                 remove(url)
         raise
-    write_attributes(url, {"scalecat": {**header, "generation": name, "summary": generation.summary}})
-    for child in children(url):
-        if child.startswith(_GENERATION) and child != name:
-            remove(f"{url}/{child}")
+    earlier = read_attributes(url) or {}
+    summary = {"summary": generation.summary, "summary_hash": _summary_hash(generation.summary)}
+    _write_root(url, {**header, "generation": name, **summary})
+    for old in _generations(url):
+        if old == previous and read_receipt(f"{url}/{old}") is None and not is_forced():
+            aside = unused_name(url)
+            move(f"{url}/{old}", f"{aside}/{old}")
+            write_attributes(aside, earlier)
+            warn_moved(f"the earlier {path}", aside)
+        elif old != name:
+            remove(f"{url}/{old}")

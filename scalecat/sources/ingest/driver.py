@@ -20,7 +20,8 @@ from scalecat.sources.ingest.source import Source
 from scalecat.sources.records import BadRecord, Reading, find_column, listed
 from scalecat.sources.spreadsheet import is_sheet
 from scalecat.store.corpus import CorpusBlock, write_index
-from scalecat.store.files import PathLike, write_whole
+from scalecat.store.files import PathLike
+from scalecat.store.overwriting import BAD_RECORDS, write_file
 from scalecat.store.versions import new_generation, open_root
 
 
@@ -53,7 +54,7 @@ def ingest(sources: Sequence[Source], path: PathLike) -> Corpus:
 
 def _finish(corpus: Corpus, sources: Sequence[Source], merge: bool) -> Corpus:
     if corpus.bad and (path := sources[0].options.skip_bad):
-        with write_whole(path) as file:
+        with write_file(path, BAD_RECORDS) as file:
             for bad in corpus.bad:
                 entry = {"file": bad.file, bad.unit: bad.position, "problem": bad.problem, "content": bad.content}
                 file.write(json.dumps(entry, ensure_ascii=False).encode(errors="replace") + b"\n")

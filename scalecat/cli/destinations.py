@@ -1,0 +1,100 @@
+"""Every path that a command will write or delete, checked before the long work."""
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from distributed import performance_report
+
+from scalecat.errors import ScalecatError, warn
+from scalecat.runtime.workspace import Workspace
+from scalecat.sources.ingest import Source
+from scalecat.store.files import head, move
+from scalecat.store.folders import added_or_changed, check_folder
+from scalecat.store.overwriting import (
+    BAD_RECORDS,
+    FileKind,
+    check_file,
+    check_not_input,
+    is_forced,
+    real_path,
+    unused_name,
+    write_file,
+)
+from scalecat.store.versions import kind_of, store_parts
+
+PERFORMANCE_REPORT = FileKind("performance report", lambda path: b"<title>Dask Performance Report<" in head(path))
+
+
+def input_paths(args: Namespace, sources: Sequence[Source] = ()) -> Iterator[str]:
+    """The files that the command reads, and the parts of the corpora and the model that it reads."""
+    for source in sources:
+        yield from (file.url for file in source.files)
+        if source.stored is not None:
+            yield from store_parts(source.path)
+    if "model" in args and kind_of(args.model):
+        yield from store_parts(args.model)
+    if getattr(args, "stop_words", None) not in (None, "english"):
+        yield args.stop_words
+    if args.command == "reproduce" and not Path(args.path).is_dir():
+        yield args.path
+
+
+def check_side_outputs(args: Namespace, sources: Sequence[Source]) -> None:
+    """The files that flags ask for, which a command writes besides its own output."""
+    bad_records = sources[0].options.skip_bad if sources else None
+    own = [getattr(args, flag, None) for flag in ("output", "report", "plot")]
+    _check_distinct(path for path in [*own, bad_records, args.performance_report] if path and path != "-")
+    if bad_records:
+        check_file(bad_records, BAD_RECORDS, input_paths(args, sources))
+    if args.performance_report:
+        check_file(args.performance_report, PERFORMANCE_REPORT, input_paths(args, sources))
+
+
+def _check_distinct(paths: Iterable[str]) -> None:
+    seen = set()
+    for path in paths:
+        if real_path(path) in seen:
+            raise ScalecatError(f"{path} is named for two outputs. Give each a path of its own.")
+        seen.add(real_path(path))
+
+
+@contextmanager
+def saved_performance_report(path: str) -> Iterator[None]:
+    """Dask would write over whatever is at `path`, so it is given a temporary file."""
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, Path(path).name)  # Dask compresses by the suffix
+        try:
+            with performance_report(str(draft)):
+                yield
+        finally:
+            if draft.exists():  # a run that failed has a report too
+                with write_file(path, PERFORMANCE_REPORT) as file:
+                    file.write(draft.read_bytes())
+
+
+@contextmanager
+def guarded(work: Workspace, inputs: Iterable[str]) -> Iterator[Workspace]:
+    """Open a work folder, and see to it that only scratch data is deleted with it."""
+    with work:
+        keep, work.keep = work.keep, True  # a refusal must not clear the folder
+        # An interrupted run leaves its folder, and somebody may have put a file there since.
+        if added_or_changed(work.url):
+            check_not_input(work.url, inputs)
+            check_folder(work.url)
+        try:
+            yield work
+        finally:
+            _rescue(work.url)
+            work.keep = keep
+
+
+def _rescue(url: str) -> None:
+    """Move out what somebody put in the work folder during the run, when it is too late to refuse."""
+    if not is_forced() and (names := added_or_changed(url)):
+        aside = unused_name(url.removesuffix(".work") + "-work")
+        for name in names:
+            move(f"{url}/{name}", f"{aside}/{name}")
+        warn(f"{url} is only for scratch data, so {names[0]} and any other files of yours were moved to {aside}.")

@@ -1,0 +1,176 @@
+"""The rule for every output: replace only what scalecat wrote and nobody has changed.
+
+A hidden receipt beside each output holds a hash of its content. It names no path and no time, so it
+stays true when the folder is copied. Call `check_file` before the long work, and write with `write_file`,
+which checks again. `folders.py` applies the rule to folders.
+"""
+
+import io
+import json
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import IO, cast
+
+import xxhash
+from fsspec.implementations.local import LocalFileSystem
+
+from scalecat.errors import ScalecatError, warn
+from scalecat.store.files import PathLike, absolute, exists, head, locate, move, write_whole
+
+_force = ContextVar("force", default=False)
+
+
+@dataclass(frozen=True)
+class FileKind:
+    """What an output is. `recognise` says whether a file without a receipt could be one."""
+
+    name: str
+    recognise: Callable[[PathLike], bool] = lambda path: False
+
+
+BAD_RECORDS = FileKind("list of bad records", lambda path: head(path).startswith(b'{"file": '))
+
+
+class Verdict(Enum):
+    REPLACE = auto()
+    MOVE_ASIDE = auto()
+
+
+@contextmanager
+def forced(force: bool = True) -> Iterator[None]:
+    """Within this block, outputs replace what a person made or changed, as with `--force`."""
+    token = _force.set(force or _force.get())
+    try:
+        yield
+    finally:
+        _force.reset(token)
+
+
+def is_forced() -> bool:
+    return _force.get()
+
+
+def refusal(problem: str) -> ScalecatError:
+    return ScalecatError(
+        f"{problem}, so it will not be overwritten. Move it, choose another output path, or give --force to replace it."
+    )
+
+
+def real_path(path: PathLike) -> str:
+    """One name for a place, however it was spelt and whatever links lead to it."""
+    fs, place = locate(path)
+    return os.path.realpath(place) if isinstance(fs, LocalFileSystem) else str(fs.unstrip_protocol(place))
+
+
+def check_not_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
+    """Refuse to replace an input, a folder that holds one, or a part of one. Force changes nothing here."""
+    if not exists(path):
+        return
+    target = f"{real_path(path)}/"
+    for given in inputs:
+        source = f"{real_path(given)}/"
+        if source.startswith(target) or target.startswith(source):
+            raise ScalecatError(f"{path} is also an input, so it will not be overwritten. Choose another output path.")
+
+
+def content_hash(path: PathLike) -> str:
+    fs, place = locate(path)
+    digest = xxhash.xxh3_128()
+    with fs.open(place, "rb") as file:
+        while chunk := file.read(2**22):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def unused_name(path: PathLike) -> str:
+    """Where to move `out.csv` aside: `out.old.csv`, or else `out.old-2.csv`, and so on."""
+    stem, suffix = posixpath.splitext(absolute(path))
+    candidate, number = f"{stem}.old{suffix}", 1
+    while exists(candidate):
+        number += 1
+        candidate = f"{stem}.old-{number}{suffix}"
+    return candidate
+
+
+def warn_moved(path: PathLike, aside: str) -> None:
+    warn(f"There is no record of whether {path} was changed after it was written, so it was moved to {aside}.")
+
+
+def _receipt_url(path: PathLike) -> str:
+    folder, name = posixpath.split(absolute(path))
+    return posixpath.join(folder, f".{name}.scalecat")
+
+
+def _recorded_hashes(path: PathLike, kind: FileKind) -> list[str]:
+    fs, place = locate(_receipt_url(path))
+    try:
+        receipt = json.loads(fs.cat_file(place))
+        return list(receipt["xxh3_128"]) if receipt["kind"] == kind.name else []
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return []
+
+
+def _write_receipt(path: PathLike, kind: FileKind, hashes: list[str]) -> None:
+    with write_whole(_receipt_url(path)) as file:
+        file.write(json.dumps({"kind": kind.name, "xxh3_128": hashes}).encode())
+
+
+def check_file(path: PathLike, kind: FileKind, inputs: Iterable[PathLike] = ()) -> Verdict:
+    """What is to become of the file now at `path`. Raises if it has to stay."""
+    if not exists(path):
+        return Verdict.REPLACE
+    check_not_input(path, inputs)
+    fs, place = locate(path)
+    if not fs.isfile(place):
+        raise ScalecatError(f"{path} is not a file, so it will not be overwritten. Choose another output path.")
+    if is_forced() or fs.size(place) == 0:
+        return Verdict.REPLACE
+    recorded = _recorded_hashes(path, kind)
+    if recorded and content_hash(path) in recorded:
+        return Verdict.REPLACE
+    recognised = kind.recognise(path)  # first, since it may raise with a more telling reason
+    if recorded:
+        raise refusal(f"{path} has been changed since scalecat wrote it")
+    if not recognised:
+        raise refusal(f"{path} exists and is not a {kind.name} as scalecat writes it")
+    return Verdict.MOVE_ASIDE
+
+
+class _Hashing(io.RawIOBase):
+    """Hashes what passes through it to `file`, which saves reading an upload back."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.digest = file, xxhash.xxh3_128()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        self.digest.update(data)
+        return self.file.write(data)
+
+    def tell(self) -> int:
+        return self.file.tell()
+
+
+@contextmanager
+def write_file(path: PathLike, kind: FileKind) -> Iterator[IO[bytes]]:
+    """Open an output, which cannot seek. If the block ends well and the rule allows, it replaces `path`."""
+
+    def make_way() -> None:
+        if check_file(path, kind) is Verdict.MOVE_ASIDE:
+            aside = unused_name(path)
+            move(absolute(path), aside)
+            warn_moved(path, aside)
+        # The receipt vouches for both files while one replaces the other, in case the run is killed.
+        _write_receipt(path, kind, [hashing.digest.hexdigest(), *_recorded_hashes(path, kind)])
+
+    with write_whole(path, before_replacing=make_way) as file:
+        hashing = _Hashing(file)
+        yield cast(IO[bytes], hashing)
+    _write_receipt(path, kind, [hashing.digest.hexdigest()])
