@@ -155,7 +155,9 @@ class Categorizer(ScoredOnLabels, Storable):
         self.labelled_hashes_ = given.hashes
         self.summary_ = self._summary(given, labels.n_rows)
         if isinstance(learner, Sequel):
-            self.summary_["mislabelled"] = [given.suspect(positions[i], *rest) for i, *rest in learner.suspects_]
+            self.summary_["mislabelled"] = [
+                given.suspect(positions[int(i)], int(guess), confidence) for i, guess, confidence in learner.suspects_
+            ]
         return self
 
     def predict_proba(self, X: Any) -> Any:

@@ -1,6 +1,7 @@
 """Predictions for a Dask data frame or series, partition by partition, so that they stay lazy and keep the index."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import dask
 import numpy as np
@@ -12,7 +13,7 @@ from scalecat.sources.formats.frames import Frame
 from scalecat.sources.records import Reading, ReadOptions
 from scalecat.text.documents import Strings
 
-Partition = pd.DataFrame | pd.Series
+Partition: TypeAlias = pd.DataFrame | pd.Series
 TextScorer = Callable[[Strings], np.ndarray]
 
 

@@ -36,7 +36,9 @@ def docstrings(subpackage: str) -> list[str]:
 
 
 def run_demo() -> dict[str, Any]:
-    readers = Blocks("docstrings", (1,) * len(SUBPACKAGES), [partial(docstrings, name) for name in SUBPACKAGES])
+    readers: Blocks[list[str]] = Blocks(
+        "docstrings", (1,) * len(SUBPACKAGES), [partial(docstrings, name) for name in SUBPACKAGES]
+    )
     groups = list(map_blocks("docstrings", list, [readers]))
     texts = np.array([text for group in groups for text in group], object)
     labels = np.repeat(np.array(SUBPACKAGES, object), [len(group) for group in groups])

@@ -3,9 +3,10 @@
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from scalecat.errors import ScalecatWarning
 from scalecat.experiments.draws import Split
@@ -17,19 +18,21 @@ from scalecat.runtime.blocks import Blocks, identity
 from scalecat.runtime.passes import map_blocks
 from scalecat.text.tfidf import Tfidf
 
+T = TypeVar("T")
 
-def _run(trial: Callable[[], Any]) -> Any:
+
+def _run(trial: Callable[[], T]) -> T:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ScalecatWarning)
         return trial()
 
 
-def run_trials(name: str, trials: Sequence[Callable[[], Any]]) -> list[Any]:
-    blocks = Blocks(name, (1,) * len(trials), [partial(_run, trial) for trial in trials])
+def run_trials(name: str, trials: Sequence[Callable[[], T]]) -> list[T]:
+    blocks: Blocks[T] = Blocks(name, (1,) * len(trials), [partial(_run, trial) for trial in trials])
     return list(map_blocks(name, identity, [blocks], unit="trials"))
 
 
-def accuracy(predicted: np.ndarray, truth: np.ndarray) -> float:
+def accuracy(predicted: ArrayLike, truth: np.ndarray) -> float:
     return 100 * float(np.mean(predicted == truth))
 
 
@@ -54,7 +57,9 @@ def summarise(results: Sequence[dict[str, float]]) -> dict[str, dict[str, float]
     return {name: {"mean": float(np.mean(s)), "spread": float(np.std(s))} for name, s in scores.items()}
 
 
-def comparison_rows(columns: dict[str, Any], paper: dict[str, list[float | None]]) -> list[list[str]]:
+def comparison_rows(
+    columns: dict[str, dict[str, dict[str, float]]], paper: dict[str, list[float | None]]
+) -> list[list[str]]:
     """A header, a row per method of ours, and the paper's rows."""
     methods = next(iter(columns.values()))
     ours = [[m, *(f"{c[m]['mean']:.1f} ± {c[m]['spread']:.1f}" for c in columns.values())] for m in methods]

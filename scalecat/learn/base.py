@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import dask.array as da
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
@@ -15,7 +14,7 @@ from sklearn.utils import Tags
 from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
 from scalecat.learn.labels import Labels, Targets, find_labels, labelled_rows
 from scalecat.learn.outcome import decide
-from scalecat.linalg.types import Block
+from scalecat.linalg.types import Block, is_sparse
 from scalecat.reduce.base import Reducer
 from scalecat.reduce.pca import RandomizedPCA
 from scalecat.runtime.matrices import Matrix, as_matrix
@@ -53,7 +52,7 @@ def _probabilities(score: Scorer, n_classes: int, views: Views) -> np.ndarray:
     if terms.shape[0] == 0:
         return np.empty((0, n_classes))
     probabilities = score(views).astype(np.float64)
-    if sparse.issparse(terms):
+    if is_sparse(terms):
         # With no known term there is no evidence. The order of the classes is all that remains.
         blank = np.diff(terms.indptr) == 0
         probabilities[blank] = probabilities[blank] * 0.01 + 0.99 / n_classes
@@ -82,7 +81,7 @@ class ScoredOnLabels(ClassifierMixin):
 class Learner(ScoredOnLabels, Storable):
     """A subclass fits on a `Training`, and gives the function that scores one block."""
 
-    stored = ("classes_", "reducer_")
+    stored: ClassVar[tuple[str, ...]] = ("classes_", "reducer_")
     heavy = False  # see `Reducer`
     reducer: Reducer | str | None
     random_state: Seed = 0

@@ -58,14 +58,14 @@ def _labelled(y: np.ndarray, place: Place) -> tuple[list[np.ndarray], list[np.nd
         rows = np.flatnonzero(np.strings.strip(y) != "")
     else:
         y = np.array([None if v is None else _label(v, place.start + i) for i, v in enumerate(y)], object)
-        rows = np.flatnonzero(np.not_equal(y, None))
+        rows = np.flatnonzero(np.not_equal(y, np.array(None)))
     return [rows + place.start], [y[rows]]
 
 
 def _as_array(y: Targets) -> np.ndarray | da.Array | Blocks:
-    if is_dask_collection(y) and not is_lazy(y):
+    if is_dask_collection(y) and isinstance(y, Iterable) and not is_lazy(y):
         y = y.to_dask_array(lengths=True) if hasattr(y, "to_dask_array") else list(y)
-    if is_lazy(y):
+    if isinstance(y, da.Array | Blocks):
         return y
     if isinstance(y, pa.Array | pa.ChunkedArray):
         y = y.to_pylist()

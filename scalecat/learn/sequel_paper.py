@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
@@ -15,7 +14,7 @@ from scalecat.features.views import REDUCED, Views
 from scalecat.learn.base import Learner, Scorer, Seed, Training, pool_mask
 from scalecat.learn.informative import Candidates, not_redundant
 from scalecat.linalg.products import unit_rows
-from scalecat.linalg.types import Block
+from scalecat.linalg.types import Block, is_sparse
 from scalecat.reduce.base import Reducer
 from scalecat.runtime.blocks import stack
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
@@ -85,7 +84,7 @@ class _Sequence:
 
     def train(self, classifier: BaseEstimator) -> None:
         """Steps 8 and 1: a stage on L, and its running threshold."""
-        columns = np.unique(self.X.indices) if sparse.issparse(self.X) else np.arange(self.X.shape[1])
+        columns = np.unique(self.X.indices) if is_sparse(self.X) else np.arange(self.X.shape[1])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             fitted = clone(classifier).fit(self.X[:, columns], self.y) if len(columns) else None

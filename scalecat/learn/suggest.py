@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
@@ -45,13 +46,15 @@ def representatives(features: Block, margin: np.ndarray, count: int) -> np.ndarr
 def _candidates(
     views: Views, records: pa.Table, score: Scorer, known: np.ndarray, limit: int, place: Place
 ) -> Candidates:
-    probabilities, hashes = score(views), hash_strings(views[TEXT])
+    terms: sparse.csr_matrix = views[TERMS]
+    strings: Strings = views[TEXT]
+    probabilities, hashes = score(views), hash_strings(strings)
     eligible = np.zeros(len(records), bool)
     eligible[np.unique(hashes, return_index=True)[1]] = True
-    eligible &= records["label"].is_null().to_numpy() & ~np.isin(hashes, known) & (np.diff(views[TERMS].indptr) > 0)
+    eligible &= records["label"].is_null().to_numpy() & ~np.isin(hashes, known) & (np.diff(terms.indptr) > 0)
     sureness = np.where(eligible, margins(probabilities), np.inf)
     best = Candidates.of(limit, sureness, np.arange(len(records))).rows
-    ids, texts = (column.take(best).to_numpy(zero_copy_only=False) for column in (records["id"], views[TEXT]))
+    ids, texts = (column.take(best).to_numpy(zero_copy_only=False) for column in (records["id"], strings))
     return Candidates.of(
         limit, sureness[best], place.start + best, ids, texts, views[REDUCED][best], probabilities[best]
     )

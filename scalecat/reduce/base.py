@@ -1,7 +1,7 @@
 """What the reducers share: input of any kind in, and output of the same kind out."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -16,7 +16,7 @@ from scalecat.store.declared import Storable
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
     """A subclass fits on row blocks, and gives the function that projects one block."""
 
-    stored = ("n_samples_", "n_components_")
+    stored: ClassVar[tuple[str, ...]] = ("n_samples_", "n_components_")
     stage: str
     heavy = False  # whether a row takes long, so that input in memory should be cut finely
     n_components: int

@@ -14,7 +14,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 from scipy import sparse
 
-from scalecat.linalg.types import Block
+from scalecat.linalg.types import Block, is_sparse
 from scalecat.store.groups import read_block
 
 BLOCK_BYTES = 16 * 2**20
@@ -95,7 +95,7 @@ def to_dask(blocks: Blocks, meta: Block, name: str) -> da.Array:
     steps = DataNode(f"steps-{blocks.key}", blocks.steps)
     graph = {**blocks.graph, steps.key: steps}
     for i, source in enumerate(blocks.sources):
-        key = (name, i, *[0] * (meta.ndim - 1))
+        key: Key = (name, i, *[0] * (meta.ndim - 1))
         graph[key] = Task(key, realise, steps.ref(), source)
     array = BlockArray(graph, name, (blocks.rows, *((length,) for length in meta.shape[1:])), meta=meta)
     array.recipe = blocks
@@ -133,7 +133,7 @@ def _as_rows(block: Block) -> Block:
 
 
 def _row_bytes(X: Block) -> np.ndarray:
-    if sparse.issparse(X):
+    if is_sparse(X):
         return np.diff(X.indptr) * 8
     return np.full(len(X), X[:1].nbytes)
 

@@ -12,6 +12,7 @@ import xxhash
 from scipy import sparse
 
 from scalecat.errors import ScalecatError
+from scalecat.linalg.types import is_sparse
 from scalecat.store.groups import checksum, read_group, write_group
 from scalecat.store.migrations import State, migrate
 from scalecat.store.shelf import Shelf
@@ -72,7 +73,7 @@ def encode(value: object, parts: Parts) -> Tree:
     if isinstance(value, Shelf):
         parts[name := str(len(parts))] = value
         return {"shelf": [name, list(value.rows)]}
-    if sparse.issparse(value):
+    if is_sparse(value):
         csr = value.tocsr()
         return {"csr": encode([csr.data, csr.indices, csr.indptr, csr.shape], parts)}
     if isinstance(value, np.random.RandomState):
@@ -115,6 +116,7 @@ def _estimator(name: str, state: State) -> object:
     kind = getattr(import_module(module), attribute, None) if known else None
     if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
         raise ScalecatError(f"The model names {name}, which is not an estimator of this release. Upgrade scalecat.")
+    estimator: BaseEstimator
     if issubclass(kind, Storable):
         settings = {key: state.pop(key) for key in inspect.signature(kind).parameters if key in state}
         if unknown := sorted(state.keys() - kind.stored_names()):

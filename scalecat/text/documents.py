@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 import xxhash
 
 from scalecat.errors import ScalecatError
-from scalecat.runtime.blocks import BLOCK_BYTES, Blocks, as_blocks, held_blocks, is_lazy, split_rows
+from scalecat.runtime.blocks import BLOCK_BYTES, Blocks, as_blocks, held_blocks, split_rows
 from scalecat.store.hashing import hash_strings
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray
 Documents: TypeAlias = Iterable[str | None] | Strings | da.Array | Blocks
 
 
-def as_strings(texts: Documents) -> Strings:
+def as_strings(texts: Iterable[str | None] | Strings) -> Strings:
     try:
         if isinstance(texts, str):
             raise TypeError("got one string")
@@ -30,7 +30,7 @@ def as_strings(texts: Documents) -> Strings:
 
 
 def text_blocks(texts: Documents, block_size: int = BLOCK_BYTES) -> Blocks[Strings]:
-    if is_lazy(texts):
+    if isinstance(texts, da.Array | Blocks):
         return as_blocks(texts).map(as_strings)
     strings = as_strings(texts)
     rows = split_rows(np.asarray(pc.binary_length(strings)), block_size)

@@ -38,7 +38,7 @@ def _count_some(block: tuple[Strings, np.ndarray], tokenizer: Tokenizer, ngrams:
     return counted
 
 
-class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):
+class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ignore[call-arg]  # scikit-learn has no stubs
     """Texts to unit-length tf-idf rows, weighted as scikit-learn's `TfidfVectorizer` weights them.
 
     A list of texts gives a float32 CSR matrix, and a Dask array of texts a lazy Dask array of CSR

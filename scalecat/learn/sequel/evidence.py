@@ -29,7 +29,7 @@ def _originals(terms: sparse.csr_matrix) -> np.ndarray:
     for row in np.flatnonzero(np.diff(terms.indptr)):
         own = slice(terms.indptr[row], terms.indptr[row + 1])
         content = xxhash.xxh3_128_intdigest(terms.indices[own].tobytes() + terms.data[own].round(5).tobytes())
-        originals[row] = firsts.setdefault(content, row)
+        originals[row] = firsts.setdefault(content, int(row))
     return originals
 
 

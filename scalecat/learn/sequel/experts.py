@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
 from scalecat.features.views import REDUCED, TERMS
@@ -34,7 +35,8 @@ class TermRidge:
     def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
         if pool is not None:
             return None
-        X, chains = evidence.labelled[self.view], evidence.chains
+        X: sparse.csr_matrix = evidence.labelled[self.view]
+        chains = evidence.chains
         n_rows, n_classes = X.shape[0], chains.shape[1]
         used = X[:, np.unique(X.indices)]
         root = np.repeat(np.sqrt(chains.balance), n_classes, axis=1)

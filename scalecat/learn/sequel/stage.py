@@ -3,7 +3,7 @@
 Every stage is several chains side by side (see `chains`), so scores have the shape (rows, chains, classes).
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -70,7 +70,7 @@ class Stage:
     """Scores are each view times its weights, plus `bias`, plus any classifiers' own."""
 
     bias: np.ndarray  # (chains, classes)
-    weights: dict[str, np.ndarray | Panels] = field(default_factory=dict)  # (the view's columns, chains * classes)
+    weights: Mapping[str, np.ndarray | Panels] = field(default_factory=dict)  # (the view's columns, chains * classes)
     classifiers: list[tuple[float, list[BaseEstimator]]] = field(default_factory=list)  # a weight, and one per chain
 
     def scores(self, rows: Rows) -> np.ndarray:
@@ -87,7 +87,7 @@ class Stage:
         if TERMS not in self.weights:
             return self
         like = sparse.csr_matrix((0, 0), dtype=np.float32)
-        return replace(self, weights={**self.weights, TERMS: prepared(self.weights[TERMS], like)})
+        return replace(self, weights={**self.weights, TERMS: prepared(dense(self.weights[TERMS]), like)})
 
     def first_chain(self) -> "Stage":
         weights = {view: dense(matrix)[:, : self.bias.shape[1]].copy() for view, matrix in self.weights.items()}

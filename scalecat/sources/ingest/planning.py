@@ -90,7 +90,7 @@ def _between_records(file: File, layout: Layout, cuts: list[int]) -> list[int]:
     ranges = list(pairwise(cuts))
     if len(ranges) < 2:
         return cuts
-    scans = Blocks(
+    scans: Blocks = Blocks(
         "",
         tuple(b - a for a, b in ranges),
         [partial(_follow_quotes, file, layout, a, b, a == cuts[0]) for a, b in ranges],
