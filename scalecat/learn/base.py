@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
 from scalecat.learn.labels import Labels, Targets, find_labels, labelled_rows
 from scalecat.learn.outcome import decide
-from scalecat.linalg.types import Block, is_sparse
+from scalecat.linalg.types import Block, Seed, is_sparse
 from scalecat.reduce.base import Reducer
 from scalecat.reduce.pca import RandomizedPCA
 from scalecat.runtime.matrices import Matrix, as_matrix
@@ -23,7 +23,6 @@ from scalecat.runtime.workspace import keep
 from scalecat.store.declared import Storable, Summary
 
 Scorer: TypeAlias = Callable[[Views], np.ndarray]
-Seed: TypeAlias = int | np.random.RandomState | None
 
 
 @dataclass(frozen=True)

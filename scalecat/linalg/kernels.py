@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from scalecat.errors import ScalecatError
 from scalecat.linalg.tiles import Side
+from scalecat.linalg.types import Block
 
 KERNELS = ("rbf", "poly", "sigmoid")
 
@@ -23,7 +23,7 @@ class Kernel:
     coef0: float
     head: np.ndarray
 
-    def side(self, X: Any) -> Side:
+    def side(self, X: Block) -> Side:
         return Side(X, self.head)
 
     def strips(self, near: Side, far: Side) -> Iterator[tuple[slice, np.ndarray]]:

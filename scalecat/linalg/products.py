@@ -4,27 +4,34 @@ The dense matrix is cut into panels of 32 columns. A panel's row fits in registe
 frequent terms stay in cache. That is about three times as fast as SciPy, which takes other blocks.
 """
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 from scipy import sparse
 from sklearn.preprocessing import normalize
+
+from scalecat.linalg.types import Block, is_sparse
 
 PANEL = 32
 _VECTOR = ir.VectorType(ir.FloatType(), PANEL)
 
 
-def _panel_loop(gather: bool) -> Any:
+def _panel_loop(gather: bool) -> Callable[..., None]:
     """Over non-zeros [start, stop): `row = sum(value * panel[index])`, or `panel[index] += value * row`.
 
     Written as LLVM vectors because Numba's own loop keeps `row` in memory, at half the speed.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Sequence[ir.Value]
+    ) -> None:
         indices, values, panel, row = (
             context.make_array(kind)(context, builder, array).data for kind, array in zip(signature.args, arguments[:4])
         )
@@ -43,7 +50,15 @@ def _panel_loop(gather: bool) -> Any:
         if gather:
             builder.store(builder.load(held), row, align=4)
 
-    def typed(context: Any, indices: Any, values: Any, panel: Any, row: Any, start: Any, stop: Any) -> Any:
+    def typed(
+        context: Context,
+        indices: types.Array,
+        values: types.Array,
+        panel: types.Array,
+        row: types.Array,
+        start: types.Integer,
+        stop: types.Integer,
+    ) -> tuple[Signature, Callable[..., None]]:
         return types.void(indices, values, panel, row, types.int64, types.int64), generate
 
     return intrinsic(typed)
@@ -96,7 +111,7 @@ class Panels:
             matrix[:, i * PANEL : (i + 1) * PANEL] = panel[:, : self.width - i * PANEL]
         return matrix
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Panels"], tuple[np.ndarray, int]]:
         return Panels, (self.panels, self.width)
 
     def __add__(self, other: "Panels") -> "Panels":
@@ -104,11 +119,14 @@ class Panels:
         return Panels(np.add(self.panels, other.panels, out=total), self.width)
 
 
-def suits_panels(X: Any) -> bool:
-    return sparse.issparse(X) and X.format == "csr" and X.dtype == np.float32 and X.indices.dtype == np.int32
+Operand: TypeAlias = np.ndarray | Panels  # the dense side of a product, or its result
 
 
-def _run(kernel: Any, X: Any, W: Panels, inner: int, outer: int) -> Panels:
+def suits_panels(X: Block) -> TypeGuard[sparse.csr_matrix]:
+    return is_sparse(X) and X.format == "csr" and X.dtype == np.float32 and X.indices.dtype == np.int32
+
+
+def _run(kernel: Callable[..., None], X: sparse.csr_matrix, W: Panels, inner: int, outer: int) -> Panels:
     if W.panels.shape[1] != inner:  # the kernels check no bounds
         raise ValueError(f"Cannot multiply a block of shape {X.shape} with {W.panels.shape[1]} rows.")
     arrays = [np.require(array, requirements=["C", "W"]) for array in (X.indptr, X.indices, X.data)]
@@ -118,29 +136,29 @@ def _run(kernel: Any, X: Any, W: Panels, inner: int, outer: int) -> Panels:
     return Panels(out, W.width)
 
 
-def prepared(W: np.ndarray, like: Any) -> Any:
+def prepared(W: np.ndarray, like: Block) -> Operand:
     """`W` in the form that multiplies fastest with blocks such as `like`."""
     return Panels.of(W) if suits_panels(like) and W.shape[1] > PANEL // 4 else W
 
 
-def dense(W: Any) -> np.ndarray:
+def dense(W: Operand) -> np.ndarray:
     return W.dense() if isinstance(W, Panels) else W
 
 
-def times(X: Any, W: Any) -> Any:
+def times(X: Block, W: Operand) -> Operand:
     """`X @ W`, as panels if `W` is."""
     if not isinstance(W, Panels):
         return X @ W
     return _run(_times, X, W, X.shape[1], X.shape[0]) if suits_panels(X) else Panels.of(X @ W.dense())
 
 
-def transposed_times(X: Any, W: Any) -> Any:
+def transposed_times(X: Block, W: Operand) -> Operand:
     """`X.T @ W`, as panels if `W` is."""
     if not isinstance(W, Panels):
         return X.T @ W
     return _run(_transposed_times, X, W, *X.shape) if suits_panels(X) else Panels.of(X.T @ W.dense())
 
 
-def unit_rows(X: Any) -> Any:
+def unit_rows(X: Block) -> Block:
     """Rows scaled to length 1, so that their products are cosines. A row of zeros stays one."""
     return normalize(X) if min(X.shape) else X

@@ -6,23 +6,22 @@ index. With the same head, a pair's product is the same to the last bit in any t
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numba import njit
-from scipy import sparse
 from sklearn.utils.extmath import safe_sparse_dot
 
 from scalecat.linalg.products import PANEL, gather_row, suits_panels, zero_panels
+from scalecat.linalg.types import Block, is_sparse
 
 TILE = 2048  # rows on the far side
 STRIP = 256  # rows on the near side, so that a tile stays in cache for what is done with it
 HEAD = 320  # terms, so that a panel of them fits the first-level cache
 
 
-def document_frequency(block: Any) -> np.ndarray:
+def document_frequency(block: Block) -> np.ndarray:
     """In how many rows each column is not zero."""
-    if sparse.issparse(block):
+    if is_sparse(block):
         return np.bincount(block.indices[block.data != 0], minlength=block.shape[1])
     return np.count_nonzero(block, axis=0)
 
@@ -85,7 +84,7 @@ def _products(
 class Side:
     """Rows made ready for products with other rows that have the same `head`."""
 
-    def __init__(self, X: Any, head: np.ndarray) -> None:
+    def __init__(self, X: Block, head: np.ndarray) -> None:
         self.X, self.head, self.split = X, head, None
         if suits_panels(X):
             place = np.full(X.shape[1], -1, np.int32)
@@ -98,7 +97,7 @@ class Side:
         (n_near, n_columns), n_far = self.X.shape, far.X.shape[0]
         strips = [slice(start, min(start + STRIP, n_near)) for start in range(0, n_near, STRIP)]
         if self.split is None or far.split is None:
-            transposed = far.X.T.tocsr() if sparse.issparse(far.X) else far.X.T
+            transposed = far.X.T.tocsr() if is_sparse(far.X) else far.X.T
             yield from ((rows, safe_sparse_dot(self.X[rows], transposed, dense_output=True)) for rows in strips)
             return
         panels = zero_panels(-(-n_far // PANEL), len(self.head))

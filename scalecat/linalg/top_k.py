@@ -4,8 +4,6 @@ A key is the similarity, rounded to 2⁻²³, above the reference's number count
 earlier of two equally similar references wins, in whatever order they are met.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import njit
 
@@ -39,7 +37,13 @@ def offer(heaps: np.ndarray, similarities: np.ndarray, first: int, dense: tuple[
 
 
 @njit(nogil=True, cache=True)
-def _offer(heaps: np.ndarray, similarities: np.ndarray, floors: np.ndarray, first: int, dense: Any) -> None:
+def _offer(
+    heaps: np.ndarray,
+    similarities: np.ndarray,
+    floors: np.ndarray,
+    first: int,
+    dense: tuple[np.ndarray, np.ndarray] | None,
+) -> None:
     k, width = np.uint64(heaps.shape[1]), similarities.shape[1]
     slack = 1 if dense is None else 1 + dense[0].shape[1]  # steps: at most one per term of a float32 sum
     one, better = np.uint64(1), np.empty(width + 1, np.uint32)

@@ -1,4 +1,4 @@
-"""The kinds of block that the kernels take."""
+"""The types that the numeric code shares."""
 
 from typing import TypeAlias, TypeGuard
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 Block: TypeAlias = np.ndarray | sparse.csr_matrix  # a row per document
+Seed: TypeAlias = int | np.random.RandomState | None  # scikit-learn's `random_state`
 
 
 def is_sparse(value: object) -> TypeGuard[sparse.csr_matrix]:

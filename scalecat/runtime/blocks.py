@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -68,7 +68,7 @@ def _call(function: Callable[..., U], arguments: tuple[object, ...], block: obje
     return function(block, *arguments)
 
 
-def realise(steps: Sequence[Step], source: object) -> Any:
+def realise(steps: Sequence[Step], source: object) -> object:
     block = source() if callable(source) else source
     for step in steps:
         block = step(block)

@@ -1,6 +1,6 @@
 """Run a task graph on the caller's Dask client if there is one, and on threads otherwise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from functools import cache
 from typing import Any
@@ -10,17 +10,19 @@ from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.optimization import cull
 from dask.threaded import get as threaded_get
+from dask.typing import Key
 from distributed import Client, KilledWorker, as_completed, get_worker
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 from threadpoolctl import ThreadpoolController
 
 from scalecat.errors import RunError
+from scalecat.runtime.blocks import Graph
 from scalecat.runtime.progress import Progress
 from scalecat.runtime.watchdog import Watchdog, lost_scheduler
 
 
-def _scheduler() -> Any:
+def _scheduler() -> Callable:
     try:
         get_worker()
     except ValueError:
@@ -45,7 +47,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def execute(graph: Mapping[Any, Any], keys: Sequence[Any], work: Mapping[Any, int], progress: Progress) -> list[Any]:
+def execute(graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress: Progress) -> list[Any]:
     """The values of `keys`. Progress advances by `work[key]` as each of those tasks ends."""
     graph, _ = cull(dict(graph), list(keys))
     client = current_client()
@@ -68,7 +70,7 @@ def execute(graph: Mapping[Any, Any], keys: Sequence[Any], work: Mapping[Any, in
 
 
 def _on_cluster(
-    client: Client, graph: Mapping[Any, Any], keys: Sequence[Any], work: Mapping[Any, int], progress: Progress
+    client: Client, graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress: Progress
 ) -> list[Any]:
     futures = client.get(graph, [*keys, *(work.keys() - set(keys))], sync=False)
     wanted, pending = futures[: len(keys)], as_completed(futures)

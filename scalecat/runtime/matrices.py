@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from dask.array.utils import meta_from_array
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import ROW_BYTES, BlockArray, Blocks, as_blocks, is_lazy, split_rows, to_dask
 from scalecat.runtime.passes import gather
 
@@ -20,7 +22,7 @@ class Matrix:
     """Row blocks that are all like `meta`: float32 or float64, CSR or dense."""
 
     blocks: Blocks
-    meta: Any
+    meta: Block
     lazy: bool
 
     @property
@@ -32,14 +34,14 @@ class Matrix:
         return to_dask(self.blocks, self.meta, stage.replace(" ", "_")) if self.lazy else gather(stage, self.blocks)
 
 
-def _conform(block: Any, dtype: np.dtype) -> Any:
+def _conform(block: Block, dtype: np.dtype) -> Block:
     block = block.astype(dtype, copy=False)
     if not np.isfinite(block.data if sparse.issparse(block) else block).all():
         raise ValueError("Input contains NaN or infinity. Remove or impute those values.")
     return block
 
 
-def as_matrix(estimator: Any, X: Any, reset: bool, heavy: bool = False) -> Matrix:
+def as_matrix(estimator: BaseEstimator, X: Any, reset: bool, heavy: bool = False) -> Matrix:
     """For `heavy` work, input in memory is cut into small blocks, so that it keeps all cores busy."""
     if not reset:
         check_is_fitted(estimator)

@@ -9,18 +9,22 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.typing import Key
 
-from scalecat.runtime.blocks import Blocks, identity, realise, stack
+from scalecat.linalg.types import Block
+from scalecat.runtime.blocks import Blocks, Step, identity, realise, stack
 from scalecat.runtime.execute import execute, parallelism
 from scalecat.runtime.progress import Progress
 
 FAN_IN = 4
 LONGEST_SPAN = 16
 SPANS_PER_BATCH = 1024
+
+R = TypeVar("R")  # what a block function returns
 
 
 @dataclass(frozen=True)
@@ -38,16 +42,16 @@ PLACE = Place(-1, -1)
 class _Job:
     """What all tasks of a pass share. It is one node of the graph, so a worker receives it once."""
 
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    steps: tuple[Any, ...]
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
+    steps: tuple[tuple[Step, ...], ...]
     combine: Callable[[Any, Any], Any] | None
 
-    def on_block(self, place: Place, *sources: Any) -> Any:
+    def on_block(self, place: Place, *sources: object) -> object:
         blocks = (realise(steps, source) for steps, source in zip(self.steps, sources))
         return self.function(*blocks, *(place if isinstance(a, Place) else a for a in self.arguments))
 
-    def on_span(self, *span: Sequence[Any]) -> Any:
+    def on_span(self, *span: Sequence[Any]) -> object:
         results = (self.on_block(*block) for block in span)
         return list(results) if self.combine is None else reduce(self.combine, results)
 
@@ -60,19 +64,19 @@ class _Graph:
         self.name = stage.lower().replace(" ", "_").replace("-", "_")  # the dashboard cuts a key at "-"
         self.inputs, self.offsets = inputs, inputs[0].offsets
         self.job = DataNode(f"{self.name}_setup-{self.run}", job)
-        self.tasks: dict[Any, Any] = {self.job.key: self.job}
+        self.tasks: dict[Key, object] = {self.job.key: self.job}
         for blocks in inputs:
             self.tasks.update(blocks.graph)
-        self.work: dict[Any, int] = {}
+        self.work: dict[Key, int] = {}
 
-    def span(self, indices: range) -> Any:
+    def span(self, indices: range) -> Key:
         key = (f"{self.name}-{self.run}", indices.start)
         span = [List(Place(i, int(self.offsets[i])), *(b.sources[i] for b in self.inputs)) for i in indices]
         self.tasks[key] = Task(key, _Job.on_span, self.job.ref(), *span)
         self.work[key] = int(self.offsets[indices.stop] - self.offsets[indices.start])
         return key
 
-    def tree(self, keys: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    def tree(self, keys: list[Key], combine: Callable[[R, R], R]) -> Key:
         while len(keys) > 1:
             groups, keys = [keys[i : i + FAN_IN] for i in range(0, len(keys), FAN_IN)], []
             for group in groups:
@@ -97,11 +101,11 @@ def add(left: Any, right: Any) -> Any:
 
 def reduce_blocks(
     stage: str,
-    function: Callable[..., Any],
+    function: Callable[..., R],
     inputs: Sequence[Blocks],
-    *arguments: Any,
-    combine: Callable[[Any, Any], Any] = add,
-) -> Any:
+    *arguments: object,
+    combine: Callable[[R, R], R] = add,
+) -> R:
     """Combine `function(*blocks, *arguments)` over all blocks, in row order. One pass.
 
     A task folds a span of consecutive blocks, since a partial result can be larger than a block.
@@ -111,7 +115,7 @@ def reduce_blocks(
     span = min(LONGEST_SPAN, math.isqrt(count // 2) or 1)
     progress = Progress(stage, sum(inputs[0].rows))
 
-    def run(batch: range) -> Any:
+    def run(batch: range) -> R:
         graph = _Graph(stage, job, inputs)
         root = graph.tree([graph.span(indices) for indices in _ranges(batch, span)], combine)
         return execute(graph.tasks, [root], graph.work, progress)[0]
@@ -121,12 +125,12 @@ def reduce_blocks(
 
 def map_blocks(
     stage: str,
-    function: Callable[..., Any],
+    function: Callable[..., R],
     inputs: Sequence[Blocks],
-    *arguments: Any,
+    *arguments: object,
     small: bool = False,
     unit: str = "documents",
-) -> Iterator[Any]:
+) -> Iterator[R]:
     """Yield `function(*blocks, *arguments)` for each block, in order. One pass.
 
     Results are fetched some dozens per worker at a time, unless they are `small`.
@@ -142,18 +146,18 @@ def map_blocks(
             yield result
 
 
-def gather(stage: str, blocks: Blocks) -> Any:
+def gather(stage: str, blocks: Blocks[Block]) -> Block:
     """All blocks as one array on the client."""
     return stack(map_blocks(stage, identity, [blocks]))
 
 
-def _take(*arguments: Any) -> tuple[list[Any], ...]:
+def _take(*arguments: Any) -> tuple[list[Block], ...]:
     *blocks, rows, place = arguments
     start, stop = np.searchsorted(rows, [place.start, place.start + blocks[0].shape[0]])
     return tuple([block[rows[start:stop] - place.start]] for block in blocks)
 
 
-def take_rows(stage: str, inputs: Sequence[Blocks], rows: np.ndarray) -> tuple[Any, ...]:
+def take_rows(stage: str, inputs: Sequence[Blocks], rows: np.ndarray) -> tuple[Block, ...]:
     """Bring the given rows of each input to the client, in the given order. One pass."""
     order = np.argsort(rows, kind="stable")
     parts = reduce_blocks(stage, _take, inputs, np.asarray(rows)[order], PLACE)

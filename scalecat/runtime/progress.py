@@ -18,7 +18,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
         _watchers.reset(token)
 
 
-def announce(**event: Any) -> None:
+def announce(**event: object) -> None:
     for watcher in _watchers.get():
         watcher(event)
 

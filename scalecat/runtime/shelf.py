@@ -1,10 +1,10 @@
 """Rows that a model goes on reading after its fit: kNN's references, an exact kernel's training rows."""
 
 import uuid
-from typing import Any
 
 import numpy as np
 
+from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks, stack
 from scalecat.runtime.passes import PLACE, Place, map_blocks
 from scalecat.runtime.workspace import current_workspace
@@ -12,7 +12,9 @@ from scalecat.store.groups import write_block
 from scalecat.store.shelf import HELD_ROWS, Shelf
 
 
-def _pieces(block: Any, rows: np.ndarray | None, length: int, url: str | None, place: Place) -> list[tuple[int, Any]]:
+def _pieces(
+    block: Block, rows: np.ndarray | None, length: int, url: str | None, place: Place
+) -> list[tuple[int, Block | str]]:
     if rows is not None:
         start, stop = np.searchsorted(rows, [place.start, place.start + block.shape[0]])
         block = block[rows[start:stop] - place.start]

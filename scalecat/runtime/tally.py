@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numba import njit
@@ -13,10 +13,11 @@ from scalecat.runtime.passes import reduce_blocks
 KEYS_PER_SWEEP = 2**21  # 32 MiB of keys and counts
 
 Tally = tuple[np.ndarray, np.ndarray]  # ascending uint64 keys, and their int64 counts
+T = TypeVar("T")
 
 
 def tally(
-    stage: str, function: Callable[[Any], Tally], blocks: Blocks, budget: int = KEYS_PER_SWEEP
+    stage: str, function: Callable[[T], Tally], blocks: Blocks[T], budget: int = KEYS_PER_SWEEP
 ) -> Iterator[Tally]:
     """Yield the sums of `function(block)`, one range of keys per sweep over the blocks.
 
@@ -34,7 +35,7 @@ def tally(
         lowest = int(keys[-1]) + 1
 
 
-def _from(block: Any, function: Callable[[Any], Tally], lowest: int, budget: int) -> Tally:
+def _from(block: T, function: Callable[[T], Tally], lowest: int, budget: int) -> Tally:
     keys, counts = function(block)
     start = int(np.searchsorted(keys, np.uint64(lowest)))
     return keys[start : start + budget].copy(), counts[start : start + budget].astype(np.int64)

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
@@ -152,7 +152,7 @@ def read_attributes(url: str) -> dict[str, Any] | None:
         return None
 
 
-def write_attributes(url: str, attributes: dict[str, Any]) -> None:
+def write_attributes(url: str, attributes: Mapping[str, object]) -> None:
     """Write a Zarr group's metadata in one atomic step, which is how anything is marked complete."""
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     with write_whole(f"{url}/zarr.json") as file:

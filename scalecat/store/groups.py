@@ -7,9 +7,11 @@ import numpy as np
 import xxhash
 import zarr
 from scipy import sparse
+from zarr.abc.codec import BytesBytesCodec
 from zarr.codecs import ZstdCodec
 
 from scalecat.errors import ScalecatError
+from scalecat.linalg.types import Block, is_sparse
 from scalecat.store.files import read_attributes, write_attributes
 
 SMALL = ZstdCodec(level=1)
@@ -22,8 +24,8 @@ def checksum(array: np.ndarray) -> str:
 def write_group(
     url: str,
     arrays: Mapping[str, np.ndarray],
-    attributes: Mapping[str, Any] | None = None,
-    compressors: Mapping[str, Any] | None = None,
+    attributes: Mapping[str, object] | None = None,
+    compressors: Mapping[str, BytesBytesCodec | None] | None = None,
 ) -> dict[str, str]:
     """Write each array as one chunk, then the metadata that declares the group complete. Returns the checksums."""
     for name, array in arrays.items():
@@ -72,9 +74,9 @@ def read_group(url: str, names: Iterable[str] | None = None) -> tuple[dict[str, 
     return arrays, attributes
 
 
-def write_block(url: str, block: Any) -> None:
+def write_block(url: str, block: Block | Mapping[str, np.ndarray]) -> None:
     """Store a row block: a CSR matrix (in AnnData's layout), a dense array, or a dict of arrays."""
-    if sparse.issparse(block):
+    if is_sparse(block):
         arrays = {"data": block.data, "indices": block.indices, "indptr": block.indptr.astype(np.int64)}
         shape = [int(length) for length in block.shape]
         write_group(url, arrays, {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape})

@@ -7,7 +7,7 @@ rewritten last, in one step. So a failed run leaves the previous content as it w
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -103,7 +103,7 @@ def check_writable(path: PathLike, kind: str, inputs: Iterable[PathLike] = ()) -
         check_folder(f"{url}/{name}")
 
 
-def _write_root(url: str, root: dict[str, Any]) -> None:
+def _write_root(url: str, root: Mapping[str, object]) -> None:
     """Attributes that somebody added beside ours are kept."""
     write_attributes(url, {**(read_attributes(url) or {}), "scalecat": root})
 

@@ -8,8 +8,6 @@ A counted block is a dict of arrays:
 - `parts`: for each n-gram after them, the numbers of its beginning and of its last term.
 """
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,12 +16,13 @@ from scipy import sparse
 
 from scalecat.store.hashing import hash_strings, mix
 from scalecat.store.strings import from_buffers, to_buffers
+from scalecat.text.documents import Strings
 from scalecat.text.tokenizer import Tokenizer
 
 Counted = dict[str, np.ndarray]
 
 
-def count_terms(texts: Any, tokenizer: Tokenizer, ngrams: int) -> Counted:
+def count_terms(texts: Strings, tokenizer: Tokenizer, ngrams: int) -> Counted:
     terms, ends, distinct = tokenizer(texts)
     hashes = hash_strings(distinct)
     levels, parts = [terms], [np.zeros((0, 2), np.uint32)]
