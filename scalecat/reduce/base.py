@@ -1,16 +1,19 @@
 """What the reducers share: input of any kind in, and output of the same kind out."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import Tags, check_random_state, check_scalar
 
 from scalecat.errors import warn
-from scalecat.linalg.products import dense, times
+from scalecat.linalg.products import Operand, dense, times
+from scalecat.linalg.types import Block, Seed
 from scalecat.runtime.matrices import Matrix, as_matrix
-from scalecat.store.declared import Storable
+from scalecat.store.declared import Storable, Summary
+
+Projection: TypeAlias = Callable[[Block], Block]  # from a block to its reduced rows
 
 
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
@@ -25,14 +28,14 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
     def check_memory(self, n_rows: int, n_columns: int) -> None:
         """Refuse input of this shape if the fit would not have room."""
 
-    def _fit(self, X: Matrix) -> Any:
+    def _fit(self, X: Matrix) -> np.ndarray | None:
         raise NotImplementedError
 
-    def projection(self, like: Any) -> Callable[[Any], Any]:
+    def projection(self, like: Block) -> Projection:
         """A picklable function from a block such as `like` to its reduced rows."""
         raise NotImplementedError
 
-    def _checked_fit(self, X: Matrix) -> Any:
+    def _checked_fit(self, X: Matrix) -> np.ndarray | None:
         check_scalar(self.n_components, "n_components", (int, np.integer), min_val=1)
         self.check_memory(*X.shape)
         self.n_samples_, result = X.shape[0], self._fit(X)
@@ -43,7 +46,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
             )
         return result
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: object = None) -> Self:
         self._checked_fit(as_matrix(self, X, reset=True, heavy=self.heavy))
         return self
 
@@ -52,10 +55,10 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
         self._checked_fit(matrix)
         return self.reduced(matrix)
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: object = None) -> Any:
         return self.fit_reduced(X).result(self.stage)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {"method": self.stage, "documents": self.n_samples_, "dims": self.n_components_}
 
     def reduced(self, X: Matrix) -> Matrix:
@@ -69,17 +72,17 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def generator_from(random_state: Any) -> np.random.Generator:
+def generator_from(random_state: Seed) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31))
 
 
-def project_linearly(W: Any, offset: np.ndarray, block: Any) -> np.ndarray:
+def project_linearly(W: Operand, offset: np.ndarray, block: Block) -> np.ndarray:
     """`block @ W - offset`: centred coordinates, with the block left sparse."""
     return (dense(times(block, W)) - offset).astype(block.dtype, copy=False)

@@ -1,19 +1,19 @@
 """DF selection: keep the terms that occur in most documents."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin
 
 from scalecat.linalg.tiles import document_frequency
-from scalecat.reduce.base import Reducer
+from scalecat.linalg.types import Block
+from scalecat.reduce.base import Projection, Reducer
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.passes import reduce_blocks
 
 
-def _select(columns: np.ndarray, block: Any) -> Any:
+def _select(columns: np.ndarray, block: Block) -> Block:
     return block[:, columns]
 
 
@@ -42,8 +42,8 @@ class DocumentFrequency(Reducer):
         self.columns_ = np.argsort(-self.document_frequency_, kind="stable")[: self.n_components]
         self.n_components_ = len(self.columns_)
 
-    def projection(self, like: Any) -> Callable[[Any], Any]:
+    def projection(self, like: Block) -> Projection:
         return partial(_select, self.columns_)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         return OneToOneFeatureMixin.get_feature_names_out(self, input_features)[self.columns_]

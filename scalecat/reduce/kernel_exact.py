@@ -4,7 +4,6 @@ import shutil
 import uuid
 import warnings
 from functools import partial
-from typing import Any
 
 import numpy as np
 from dask.utils import format_bytes
@@ -89,7 +88,7 @@ def _start(X: Matrix, width: int, generator: np.random.Generator) -> np.ndarray:
 
 def solve(
     kernel: Kernel, rows: Shelf, X: Matrix, count: int, n_passes: int | None, generator: np.random.Generator
-) -> tuple[Any, ...]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, str]:
     """Eigenvalues, coefficients, offset, the training rows' coordinates, and what became of the tiles."""
     n_rows, dtype, passes, captured = X.shape[0], X.meta.dtype, n_passes or PASSES, [0.0]
     whole = _span(n_rows, count, passes) == n_rows

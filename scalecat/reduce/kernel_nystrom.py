@@ -1,12 +1,11 @@
 """Nyström kernel PCA: linear PCA of each row's projection onto the span of some landmarks."""
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
 from scalecat.linalg.eigen import descending_eigh, rounding
 from scalecat.linalg.kernels import Kernel
+from scalecat.linalg.types import Block
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.memory import MIB, require_memory
 from scalecat.runtime.passes import reduce_blocks
@@ -21,7 +20,7 @@ def check_memory(landmarks: int) -> None:
     require_memory(work, 100 * MIB + 48 * landmarks**2, 64 * landmarks**2, "lower --dims")
 
 
-def _moments(block: Any, kernel: Kernel, landmarks: Any, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _moments(block: Block, kernel: Kernel, landmarks: Block, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sum and the upper triangle of the scatter of the block's centred kernel rows."""
     sums, scatter = np.zeros(len(shift)), np.zeros((len(shift), len(shift)), shift.dtype, order="F")
     syrk = get_blas_funcs("syrk", [scatter])

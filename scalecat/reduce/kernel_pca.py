@@ -1,6 +1,5 @@
 """Kernel PCA. Its two solvers are in `kernel_exact` and `kernel_nystrom`."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,18 +11,20 @@ from scalecat.errors import ScalecatError
 from scalecat.linalg.eigen import leading_signs
 from scalecat.linalg.kernels import KERNELS, Kernel
 from scalecat.linalg.tiles import TILE, document_frequency, head_of
+from scalecat.linalg.types import Block, Seed
 from scalecat.reduce import kernel_exact, kernel_nystrom
-from scalecat.reduce.base import Reducer, generator_from
+from scalecat.reduce.base import Projection, Reducer, generator_from
 from scalecat.runtime.blocks import as_blocks
 from scalecat.runtime.matrices import Matrix, as_matrix
 from scalecat.runtime.passes import reduce_blocks
 from scalecat.runtime.shelf import shelve
+from scalecat.store.declared import Summary
 from scalecat.store.shelf import Shelf
 
 MOST_EXACT = 25_000  # rows. The exact solver's time grows with their square
 
 
-def _project(kernel: Kernel, basis: Shelf, coefficients: np.ndarray, offset: np.ndarray, block: Any) -> np.ndarray:
+def _project(kernel: Kernel, basis: Shelf, coefficients: np.ndarray, offset: np.ndarray, block: Block) -> np.ndarray:
     near, projected = kernel.side(block), np.tile(-offset, (block.shape[0], 1)).astype(block.dtype)
     for columns, piece in basis if block.shape[0] else ():
         for rows, values in kernel.strips(near, kernel.side(piece)):
@@ -75,7 +76,7 @@ class KernelPCA(Reducer):
         coef0: float = 1.0,
         n_landmarks: int = 2000,
         n_passes: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -138,9 +139,9 @@ class KernelPCA(Reducer):
         gamma = self.gamma if self.gamma is not None else 0.5 if self.kernel == "rbf" else 1.0
         return Kernel(self.kernel, float(gamma), self.degree, float(self.coef0), self.head_)
 
-    def projection(self, like: Any) -> Callable[[Any], Any]:
+    def projection(self, like: Block) -> Projection:
         return partial(_project, self._kernel(), self.basis_, self.coefficients_, self.offset_)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         how = {"tiles": self.tiles_} if self.solver_ == "exact" else {"landmarks": len(self.coefficients_)}
         return {**super().summary(), "kernel": self.kernel, "solver": self.solver_, **how}

@@ -1,10 +1,9 @@
 """Locally linear PCA: cluster the terms, and run one PCA per cluster over its own columns."""
 
-from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import check_scalar
@@ -12,22 +11,24 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from scalecat.errors import ScalecatError
 from scalecat.linalg.eigen import OVERSAMPLING, leading_signs, nystrom_eigenpairs, orthonormal, rounding
-from scalecat.linalg.products import PANEL, dense, prepared, unit_rows
+from scalecat.linalg.products import PANEL, Operand, dense, prepared, unit_rows
+from scalecat.linalg.types import Block, Seed
 from scalecat.reduce import term_clusters
-from scalecat.reduce.base import Reducer, generator_from
+from scalecat.reduce.base import Projection, Reducer, generator_from
 from scalecat.reduce.pca import RandomizedPCA, moments, scatter_times
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.passes import add, reduce_blocks
 from scalecat.runtime.workspace import remembered
+from scalecat.store.declared import Summary
 
 SKETCH = 118  # dimensions of a term vector: with the oversampling, four panels
 ROWS_AT_ONCE = 2048
 
 
-def _local_scatter_times(block: Any, clusters: np.ndarray, W: Any) -> Any:
+def _local_scatter_times(block: Block, clusters: np.ndarray, W: Operand) -> Operand:
     """Every cluster's `XᵀX W` at once: with each row cut into one row per cluster, no product crosses two."""
 
-    def cut(rows: Any) -> sparse.csr_matrix:
+    def cut(rows: Block) -> sparse.csr_matrix:
         entries, count = sparse.coo_matrix(rows), int(clusters.max()) + 1
         places = (entries.row * count + clusters[entries.col], entries.col)
         return sparse.csr_matrix((entries.data, places), (rows.shape[0] * count, rows.shape[1]))
@@ -36,7 +37,7 @@ def _local_scatter_times(block: Any, clusters: np.ndarray, W: Any) -> Any:
     return reduce(add, (scatter_times(cut(block[i : i + ROWS_AT_ONCE]), W, None) for i in starts))
 
 
-def _project(components: Any, offset: np.ndarray, block: Any) -> np.ndarray:
+def _project(components: Block, offset: np.ndarray, block: Block) -> np.ndarray:
     return (safe_sparse_dot(block, components, dense_output=True) - offset).astype(block.dtype, copy=False)
 
 
@@ -75,7 +76,7 @@ class LocalPCA(Reducer):
         min_cluster_size: int = 100,
         clusterer: str = "som",
         n_passes: int = 3,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.n_components = n_components
         self.n_clusters = n_clusters
@@ -84,7 +85,7 @@ class LocalPCA(Reducer):
         self.n_passes = n_passes
         self.random_state = random_state
 
-    def cluster_terms(self, terms: Any = None) -> list[list[str]]:
+    def cluster_terms(self, terms: ArrayLike | None = None) -> list[list[str]]:
         """Each cluster's terms, given the columns' names, such as `Tfidf.terms_`."""
         names = OneToOneFeatureMixin.get_feature_names_out(self, terms)
         return [names[self.clusters_ == cluster].tolist() for cluster in range(self.clusters_.max() + 1)]
@@ -141,7 +142,7 @@ class LocalPCA(Reducer):
         noise = rounding(dtype)
         self._rank([nystrom_eigenpairs(Q, Y, width, noise) for Q, Y in zip(bases, images)], members, noise)
 
-    def _rank(self, eigenpairs: list[Any], members: list[np.ndarray], noise: float) -> None:
+    def _rank(self, eigenpairs: list[tuple[np.ndarray, np.ndarray]], members: list[np.ndarray], noise: float) -> None:
         values = np.concatenate([own for own, _ in eigenpairs])
         best = np.argsort(-values, kind="stable")[: self.n_components]
         best = best[values[best] > noise * float(self.mean_ @ self.mean_)]  # what centring may have left behind
@@ -150,8 +151,8 @@ class LocalPCA(Reducer):
         self.component_clusters_ = np.repeat(np.arange(len(members)), [len(own) for own, _ in eigenpairs])[best]
         self.explained_variance_, self.n_components_ = values[best], len(best)
 
-    def projection(self, like: Any) -> Callable[[Any], Any]:
+    def projection(self, like: Block) -> Projection:
         return partial(_project, self.components_.T.tocsr(), self.components_ @ self.mean_)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         return {**super().summary(), "clusterer": self.clusterer, "clusters": int(self.clusters_.max()) + 1}

@@ -1,25 +1,24 @@
 """Randomized PCA of row blocks, centred implicitly."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_scalar
 
 from scalecat.linalg.eigen import block_width, descending_eigh, krylov, leading_signs, nystrom_eigenpairs, rounding
-from scalecat.linalg.products import dense, prepared, times, transposed_times
-from scalecat.reduce.base import Reducer, generator_from, project_linearly
+from scalecat.linalg.products import Operand, dense, prepared, times, transposed_times
+from scalecat.linalg.types import Block, Seed, is_sparse
+from scalecat.reduce.base import Projection, Reducer, generator_from, project_linearly
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.memory import require_memory
 from scalecat.runtime.passes import reduce_blocks
 from scalecat.runtime.workspace import remembered
 
 
-def column_sums(block: Any) -> tuple[np.ndarray, np.ndarray]:
+def column_sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
     """Each column's sum and sum of squares."""
-    if not sparse.issparse(block):
+    if not is_sparse(block):
         return block.sum(axis=0, dtype=np.float64), np.square(block, dtype=np.float64).sum(axis=0)
     columns, values = block.indices.astype(np.intp), block.data.astype(np.float64)
     return np.bincount(columns, values, block.shape[1]), np.bincount(columns, values**2, block.shape[1])
@@ -32,13 +31,13 @@ def moments(stage: str, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.maximum(squares / X.shape[0] - mean**2, 0)
 
 
-def scatter_times(block: Any, W: Any, shift: np.ndarray | None) -> Any:
+def scatter_times(block: Block, W: Operand | None, shift: np.ndarray | None) -> Operand:
     """`XᵀX W` for `X = block - shift`, or `XᵀX` itself without a `W`."""
     block = block if shift is None else block - shift
     if W is not None:
         return transposed_times(block, times(block, W))
     product = block.T @ block
-    return product.toarray() if sparse.issparse(product) else product
+    return product.toarray() if is_sparse(product) else product
 
 
 def task_bytes(n_columns: int, width: int) -> int:
@@ -74,7 +73,7 @@ class RandomizedPCA(Reducer):
     stored = ("mean_", "components_", "explained_variance_", "explained_variance_ratio_")
     stage = "PCA"
 
-    def __init__(self, n_components: int = 100, n_passes: int = 3, random_state: Any = 0) -> None:
+    def __init__(self, n_components: int = 100, n_passes: int = 3, random_state: Seed = 0) -> None:
         self.n_components = n_components
         self.n_passes = n_passes
         self.random_state = random_state
@@ -123,5 +122,5 @@ class RandomizedPCA(Reducer):
         vectors = vectors[:, : self.n_components_]
         self.components_ = np.ascontiguousarray((vectors * leading_signs(vectors)).T, dtype)
 
-    def projection(self, like: Any) -> Callable[[Any], Any]:
+    def projection(self, like: Block) -> Projection:
         return partial(project_linearly, prepared(self.components_.T, like), self.components_ @ self.mean_)
