@@ -39,7 +39,7 @@ def run_demo() -> dict[str, Any]:
     readers: Blocks[list[str]] = Blocks(
         "docstrings", (1,) * len(SUBPACKAGES), [partial(docstrings, name) for name in SUBPACKAGES]
     )
-    groups = list(map_blocks("docstrings", list, [readers]))
+    groups: list[list[str]] = list(map_blocks("docstrings", list, [readers]))
     texts = np.array([text for group in groups for text in group], object)
     labels = np.repeat(np.array(SUBPACKAGES, object), [len(group) for group in groups])
     split = Split.quarter_out(texts, labels, seed=0)

@@ -9,6 +9,7 @@ import numpy as np
 
 from scalecat.experiments.reuters_corpus import Story, read_stories
 from scalecat.learn.knn import CosineKNN
+from scalecat.linalg.types import Block
 from scalecat.reduce.document_frequency import DocumentFrequency
 from scalecat.reduce.kernel_pca import KernelPCA
 from scalecat.reduce.local_pca import LocalPCA
@@ -52,7 +53,7 @@ def reproduce(path: PathLike, stop_words: str | None = None, largest: int = SIZE
     tfidf = Tfidf(TERMS, stop_words=stop_words or _stop_list(path), stem=True)
     X, new = tfidf.fit_transform([story.text for story in train]), tfidf.transform([story.text for story in test])
 
-    def scores(references: Any, queries: Any) -> dict[str, Any]:
+    def scores(references: Block, queries: Block) -> dict[str, Any]:
         predicted = CosineKNN().fit(references, labels).predict(queries)
         return {
             "strict": 100 * float(np.mean(predicted == truth)),

@@ -3,8 +3,6 @@
 Each takes training rows, their labels (None for the pool) and test rows, and predicts the test rows.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from sklearn.naive_bayes import MultinomialNB
@@ -23,7 +21,9 @@ def _naive_bayes() -> MultinomialNB:
     return MultinomialNB(alpha=0.03)  # a tf-idf weight is some thirty times smaller than a count
 
 
-def naive_bayes_em(X: Any, y: np.ndarray, test: Any, rounds: int = 10, pool_weight: float = 0.1) -> np.ndarray:
+def naive_bayes_em(
+    X: sparse.csr_matrix, y: np.ndarray, test: sparse.csr_matrix, rounds: int = 10, pool_weight: float = 0.1
+) -> np.ndarray:
     """Nigam, McCallum, Thrun and Mitchell's EM, with the pool weighted down."""
     labelled, codes, pool, classes = _parts(y)
     model = _naive_bayes().fit(X[labelled], codes)
@@ -35,7 +35,7 @@ def naive_bayes_em(X: Any, y: np.ndarray, test: Any, rounds: int = 10, pool_weig
     return classes[model.predict(test)]
 
 
-def transductive_svm(X: Any, y: np.ndarray, test: Any) -> np.ndarray:
+def transductive_svm(X: sparse.csr_matrix, y: np.ndarray, test: sparse.csr_matrix) -> np.ndarray:
     """Joachims' label switching, several pairs at a time, while the pool's weight grows to the labels'."""
     labelled, codes, pool, classes = _parts(y)
     model = LinearSVC(C=10, random_state=0, max_iter=10_000).fit(X[labelled], codes)
@@ -52,7 +52,9 @@ def transductive_svm(X: Any, y: np.ndarray, test: Any) -> np.ndarray:
     return classes[model.predict(test)]
 
 
-def co_training(views: list[Any], y: np.ndarray, tests: list[Any], rounds: int = 30) -> np.ndarray:
+def co_training(
+    views: list[sparse.csr_matrix], y: np.ndarray, tests: list[sparse.csr_matrix], rounds: int = 30
+) -> np.ndarray:
     """Blum and Mitchell's: naive Bayes on each view labels its surest of 75 pool documents for both.
 
     A round takes one document of the rarer class and three of the other, per view.

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from distributed import Client
+from distributed import Client, Scheduler
 from tornado.web import RequestHandler
 
 from scalecat.report.markup import page, table, tag
@@ -27,7 +27,7 @@ def render(state: dict[str, Any]) -> str:
 
 
 class Page(RequestHandler):
-    def initialize(self, scheduler: Any) -> None:
+    def initialize(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
 
     def get(self) -> None:
@@ -62,12 +62,12 @@ class Publisher:
         if now - self.sent > EVERY_SECONDS or "round" in event:
             self.send()
 
-    def send(self, **changes: Any) -> None:
+    def send(self, **changes: object) -> None:
         self.state.update(changes)
         self.sent = time.monotonic()
         # Without waiting for an answer, so that a lost scheduler is the pass's to report.
         self.client.loop.add_callback(self._post, {**self.state, "stages": list(self.state["stages"])})
 
-    async def _post(self, state: dict[str, Any]) -> None:
+    async def _post(self, state: dict[str, object]) -> None:
         with suppress(OSError, RuntimeError, AttributeError):
             await self.client.scheduler.set_metadata(keys=[TOPIC], value=state)

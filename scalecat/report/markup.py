@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import Any
 
 STYLE = """
 body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;max-width:62rem;margin:2rem auto;padding:0 1rem}
@@ -19,13 +18,13 @@ class Markup(str):
     """HTML that this package made. Any other string is escaped."""
 
 
-def tag(name: str, *content: Any, **attributes: Any) -> Markup:
+def tag(name: str, *content: object, **attributes: object) -> Markup:
     pairs = "".join(f' {key.rstrip("_").replace("_", "-")}="{escape(str(v))}"' for key, v in attributes.items())
     inner = "".join(part if isinstance(part, Markup) else escape(str(part)) for part in content)
     return Markup(f"<{name}{pairs}>{inner}</{name}>")
 
 
-def table(header: Sequence[Any], rows: Iterable[Sequence[Any]], **attributes: Any) -> Markup:
+def table(header: Sequence[object], rows: Iterable[Sequence[object]], **attributes: object) -> Markup:
     body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
     return tag("table", tag("tr", *(tag("th", cell) for cell in header)), *body, **attributes)
 

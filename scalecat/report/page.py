@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.manifold import TSNE
 
 from scalecat.linalg.products import unit_rows
+from scalecat.linalg.types import Block
 from scalecat.report import charts
 from scalecat.report.markup import Markup, page, table, tag
 from scalecat.report.metrics import coarse
 from scalecat.report.rounds import percent, rounds_table
 from scalecat.report.survey import FINE_BINS, Survey
+from scalecat.store.declared import Summary
 
 TITLE = "scalecat report"
 MOST_IN_MATRIX, TELLING_TERMS, FEWEST_MAPPED = 60, 10, 5
@@ -23,7 +25,7 @@ def _section(title: str, note: str, *content: Markup) -> Markup:
     return tag("section", tag("h2", title), tag("p", note, class_="note"), *content)
 
 
-def _headline(scores: dict[str, Any], found: Survey, training: dict[str, Any]) -> Iterator[Markup]:
+def _headline(scores: dict[str, Any], found: Survey, training: Summary) -> Iterator[Markup]:
     yield tag(
         "p",
         f"{scores['documents']:,} documents, {scores['labelled']:,} with a label. The model ({training['method']}) "
@@ -101,7 +103,7 @@ def _telling_terms(found: Survey, classes: list[str], terms: np.ndarray) -> Mark
     return _section("Telling terms", note, table(["class", "terms"], rows, class_="words"))
 
 
-def _map(features: Any, codes: np.ndarray, classes: list[str]) -> Markup:
+def _map(features: Block, codes: np.ndarray, classes: list[str]) -> Markup:
     if len(codes) < FEWEST_MAPPED or features.shape[1] == 0:
         return _section("Map", "There are too few documents to draw.")
     layout = TSNE(perplexity=min(30, (len(codes) - 1) / 3), init="random", max_iter=500, random_state=0)
@@ -109,7 +111,7 @@ def _map(features: Any, codes: np.ndarray, classes: list[str]) -> Markup:
     return _section("Map", note, charts.scatter(layout.fit_transform(unit_rows(features)), codes, classes))
 
 
-def report(found: Survey, scores: dict[str, Any], training: dict[str, Any], terms: np.ndarray, features: Any) -> str:
+def report(found: Survey, scores: dict[str, Any], training: Summary, terms: np.ndarray, features: Block) -> str:
     """`training` is the model's summary, and `features` are those of the survey's sample."""
     classes = list(scores["predicted_shares"])
     parts = [*_headline(scores, found, training), _classes(scores)]
