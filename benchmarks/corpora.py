@@ -1,6 +1,7 @@
 """The public corpora, read from their archives without scalecat's readers and cached."""
 
 import csv
+import io
 import json
 import os
 import pickle
@@ -81,6 +82,29 @@ def korean_reviews() -> list[np.ndarray]:
     return _columns([(text, "pos" if rating > 8 else "neg") for text, rating in rated if not 4 < rating < 9])
 
 
+def _files(archive: str) -> dict[str, bytes]:
+    with tarfile.open(DATA / archive) as opened:
+        return {Path(member.name).name: opened.extractfile(member).read() for member in opened if member.isfile()}
+
+
+@cached
+def banking() -> Split:
+    files = _files("banking77.tar.xz")
+    train, test = (list(csv.reader(io.StringIO(files[name].decode())))[1:] for name in ("train.csv", "test.csv"))
+    return Split(*_columns(train), *_columns(test))
+
+
+@cached
+def clinc_parts() -> dict[str, list[tuple[str, str]]]:
+    return json.loads(_files("clinc150.tar.xz")["data_full.json"])
+
+
+@cached
+def titles() -> list[np.ndarray]:
+    lines = _files("stackoverflow.tar.xz")["titles.tsv"].decode().rstrip("\n").split("\n")
+    return _columns([(title.strip(), tag) for tag, title in (line.split("\t", 1) for line in lines)])
+
+
 # Each takes the seed. A corpus without a test split of its own holds out a random quarter.
 SPLITS: dict[str, Callable[[int], Split]] = {
     "20ng": lambda seed: newsgroups(),
@@ -89,6 +113,9 @@ SPLITS: dict[str, Callable[[int], Split]] = {
     "imdb": lambda seed: imdb(),
     "spam": lambda seed: Split.quarter_out(*messages(), seed),
     "korean": lambda seed: Split.quarter_out(*korean_reviews(), 0),
+    "banking": lambda seed: banking(),
+    "clinc": lambda seed: Split(*_columns(clinc_parts()["train"]), *_columns(clinc_parts()["test"])),
+    "stackoverflow": lambda seed: Split.quarter_out(*titles(), 0),
 }
 
 
