@@ -51,11 +51,12 @@ def test_first_copies_are_those_that_numpy_finds(rows):
     assert distinct.fingerprint(blocks) != distinct.fingerprint(as_blocks(hashes[::-1].copy()))
 
 
-def test_repeats_in_the_pool_count_once(topics, model):
+def test_repeats_in_the_pool_count_once(topics, model, tmp_path):
     texts = np.concatenate([topics.texts, np.repeat(topics.texts[20:22], 400)])
     repeated = Categorizer(dims=10).fit(texts, [*topics.draw(12, seed=0), *[None] * 800])
     assert (repeated.summary_["documents"], repeated.summary_["repeats"]) == (1400, 800)
-    assert_same(repeated, model, topics, 1e-4)
+    repeated.save(tmp_path / "model")
+    assert_same(Categorizer.load(tmp_path / "model"), model, topics, 1e-4)
 
 
 def test_labels_added_to_the_same_file_reuse_the_cache(files, topics):

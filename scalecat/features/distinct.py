@@ -70,7 +70,8 @@ def first_copies(hashes: Blocks[np.ndarray]) -> Selection:
         return Selection(hashes.map(_all_rows), hashes.rows)
     firsts = first_rows(STAGE, hashes, repeated)
     mask = keep(STAGE, side_by_side(hashes, starts_of(hashes)).map(_is_first, repeated, firsts))
-    return Selection(mask, tuple(map_blocks(STAGE, identity, [mask.map(np.count_nonzero)], small=True)))
+    counts = map_blocks(STAGE, identity, [mask.map(np.count_nonzero)], small=True)
+    return Selection(mask, tuple(map(int, counts)))
 
 
 def _fingerprint(hashes: np.ndarray, place: Place) -> int:
