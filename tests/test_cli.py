@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -106,3 +107,28 @@ def test_an_unreachable_scheduler(cli, files, monkeypatch):
         ours.bind(("127.0.0.1", 0))  # held, but not listening
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         assert address in cli("train", "train.jsonl", "-o", "new", "--scheduler", address).refusal()
+
+
+@pytest.mark.parametrize("command", ["train", "ingest"])
+def test_corrected_labels_are_counted_aloud(cli, files, command):
+    records = map(json.loads, Path("train.jsonl").read_text().splitlines())
+    first, second = [record for record in records if record["label"] == "class0"][:2]
+    Path("fixes.jsonl").write_text(f"{json.dumps({**first, 'label': 'class1'})}\n{json.dumps(second)}\n")
+    assert "corrected 1 label\n" in cli(command, "train.jsonl", "fixes.jsonl", "-o", "new").out
+    assert "corrected 1 label\n" in cli("info", "new").out
+    assert "corrected" not in cli("info", "model").out
+
+
+@pytest.mark.parametrize(
+    ("command", "ignored"),
+    [
+        ("ingest train.jsonl -o new --workers 3 --memory-limit 1GiB", ["--workers", "--memory-limit"]),
+        ("predict model corpus -o out.csv --text-column body --block-size 1kB", ["--text-column", "--block-size"]),
+        ("predict model corpus test.jsonl -o out.csv --text-column text", []),
+        ("reproduce webkb missing --dims 600 --stop-words english --seeds 2", ["--dims", "--stop-words"]),
+        ("reproduce reuters missing --dims 600 --seeds 2", ["--seeds"]),
+    ],
+)
+def test_a_flag_that_does_not_apply_is_named(cli, files, command, ignored):
+    assert cli("ingest", "train.jsonl", "-o", "corpus").status == 0
+    assert re.findall(r"(--[\w-]+) does not apply", cli(*command.split()).err) == ignored

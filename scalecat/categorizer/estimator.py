@@ -154,6 +154,7 @@ class Categorizer(ScoredOnLabels, Storable):
         self.tfidf_, self.learner_, self.classes_ = features.viewer.tfidf, learner, learner.classes_
         self.labelled_hashes_ = given.hashes
         self.summary_ = self._summary(given, labels.n_rows)
+        self.summary_["corrected"] = documents.corrected if isinstance(documents, Corpus) else 0
         if isinstance(learner, Sequel):
             self.summary_["mislabelled"] = [
                 given.suspect(positions[int(i)], int(guess), confidence) for i, guess, confidence in learner.suspects_

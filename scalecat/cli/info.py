@@ -29,6 +29,11 @@ def describe(result: Result) -> Iterator[str]:
     yield f"\nFormat version {result['format_version']}"
 
 
+def _corrections(result: Result) -> Iterator[str]:
+    if count := result.get("corrected"):  # stores of 0.1.0 lack it
+        yield f"A later source corrected {count:,} {'label' if count == 1 else 'labels'}"
+
+
 def describe_corpus(result: Result) -> Iterator[str]:
     yield (
         f"Corpus {result['corpus']}: {result['documents']:,} documents, {result['labelled']:,} labelled, "
@@ -37,6 +42,7 @@ def describe_corpus(result: Result) -> Iterator[str]:
     )
     if result["replaced"]:
         yield f"{result['replaced']:,} unlabeled documents were replaced by their labelled copies"
+    yield from _corrections(result)
     if result["classes"]:
         yield ""
         yield from table(["class", "documents"], [[name, f"{n:,}"] for name, n in result["classes"].items()])
@@ -47,6 +53,7 @@ def describe_model(result: Result) -> Iterator[str]:
         f"Model {result['model']}: {result['method']}, {len(result['classes'])} classes, "
         f"{result['labelled']:,} labelled documents and a pool of {result['pool']:,}"
     )
+    yield from _corrections(result)
     features = f"Features: {result['vocabulary']['terms']:,} terms"
     if reduction := result["reduction"]:
         features += f", reduced to {reduction['dims']:,} by {reduction['method']}"

@@ -15,6 +15,7 @@ from scalecat.categorizer import Categorizer
 from scalecat.cli.console import ProgressBars, say
 from scalecat.cli.destinations import check_side_outputs, guarded, input_paths, saved_performance_report
 from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
+from scalecat.cli.unused_flags import warn_of_unused_flags
 from scalecat.errors import RunError
 from scalecat.report.dashboard import TOPIC, Publisher
 from scalecat.runtime.cluster import connect
@@ -92,6 +93,7 @@ def session(
 ) -> Iterator[Workspace]:
     """Workers must see the `shared` paths too, and a task needs `per_task` bytes besides its block."""
     check_side_outputs(args, sources)
+    warn_of_unused_flags(args, sources)
     output = _output(args)
     block = max((min(source.size, source.options.block_size) for source in sources), default=0)
     plan = (f"`{args.command}`", PER_BLOCK_BYTE * block + per_task)
