@@ -34,7 +34,7 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["quick-start", "cluster", "papers"])
+@pytest.mark.parametrize("name", ["quick-start", "features", "cluster", "papers"])
 def test_notebooks(name, request, monkeypatch, folder):
     if name == "papers":
         monkeypatch.setenv("SCALECAT_DATA", str(request.getfixturevalue("shared").DATA))
