@@ -16,6 +16,7 @@ from scalecat.learn.outcome import decide
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks
+from scalecat.runtime.joins import side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import Strings
@@ -84,7 +85,13 @@ def suggest_among(
     )
 
 
-def suggest(texts: Blocks[Strings], tfidf: Tfidf, learner: Learner, known: np.ndarray, count: int) -> pa.Table:
-    """`suggest_among` for separate stages. The ids are the texts' positions."""
-    views = texts.map(Viewer(tfidf, learner.reducer_).block_views())
-    return suggest_among(views, numbered_records(texts), learner, known, count)
+def _as_records(block: tuple[pa.Table | Strings, pa.Table]) -> pa.Table:
+    given, numbered = block
+    return given if isinstance(given, pa.Table) else numbered.append_column("text", given)
+
+
+def suggest(tables: Blocks, tfidf: Tfidf, learner: Learner, known: np.ndarray, count: int) -> pa.Table:
+    """`suggest_among` for separate stages. The blocks are tables of records, or texts, whose ids are positions."""
+    records = side_by_side(tables, numbered_records(tables)).map(_as_records)
+    views = records.map(pa.Table.column, "text").map(Viewer(tfidf, learner.reducer_).block_views())
+    return suggest_among(views, records, learner, known, count)
