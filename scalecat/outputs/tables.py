@@ -20,7 +20,7 @@ from scalecat.sources.ingest.listing import list_files
 from scalecat.sources.ingest.pieces import WholeFiles
 from scalecat.sources.records import Reading, ReadOptions
 from scalecat.sources.spreadsheet import escaped, is_sheet, own_header
-from scalecat.store.files import PathLike, locate, write_whole
+from scalecat.store.files import PathLike, head, locate, write_whole
 from scalecat.store.overwriting import FileKind, check_file, refusal, write_file
 
 STANDARD_OUTPUT = "-"
@@ -53,9 +53,15 @@ def _own_columns(path: PathLike) -> list[str]:
         return []
 
 
+def _is_resaved_sheet(path: PathLike) -> bool:
+    """Whether a CSV file has a sheet's columns, however the program that saved it quotes them."""
+    names = head(path).removeprefix(codecs.BOM_UTF8).partition(b"\n")[0].decode(errors="replace")
+    return _suffix(path) == ".csv" and is_sheet(re.split("[,;]", names.strip().replace('"', "")))
+
+
 def _is_table_of(columns: Sequence[str], path: PathLike) -> bool:
     found = _own_columns(path)
-    if is_sheet(found):
+    if is_sheet(found) or _is_resaved_sheet(path):
         check_unfilled(path)
     added = found[len(columns) :]
     return found[: len(columns)] == list(columns) and all(_ADDED_BY_FLAGS.fullmatch(str(name)) for name in added)
