@@ -27,23 +27,19 @@ OFF = {
     "SMOOTHING": 0.01,
     "SHRINKAGE": 0.0,
     "PRIOR_MIX": dict.fromkeys(constants.PRIOR_MIX, 1.0),
-    "USUAL_TOTAL_OF_TWO": constants.USUAL_TOTAL,
     "MIX_PENALTY": 0.0,
     "SCALE_PENALTY": 0.0,
     "BIAS_PENALTY": 0.0,
     "SHARPEN": 1.0,
     "PATIENCE": np.inf,
     "FOCUS": 0.0,
+    "EVEN": 0.0,  # and with it DOUBT_IF_UNEVEN and WAIT
     "DOUBT_IF_EVEN": 0.0,
-    "DOUBT_IF_UNEVEN": constants.DOUBT_IF_EVEN,
     "FLOOR": 0.0,
-    "WAIT": 0,
     "TINY_SAMPLE": 0,
     "DOUBTS": (0.0001,),
-    "DOUBT_PENALTY": 0.0,
     "SHARPER_PENALTY": 0.0,
     "SOFTER_PENALTY": 0.0,
-    "WARINESS": 0.0,
 }
 
 
@@ -52,7 +48,9 @@ def small(name: str) -> Features:
     pool, test = generator.permutation(len(split.labels))[:POOL], generator.permutation(len(split.test_labels))[:TEST]
     texts, labels = split.texts[pool], split.labels[pool]
     return Features(
-        replace(split, texts=texts, labels=labels, test_texts=split.test_texts[test], test_labels=split.test_labels[test])
+        replace(
+            split, texts=texts, labels=labels, test_texts=split.test_texts[test], test_labels=split.test_labels[test]
+        )
     )
 
 

@@ -26,6 +26,7 @@ from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import as_strings, text_blocks
 
 LABELS = {"20ng": 200, "r8": 80, "webkb": 12, "imdb": 200}
+PEERS = True
 RESPLIT = ("webkb", "spam")
 
 
@@ -104,7 +105,9 @@ def table(names: list[str], seeds: range) -> None:
     show("corpus", "labels", "draw", "scalecat", "labels only", "self-training", "self-training on LSA")
     for name in names or LABELS:
         for equal in (False, True):
-            scores = [[d.score(d.fit(y)), *d.peers(y)] for d, y in draws(name, LABELS[name], equal, seeds)]
+            scores = [
+                [d.score(d.fit(y)), *(d.peers(y) if PEERS else [])] for d, y in draws(name, LABELS[name], equal, seeds)
+            ]
             show(name, LABELS[name], "equal" if equal else "proportional", *np.mean(scores, axis=0))
 
 
@@ -174,6 +177,8 @@ if __name__ == "__main__":
     parser.add_argument("--corpora", nargs="+", choices=corpora.SPLITS, default=[])
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0, help="settings are chosen on seeds from 100 up")
+    parser.add_argument("--no-peers", action="store_true", help="leave the table's other columns empty")
     args = parser.parse_args()
+    PEERS = not args.no_peers
     warnings.simplefilter("ignore")
     parts[args.part](args.corpora, range(args.first_seed, args.first_seed + args.seeds))

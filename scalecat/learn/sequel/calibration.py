@@ -22,20 +22,6 @@ def at_shares(
     return bias, np.float32(sharpness) * scored.held + bias[chains.fold]
 
 
-def _lack_of_gap(scores: np.ndarray) -> float:
-    """For two classes: 1 if the pool's scores show no gap between them, 0 if a clear one.
-
-    A handful of held-out labels can flatter a model that has learnt nothing, and the pool cannot.
-    Sarle's coefficient is 1/3 for a bell curve and 1 for two points.
-    """
-    if scores.shape[1] > 2 or len(scores) < 30:
-        return 0.0
-    margins = scores[:, 1].astype(float) - scores[:, 0]
-    margins = (margins - margins.mean()) / max(margins.std(), 1e-9)
-    sarle = (np.mean(margins**3) ** 2 + 1) / max(np.mean(margins**4), 1)
-    return float(np.clip((0.65 - sarle) / 0.15, 0, 1))
-
-
 def calibrate(
     scored: Scored, shares: np.ndarray, overall: np.ndarray, chains: Chains
 ) -> tuple[Stage, float, np.ndarray]:
@@ -45,11 +31,8 @@ def calibrate(
     The model's priors are the `overall` shares, since labelling may have drained a small pool of a class;
     and the pool corrects them only as far as it outnumbers the labels.
     """
-    weights, trust = (
-        chains.weights(overall),
-        np.float32(len(scored.sample) / (len(scored.sample) + chains.counts.sum())),
-    )
-
+    weights = chains.weights(overall)
+    trust = np.float32(len(scored.sample) / (len(scored.sample) + chains.counts.sum()))
     doubts = np.array(constants.DOUBTS)
 
     def biased(log_sharpness: float) -> tuple[np.ndarray, np.ndarray]:
@@ -57,22 +40,12 @@ def calibrate(
         bias = (trust * (matched - np.log(shares)) + np.log(overall)).astype(np.float32)
         return bias, np.float32(np.exp(log_sharpness)) * scored.held + bias[chains.fold]
 
-    # Softer scores lean to the larger class, which is only wise where the labels show one.
-    usual = (
-        -constants.WARINESS
-        * np.ptp(chains.counts)
-        / chains.counts.sum()
-        * _lack_of_gap(scored.sample[:, 0])
-        * constants.FEW
-        / (constants.FEW + weights.sum())
-    )
-
     def costs(log_sharpness: float) -> np.ndarray:
         right = chains.probability_of_truth(biased(log_sharpness)[1])
         losses = -weights @ np.log((1 - doubts) * right[:, None] + doubts / len(shares))
-        gap = log_sharpness - usual
-        penalty = constants.SHARPER_PENALTY * gap**2 if gap > 0 else -constants.SOFTER_PENALTY * gap
-        return losses + constants.DOUBT_PENALTY * doubts + penalty
+        if log_sharpness > 0:
+            return losses + constants.SHARPER_PENALTY * log_sharpness**2
+        return losses - constants.SOFTER_PENALTY * log_sharpness
 
     best = minimize_scalar(lambda t: costs(t).min(), bounds=(-3, 1), method="bounded", options={"xatol": 0.02}).x
     bias, held = biased(best)

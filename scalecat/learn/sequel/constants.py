@@ -19,7 +19,7 @@ SHRINKAGE = 0.3  # of the discriminant's covariance
 
 # The mix of experts that holds until held-out labels say otherwise, and how hard it holds
 PRIOR_MIX = {"term ridge": 0.1, "dense ridge": 0.3, "naive Bayes": 1.0, "discriminant": 0.6}
-USUAL_TOTAL, USUAL_TOTAL_OF_TWO = 2.0, 3.0  # of the experts' weights; the second is for two classes
+USUAL_TOTAL = 2.0  # of the experts' weights
 MIX_PENALTY, SCALE_PENALTY, BIAS_PENALTY = 8.0, 2.0, 3.0
 
 # Rounds
@@ -31,14 +31,13 @@ FOCUS = 0.5  # a round's weight in the model is exp(-FOCUS * its held-out log lo
 EVEN = 0.8  # labels are even if the median class has this share of the largest class's
 # By how many squared standard errors the pool must differ from the labels' shares to overrule them.
 DOUBT_IF_EVEN, DOUBT_IF_UNEVEN = 0.5, 12.0
-FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
 WAIT = 2  # rounds before uneven labels' shares are questioned. Until then a stage starves the small classes
+FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
 TINY_SAMPLE = 30  # a sample of this size corrects the class biases half way
 
 # Confidence
 DOUBTS = (0.002, 0.01, 0.02, 0.04, 0.07, 0.1)
-DOUBT_PENALTY, SHARPER_PENALTY, SOFTER_PENALTY = 10.0, 2.0, 0.3
-WARINESS, FEW = 9.0, 15  # how far a pool with no gap between two classes softens the scores; the labels that halve it
+SHARPER_PENALTY, SOFTER_PENALTY = 2.0, 0.3
 
 # The accuracy estimate
 HEADROOM = 0.015  # the model sees a third more labels than the chains that are scored

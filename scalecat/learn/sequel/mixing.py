@@ -49,7 +49,7 @@ def mix_experts(experts: Mapping[str, Scored], chains: Chains) -> tuple[Scored, 
     _, n_classes, n_experts = scores.shape
     prior = np.array([constants.PRIOR_MIX[name] for name in experts])
     prior /= prior.sum()
-    usual_total = constants.USUAL_TOTAL_OF_TWO if n_classes == 2 else constants.USUAL_TOTAL
+    usual_total = constants.USUAL_TOTAL
     on_mix, on_scale, on_bias = constants.MIX_PENALTY, constants.SCALE_PENALTY, constants.BIAS_PENALTY
     weights, truth = chains.weights(), np.eye(n_classes)[chains.truth]
 

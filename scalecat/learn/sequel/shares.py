@@ -53,12 +53,8 @@ def estimate_shares(probabilities: np.ndarray, counts: np.ndarray, round_number:
     noise = (1 - 1 / n_classes) * ((1 / explained - 1) / counts + 1 / (n_rows * of_labels))
     gap = np.log(shares / of_labels)
     gap -= gap.mean()
-    spread = max(
-        0,
-        np.average(
-            gap**2 - (constants.DOUBT_IF_EVEN if even else constants.DOUBT_IF_UNEVEN) * noise, weights=1 / noise
-        ),
-    )
+    doubt = constants.DOUBT_IF_EVEN if even else constants.DOUBT_IF_UNEVEN
+    spread = max(0, np.average(gap**2 - doubt * noise, weights=1 / noise))
     spread = spread + 1 / counts  # by how much labels picked at random miss a share
     return softmax(np.log(of_labels) + gap * spread / (spread + noise))
 
