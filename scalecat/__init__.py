@@ -14,6 +14,7 @@ _HOMES = {
     "Categorizer": "scalecat.categorizer",
     "CosineKNN": "scalecat.learn.knn",
     "DocumentFrequency": "scalecat.reduce.document_frequency",
+    "Encoder": "scalecat.embed.encoder",
     "KernelPCA": "scalecat.reduce.kernel_pca",
     "LabelsOnly": "scalecat.learn.linear",
     "LocalPCA": "scalecat.reduce.local_pca",
@@ -29,6 +30,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from scalecat.categorizer import Categorizer as Categorizer
+    from scalecat.embed.encoder import Encoder as Encoder
     from scalecat.errors import ScalecatError as ScalecatError
     from scalecat.errors import ScalecatWarning as ScalecatWarning
     from scalecat.learn.knn import CosineKNN as CosineKNN

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import scalecat
 
-LAYERS = ["errors", "linalg", "store", "runtime", "sources", "text", "reduce", "features", "learn"]
+LAYERS = ["errors", "linalg", "store", "runtime", "sources", "text", "embed", "reduce", "features", "learn"]
 LAYERS += ["outputs", "report", "categorizer", "experiments", "cli", "__main__"]
 
 

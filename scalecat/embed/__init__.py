@@ -1,0 +1,1 @@
+"""Pretrained sentence encoders: finding one, and running it on texts."""
