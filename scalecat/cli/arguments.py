@@ -101,6 +101,12 @@ def _methods(command: argparse.ArgumentParser) -> None:
         default="sequel",
         help="default: sequel; linear ignores the pool",
     )
+    add(
+        "--embeddings",
+        default="auto",
+        metavar="auto|none|NAME|FOLDER",
+        help="a pretrained encoder (default: auto); none is words alone, and never uses the network",
+    )
     add("--reduce", choices=["pca", "kernel-pca", "local-pca", "df", "none"], help="default: pca, and none for linear")
     add("--dims", type=at_least(1), default=100, metavar="N", help="dimensions after reduction (default: 100)")
     add("--seed", type=at_least(0), default=0, metavar="N")
