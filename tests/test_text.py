@@ -26,8 +26,8 @@ PROSE = [
 ]
 
 
-def tokens(text):
-    numbers, _, terms = Tokenizer()(pa.array([text]))
+def tokens(text, **settings):
+    numbers, _, terms = Tokenizer(**settings)(pa.array([text]))
     return terms.take(numbers).to_pylist()
 
 
@@ -54,9 +54,10 @@ def test_stems_are_porters():
     assert_like(Tfidf(stem=True), peer, PROSE)
 
 
-@given(st.text("abZ09_ .-\n\x00éÉßжЖ—😀", max_size=200))
+@given(st.text("abZ09_ .-\n\x00éÉßжЖ—😀$+#", max_size=200))
 def test_words_are_those_of_the_usual_pattern(text):
-    assert tokens(text) == re.findall(r"\w\w+", text.lower())
+    assert tokens(text, version=1) == re.findall(r"\w\w+", text.lower())
+    assert tokens(text) == re.findall(r"\w\w+|[a-z]\+\+|[a-z]#(?![a-z])|[😀$]", text.lower())
 
 
 def test_marks_stay_in_their_words():

@@ -38,10 +38,10 @@ def trial(texts: np.ndarray, labels: np.ndarray, shape: StandIn, seed: int) -> d
     test, train, _ = np.split(
         np.random.default_rng(seed).permutation(len(texts)), np.cumsum([shape.test, shape.labelled + shape.pool])
     )
-    split, tfidf = Split(texts[train], labels[train], texts[test], labels[test]), Tfidf(min_df=2)
+    split, tfidf = Split(texts[train], labels[train], texts[test], labels[test]), Tfidf(min_df=2, symbols=False)
     telling, _ = chi2(tfidf.fit_transform(split.texts), split.labels)
     removed = tfidf.terms_[np.argsort(-telling)[shape.removed]].tolist()
-    return compare(split, split.draw(shape.labelled, seed), Tfidf(shape.terms, stop_words=removed), seed)
+    return compare(split, split.draw(shape.labelled, seed), Tfidf(shape.terms, stop_words=removed, symbols=False), seed)
 
 
 def reproduce(path: PathLike, seeds: int) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def _stop_list(path: PathLike) -> str:
 def reproduce(path: PathLike, stop_words: str | None = None, largest: int = SIZES[0]) -> dict[str, Any]:
     stories, sizes = read_stories(path), [size for size in SIZES if size <= max(largest, SIZES[-1])]
     (train, labels), (test, truth) = listings(stories, True), listings(stories, False)
-    tfidf = Tfidf(TERMS, stop_words=stop_words or _stop_list(path), stem=True)
+    tfidf = Tfidf(TERMS, stop_words=stop_words or _stop_list(path), stem=True, symbols=False)
     X, new = tfidf.fit_transform([story.text for story in train]), tfidf.transform([story.text for story in test])
 
     def scores(references: Block, queries: Block) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def trial(pages: Pages, university: str | None, share: float, seed: int) -> dict
     own = pages.universities == university if university else slice(None)
     split, links = Split.quarter_out(pages.texts[own], pages.labels[own], seed), pages.links[own]
     y = split.draw(round(share * len(split.labels)), seed)
-    of_pages, of_links = Tfidf(min_df=2), Tfidf()
+    of_pages, of_links = Tfidf(min_df=2, symbols=False), Tfidf(symbols=False)
     scores = compare(split, y, of_pages, seed)
     train, test = hold_out_quarter(len(links), seed)
     views = [of_pages.transform(split.texts), of_links.fit_transform(links[train])]

@@ -19,7 +19,7 @@ from scalecat.store.declared import Storable, Summary
 from scalecat.store.files import PathLike
 from scalecat.text.counts import Counted, count_terms, weigh
 from scalecat.text.documents import Documents, Strings, text_blocks
-from scalecat.text.tokenizer import VERSION, Tokenizer, load_stop_words
+from scalecat.text.tokenizer import VERSION, WORDS_ONLY, Tokenizer, load_stop_words
 from scalecat.text.vocabulary import most_frequent, spellings
 
 
@@ -58,6 +58,8 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         Reduce English words to their Porter stems.
     sublinear_tf : bool
         Weigh a term by 1 + log(count).
+    symbols : bool
+        Count emoji, currency signs and names such as C++ as terms, which `TfidfVectorizer` does not.
 
     Attributes
     ----------
@@ -77,6 +79,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         stop_words: PathLike | Iterable[str] | None = None,
         stem: bool = False,
         sublinear_tf: bool = True,
+        symbols: bool = True,
     ) -> None:
         self.max_terms = max_terms
         self.min_df = min_df
@@ -84,6 +87,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         self.stop_words = stop_words
         self.stem = stem
         self.sublinear_tf = sublinear_tf
+        self.symbols = symbols
 
     def fit(self, X: Documents, y: object = None) -> "Tfidf":
         self.fit_blocks(text_blocks(X), in_memory=not is_lazy(X))
@@ -123,14 +127,14 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         return self.terms_
 
     def _tokenizer(self) -> Tokenizer:
-        return Tokenizer(tuple(self.stop_words_), self.stem)
+        return Tokenizer(tuple(self.stop_words_), self.stem, self.tokenizer_version_)
 
     def fit_blocks(
         self, texts: Blocks[Strings], chosen: Selection | None = None, in_memory: bool = False
     ) -> Blocks[sparse.csr_matrix]:
         """Fit on the `chosen` texts (by default all), and return the lazy rows of every text."""
         self.stop_words_ = load_stop_words(self.stop_words)
-        self.tokenizer_version_ = VERSION
+        self.tokenizer_version_ = VERSION if self.symbols else WORDS_ONLY
         if chosen is None or chosen.is_everything:
             counted = texts.map(count_terms, self._tokenizer(), self.ngrams)
         else:

@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +16,13 @@ from scalecat.errors import ScalecatError
 from scalecat.store.files import PathLike, locate
 from scalecat.store.strings import from_buffers, to_buffers
 from scalecat.text.characters import spell_out
+from scalecat.text.symbols import symbols
 from scalecat.text.words import JOINERS, space_rules, split_words, word_rules
 
-VERSION = 1  # a model keeps the version that it was trained with
+# A model keeps the version that it was trained with.
+WORDS_ONLY, VERSION = 1, 2
 _WITHOUT_JOINERS = dict.fromkeys(map(ord, JOINERS))
+_WHITE_FLAG = "\U0001f3f3"
 
 
 def normalise(word: str) -> str:
@@ -43,14 +47,20 @@ def load_stop_words(stop_words: PathLike | Iterable[str] | None) -> list[str]:
     return sorted({normalise(word) for word in words})
 
 
+@cache
+def _symbol_array() -> pa.Array:
+    return pa.array(symbols(), pa.large_string())
+
+
 @dataclass(frozen=True)
 class Tokenizer:
     stop_words: tuple[str, ...] = ()
     stem: bool = False
+    version: int = VERSION
 
     def __call__(self, texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, pa.Array]:
         """All texts' terms as numbers, where each text's begin, and the distinct terms."""
-        tokens, token_ends, *spellings = split_words(*to_buffers(texts), word_rules())
+        tokens, token_ends, *spellings = split_words(*to_buffers(texts), word_rules(self.version > WORDS_ONLY))
         analysed = self._analyse(from_buffers(*spellings))
         terms_of_words, term_ends, *spellings = split_words(*to_buffers(analysed), space_rules())
         return *_expand(tokens, token_ends, terms_of_words, term_ends), from_buffers(*spellings)
@@ -62,6 +72,10 @@ class Tokenizer:
         words = pc.replace_with_mask(words, wide, pa.array(normalised, pa.large_string()))
         terms = pc.replace_with_mask(words, wide, spell_out(words.filter(wide)))
         dropped = pc.less(pc.utf8_length(terms), 2)
+        if self.version > WORDS_ONLY:
+            is_symbol = pc.is_in(words, _symbol_array())
+            terms, dropped = pc.if_else(is_symbol, words, terms), pc.and_not(dropped, is_symbol)
+            terms = pc.replace_substring(terms, _WHITE_FLAG + "\ufe0f", _WHITE_FLAG)  # typed with or without it
         if self.stop_words:
             dropped = pc.or_(dropped, pc.is_in(words, pa.array(self.stop_words, pa.large_string())))
         if self.stem:

@@ -6,14 +6,17 @@ from functools import cache
 import numpy as np
 from numba import njit
 
-OTHER, CONTINUES, STARTS = 0, 1, 2  # what a code point does to a word
+from scalecat.text.symbols import PLUS, SHARP, suffix_end, symbol_end, symbols
+
+# What a code point does to a word. A symbol is a word by itself, and a suffix may end one.
+OTHER, CONTINUES, STARTS, SYMBOL, SUFFIX = range(5)
 _LAST_PLANE_WITH_LETTERS = 0x40000
 JOINERS = "\u00ad\u200c\u200d"  # soft hyphen, zero-width non-joiner and joiner
 _U = np.uint64
 
 
 @cache
-def word_rules() -> tuple[np.ndarray, np.ndarray]:
+def word_rules(with_symbols: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """Words are letters, digits and "_", and go on through combining marks and joiners.
 
     Returns each ASCII byte's lower case (0 where it ends a word), and each code point's role.
@@ -24,6 +27,9 @@ def word_rules() -> tuple[np.ndarray, np.ndarray]:
     roles[[point for point in others if unicodedata.category(chr(point))[0] == "M"]] = CONTINUES
     roles[[ord(joiner) for joiner in JOINERS]] = CONTINUES
     roles[ord("_")] = STARTS
+    if with_symbols:
+        roles[[ord(symbol) for symbol in symbols()]] = SYMBOL
+        roles[[PLUS, SHARP]] = SUFFIX
     lower = np.zeros(256, np.uint8)
     lower[:128] = np.frombuffer(bytes(range(128)).lower(), np.uint8) * (roles[:128] == STARTS)
     return lower, roles
@@ -34,7 +40,7 @@ def space_rules() -> tuple[np.ndarray, np.ndarray]:
     """Rules under which only a space ends a word, and nothing changes case."""
     same = np.arange(256).astype(np.uint8)
     same[ord(" ")] = 0
-    return same, np.zeros(0, np.uint8)
+    return same, np.full(128, OTHER, np.uint8)
 
 
 @njit(inline="always")
@@ -90,6 +96,7 @@ def _split_rows(
         free = _U(spelling_ends[distinct])
         while i < stop:
             head, tail, end = _U(0), _U(0), free
+            length, role = _U(0), OTHER  # of the character that ends the word
             while i < stop:
                 byte = lower[data[i]]
                 if byte:
@@ -99,18 +106,34 @@ def _split_rows(
                     end += _U(1)
                     i += _U(1)
                 elif data[i] < 0x80:
+                    length, role = _U(1), roles[data[i]]
                     i += _U(1)
                     break
                 else:
                     length, role = _wide_character(data, i, stop, roles)
                     i += length
-                    if role == OTHER or (role == CONTINUES and end == free):
+                    if role != STARTS and (role != CONTINUES or end == free):
                         break
                     for k in range(i - length, i):
                         tail = tail * _U(31) + (head >> _U(56))
                         head = head << _U(8) | _U(data[k])
                         spelling[end] = data[k]
                         end += _U(1)
+            if role >= SYMBOL:  # rare, and so kept out of the loop above
+                sign = i - length
+                if role == SUFFIX:
+                    i = _U(suffix_end(data, np.int64(sign).item(), np.int64(stop).item(), spelling[free:end]))
+                elif end == free:
+                    i = _U(symbol_end(data, np.int64(sign).item(), np.int64(stop).item()))
+                else:
+                    i = sign  # the word before the symbol comes first
+                for k in range(sign, i):
+                    tail = tail * _U(31) + (head >> _U(56))
+                    head = head << _U(8) | _U(data[k])
+                    spelling[end] = data[k]
+                    end += _U(1)
+                if role == SUFFIX and i == sign:  # mere punctuation
+                    i += _U(1)
             size = end - free
             if size == 0:
                 continue
@@ -148,7 +171,7 @@ def split_words(
     data: np.ndarray, offsets: np.ndarray, rules: tuple[np.ndarray, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each text's words as numbers, with offsets; and the distinct words' bytes, with offsets."""
-    most = len(data) // 2 + len(offsets)  # untouched pages cost nothing
+    most = len(data) + 1  # as in "$$$". Untouched pages cost nothing
     tokens, token_ends = np.empty(most, np.uint32), np.zeros(len(offsets), np.int64)
     spelling, spelling_ends = np.empty(len(data), np.uint8), np.empty(most + 1, np.int64)
     spelling_ends[0] = 0
