@@ -1,4 +1,4 @@
-"""Accuracy from few labels, with default settings, beside scikit-learn.
+"""Accuracy from few labels, with default settings, beside scikit-learn and the MiniLM script.
 
 table        the protocol's four corpora and two kinds of draw
 harm         the loss against labels only, from 2 labels per class to 2,000, and with strangers in the pool
@@ -8,6 +8,7 @@ korean       200 labels on the Korean reviews, against words and characters
 """
 
 import argparse
+import tempfile
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,14 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import corpora, peer_script
-from scalecat import RandomizedPCA, Sequel, Tfidf
+from benchmarks import corpora, minilm_script, peer_script
+from scalecat import Categorizer, RandomizedPCA, Sequel, Tfidf
 from scalecat.experiments.draws import Split
-from scalecat.learn.suggest import suggest
 from scalecat.report.metrics import calibration_error
 from scalecat.report.survey import confidence_bins
-from scalecat.store.hashing import hash_strings
-from scalecat.text.documents import as_strings, text_blocks
 
 LABELS = {"20ng": 200, "r8": 80, "webkb": 12, "imdb": 200}
 PEERS = True
@@ -40,11 +38,12 @@ class FittedPCA(RandomizedPCA):
 
 
 class Features:
-    """`Categorizer`'s default stages and the peers'. No label goes into tf-idf or PCA, so draws share them."""
+    """A corpus as scalecat and the peers see it. No label goes into features, so draws share them."""
 
     def __init__(self, split: Split, **peer_settings: Any) -> None:
         self.split, self.tfidf, self.pca = split, Tfidf(min_df=2), FittedPCA()
         self.peer_settings = peer_settings
+        self.cache = tempfile.TemporaryDirectory()  # removed with this object
 
     @cached_property
     def rows(self) -> tuple[Any, Any]:
@@ -60,7 +59,26 @@ class Features:
         lsa = peer_script.lsa()
         return lsa.fit_transform(self.peer_rows[0]), lsa.transform(self.peer_rows[1])
 
+    def categorizer(self, y: np.ndarray) -> Categorizer:
+        return Categorizer(cache=self.cache.name).fit(self.split.texts, y)
+
+    def accuracy(self, model: Categorizer) -> float:
+        return 100 * model.score(self.split.test_texts, self.split.test_labels)
+
+    def ours(self, y: np.ndarray) -> float:
+        return self.accuracy(self.categorizer(y))
+
+    def minilm_probabilities(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The MiniLM script's classes, and its probabilities for the test texts."""
+        model = minilm_script.fit_memoised(self.split.texts, y)
+        return model.classes_, model.predict_proba(minilm_script.memoised_vectors(self.split.test_texts))
+
+    def minilm(self, y: np.ndarray) -> float:
+        classes, probabilities = self.minilm_probabilities(y)
+        return 100 * float(np.mean(classes[probabilities.argmax(axis=1)] == self.split.test_labels))
+
     def fit(self, y: np.ndarray) -> Sequel:
+        """The default learner on words alone."""
         return Sequel(self.pca).fit(self.rows[0], y)
 
     def score(self, model: Any, rows: Any = None) -> float:
@@ -102,11 +120,14 @@ def show(*cells: Any) -> None:
 
 
 def table(names: list[str], seeds: range) -> None:
-    show("corpus", "labels", "draw", "scalecat", "labels only", "self-training", "self-training on LSA")
+    show(
+        "corpus", "labels", "draw", "scalecat", "labels only", "self-training", "self-training on LSA", "MiniLM script"
+    )
     for name in names or LABELS:
         for equal in (False, True):
             scores = [
-                [d.score(d.fit(y)), *(d.peers(y) if PEERS else [])] for d, y in draws(name, LABELS[name], equal, seeds)
+                [d.ours(y), *([*d.peers(y), d.minilm(y)] if PEERS else [])]
+                for d, y in draws(name, LABELS[name], equal, seeds)
             ]
             show(name, LABELS[name], "equal" if equal else "proportional", *np.mean(scores, axis=0))
 
@@ -119,7 +140,7 @@ def harm(names: list[str], seeds: range) -> None:
         counts = [2 * len(set(labels)), 6 * len(set(labels)), 200, 600, 2000]
         for count, strangers in [*((count, False) for count in counts), (200, True)]:
             gains = [
-                np.mean([d.score(d.fit(y)) - d.labels_only(y) for d, y in draws(name, count, equal, seeds, strangers)])
+                np.mean([d.ours(y) - d.labels_only(y) for d, y in draws(name, count, equal, seeds, strangers)])
                 for equal in ((False, True) if count < len(labels) else ())
             ]
             cells.append(" / ".join(f"{gain:+.1f}" for gain in gains) or "-")
@@ -131,8 +152,8 @@ def calibration(names: list[str], seeds: range) -> None:
     for name in names or LABELS:
         found = []
         for data, y in draws(name, 200, False, range(seeds.start, seeds.start + 20)):
-            model = data.fit(y)
-            probabilities, estimate = model.predict_proba(data.rows[1]), model.accuracy_
+            model = data.categorizer(y)
+            probabilities, estimate = model.predict_proba(data.split.test_texts), model.summary_["accuracy_estimate"]
             right = model.classes_[probabilities.argmax(axis=1)] == data.split.test_labels
             error = calibration_error(confidence_bins(probabilities.max(axis=1), right))
             found.append(
@@ -147,16 +168,15 @@ def suggestions(names: list[str], seeds: range) -> None:
     for name in names or LABELS:
         start, step, scores = LABELS[name], LABELS[name] // 4, []
         for seed, (data, y) in zip(seeds, draws(name, start, False, seeds)):
-            truth, model, at_random = data.split.labels, data.fit(y), y.copy()
-            texts, first = data.split.texts[: len(truth)], data.score(model)
+            truth, model, at_random = data.split.labels, data.categorizer(y), y.copy()
+            texts, first = data.split.texts[: len(truth)], data.accuracy(model)
             picks = np.random.default_rng([seed, 1]).permutation(np.flatnonzero(np.equal(y[: len(truth)], None)))
             at_random[picks[: 5 * step]] = truth[picks[: 5 * step]]
             for _ in range(5):
-                known = hash_strings(as_strings(texts[np.not_equal(y[: len(truth)], None)]))
-                rows = np.array(suggest(text_blocks(texts), data.tfidf, model, known, step)["id"].to_pylist(), int)
+                rows = np.array(model.suggest(texts, step)["id"].to_pylist(), int)
                 y[rows] = truth[rows]
-                model = data.fit(y)
-            scores.append([first, data.score(model), data.score(data.fit(at_random))])
+                model = data.categorizer(y)
+            scores.append([first, data.accuracy(model), data.ours(at_random)])
         show(name, f"{start} + 5 x {step}", *np.mean(scores, axis=0))
 
 
@@ -167,7 +187,7 @@ def korean(names: list[str], seeds: range) -> None:
     for analyzer, longest in (("word", 1), ("char_wb", 3), ("char", 2), ("char", 3)):
         data = Features(split, analyzer=analyzer, ngram_range=(1, longest))
         show(f"scikit-learn, {analyzer} 1 to {longest}", *np.mean([data.peers(y)[::2] for y in labels], axis=0))
-    print(f"scalecat: {np.mean([data.score(data.fit(y)) for y in labels]):.1f}")
+    print(f"scalecat: {np.mean([data.ours(y) for y in labels]):.1f}")
 
 
 if __name__ == "__main__":

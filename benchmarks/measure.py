@@ -16,6 +16,7 @@ import psutil
 
 SCALECAT = (sys.executable, "-m", "scalecat")
 PEER = (sys.executable, Path(__file__).with_name("peer_script.py"))
+MINILM = (sys.executable, Path(__file__).with_name("minilm_script.py"))
 GIB = 2**30
 
 
