@@ -18,9 +18,11 @@ from scalecat import __version__
 from scalecat.categorizer.frames import frame_labels, frame_probabilities, is_dask_frame
 from scalecat.categorizer.given import GivenLabels
 from scalecat.categorizer.settings import learner_of, reducer_of, tfidf_of, warn_of_unused_settings
+from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError
 from scalecat.features.arrays import FeatureArrays, feature_arrays
 from scalecat.features.cache import ViewStore, open_cache
+from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts, numbered_records
 from scalecat.features.views import Viewer, Views
@@ -80,6 +82,9 @@ class Categorizer(ScoredOnLabels, Storable):
     cache : path or URL, optional
         A folder that keeps features between calls, so that a fit with more labels skips making them.
         Like `work_dir`, it is not saved with the model.
+    embeddings : "auto", "none", a model's name on the Hugging Face hub, or a folder
+        Pretrained knowledge for the default method. "auto" uses a small English encoder where held-out labels
+        show a gain. "none" is words alone, and never touches the network.
 
     Attributes
     ----------
@@ -117,6 +122,7 @@ class Categorizer(ScoredOnLabels, Storable):
         reading: Mapping[str, Any] | None = None,
         work_dir: PathLike | None = None,
         cache: PathLike | None = None,
+        embeddings: PathLike = "auto",
     ) -> None:
         self.method = method
         self.reduce = reduce
@@ -134,6 +140,7 @@ class Categorizer(ScoredOnLabels, Storable):
         self.reading = reading
         self.work_dir = work_dir
         self.cache = cache
+        self.embeddings = embeddings
 
     @classmethod
     def default_settings(cls) -> dict[str, object]:
@@ -143,6 +150,7 @@ class Categorizer(ScoredOnLabels, Storable):
         """Documents whose label is None, NaN, "" or the number -1 are the pool. A source brings its own `y`."""
         learner, cache = learner_of(self), open_cache(self.cache)
         warn_of_unused_settings(self)
+        encoder = find_encoder(self.embeddings) if self.method == "sequel" else None
         with workspace(self.work_dir) as work:
             documents = self._read(X, work, merge=y is None, use_labels=y is None)
             sources = Texts.by_source(documents)
@@ -150,7 +158,9 @@ class Categorizer(ScoredOnLabels, Storable):
             learner.check_classes(given.labels.classes)
             features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
             labels, positions = given.laid_over(features)
-            learner.fit_views(features.views, features.viewer.reducer, labels)
+            terms = features.viewer.tfidf.terms_
+            embedder = Embedder(encoder, self.embeddings != "auto", terms, cache) if encoder else None
+            learner.fit_views(features.views, features.viewer.reducer, labels, features.texts, embedder)
         self.tfidf_, self.learner_, self.classes_ = features.viewer.tfidf, learner, learner.classes_
         self.labelled_hashes_ = given.hashes
         self.summary_ = self._summary(given, labels.n_rows)

@@ -63,6 +63,7 @@ def warn_of_unused_settings(model: "Categorizer") -> None:
         "seed": (draws, "a method or a reduction that draws at random"),
         "classifier": (method in ("sequel", "sequel-paper"), "--method sequel or sequel-paper"),
         "class_shares": (method == "sequel", "--method sequel"),
+        "embeddings": (method == "sequel" or model.embeddings == "none", "--method sequel"),
         "kernel": (reduction == "kernel-pca", "--reduce kernel-pca"),
         "kernel_solver": (reduction == "kernel-pca", "--reduce kernel-pca"),
         "clusterer": (reduction == "local-pca", "--reduce local-pca"),

@@ -9,13 +9,14 @@ from sklearn.base import clone
 from scalecat.features.cache import ViewStore
 from scalecat.features.distinct import first_copies
 from scalecat.features.texts import Texts
-from scalecat.features.views import REDUCED, TERMS, Viewer, projection
+from scalecat.features.views import REDUCED, TERMS, TEXT, Viewer, projection
 from scalecat.reduce.base import Reducer
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.joins import Selection, end_to_end
 from scalecat.runtime.matrices import Matrix
 from scalecat.store.files import read_attributes
 from scalecat.store.state import read_state, write_state
+from scalecat.text.documents import Strings
 from scalecat.text.tfidf import Tfidf
 from scalecat.text.tokenizer import load_stop_words
 
@@ -33,6 +34,7 @@ class Features:
     viewer: Viewer
     views: dict[str, Matrix]
     hashes: Blocks[np.ndarray]
+    texts: Blocks[Strings]  # where the views come from a cache, these may be cut into other blocks
 
 
 def make_features(sources: Sequence[Texts], tfidf: Tfidf, reducer: Reducer | None, cache: str | None) -> Features:
@@ -49,13 +51,14 @@ def make_features(sources: Sequence[Texts], tfidf: Tfidf, reducer: Reducer | Non
 
     like = viewer.tfidf.no_rows()
     project = projection(viewer.reducer, like)
+    views[TEXT] = main_firsts.of(main.strings)
     others = firsts.only(range(n_main_blocks, n_blocks))
     if sum(others.rows):
         rest = Texts.joined(sources[count:])
-        more = {HASHES: rest.hashes, **ViewStore(rest, None).kept_views(viewer)}
+        more = {HASHES: rest.hashes, TEXT: rest.strings, **ViewStore(rest, None).kept_views(viewer)}
         views = {name: end_to_end([blocks, others.of(more[name])]) for name, blocks in views.items()}
     matrices = {TERMS: Matrix(views[TERMS], like, True), REDUCED: Matrix(views[REDUCED], project(like), True)}
-    return Features(viewer, matrices, views[HASHES])
+    return Features(viewer, matrices, views[HASHES], views[TEXT])
 
 
 def _count_of_main_sources(sources: Sequence[Texts], firsts: Selection) -> int:

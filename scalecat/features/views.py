@@ -15,6 +15,7 @@ from scalecat.text.tfidf import Tfidf
 TEXT = "text"  # Arrow strings; absent where a learner is given a matrix
 TERMS = "terms"  # tf-idf rows
 REDUCED = "reduced"  # the reducer's output, or without a reducer the terms again
+EMBEDDED = "embedded"  # a pretrained encoder's vectors; only ever made for some rows
 
 Views: TypeAlias = dict[str, Block]  # one block of documents, in each view
 

@@ -11,16 +11,19 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
+from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
 from scalecat.learn.labels import Labels, Targets, find_labels, labelled_rows
 from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block, Seed, is_sparse
 from scalecat.reduce.base import Reducer
 from scalecat.reduce.pca import RandomizedPCA
+from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.matrices import Matrix, as_matrix
 from scalecat.runtime.passes import Place
 from scalecat.runtime.workspace import keep
 from scalecat.store.declared import Storable, Summary
+from scalecat.text.documents import Strings
 
 Scorer: TypeAlias = Callable[[Views], np.ndarray]
 
@@ -32,6 +35,8 @@ class Training:
     views: Mapping[str, Matrix]
     rows: np.ndarray  # ascending. A text that was given two different labels is there twice
     codes: np.ndarray
+    texts: Blocks[Strings] | None = None  # given together with an embedder
+    embedder: Embedder | None = None
 
     @property
     def pool_size(self) -> int:
@@ -110,10 +115,17 @@ class Learner(ScoredOnLabels, Storable):
             reduced = replace(reduced, blocks=keep("project", reduced.blocks, in_memory=not terms.lazy))
         return self.fit_views({TERMS: terms, REDUCED: reduced}, reducer, labels)
 
-    def fit_views(self, views: Mapping[str, Matrix], reducer: Reducer | None, labels: Labels) -> Self:
+    def fit_views(
+        self,
+        views: Mapping[str, Matrix],
+        reducer: Reducer | None,
+        labels: Labels,
+        texts: Blocks[Strings] | None = None,
+        embedder: Embedder | None = None,
+    ) -> Self:
         """Fit on views that are already made. `reducer` is the fitted one that made the reduced view."""
         self.classes_, self.reducer_, self.n_features_in_ = labels.classes, reducer, views[TERMS].shape[1]
-        self._fit(Training(views, labels.rows, labels.codes))
+        self._fit(Training(views, labels.rows, labels.codes, texts if embedder else None, embedder))
         return self
 
     def block_features(self, like: Block) -> Callable[[Block], Block]:

@@ -13,6 +13,12 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return exponentials / exponentials.sum(axis=-1, keepdims=True)
 
 
+def margins(probabilities: np.ndarray) -> np.ndarray:
+    """How far the best class leads the second."""
+    second, best = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    return best - second
+
+
 class Outcome(NamedTuple):
     best: np.ndarray  # per document, the code of its likeliest class
     confidence: np.ndarray  # the probability of that class, to the six decimals that are shown

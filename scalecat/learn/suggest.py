@@ -12,7 +12,7 @@ from scalecat.features.texts import numbered_records
 from scalecat.features.views import REDUCED, TERMS, TEXT, Viewer, Views
 from scalecat.learn.base import Learner, Scorer
 from scalecat.learn.informative import Candidates, not_redundant
-from scalecat.learn.outcome import decide
+from scalecat.learn.outcome import decide, margins
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks
@@ -24,12 +24,6 @@ from scalecat.text.tfidf import Tfidf
 
 CANDIDATES_PER_PICK = 20
 MOST_GROUPS = 500  # more picks than this are spread by redundancy alone, since clustering would take long
-
-
-def margins(probabilities: np.ndarray) -> np.ndarray:
-    """How far the best class leads the second."""
-    second, best = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    return best - second
 
 
 def representatives(features: Block, margin: np.ndarray, count: int) -> np.ndarray:

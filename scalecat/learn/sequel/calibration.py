@@ -1,5 +1,7 @@
 """Confidences that mean what they say, and the accuracy to expect, both from held-out labels."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
@@ -22,10 +24,20 @@ def at_shares(
     return bias, np.float32(sharpness) * scored.held + bias[chains.fold]
 
 
-def calibrate(
-    scored: Scored, shares: np.ndarray, overall: np.ndarray, chains: Chains
-) -> tuple[Stage, float, np.ndarray]:
-    """The first chain at the temperature that fits, its doubt, and the held-out scores at that temperature.
+def probabilities_of(scores: np.ndarray, doubt: float) -> np.ndarray:
+    return (1 - doubt) * softmax(scores.astype(float)) + doubt / scores.shape[-1]
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    stage: Stage  # the first chain
+    doubt: float
+    held: np.ndarray  # probabilities of the held-out labels
+    reserved: np.ndarray  # and of the sample's reserved rows, from the second chain
+
+
+def calibrate(scored: Scored, shares: np.ndarray, overall: np.ndarray, chains: Chains) -> Calibrated:
+    """The stage at the temperature that fits the held-out labels.
 
     The doubt is a share of probability spread over all classes, for the mistakes that no score shows.
     The model's priors are the `overall` shares, since labelling may have drained a small pool of a class;
@@ -50,7 +62,9 @@ def calibrate(
     best = minimize_scalar(lambda t: costs(t).min(), bounds=(-3, 1), method="bounded", options={"xatol": 0.02}).x
     bias, held = biased(best)
     stage = weighted_sum([scored.stage], [np.exp(best)], bias[:1])
-    return stage, float(softmax(-costs(best)) @ doubts), held
+    doubt = float(softmax(-costs(best)) @ doubts)
+    reserved = np.float32(np.exp(best)) * scored.sample[:: constants.RESERVE, 1] + bias[1]
+    return Calibrated(stage, doubt, probabilities_of(held, doubt), probabilities_of(reserved, doubt))
 
 
 def estimate_accuracy(held: np.ndarray, shares: np.ndarray, chains: Chains) -> Summary | None:
@@ -66,9 +80,8 @@ def estimate_accuracy(held: np.ndarray, shares: np.ndarray, chains: Chains) -> S
     return {"accuracy": accuracy, "low": float(low), "high": float(high), "level": 0.9, "labels": len(held)}
 
 
-def suspects(held: np.ndarray, doubt: float, chains: Chains) -> list[tuple[int, int, float]]:
+def suspects(probabilities: np.ndarray, chains: Chains) -> list[tuple[int, int, float]]:
     """The labels most confidently contradicted by the chain that did not see them."""
-    probabilities = (1 - doubt) * softmax(held.astype(float)) + doubt / len(chains.counts)
     guesses, confidence, _ = decide(probabilities)
     found = np.flatnonzero((guesses != chains.truth) & (confidence >= constants.SUSPICIOUS))
     found = found[np.argsort(-confidence[found], kind="stable")[: constants.MOST_SUSPECTS]]

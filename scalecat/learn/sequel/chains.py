@@ -11,6 +11,11 @@ from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 
 
+def chain_count(n_classes: int) -> int:
+    """Many classes come with many labels, and one fold of those is evidence enough."""
+    return 1 + (constants.FOLDS if n_classes <= constants.FEW_CLASSES else 1)
+
+
 class Chains:
     """Which labels each chain sees.
 
@@ -28,13 +33,15 @@ class Chains:
         fold = fold[originals]
         self.lone = np.bincount(np.unique(np.column_stack([codes, fold]), axis=0)[:, 0]) == 1  # per class
 
-        self.seen = (fold[:, None] != np.arange(constants.FOLDS + 1)) | self.lone[codes, None]  # (labels, chains)
+        n_chains = chain_count(n_classes)
+        self.seen = (fold[:, None] != np.arange(n_chains)) | self.lone[codes, None]  # (labels, chains)
         self.codes = np.where(self.seen, codes[:, None], -1)
         self.targets = (self.codes[:, :, None] == np.arange(n_classes)).astype(np.float32)
         self.balance = (self.targets / self.targets.sum(axis=0)).sum(axis=2) * np.float32(n_rows / n_classes)
 
-        held = np.argsort(rank, kind="stable")[: constants.MOST_HELD_OUT]
-        self.held = held[~self.lone[codes[held]]]
+        held = np.argsort(rank, kind="stable")
+        held = held[~self.lone[codes[held]] & (fold[held] < n_chains)]
+        self.held = held[: min(constants.MOST_HELD_OUT, constants.MOST_HELD_SCORES // n_classes)]
         self.fold, self.truth = fold[self.held], codes[self.held]
 
     @property

@@ -8,6 +8,9 @@ FOLDS = 4
 MOST_HELD_OUT = 4000  # labels that are scored
 SAMPLE = 4000  # documents of the pool that the client holds
 PREFIXES = (12, 25)  # of the reduced view, which stand beside the whole of it
+FEW_CLASSES = 160  # with more, only one fold is held out
+MOST_SCORES = 24_000_000  # of the sample, in all chains and classes
+MOST_HELD_SCORES = 2_000_000
 
 # Experts
 TERM_RIDGE = 0.3
@@ -19,8 +22,27 @@ SHRINKAGE = 0.3  # of the discriminant's covariance
 
 # The mix of experts that holds until held-out labels say otherwise, and how hard it holds
 PRIOR_MIX = {"term ridge": 0.1, "dense ridge": 0.3, "naive Bayes": 1.0, "discriminant": 0.6}
+PRIOR_MIX |= {"term vectors": 1.0, "encoder ridge": 0.8, "encoder": 2.0, "graph": 2.5}
+PRIOR_MIX |= {"words": 0.3, "student": 1.0, "teacher's encoder": 1.0}
 USUAL_TOTAL = 2.0  # of the experts' weights
 MIX_PENALTY, SCALE_PENALTY, BIAS_PENALTY = 8.0, 2.0, 3.0
+
+# What the encoder may read. A text counts with at most 128 tokens
+LABEL_TOKENS, SAMPLE_TOKENS = 400_000, 300_000
+ENCODED_SAMPLE, MOST_TERMS = 12_000, 12_000
+PREDICTION_TOKENS = (0.4, 8.0)  # the least and the most per predicted document, on average
+SHORT = 64  # tokens in the average labelled text
+GAIN_IF_LONG = 0.08  # the share of the held-out loss that the encoder must remove on longer ones
+TOLERANCE = 0.015  # the accuracy that may be given up for speed
+
+# The neighbour graph
+NEIGHBOURS, WORDS_IN_GRAPH = 10, 0.5
+ONWARD, SPREADS, GRAPH_FLOOR = 0.9, 15, 1e-3
+
+# The student
+STUDENT_LABEL_WEIGHT, STUDENT_RIDGE, SHARING = 3.0, 0.1, 1.5
+STUDENT_STEPS, MOMENTUM, STUDENT_CURVATURE, SHARED_DAMPING = 20, 0.7, 0.3, 10
+RESERVE = 5
 
 # Rounds
 SHARPEN = 1.5  # pseudo-labels are this much surer than the stage that gives them

@@ -1,6 +1,5 @@
 """SEQUEL: a sequence of stages, each learning from the labels and from the pool as the last one labelled it."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,32 +7,38 @@ from sklearn.base import BaseEstimator
 
 from scalecat.errors import warn
 from scalecat.features.views import REDUCED, TERMS, Views
-from scalecat.learn.base import Learner, Scorer, Seed, Training
-from scalecat.learn.outcome import softmax
+from scalecat.learn.base import Learner, Scorer, Training
 from scalecat.learn.sequel import constants
-from scalecat.learn.sequel.calibration import at_shares, calibrate, estimate_accuracy, suspects
-from scalecat.learn.sequel.chains import Chains
-from scalecat.learn.sequel.evidence import Evidence, gather_evidence
-from scalecat.learn.sequel.experts import choose_experts
-from scalecat.learn.sequel.mixing import Scored, blend, mix_experts, standardised
-from scalecat.learn.sequel.pool import LabelledPool, label_pool
-from scalecat.learn.sequel.shares import Shares, estimate_shares, known_shares
-from scalecat.learn.sequel.stage import Rows, Stage, weighted_sum
+from scalecat.learn.sequel.calibration import calibrate, estimate_accuracy, probabilities_of, suspects
+from scalecat.learn.sequel.chains import chain_count
+from scalecat.learn.sequel.evidence import gather
+from scalecat.learn.sequel.experts import encoder_experts, word_experts
+from scalecat.learn.sequel.mixing import blend
+from scalecat.learn.sequel.pretrained import consult
+from scalecat.learn.sequel.rounds import Rounds
+from scalecat.learn.sequel.shares import Shares, known_shares
+from scalecat.learn.sequel.stage import Rows, Stage
+from scalecat.learn.sequel.student import Cascade, plan_cascade, student_and_teacher
+from scalecat.learn.sequel.term_weights import MOST_SUMS, fits_dense
+from scalecat.linalg.types import Seed
 from scalecat.reduce.base import Reducer, generator_from
 from scalecat.runtime.memory import require_memory
-from scalecat.runtime.progress import announce
+from scalecat.runtime.slices import MOST_NUMBERS
 from scalecat.store.declared import Summary
 
 
 def _score(stage: Stage, prefixes: tuple[int, ...], doubt: float, views: Views) -> np.ndarray:
-    probabilities = softmax(stage.scores(Rows.of(views, prefixes))[:, 0].astype(float))
-    return (1 - doubt) * probabilities + doubt / probabilities.shape[1]
+    return probabilities_of(stage.scores(Rows.of(views, prefixes))[:, 0], doubt)
 
 
 def _check_memory(training: Training, n_classes: int) -> None:
-    terms, width = training.views[TERMS], (constants.FOLDS + 1) * n_classes
-    sums, scores = 4 * width * terms.shape[1], 4 * width * max(terms.blocks.rows)
-    on_client = 8 * sums + 4 * width * (8 * len(training.rows) + 24 * constants.SAMPLE)
+    terms, shape = training.views[TERMS], (chain_count(n_classes), n_classes)
+    width = shape[0] * shape[1]
+    sums = 4 * width * terms.shape[1] if fits_dense(terms.shape[1], shape) else 8 * MOST_SUMS
+    scores = 4 * min(width * max(terms.blocks.rows), MOST_NUMBERS)
+    on_client = 8 * sums + 4 * (
+        8 * width * len(training.rows) + 24 * min(width * constants.SAMPLE, constants.MOST_SCORES)
+    )
     remedy = "merge classes (is the right column read as the label?)"
     require_memory(f"SEQUEL with {n_classes:,} classes", 10 * sums + 5 * scores, on_client, remedy)
 
@@ -68,11 +73,14 @@ class Sequel(Learner):
     class_shares_ : ndarray of shape (n_classes,)
     accuracy_ : dict or None
         The estimated accuracy with a 90% interval; None if no class has two labels.
+    embeddings_ : dict or None
+        Where a `Categorizer` offered an encoder: whether it was used and why, and how much it reads.
     suspects_ : list of (position among the labels, class code, confidence)
         Labels that a model which never saw them confidently contradicts.
     """
 
-    stored = ("prefixes_", "stage_", "doubt_", "rounds_", "stopped_", "class_shares_", "accuracy_", "suspects_")
+    stored = ("prefixes_", "stage_", "doubt_", "cascade_")
+    stored += ("rounds_", "stopped_", "class_shares_", "accuracy_", "suspects_", "embeddings_")
 
     def __init__(
         self,
@@ -95,73 +103,39 @@ class Sequel(Learner):
     def _fit(self, training: Training) -> None:
         _check_memory(training, len(self.classes_))
         self.prefixes_ = (*constants.PREFIXES, training.views[REDUCED].shape[1])
-        self.rounds_: list[Summary] = []
-        evidence = gather_evidence(training, self.prefixes_, generator_from(self.random_state))
-        experts, chains = choose_experts(self.classifier), evidence.chains
-        fitted, stages, pool = {}, [], None
-        while True:
-            for expert in experts:
-                if learnt := expert.fit(evidence, pool):
-                    fitted[expert.name] = standardised(learnt, evidence)
-            stage, mix = mix_experts(fitted, chains)
-            shares = self._shares(stage, chains)
-            stages.append(replace(stage, stage=stage.stage.first_chain()))
-            self._record(stage, mix, shares, chains, pool)
-            if reason := self._reason_to_stop(training.pool_size):
-                break
-            pool = self._label_pool(training, evidence, stage, shares)
-        self.stopped_ = reason
-        self._conclude(stages, evidence, training.pool_size)
+        gathered = gather(training, self.prefixes_, generator_from(self.random_state))
+        if training.embedder:
+            evidence, self.embeddings_ = consult(training.embedder, gathered)
+        else:
+            evidence, self.embeddings_ = gathered.evidence(constants.SAMPLE), None
+        shares = None if self.class_shares is None else known_shares(self.class_shares, self.classes_)
+        experts = word_experts(evidence, self.classifier), encoder_experts(evidence)
+        rounds = Rounds(training, evidence, *experts, shares, self.max_rounds)
+        self.stopped_ = rounds.run()
+        self._conclude(rounds, training)
 
-    def _label_pool(self, training: Training, evidence: Evidence, stage: Scored, shares: np.ndarray) -> LabelledPool:
-        """By the stage, made a little surer and held to the class shares."""
-        bias, _ = at_shares(stage, shares, evidence.chains, constants.SHARPEN)
-        labeller = weighted_sum([stage.stage], [constants.SHARPEN], bias)
-        return label_pool(f"round {len(self.rounds_)}", training, evidence, self.prefixes_, labeller)
-
-    def _shares(self, stage: Scored, chains: Chains) -> np.ndarray:
-        if self.class_shares is not None:
-            return known_shares(self.class_shares, self.classes_)
-        return estimate_shares(softmax(stage.sample[:, 0]), chains.counts, len(self.rounds_))
-
-    def _record(
-        self, stage: Scored, mix: dict[str, float], shares: np.ndarray, chains: Chains, pool: LabelledPool | None
-    ) -> None:
-        estimate = estimate_accuracy(at_shares(stage, shares, chains)[1], shares, chains)
-        step = {
-            "round": len(self.rounds_),
-            "experts": mix,
-            "documents": pool.documents if pool else 0,
-            "confident": pool.confident if pool else 0,
-            "loss": chains.log_loss(stage.held, chains.weights()),
-            "accuracy": estimate["accuracy"] if estimate else None,
-            "shares": shares.tolist(),
-        }
-        self.rounds_.append(step)
-        announce(**step)
-
-    def _reason_to_stop(self, pool_size: int) -> str | None:
-        losses = [step["loss"] for step in self.rounds_]
-        if pool_size == 0:
-            return "there is no pool"
-        if losses[-1] > min(losses) + constants.PATIENCE:
-            return f"held-out labels fit worse than after round {np.argmin(losses)}"
-        if len(losses) > self.max_rounds:
-            return f"all {self.max_rounds} rounds were used"
-        return None
-
-    def _conclude(self, stages: list[Scored], evidence: Evidence, pool_size: int) -> None:
-        """The model is a blend of all rounds, leaning on those that fit the held-out labels best."""
-        chains = evidence.chains
-        weights = softmax(-constants.FOCUS * np.array([step["loss"] for step in self.rounds_]))
-        for step, weight in zip(self.rounds_, weights):
-            step["weight"] = float(weight)
+    def _conclude(self, rounds: Rounds, training: Training) -> None:
+        """The model is a blend of all rounds."""
+        evidence, chains, weights = rounds.evidence, rounds.evidence.chains, rounds.weights()
+        self.rounds_ = [step | {"weight": float(weight)} for step, weight in zip(rounds.trail, weights)]
         self.class_shares_ = weights @ np.array([step["shares"] for step in self.rounds_])
-        overall = (pool_size * self.class_shares_ + chains.counts) / (pool_size + chains.counts.sum())
-        stage, self.doubt_, held = calibrate(blend(stages, weights), self.class_shares_, overall, chains)
-        self.stage_ = vars(stage)
+        overall = training.pool_size * self.class_shares_ + chains.counts
+        overall /= overall.sum()
+        finish = partial(calibrate, shares=self.class_shares_, overall=overall, chains=chains)
+
+        self.cascade_ = None
+        if rounds.encoder_experts and training.embedder and self.embeddings_:
+            model, teacher = map(finish, student_and_teacher(rounds, self.class_shares_))
+            self.cascade_, held, share = plan_cascade(model, teacher, evidence, self.embeddings_["tokens_per_document"])
+            self.embeddings_["share_encoded"] = share
+            if self.cascade_:
+                self.cascade_["encoder"] = training.embedder.encoder
+        else:
+            model = finish(blend(rounds.stages, weights))
+            held = model.held
+        self.stage_, self.doubt_ = vars(model.stage.on_terms(evidence.term_table)), model.doubt
         self.accuracy_ = estimate_accuracy(held, overall, chains)
-        self.suspects_ = [(int(evidence.positions[i]), *rest) for i, *rest in suspects(held, self.doubt_, chains)]
+        self.suspects_ = [(int(evidence.positions[i]), *rest) for i, *rest in suspects(held, chains)]
         if len(lone := self.classes_[chains.lone]):
             warn(
                 f"Only one document is labelled {', '.join(repr(str(name)) for name in lone)}. Such a class is learnt, "
@@ -171,10 +145,18 @@ class Sequel(Learner):
     def _scorer(self) -> Scorer:
         return partial(_score, Stage(**self.stage_).for_many_blocks(), self.prefixes_, self.doubt_)
 
+    def block_scorer(self) -> Scorer:
+        student = super().block_scorer()
+        if not (cascade := self.cascade_):
+            return student
+        teacher = partial(_score, Stage(**cascade["stage"]).for_many_blocks(), self.prefixes_, cascade["doubt"])
+        return Cascade(student, teacher, cascade["encoder"], cascade["margin"])
+
     def summary(self) -> Summary:
         return {
             "rounds": self.rounds_,
             "stopped": self.stopped_,
             "class_shares": dict(zip(map(str, self.classes_), self.class_shares_.tolist())),
             "accuracy_estimate": self.accuracy_,
+            "embeddings": self.embeddings_,
         }

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 import xxhash
 from scipy import sparse
 
@@ -12,6 +13,10 @@ from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import Chains
 from scalecat.learn.sequel.stage import Rows
 from scalecat.runtime.passes import take_rows
+from scalecat.text.documents import Strings
+
+SHUFFLED = 2**18  # rows of a corpus that is small enough to be shuffled whole
+BEGINNING = 1500  # characters, which is more than an encoder reads
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,31 @@ class Evidence:
     positions: np.ndarray  # of those rows among the training's labels
     chains: Chains
     sample: Rows
+    sample_rows: np.ndarray  # in the corpus
+    prefixes: tuple[int, ...]  # see `Rows.of`
+    term_table: np.ndarray | None = None  # pretrained vectors of the first terms
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The labelled rows, and rows drawn at random. The labels have no say in the draw, so a cache can keep it."""
+
+    labelled: Rows
+    positions: np.ndarray
+    chains: Chains
+    drawn: Rows
+    drawn_rows: np.ndarray
+    in_pool: np.ndarray  # which of the drawn rows have no label
+    prefixes: tuple[int, ...]
+    labelled_texts: list[str]  # their beginnings, and only where there is an encoder to read them
+    drawn_texts: list[str]
+
+    def evidence(self, sample_size: int) -> Evidence:
+        """With the first rows of the pool that were drawn as its sample."""
+        most = constants.MOST_SCORES // self.chains.targets[0].size
+        chosen = np.flatnonzero(self.in_pool)[: min(sample_size, most)]
+        sample, rows = self.drawn.take(chosen), self.drawn_rows[chosen]
+        return Evidence(self.labelled, self.positions, self.chains, sample, rows, self.prefixes)
 
 
 def _originals(terms: sparse.csr_matrix) -> np.ndarray:
@@ -33,15 +63,35 @@ def _originals(terms: sparse.csr_matrix) -> np.ndarray:
     return originals
 
 
-def gather_evidence(training: Training, prefixes: tuple[int, ...], generator: np.random.Generator) -> Evidence:
-    """One pass. A label that is given several times to the same terms counts once."""
-    taken = np.unique(training.rows)
-    ranks = np.sort(generator.choice(training.pool_size, min(constants.SAMPLE, training.pool_size), replace=False))
-    sample = ranks + np.searchsorted(taken - np.arange(len(taken)), ranks, side="right")
-    found = take_rows("sample", [view.blocks for view in training.views.values()], np.append(training.rows, sample))
+def _draw(n_rows: int, count: int, generator: np.random.Generator) -> np.ndarray:
+    """Distinct rows in random order. Asking for more only adds to the end."""
+    if n_rows <= max(SHUFFLED, 4 * count):
+        return generator.permutation(n_rows)[:count]
+    rows = generator.integers(n_rows, size=2 * count)
+    return rows[np.sort(np.unique(rows, return_index=True)[1])][:count]
+
+
+def _beginnings(texts: Strings) -> np.ndarray:
+    return pc.utf8_slice_codeunits(texts, 0, BEGINNING).fill_null("").to_numpy(zero_copy_only=False)
+
+
+def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.Generator) -> Gathered:
+    """One pass, and another for the texts. A label that is given several times to the same terms counts once."""
+    for_draw, for_folds = generator.spawn(2)
+    n_labels, count = len(training.rows), constants.SAMPLE + min(len(training.rows), 10 * constants.SAMPLE)
+    drawn = _draw(training.views[TERMS].shape[0], max(count, constants.ENCODED_SAMPLE), for_draw)
+    if training.texts is None:
+        drawn = drawn[:count]
+    wanted = np.append(training.rows, drawn)
+    found = take_rows("sample", [view.blocks for view in training.views.values()], wanted)
     rows = Rows.of(dict(zip(training.views, found)), prefixes)
 
-    originals = _originals(rows[TERMS][: len(training.rows)])
+    originals = _originals(rows[TERMS][:n_labels])
     kept = np.sort(np.unique(np.column_stack([originals, training.codes]), axis=0, return_index=True)[1])
-    chains = Chains(training.codes[kept], np.searchsorted(kept, originals[kept]), generator)
-    return Evidence(rows.take(kept), kept, chains, rows.take(slice(len(training.rows), None)))
+    chains = Chains(training.codes[kept], np.searchsorted(kept, originals[kept]), for_folds)
+    texts: tuple[list[str], list[str]] = [], []
+    if training.texts is not None:
+        (beginnings,) = take_rows("sample", [training.texts.map(_beginnings)], wanted)
+        texts = beginnings[kept].tolist(), beginnings[n_labels:].tolist()
+    in_pool = ~np.isin(drawn, training.rows)
+    return Gathered(rows.take(kept), kept, chains, rows.take(slice(n_labels, None)), drawn, in_pool, prefixes, *texts)

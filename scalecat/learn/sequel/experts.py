@@ -7,11 +7,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
-from scalecat.features.views import REDUCED, TERMS
+from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
+from scalecat.learn.sequel.graph import GraphExpert
+from scalecat.learn.sequel.mixing import Scored
 from scalecat.learn.sequel.pool import LabelledPool
-from scalecat.learn.sequel.stage import Stage
+from scalecat.learn.sequel.stage import TERM_VECTORS, Stage
+from scalecat.learn.sequel.term_weights import term_weights
+from scalecat.linalg.types import is_sparse
 from scalecat.runtime.blocks import stack
 
 
@@ -21,7 +25,7 @@ class Expert(Protocol):
     @property
     def name(self) -> str: ...
 
-    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | Scored | None:
         """`pool` is None in round 0. An expert that has nothing new to learn from returns None."""
 
 
@@ -52,7 +56,9 @@ class TermRidge:
                 break
             direction = residual + size / (before + 1e-20) * direction
         dual *= root
-        return Stage(dual.sum(axis=0).reshape(chains.shape), {self.view: X.T @ dual})
+        by_term = X.T.tocsr()
+        weights = term_weights(lambda terms: by_term[terms] @ dual, X.shape[1], chains.shape)
+        return Stage(dual.sum(axis=0).reshape(chains.shape), {self.view: weights})
 
 
 @dataclass(frozen=True)
@@ -84,13 +90,20 @@ class NaiveBayes:
         if pool is None:
             return None
         X, chains = evidence.labelled[self.view], evidence.chains
-        counts = pool.sums[self.view] + X.T @ (constants.LABEL_WEIGHT * chains.targets.reshape(X.shape[0], -1))
-        np.maximum(counts, 0, out=counts)
-        total = counts[:, : chains.shape[1]].sum(axis=1)
+        targets, counts = constants.LABEL_WEIGHT * chains.targets.reshape(X.shape[0], -1), pool.whole.of(self.view)
+        counts = counts + X.T @ (sparse.csr_matrix(targets) if is_sparse(counts) else targets)
+        counts = counts.maximum(0).tocsr() if is_sparse(counts) else np.maximum(counts, 0, out=counts)
+        total = np.asarray(counts[:, : chains.shape[1]].sum(axis=1)).ravel()
         background = constants.SMOOTHING / 2 * (total / max(total.sum(), 1e-9) + 1 / len(total))
-        counts *= (1 - constants.SMOOTHING) / (counts.sum(axis=0) + 1e-9)
-        counts /= background[:, None]
-        return Stage(np.zeros(chains.shape, np.float32), {self.view: np.log1p(counts, out=counts)})
+        per_class = (1 - constants.SMOOTHING) / (np.asarray(counts.sum(axis=0)).ravel() + 1e-9)
+
+        def log_ratios(terms: slice) -> np.ndarray:
+            ratios = (counts[terms].toarray() if is_sparse(counts) else counts[terms]) * per_class
+            ratios /= background[terms, None]
+            return np.log1p(ratios, out=ratios)
+
+        weights = term_weights(log_ratios, X.shape[1], chains.shape)
+        return Stage(np.zeros(chains.shape, np.float32), {self.view: weights})
 
 
 @dataclass(frozen=True)
@@ -104,13 +117,14 @@ class Discriminant:
         if pool is None:
             return None
         X, chains = evidence.labelled[self.view], evidence.chains
+        of_pool = pool.sums(self.view)
         (n_chains, n_classes), weights, biases = chains.shape, [], []
         for chain in range(n_chains):
             own = slice(chain * n_classes, (chain + 1) * n_classes)
             targets, seen = constants.LABEL_WEIGHT * chains.targets[:, chain], X[chains.seen[:, chain]]
-            sums, sizes = pool.sums[self.view][:, own] + X.T @ targets, pool.sizes[own] + targets.sum(axis=0)
+            sums, sizes = of_pool.of(self.view)[:, own] + X.T @ targets, of_pool.sizes[own] + targets.sum(axis=0)
             means = sums / sizes
-            within = (pool.grams[self.view] + constants.LABEL_WEIGHT * seen.T @ seen - sums @ means.T) / sizes.sum()
+            within = (of_pool.grams[self.view] + constants.LABEL_WEIGHT * seen.T @ seen - sums @ means.T) / sizes.sum()
             ridge = constants.SHRINKAGE * np.trace(within) / max(len(within), 1) + 1e-6
             weights.append(np.linalg.solve(within + ridge * np.eye(len(within)), means))
             biases.append(-(weights[-1] * means).sum(axis=0) / 2)
@@ -135,12 +149,22 @@ class GivenClassifier:
         return Stage(np.zeros(evidence.chains.shape, np.float32), classifiers=[(1.0, fitted)])
 
 
-def choose_experts(classifier: BaseEstimator | None) -> list[Expert]:
-    on_terms: list[Expert] = [TermRidge("term ridge", TERMS), NaiveBayes("naive Bayes", TERMS)]
+def word_experts(evidence: Evidence, classifier: BaseEstimator | None) -> list[Expert]:
+    """Those that can score any document without the encoder."""
+    experts: list[Expert] = [TermRidge("term ridge", TERMS), NaiveBayes("naive Bayes", TERMS)]
     if classifier is None:
-        return [*on_terms, DenseRidge("dense ridge", REDUCED), Discriminant("discriminant", REDUCED)]
-    return [
-        *on_terms,
-        GivenClassifier("dense ridge", classifier, False),
-        GivenClassifier("discriminant", classifier, True),
-    ]
+        experts += [DenseRidge("dense ridge", REDUCED), Discriminant("discriminant", REDUCED)]
+    else:
+        experts += [
+            GivenClassifier("dense ridge", classifier, False),
+            GivenClassifier("discriminant", classifier, True),
+        ]
+    if TERM_VECTORS in evidence.labelled.views:
+        experts.append(Discriminant("term vectors", TERM_VECTORS))
+    return experts
+
+
+def encoder_experts(evidence: Evidence) -> list[Expert]:
+    if EMBEDDED not in evidence.labelled.views:
+        return []
+    return [DenseRidge("encoder ridge", EMBEDDED), Discriminant("encoder", EMBEDDED), GraphExpert("graph")]

@@ -22,16 +22,23 @@ class Scored:
     sample: np.ndarray  # (sample, chains, classes)
     held: np.ndarray  # (held-out rows, classes)
 
+    def first_chain(self) -> "Scored":
+        return Scored(self.stage.first_chain(), self.sample, self.held)
 
-def standardised(expert: Stage, evidence: Evidence) -> Scored:
-    """The expert scaled so that its scores spread as much as any other's."""
+
+def scored(stage: Stage, evidence: Evidence) -> Scored:
     chains = evidence.chains
-    on_sample = expert.scores(evidence.sample)
-    on_held = expert.scores(evidence.labelled.take(chains.held))[np.arange(len(chains.held)), chains.fold]
-    on_sample, on_held = (scores - scores.mean(axis=-1, keepdims=True) for scores in (on_sample, on_held))
+    on_held = stage.scores(evidence.labelled.take(chains.held))[np.arange(len(chains.held)), chains.fold]
+    return Scored(stage, stage.scores(evidence.sample), on_held)
+
+
+def standardised(expert: Stage | Scored, evidence: Evidence) -> Scored:
+    """The expert scaled so that its scores spread as much as any other's."""
+    raw = expert if isinstance(expert, Scored) else scored(expert, evidence)
+    on_sample, on_held = (scores - scores.mean(axis=-1, keepdims=True) for scores in (raw.sample, raw.held))
     both = np.concatenate([on_sample[:, 0], on_held])
     scale = 1 / max(float(np.sqrt(both.var(axis=0).mean())), 1e-4) if len(both) > 1 else 1.0
-    return Scored(weighted_sum([expert], [scale]), on_sample * scale, on_held * scale)
+    return Scored(weighted_sum([raw.stage], [scale]), on_sample * scale, on_held * scale)
 
 
 def blend(parts: Sequence[Scored], weights: np.ndarray, bias: np.ndarray | float = 0.0) -> Scored:

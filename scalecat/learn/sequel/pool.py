@@ -1,6 +1,7 @@
 """A round's pass: workers label the whole pool, and only sums reach the client."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -10,50 +11,91 @@ from scalecat.learn.base import Training, pool_mask
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.stage import Rows, Stage
-from scalecat.linalg.products import dense, prepared, transposed_times
-from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.learn.sequel.term_weights import SparseSums, fits_dense
+from scalecat.linalg.products import Operand, dense, prepared, transposed_times
+from scalecat.linalg.types import Block, is_sparse
+from scalecat.runtime.passes import PLACE, Place, add, reduce_blocks
+from scalecat.runtime.slices import sliced
 from scalecat.runtime.workspace import remembered
 
 CONFIDENT = 0.9  # only for the count that is shown
+FAINT = 0.02  # where sums are sparse, a smaller probability is left out of them
 
 
 @dataclass(frozen=True)
-class LabelledPool:
-    """The pool as a stage labelled it. A document counts towards a class by its probability of that class."""
+class Sums:
+    """Of some documents. Each counts towards a class by its probability of that class."""
 
-    sums: dict[str, np.ndarray]  # per view: (columns, chains * classes)
+    by_class: dict[str, Operand | SparseSums]  # per view: (columns, chains * classes)
     grams: dict[str, np.ndarray]  # per dense view
     sizes: np.ndarray  # (chains * classes,)
     documents: int
     confident: int
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(**add(vars(self), vars(other)))
+
+    def of(self, view: str) -> Block:
+        total = self.by_class[view]
+        return total.matrix if isinstance(total, SparseSums) else dense(total)
+
+
+@dataclass(frozen=True)
+class LabelledPool:
+    """The pool as a stage labelled it."""
+
+    whole: Sums  # in the views that every document has
+    of_sample: Sums  # in all views
     sample: np.ndarray  # the sample's probabilities: (sample, chains, classes)
 
+    def sums(self, view: str) -> Sums:
+        """Of as many documents as have this view."""
+        return self.whole if view in self.whole.by_class else self.of_sample
 
-def _block_sums(views: Views, prefixes: tuple[int, ...], stage: Stage, labelled: np.ndarray, place: Place) -> tuple:
-    rows = Rows.of(views, prefixes)
-    in_pool = pool_mask(labelled, place, len(rows))
-    probabilities = softmax(stage.scores(rows))
-    probabilities[~in_pool] = 0
-    soft = probabilities.reshape(len(rows), stage.bias.size)
-    sums, grams = {}, {}
+
+def _sums(rows: Rows, probabilities: np.ndarray) -> Sums:
+    soft = probabilities.reshape(len(rows), probabilities.shape[1] * probabilities.shape[2])
+    by_class: dict[str, Operand | SparseSums] = {}
     for name, view in rows.views.items():
-        sums[name] = transposed_times(view, prepared(soft, view))
-        if not sparse.issparse(view):
-            own = view if in_pool.all() else view[in_pool]
-            grams[name] = own.T @ own
+        if is_sparse(view) and not fits_dense(view.shape[1], probabilities.shape[1:]):
+            by_class[name] = SparseSums((view.T @ sparse.csr_matrix(np.where(soft < FAINT, 0, soft))).tocsr())
+        else:
+            by_class[name] = transposed_times(view, prepared(soft, view))
+    grams = {name: view.T @ view for name, view in rows.views.items() if not is_sparse(view)}
     confident = int((probabilities[:, 0] >= CONFIDENT).sum())
-    return sums, grams, soft.sum(axis=0, dtype=np.float64), int(in_pool.sum()), confident
+    return Sums(by_class, grams, soft.sum(axis=0, dtype=np.float64), len(rows), confident)
+
+
+def _block_sums(views: Views, prefixes: tuple[int, ...], stage: Stage, left_out: np.ndarray, place: Place) -> Sums:
+    rows = Rows.of(views, prefixes)
+    if not (wanted := pool_mask(left_out, place, len(rows))).all():
+        rows = rows.take(np.flatnonzero(wanted))
+    return _sums(rows, softmax(stage.scores(rows)))
 
 
 def label_pool(
-    name: str, training: Training, evidence: Evidence, prefixes: tuple[int, ...], stage: Stage
+    name: str,
+    training: Training,
+    evidence: Evidence,
+    sample: np.ndarray,
+    labeller: Callable[[], Stage],
 ) -> LabelledPool:
-    """One pass, in which `stage` gives every document of the pool a soft label."""
-    views = together({view: matrix.blocks for view, matrix in training.views.items()})
+    """The sample has the probabilities `sample`. In one pass, the stage that `labeller` makes labels the rest."""
+    of_sample = _sums(evidence.sample, sample)
+    whole = replace(
+        of_sample,
+        by_class={view: of_sample.by_class[view] for view in training.views},
+        grams={view: gram for view, gram in of_sample.grams.items() if view in training.views},
+    )
+    if training.pool_size > len(evidence.sample):
+        views, stage = together({view: matrix.blocks for view, matrix in training.views.items()}), labeller()
+        left_out = np.union1d(training.rows, evidence.sample_rows)
 
-    def run() -> tuple:
-        sums, *rest = reduce_blocks(name, _block_sums, [views], prefixes, stage.for_many_blocks(), training.rows, PLACE)
-        return {view: dense(total) for view, total in sums.items()}, *rest
+        def run() -> dict[str, object]:
+            in_pieces = sliced(_block_sums, stage.bias.size)
+            rest = reduce_blocks(name, in_pieces, [views], evidence.prefixes, stage.for_many_blocks(), left_out, PLACE)
+            total = whole + rest
+            return vars(replace(total, by_class={view: total.of(view) for view in total.by_class}))
 
-    sums, grams, sizes, documents, confident = remembered(name, views, (vars(stage), training.rows), run)
-    return LabelledPool(sums, grams, sizes, documents, confident, softmax(stage.scores(evidence.sample)))
+        whole = Sums(**remembered(name, views, (vars(stage), left_out), run))
+    return LabelledPool(whole, of_sample, sample)

@@ -10,9 +10,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from scalecat.features.views import REDUCED, TERMS, Views
+from scalecat.features.views import EMBEDDED, REDUCED, TERMS, Views
 from scalecat.linalg.products import Panels, dense, prepared, times
-from scalecat.linalg.types import Block
+from scalecat.linalg.types import Block, is_sparse
+
+TERM_VECTORS = "term vectors"  # a view of the evidence: the terms times their pretrained vectors
 
 
 def _prefixes(features: np.ndarray, prefixes: Sequence[int]) -> np.ndarray:
@@ -38,7 +40,11 @@ class Rows:
         terms, reduced = views[TERMS], views[REDUCED]
         if sparse.issparse(reduced):  # the reducer has only chosen terms, which leaves no dense view
             terms, reduced = reduced, np.zeros((reduced.shape[0], 0), np.float32)
-        return cls({TERMS: sparse.csr_matrix(terms, dtype=np.float32), REDUCED: _prefixes(reduced, prefixes)})
+        rows = cls({TERMS: sparse.csr_matrix(terms, dtype=np.float32), REDUCED: _prefixes(reduced, prefixes)})
+        return rows.plus(EMBEDDED, views[EMBEDDED]) if EMBEDDED in views else rows
+
+    def plus(self, name: str, view: Block) -> "Rows":
+        return Rows({**self.views, name: view})
 
     def __len__(self) -> int:
         return self.views[TERMS].shape[0]
@@ -78,16 +84,26 @@ class Stage:
         if len(rows) == 0:
             return scores
         for view, weights in self.weights.items():
-            scores += dense(times(rows[view], weights)).reshape(scores.shape)
+            product = dense(times(rows[view], weights))
+            scores += (product.toarray() if is_sparse(product) else product).reshape(scores.shape)
         for weight, chains in self.classifiers:
             scores += weight * np.stack([_classifier_scores(c, rows.for_classifier) for c in chains], axis=1)
         return scores
 
     def for_many_blocks(self) -> "Stage":
-        if TERMS not in self.weights:
+        if TERMS not in self.weights or is_sparse(self.weights[TERMS]):
             return self
         like = sparse.csr_matrix((0, 0), dtype=np.float32)
         return replace(self, weights={**self.weights, TERMS: prepared(dense(self.weights[TERMS]), like)})
+
+    def on_terms(self, term_table: np.ndarray | None) -> "Stage":
+        """The same stage, with its weights on term vectors turned into weights on the terms."""
+        if term_table is None or TERM_VECTORS not in self.weights:
+            return self
+        weights = {view: dense(matrix) for view, matrix in self.weights.items()}
+        weights[TERMS] = weights[TERMS].copy()
+        weights[TERMS][: len(term_table)] += term_table @ weights.pop(TERM_VECTORS)
+        return replace(self, weights=weights)
 
     def first_chain(self) -> "Stage":
         weights = {view: dense(matrix)[:, : self.bias.shape[1]].copy() for view, matrix in self.weights.items()}

@@ -1,0 +1,86 @@
+"""Whether the pretrained encoder is worth its time, and the views that it adds to the evidence."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scalecat.features.embedded import Embedder
+from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.evidence import Evidence, Gathered
+from scalecat.learn.sequel.experts import DenseRidge, TermRidge
+from scalecat.learn.sequel.mixing import mix_experts, standardised
+from scalecat.learn.sequel.stage import TERM_VECTORS, Rows
+from scalecat.learn.sequel.term_weights import fits_dense
+from scalecat.store.declared import Summary
+
+
+def _gain_on_labels(evidence: Evidence, vectors: np.ndarray) -> float:
+    """The share of the held-out loss that the encoder removes, when all experts learn from the labels alone."""
+    chains, labelled = evidence.chains, evidence.labelled.plus(EMBEDDED, vectors)
+    evidence = replace(evidence, labelled=labelled, sample=labelled.take(slice(0)))
+    experts = [
+        TermRidge("term ridge", TERMS),
+        DenseRidge("dense ridge", REDUCED),
+        DenseRidge("encoder ridge", EMBEDDED),
+    ]
+    fitted, losses = {}, []
+    for expert in experts:
+        if stage := expert.fit(evidence, None):
+            fitted[expert.name] = standardised(stage, evidence)
+        if len(fitted) > 1:
+            losses.append(chains.log_loss(mix_experts(fitted, chains)[0].held, chains.weights()))
+    return 1 - losses[1] / max(losses[0], 1e-9)
+
+
+def _term_table(embedder: Embedder, labelled: Rows, sample: Rows) -> np.ndarray:
+    """A vector for each frequent term, centred so that the average document has none."""
+    table = embedder.kept_vectors("encode terms", embedder.terms[: constants.MOST_TERMS].tolist())
+    usage = sum(rows[TERMS].T @ np.ones(len(rows), np.float32) for rows in (labelled, sample))[: len(table)]
+    return table - usage @ table / max(usage.sum(), 1e-9)
+
+
+def consult(embedder: Embedder, gathered: Gathered) -> tuple[Evidence, Summary]:
+    """The evidence, with the encoder's views if it is to be used; and what was chosen and why."""
+    encoder, words_only = embedder.encoder, gathered.evidence(constants.SAMPLE)
+    lengths = encoder.lengths(gathered.labelled_texts)
+    choice: Summary = {"model": encoder.name, "used": False}
+    if not embedder.asked_for:
+        if not encoder.knows([*gathered.labelled_texts[:200], *gathered.drawn_texts[:200]]):
+            return words_only, choice | {"reason": "it does not know the language of these texts"}
+        if lengths.sum() > constants.LABEL_TOKENS:
+            return words_only, choice | {"reason": "reading so many labelled documents would exceed its budget"}
+
+    vectors = embedder.vectors("encode labels", gathered.labelled_texts)
+    is_short = lengths.mean() <= constants.SHORT
+    if len(words_only.chains.held):
+        gain = _gain_on_labels(words_only, vectors)
+        reason = f"it {'lowers' if gain > 0 else 'raises'} the loss on held-out labels by {abs(gain):.0%}"
+        is_worth_it = gain > (0 if is_short else constants.GAIN_IF_LONG)
+        if gain > 0 and not is_worth_it:
+            reason += f", and on long documents it must by {constants.GAIN_IF_LONG:.0%}"
+    else:
+        reason = f"no label could be held out, and the texts are {'short' if is_short else 'long'}"
+        is_worth_it = bool(is_short)
+    if not (is_worth_it or embedder.asked_for):
+        return words_only, choice | {"reason": reason}
+
+    drawn = gathered.drawn_texts[: constants.ENCODED_SAMPLE]
+    drawn = drawn[: int(np.searchsorted(np.cumsum(encoder.lengths(drawn)), constants.SAMPLE_TOKENS))]
+    in_pool = gathered.in_pool[: len(drawn)]
+    evidence = gathered.evidence(int(in_pool.sum()))
+    sample_vectors = embedder.kept_vectors("encode sample", drawn)[in_pool][: len(evidence.sample)]
+    labelled, sample = evidence.labelled.plus(EMBEDDED, vectors), evidence.sample.plus(EMBEDDED, sample_vectors)
+    table = None
+    if fits_dense(labelled[TERMS].shape[1], evidence.chains.shape):
+        table = _term_table(embedder, labelled, sample)
+        labelled, sample = (
+            rows.plus(TERM_VECTORS, rows[TERMS][:, : len(table)] @ table) for rows in (labelled, sample)
+        )
+    choice |= {
+        "used": True,
+        "reason": reason if is_worth_it else f"it was asked for, though {reason}",
+        "documents": len(labelled) + len(sample),
+        "tokens_per_document": float(lengths.mean()),
+    }
+    return replace(evidence, labelled=labelled, sample=sample, term_table=table), choice

@@ -1,0 +1,110 @@
+"""SEQUEL's loop. A round labels the pool, fits the experts to it, mixes them, and decides whether to go on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scalecat.learn.base import Training
+from scalecat.learn.outcome import softmax
+from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.calibration import at_shares, estimate_accuracy
+from scalecat.learn.sequel.evidence import Evidence
+from scalecat.learn.sequel.experts import Expert
+from scalecat.learn.sequel.mixing import Scored, mix_experts, standardised
+from scalecat.learn.sequel.pool import LabelledPool, label_pool
+from scalecat.learn.sequel.shares import estimate_shares
+from scalecat.learn.sequel.stage import Stage, weighted_sum
+from scalecat.runtime.progress import announce
+from scalecat.store.declared import Summary
+
+
+@dataclass
+class Rounds:
+    training: Training
+    evidence: Evidence
+    word_experts: list[Expert]
+    encoder_experts: list[Expert]
+    known_shares: np.ndarray | None
+    max_rounds: int
+
+    trail: list[Summary] = field(default_factory=list)  # what each round did
+    stages: list[Scored] = field(default_factory=list)  # each round's mix of all experts
+    word_stages: list[Scored] = field(default_factory=list)  # and of those that need no encoder
+    fitted: dict[str, Scored] = field(default_factory=dict)  # each expert's latest fit
+
+    def run(self) -> str:
+        """Returns why it stopped."""
+        pool = None
+        while True:
+            self._fit_experts(pool)
+            stage, mix = mix_experts(self.fitted, self.evidence.chains)
+            word_stage = self._mix_word_experts() if self.encoder_experts else stage
+            shares = self._shares(stage)
+            self._record(stage, word_stage, mix, shares, pool)
+            if reason := self._reason_to_stop():
+                return reason
+            pool = self._label_pool(stage, word_stage, shares)
+
+    def weights(self) -> np.ndarray:
+        """Of each round in the model, which leans on those that fit the held-out labels best."""
+        return softmax(-constants.FOCUS * np.array([step["loss"] for step in self.trail]))
+
+    def _fit_experts(self, pool: LabelledPool | None) -> None:
+        for expert in [*self.word_experts, *self.encoder_experts]:
+            if learnt := expert.fit(self.evidence, pool):
+                self.fitted[expert.name] = standardised(learnt, self.evidence)
+
+    def _mix_word_experts(self) -> Scored:
+        names = [expert.name for expert in self.word_experts if expert.name in self.fitted]
+        return mix_experts({name: self.fitted[name] for name in names}, self.evidence.chains)[0]
+
+    def _shares(self, stage: Scored) -> np.ndarray:
+        if self.known_shares is not None:
+            return self.known_shares
+        return estimate_shares(softmax(stage.sample[:, 0]), self.evidence.chains.counts, len(self.trail))
+
+    def _label_pool(self, stage: Scored, word_stage: Scored, shares: np.ndarray) -> LabelledPool:
+        """All experts label the sample, and the word experts the rest: a little surer, and held to the shares."""
+        chains = self.evidence.chains
+
+        def labeller() -> Stage:
+            bias, _ = at_shares(word_stage, shares, chains, constants.SHARPEN)
+            return weighted_sum([word_stage.stage], [constants.SHARPEN], bias).on_terms(self.evidence.term_table)
+
+        sample = sample_probabilities(stage, shares, self.evidence)
+        return label_pool(f"round {len(self.trail)}", self.training, self.evidence, sample, labeller)
+
+    def _record(
+        self, stage: Scored, word_stage: Scored, mix: dict[str, float], shares: np.ndarray, pool: LabelledPool | None
+    ) -> None:
+        chains = self.evidence.chains
+        estimate = estimate_accuracy(at_shares(stage, shares, chains)[1], shares, chains)
+        step = {
+            "round": len(self.trail),
+            "experts": mix,
+            "documents": pool.whole.documents if pool else 0,
+            "confident": pool.whole.confident if pool else 0,
+            "loss": chains.log_loss(stage.held, chains.weights()),
+            "accuracy": estimate["accuracy"] if estimate else None,
+            "shares": shares.tolist(),
+        }
+        self.trail.append(step)
+        self.stages.append(stage.first_chain())
+        self.word_stages.append(self.stages[-1] if word_stage is stage else word_stage.first_chain())
+        announce(**step)
+
+    def _reason_to_stop(self) -> str | None:
+        losses = [step["loss"] for step in self.trail]
+        if self.training.pool_size == 0:
+            return "there is no pool"
+        if losses[-1] > min(losses) + constants.PATIENCE:
+            return f"held-out labels fit worse than after round {np.argmin(losses)}"
+        if len(losses) > self.max_rounds:
+            return f"all {self.max_rounds} rounds were used"
+        return None
+
+
+def sample_probabilities(stage: Scored, shares: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """The soft labels that a stage gives the sample."""
+    bias, _ = at_shares(stage, shares, evidence.chains, constants.SHARPEN)
+    return softmax(np.float32(constants.SHARPEN) * stage.sample + bias)
