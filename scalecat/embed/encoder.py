@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads this when it is imported
+
 MAX_TOKENS = 128
 MAX_CHARACTERS = 10 * MAX_TOKENS  # English has four or five characters a token
 BATCH_TOKENS = 1000
@@ -140,7 +142,6 @@ class Encoder(Storable):
 
 
 def _start_session(graph: bytes) -> "InferenceSession":
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

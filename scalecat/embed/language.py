@@ -5,13 +5,16 @@ import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 SAMPLE_TEXTS = 500
 SAMPLE_CHARACTERS = 400  # of each text
+PIECES_COUNTED = 3  # of a word, so that a few long technical terms do not outweigh the plain words around them
 MAX_PIECES_PER_WORD = 2.2
-MAX_UNKNOWN_SHARE = 0.1
+MAX_UNKNOWN_SHARE = 0.1  # of words
 MIN_WORD_SHARE = 0.2  # below this the texts are codes and numbers
 
 # In Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean, spaces do not mark off words, or not short ones.
@@ -27,12 +30,14 @@ def knows_language(tokenizer: "Tokenizer", texts: Sequence[str]) -> bool:
     words = [chunk for chunk in chunks if all(unicodedata.category(character)[0] in "LM" for character in chunk)]
     if len(words) <= MIN_WORD_SHARE * len(chunks):
         return False
-    count = sum(max(1, len(word) / 2) if _DENSE_RUN.match(word) else 1 for word in words)
-    pieces = [piece for word in words for piece in tokenizer.encode(word, add_special_tokens=False).ids]
-    # In plain words, the one special token that can turn up is the unknown one.
+    sizes = np.array([max(1, len(word) / 2) if _DENSE_RUN.match(word) else 1 for word in words])
+    pieces = [tokenizer.encode(word, add_special_tokens=False).ids for word in words]
+    counted = np.minimum([len(ids) for ids in pieces], PIECES_COUNTED * sizes)
+    # In plain words, the one special token that can turn up is the unknown one. It may stand for a whole word.
     special = {number for number, token in tokenizer.get_added_tokens_decoder().items() if token.special}
-    unknown = sum(piece in special for piece in pieces)
-    return len(pieces) <= MAX_PIECES_PER_WORD * count and unknown < MAX_UNKNOWN_SHARE * len(pieces)
+    unknown = np.array([not special.isdisjoint(ids) for ids in pieces])
+    pieces_per_word, unknown_share = counted.sum() / sizes.sum(), sizes[unknown].sum() / sizes.sum()
+    return bool(pieces_per_word <= MAX_PIECES_PER_WORD and unknown_share <= MAX_UNKNOWN_SHARE)
 
 
 def _chunks(text: str) -> list[str]:

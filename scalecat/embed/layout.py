@@ -13,6 +13,7 @@ Read: TypeAlias = Callable[[str], bytes]  # a file's content, by its path within
 TOKENIZER = "tokenizer.json"
 MODULES = "modules.json"
 GRAPHS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")  # the best first
+_POOLING_FOLDER = "1_Pooling"
 _POOLING_FLAGS = {"mean_tokens": "mean", "max_tokens": "max", "cls_token": "cls"}
 
 
@@ -21,7 +22,7 @@ def needed_files(files: Collection[str], read: Read) -> list[str]:
     if TOKENIZER not in files:
         raise ScalecatError(f"it has no {TOKENIZER}")
     modules = _modules(files, read)
-    folders = {"", *(folder for _, folder in modules)}
+    folders = {"", _POOLING_FOLDER, *(folder for _, folder in modules)}
     own = [file for file in files if file.rpartition("/")[0] in folders]
     settings = [file for file in own if file.endswith(".json")]
     if graph := usable_graph(files, read):
@@ -29,7 +30,7 @@ def needed_files(files: Collection[str], read: Read) -> list[str]:
     weights = [file for file in own if file.endswith(".safetensors")]
     if not weights:
         raise ScalecatError("it has neither a usable ONNX file nor safetensors weights, and pickled ones are not read")
-    if find_spec("sentence_transformers") is None:
+    if not (find_spec("sentence_transformers") and find_spec("onnx")):
         raise ScalecatError(
             "it has no usable ONNX file, and converting it needs `pip install 'scalecat[sentence-transformers]'`"
         )
@@ -47,7 +48,7 @@ def usable_graph(files: Collection[str], read: Read) -> str | None:
 
 def pooling(files: Collection[str], read: Read) -> str:
     """How token vectors become a text's vector: the mean, unless the model says otherwise."""
-    folder = dict(_modules(files, read)).get("Pooling", "1_Pooling")
+    folder = dict(_modules(files, read)).get("Pooling", _POOLING_FOLDER)
     if f"{folder}/config.json" not in files:
         return "mean"
     config = json.loads(read(f"{folder}/config.json"))

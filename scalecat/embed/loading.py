@@ -74,4 +74,6 @@ def _from_folder(name: str, folder: str) -> Encoder:
     files = layout.needed_files(file_sizes(folder), read)
     if graph := layout.usable_graph(files, read):
         return Encoder.from_files(name, read(graph), read(layout.TOKENIZER), layout.pooling(files, read))
-    raise ScalecatError("it has no ONNX file")
+    from scalecat.embed.converting import convert  # imports PyTorch
+
+    return convert(name, files, read)

@@ -1,0 +1,94 @@
+"""A sentence-transformers model without an ONNX file is converted once, so that only training needs PyTorch."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from sentence_transformers import SentenceTransformer
+
+from scalecat.embed.encoder import MAX_TOKENS, Encoder
+from scalecat.embed.layout import Read
+from scalecat.errors import ScalecatError
+
+# The converted model has to give nearly the original's vectors for these, which differ in length and script.
+CHECKS = [
+    "Hello",
+    "Why was my card declined at the shop?",
+    "Où est la gare ?",
+    "정말 재미있는 영화",
+    "A long text. " * 50,
+]
+MIN_COSINE = 0.95
+
+
+class _Whole(torch.nn.Module):
+    """All the model's steps, its pooling included, as a function of token ids."""
+
+    def __init__(self, model: SentenceTransformer) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        return self.model({"input_ids": input_ids, "attention_mask": attention_mask})["sentence_embedding"]
+
+
+def convert(name: str, files: Collection[str], read: Read) -> Encoder:
+    """With int8 weights, which take a quarter of the space, unless they spoil the vectors."""
+    with tempfile.TemporaryDirectory() as scratch, _quiet():
+        # The libraries see a copy of the settings and the safetensors, so they find no code and no pickle to load.
+        for file in files:
+            copy = Path(scratch, "model", file)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(read(file))
+        model = SentenceTransformer(f"{scratch}/model", device="cpu", local_files_only=True, trust_remote_code=False)
+        model.float().eval()
+        model.max_seq_length = MAX_TOKENS
+        expected = model.encode(CHECKS, prompt="", normalize_embeddings=True, show_progress_bar=False)
+        tokenizer = model.tokenizer.backend_tokenizer.to_str().encode()
+        exact, small = Path(scratch, "float32.onnx"), Path(scratch, "int8.onnx")
+        _export(model, exact)
+        del model
+        quantize_dynamic(exact, small, per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
+        for graph in (small, exact):
+            encoder = Encoder.from_files(name, graph.read_bytes(), tokenizer)
+            if (encoder.encode(CHECKS) * expected).sum(axis=1).min() >= MIN_COSINE:
+                return encoder
+    raise ScalecatError("converted to ONNX, it gives other vectors than it should")
+
+
+def _export(model: SentenceTransformer, path: Path) -> None:
+    ids = torch.tensor(model.tokenizer(["An example to trace"] * 2)["input_ids"])
+    inputs = ["input_ids", "attention_mask"]
+    torch.onnx.export(
+        _Whole(model).eval(),
+        (ids, torch.ones_like(ids)),
+        str(path),
+        input_names=inputs,
+        output_names=["sentence_embedding"],
+        dynamic_axes={name: {0: "texts", 1: "tokens"} for name in inputs} | {"sentence_embedding": {0: "texts"}},
+        dynamo=False,
+    )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The libraries warn of much that the comparison of vectors settles."""
+    from transformers.utils import logging as transformers_logging
+
+    level, bars = logging.root.manager.disable, transformers_logging.is_progress_bar_enabled()
+    handlers = list(logging.root.handlers)  # `quantize_dynamic` adds one
+    logging.disable(logging.WARNING)
+    transformers_logging.disable_progress_bar()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)
+        logging.root.handlers = handlers
+        if bars:
+            transformers_logging.enable_progress_bar()

@@ -1,0 +1,294 @@
+"""The encoder, with the real default model. The hubs that fail here are servers of our own, on loopback."""
+
+import json
+import multiprocessing
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import pytest
+from dask.base import tokenize
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from tokenizers import Tokenizer
+
+from scalecat import Encoder, ScalecatError
+from scalecat.embed import hub, layout
+from scalecat.embed.encoder import MAX_TOKENS
+from scalecat.embed.loading import DEFAULT_GRAPH, DEFAULT_NAME, DEFAULT_REVISION, DEFAULT_SHA256, find_encoder
+from scalecat.store.state import read_state, write_state
+from tests import synthetic
+
+TEXTS = ["Where is my new card?", "How do I reset my PIN?", "The film was dull.", "The film was fun.", "", "ok " * 900]
+KOREAN = ["정말 재미있는 영화였어요", "배우들의 연기가 아쉽고 줄거리도 지루했다", "카드를 잃어버렸는데 어떻게 하나요?"]
+KNOWN = {
+    "queries": ["why was my top-up reverted?", "set an alarm for 6am", "order 58213-XK hasn't arrived"],
+    "titles": ["How to use LINQ GroupBy in C#?", "Hibernate: lazy loading of a @OneToMany", "svn merge --reintegrate"],
+    "sms": ["ok lar, c u l8r at hme", "WINNER!! Txt CLAIM to 81010 now", "im gonna b late sry"],
+    "tweets": ["@sam_k92 sooo good 😂😂 #MondayMotivation https://example.org/a8Zq", "cant believe it lol 👍"],
+    "medical": ["Thrombocytopenia and hepatotoxicity were assessed in patients with myocardial infarction."],
+}
+UNKNOWN = {
+    "korean": KOREAN,
+    "russian": ["Где моя новая карта?", "Фильм оказался скучным и слишком длинным"],
+    "chinese": ["我的新卡在哪里？", "这部电影非常无聊，浪费时间"],
+    "arabic": ["أين بطاقتي الجديدة؟", "كان الفيلم مملا وطويلا جدا"],
+    "made up": synthetic.topics(40).texts,
+    "nothing": [],
+}
+
+
+def fetched(file):
+    path = try_to_load_from_cache(DEFAULT_NAME, file, revision=DEFAULT_REVISION)
+    if not isinstance(path, str) and not hub.hub_answers():
+        pytest.skip(f"needs a network, or {file} of {DEFAULT_NAME} in the cache")
+    return Path(hf_hub_download(DEFAULT_NAME, file, revision=DEFAULT_REVISION))
+
+
+@pytest.fixture(scope="module")
+def contents():
+    return {file: fetched(file).read_bytes() for file in DEFAULT_SHA256}
+
+
+@pytest.fixture(scope="module")
+def encoder(contents):
+    return find_encoder(DEFAULT_NAME)
+
+
+@pytest.fixture(scope="module")
+def token_vectors(contents):
+    """The oracle: the float32 model on one padded batch."""
+    import onnxruntime
+
+    tokenizer = Tokenizer.from_buffer(contents[layout.TOKENIZER])
+    tokenizer.enable_truncation(MAX_TOKENS)
+    tokenizer.enable_padding()
+    encoded = tokenizer.encode_batch(TEXTS)
+    ids, mask = np.array([e.ids for e in encoded]), np.array([e.attention_mask for e in encoded])
+    session = onnxruntime.InferenceSession(fetched("onnx/model.onnx"), providers=["CPUExecutionProvider"])
+    tokens = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
+    return [row[:length] for row, length in zip(tokens, mask.sum(axis=1))]
+
+
+def cosines(vectors, expected):
+    return (vectors * expected).sum(axis=1) / np.linalg.norm(expected, axis=1)
+
+
+def write_folder(url, files):
+    for file, content in files.items():
+        with fsspec.open(f"{url}/{file}", "wb") as target:
+            target.write(content if isinstance(content, bytes) else json.dumps(content).encode())
+    return url
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_vectors_match_the_float32_model(encoder, token_vectors, together):
+    vectors = encoder.encode(TEXTS, together)
+    assert (vectors.dtype, vectors.shape) == (np.float32, (len(TEXTS), encoder.dims))
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
+    assert cosines(vectors, [tokens.mean(axis=0) for tokens in token_vectors]).min() > 0.97
+    assert encoder.lengths(TEXTS).tolist() == [len(tokens) for tokens in token_vectors]
+    np.testing.assert_array_equal(vectors, encoder.encode(TEXTS, together))
+
+
+def test_a_vector_depends_on_its_text_alone(encoder):
+    with ThreadPoolExecutor(3) as threads:
+        alone = list(threads.map(lambda text: encoder.encode([text])[0], TEXTS))
+    np.testing.assert_array_equal(encoder.encode(TEXTS), alone)
+
+
+def test_odd_input(encoder):
+    assert encoder.encode([]).shape == (0, 384) and encoder.lengths([]).shape == (0,)
+    assert np.isfinite(encoder.encode(["\ud83d", "\0", "x" * 10**7])).all()
+    np.testing.assert_array_equal(encoder.encode([" " * 5000 + "card"]), encoder.encode(["card"]))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_encodes_quietly(encoder, capfd):
+    expected = encoder.encode(TEXTS)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        np.testing.assert_array_equal(pool.apply_async(encoder.encode, [TEXTS]).get(60), expected)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_it_is_stored_whole(encoder, tmp_path, monkeypatch):
+    expected = encoder.encode(TEXTS)
+    write_state(str(tmp_path / "state"), encoder)
+    for copy in (read_state(str(tmp_path / "state")), pickle.loads(pickle.dumps(encoder))):
+        monkeypatch.setattr("scalecat.embed.encoder._sessions", {})
+        monkeypatch.setattr("scalecat.embed.encoder._tokenizers", {})
+        assert (type(copy), copy.name, tokenize(copy)) == (Encoder, DEFAULT_NAME, tokenize(encoder))
+        np.testing.assert_array_equal(copy.encode(TEXTS), expected)
+
+
+@pytest.mark.parametrize("kind", [*KNOWN, *UNKNOWN])
+def test_which_languages_it_knows(encoder, kind):
+    assert encoder.knows((KNOWN | UNKNOWN)[kind]) is (kind in KNOWN)
+
+
+def test_which_corpora_it_knows(encoder, shared):
+    english = [shared.banking().texts, shared.titles()[0], shared.messages()[0]]
+    assert [encoder.knows(texts) for texts in english] == [True] * 3
+    assert not encoder.knows(shared.korean_reviews()[0])
+
+
+def test_a_folder_gives_its_model(encoder, contents, tmp_path):
+    found = find_encoder(write_folder(tmp_path / "mini", contents))
+    assert (found.name, found.key, found.dims) == ("mini", encoder.key, 384)
+
+
+@pytest.mark.parametrize("config", [{"pooling_mode_cls_token": True}, {"pooling_mode": "cls"}])
+def test_a_folder_on_any_file_system_sets_the_pooling(encoder, contents, token_vectors, config):
+    found = find_encoder(write_folder("memory://encoders/first", contents | {"1_Pooling/config.json": config}))
+    fsspec.filesystem("memory").rm("/encoders", recursive=True)
+    assert found.name == "first" and found.key != encoder.key
+    assert cosines(found.encode(TEXTS), [tokens[0] for tokens in token_vectors]).min() > 0.97
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"tokenizer.json": None}, "no tokenizer.json"),
+        ({"tokenizer.json": b"{"}, "Tokenizer"),
+        ({DEFAULT_GRAPH: b"not a graph"}, "INVALID_PROTOBUF"),
+        ({DEFAULT_GRAPH: None, "pytorch_model.bin": b""}, "pickled ones are not read"),
+        ({DEFAULT_GRAPH: None, "model.safetensors": b""}, r"scalecat\[sentence-transformers\]"),
+        ({"modules.json": [{"type": "custom.Transformer", "path": ""}]}, "custom.Transformer"),
+        ({"modules.json": [{"type": "sentence_transformers.models.Dense", "path": "2"}]}, "usable ONNX"),
+    ],
+)
+def test_a_bad_folder_is_one_error(contents, tmp_path, monkeypatch, capfd, change, message):
+    monkeypatch.setattr(layout, "find_spec", lambda name: None)
+    write_folder(tmp_path, {file: content for file, content in (contents | change).items() if content is not None})
+    with pytest.raises(ScalecatError, match=f"{tmp_path}.*{message}"):
+        find_encoder(tmp_path)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_path_that_is_no_folder_is_not_looked_up(tmp_path, monkeypatch):
+    monkeypatch.delattr(hub, "hub_answers")
+    for choice, message in [(str(tmp_path / "absent"), "no such folder"), (__file__, "is a file")]:
+        with pytest.raises(ScalecatError, match=message):
+            find_encoder(choice)
+
+
+@contextmanager
+def serving(files, delay=0.0):
+    """A hub that takes `delay` seconds over each file. Yields its address and the requests that it got."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append(self.path)
+            content = files.get(self.path.partition(f"{DEFAULT_REVISION}/")[2])
+            if content and self.command == "HEAD" and self.path.endswith(".onnx"):
+                time.sleep(delay)
+            self.send_response(200 if content else 404)
+            self.send_header("X-Repo-Commit", DEFAULT_REVISION)
+            self.send_header("ETag", f'"{len(content or b"")}"')
+            self.send_header("Content-Length", str(len(content or b"")))
+            self.end_headers()
+            return content or b""
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", requests
+        server.shutdown()
+
+
+PROGRAM = """
+import sys
+from scalecat import ScalecatError
+from scalecat.embed import hub, loading
+hub.PATIENCE = 1.0
+for choice in sys.argv[1:]:
+    try:
+        print(loading.find_encoder(choice))
+    except ScalecatError as error:
+        print(error)
+"""
+
+
+def find_elsewhere(endpoint, home, *choices):
+    """In a new process, because the hub's client reads its settings when it is imported."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+    environment |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(home), "HF_HUB_ETAG_TIMEOUT": "1500000000"}
+    environment |= {"no_proxy": "127.0.0.1"}
+    command = [sys.executable, "-c", PROGRAM, *choices]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120, check=True)
+    return done.stdout.splitlines(), done.stderr
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+def test_without_a_network_auto_warns_once_and_a_name_fails(tmp_path, hangs):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if hangs:
+            silent.listen()
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        lines, err = find_elsewhere(endpoint, tmp_path, "auto", "auto", DEFAULT_NAME, "some/model")
+    assert lines[:2] == ["None", "None"] and err.count("ScalecatWarning") == 1
+    assert ["the hub does not answer" in line for line in lines[2:]] == [True, True]
+
+
+def test_a_slow_hub_is_waited_for_and_then_not_needed(contents, tmp_path):
+    found = ["None", f"Encoder({DEFAULT_NAME!r}, dims=384)"]
+    with serving(contents, delay=2.0) as (endpoint, requests):
+        assert find_elsewhere(endpoint, tmp_path, "none", "auto") == (found, "")
+        requests.clear()
+        assert find_elsewhere(endpoint, tmp_path, "none", "auto") == (found, "")
+        assert requests == []
+
+
+def test_a_changed_download_is_refused(tmp_path):
+    with serving({DEFAULT_GRAPH: b"something else"}) as (endpoint, _):
+        lines, err = find_elsewhere(endpoint, tmp_path, "auto", DEFAULT_NAME)
+    assert lines[0] == "None" and "wrong checksum" in err and "wrong checksum" in lines[1]
+
+
+@pytest.fixture
+def library():
+    found = pytest.importorskip("sentence_transformers", reason="needs the sentence-transformers extra")
+    if not hub.hub_answers():
+        pytest.skip("needs a network")
+    return found
+
+
+@pytest.mark.slow
+def test_a_multilingual_model_reads_korean(library):
+    name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    found = find_encoder(name)
+    expected = library.SentenceTransformer(name, device="cpu").encode(KOREAN + TEXTS)
+    assert cosines(found.encode(KOREAN + TEXTS), expected).min() > 0.97
+    assert [found.knows(UNKNOWN[kind]) for kind in ("korean", "russian", "chinese", "arabic")] == [True] * 4
+
+
+@pytest.mark.slow
+def test_converting_keeps_the_pooling_and_later_steps(library, tmp_path):
+    import torch
+
+    torch.manual_seed(0)
+    transformer, pooling, _ = library.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+    steps = [transformer, type(pooling)(384, pooling_mode="max"), library.models.Dense(384, 32)]
+    model = library.SentenceTransformer(modules=steps, device="cpu")
+    model.max_seq_length = MAX_TOKENS
+    model.save(str(tmp_path), create_model_card=False)
+    found = find_encoder(tmp_path)
+    assert found.dims == 32
+    for together in (False, True):
+        assert cosines(found.encode(TEXTS, together), model.encode(TEXTS)).min() > 0.97
