@@ -5,15 +5,11 @@ from functools import partial, reduce
 
 import pyarrow as pa
 
+from scalecat.linalg.types import Block, is_sparse
 from scalecat.runtime.blocks import U
 from scalecat.runtime.passes import Place, add
 
 MOST_NUMBERS = 2**22  # rows times numbers per row, in one slice
-
-
-def _rows(block: object) -> int:
-    first = next(iter(block.values())) if isinstance(block, dict) else block
-    return first.shape[0] if hasattr(first, "shape") else len(first)
 
 
 def _cut(argument: object, rows: slice) -> object:
@@ -24,8 +20,11 @@ def _cut(argument: object, rows: slice) -> object:
     return argument[rows] if isinstance(argument, pa.Table) else argument
 
 
-def _in_slices(function: Callable[..., U], length: int, combine: Callable[[U, U], U], *arguments: object) -> U:
-    count = _rows(arguments[0])
+def _in_slices(
+    function: Callable[..., U], length: int, combine: Callable[[U, U], U], views: dict[str, Block], *others: object
+) -> U:
+    first, arguments = next(iter(views.values())), (views, *others)
+    count = first.shape[0] if is_sparse(first) else len(first)
     if count <= length:
         return function(*arguments)
     slices = (slice(start, start + length) for start in range(0, count, length))
@@ -33,5 +32,5 @@ def _in_slices(function: Callable[..., U], length: int, combine: Callable[[U, U]
 
 
 def sliced(function: Callable[..., U], width: int, combine: Callable[[U, U], U] = add) -> Callable[..., U]:
-    """`function`, called on slices of its block. Arguments that are views, tables or a `Place` are cut."""
+    """`function`, called on slices of its block. It takes views first; tables and a `Place` are cut too."""
     return partial(_in_slices, function, max(1, MOST_NUMBERS // width), combine)

@@ -40,9 +40,9 @@ NEIGHBOURS, WORDS_IN_GRAPH = 10, 0.5
 ONWARD, SPREADS, GRAPH_FLOOR = 0.9, 15, 1e-3
 
 # The student
-STUDENT_LABEL_WEIGHT, STUDENT_RIDGE, SHARING = 3.0, 0.1, 1.5
-STUDENT_STEPS, MOMENTUM, STUDENT_CURVATURE, SHARED_DAMPING = 20, 0.7, 0.3, 10
-RESERVE = 5
+STUDENT_LABEL_WEIGHT, STUDENT_RIDGE, STUDENT_STEPS = 3.0, 0.1, 20
+SHARING = 1.5  # the length of a term's pretrained vector, where the term itself counts 1
+RESERVE = 5  # one row in so many of the sample is kept from the held-out chains' students
 
 # Rounds
 SHARPEN = 1.5  # pseudo-labels are this much surer than the stage that gives them

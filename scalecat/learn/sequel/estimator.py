@@ -26,6 +26,8 @@ from scalecat.runtime.memory import require_memory
 from scalecat.runtime.slices import MOST_NUMBERS
 from scalecat.store.declared import Summary
 
+_TO_PREDICT = ("prefixes_", "stage_", "doubt_", "cascade_")
+
 
 def _score(stage: Stage, prefixes: tuple[int, ...], doubt: float, views: Views) -> np.ndarray:
     return probabilities_of(stage.scores(Rows.of(views, prefixes))[:, 0], doubt)
@@ -36,9 +38,8 @@ def _check_memory(training: Training, n_classes: int) -> None:
     width = shape[0] * shape[1]
     sums = 4 * width * terms.shape[1] if fits_dense(terms.shape[1], shape) else 8 * MOST_SUMS
     scores = 4 * min(width * max(terms.blocks.rows), MOST_NUMBERS)
-    on_client = 8 * sums + 4 * (
-        8 * width * len(training.rows) + 24 * min(width * constants.SAMPLE, constants.MOST_SCORES)
-    )
+    of_sample = min(width * constants.ENCODED_SAMPLE, constants.MOST_SCORES)
+    on_client = 8 * sums + 4 * (8 * width * len(training.rows) + 24 * of_sample)
     remedy = "merge classes (is the right column read as the label?)"
     require_memory(f"SEQUEL with {n_classes:,} classes", 10 * sums + 5 * scores, on_client, remedy)
 
@@ -79,8 +80,8 @@ class Sequel(Learner):
         Labels that a model which never saw them confidently contradicts.
     """
 
-    stored = ("prefixes_", "stage_", "doubt_", "cascade_")
-    stored += ("rounds_", "stopped_", "class_shares_", "accuracy_", "suspects_", "embeddings_")
+    stored = (*_TO_PREDICT, "rounds_", "stopped_", "class_shares_", "accuracy_", "suspects_", "embeddings_")
+    embeddings_: Summary | None
 
     def __init__(
         self,

@@ -155,10 +155,8 @@ def word_experts(evidence: Evidence, classifier: BaseEstimator | None) -> list[E
     if classifier is None:
         experts += [DenseRidge("dense ridge", REDUCED), Discriminant("discriminant", REDUCED)]
     else:
-        experts += [
-            GivenClassifier("dense ridge", classifier, False),
-            GivenClassifier("discriminant", classifier, True),
-        ]
+        experts.append(GivenClassifier("dense ridge", classifier, with_sample=False))
+        experts.append(GivenClassifier("discriminant", classifier, with_sample=True))
     if TERM_VECTORS in evidence.labelled.views:
         experts.append(Discriminant("term vectors", TERM_VECTORS))
     return experts

@@ -17,6 +17,7 @@ from scalecat.linalg.types import Block, is_sparse
 from scalecat.runtime.passes import PLACE, Place, add, reduce_blocks
 from scalecat.runtime.slices import sliced
 from scalecat.runtime.workspace import remembered
+from scalecat.store.declared import Summary
 
 CONFIDENT = 0.9  # only for the count that is shown
 FAINT = 0.02  # where sums are sparse, a smaller probability is left out of them
@@ -91,7 +92,7 @@ def label_pool(
         views, stage = together({view: matrix.blocks for view, matrix in training.views.items()}), labeller()
         left_out = np.union1d(training.rows, evidence.sample_rows)
 
-        def run() -> dict[str, object]:
+        def run() -> Summary:
             in_pieces = sliced(_block_sums, stage.bias.size)
             rest = reduce_blocks(name, in_pieces, [views], evidence.prefixes, stage.for_many_blocks(), left_out, PLACE)
             total = whole + rest

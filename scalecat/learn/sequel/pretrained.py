@@ -8,7 +8,7 @@ from scalecat.features.embedded import Embedder
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence, Gathered
-from scalecat.learn.sequel.experts import DenseRidge, TermRidge
+from scalecat.learn.sequel.experts import DenseRidge, Expert, TermRidge
 from scalecat.learn.sequel.mixing import mix_experts, standardised
 from scalecat.learn.sequel.stage import TERM_VECTORS, Rows
 from scalecat.learn.sequel.term_weights import fits_dense
@@ -19,13 +19,9 @@ def _gain_on_labels(evidence: Evidence, vectors: np.ndarray) -> float:
     """The share of the held-out loss that the encoder removes, when all experts learn from the labels alone."""
     chains, labelled = evidence.chains, evidence.labelled.plus(EMBEDDED, vectors)
     evidence = replace(evidence, labelled=labelled, sample=labelled.take(slice(0)))
-    experts = [
-        TermRidge("term ridge", TERMS),
-        DenseRidge("dense ridge", REDUCED),
-        DenseRidge("encoder ridge", EMBEDDED),
-    ]
+    on_words: list[Expert] = [TermRidge("term ridge", TERMS), DenseRidge("dense ridge", REDUCED)]
     fitted, losses = {}, []
-    for expert in experts:
+    for expert in [*on_words, DenseRidge("encoder ridge", EMBEDDED)]:
         if stage := expert.fit(evidence, None):
             fitted[expert.name] = standardised(stage, evidence)
         if len(fitted) > 1:
@@ -36,7 +32,7 @@ def _gain_on_labels(evidence: Evidence, vectors: np.ndarray) -> float:
 def _term_table(embedder: Embedder, labelled: Rows, sample: Rows) -> np.ndarray:
     """A vector for each frequent term, centred so that the average document has none."""
     table = embedder.kept_vectors("encode terms", embedder.terms[: constants.MOST_TERMS].tolist())
-    usage = sum(rows[TERMS].T @ np.ones(len(rows), np.float32) for rows in (labelled, sample))[: len(table)]
+    usage = np.ravel(labelled[TERMS].sum(axis=0) + sample[TERMS].sum(axis=0))[: len(table)]
     return table - usage @ table / max(usage.sum(), 1e-9)
 
 
@@ -74,9 +70,8 @@ def consult(embedder: Embedder, gathered: Gathered) -> tuple[Evidence, Summary]:
     table = None
     if fits_dense(labelled[TERMS].shape[1], evidence.chains.shape):
         table = _term_table(embedder, labelled, sample)
-        labelled, sample = (
-            rows.plus(TERM_VECTORS, rows[TERMS][:, : len(table)] @ table) for rows in (labelled, sample)
-        )
+        labelled = labelled.plus(TERM_VECTORS, labelled[TERMS][:, : len(table)] @ table)
+        sample = sample.plus(TERM_VECTORS, sample[TERMS][:, : len(table)] @ table)
     choice |= {
         "used": True,
         "reason": reason if is_worth_it else f"it was asked for, though {reason}",

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 from scipy import sparse
 
 from scalecat.embed.encoder import Encoder
@@ -94,11 +95,8 @@ def plan_cascade(
         return None, student.held, 0.0
     margin, share = _choose_margin(new[0], new[1], tokens_per_document)
     held = np.where((margins(student.held) < margin)[:, None], teacher.held, student.held)
-    return (
-        {"stage": vars(teacher.stage.on_terms(evidence.term_table)), "doubt": teacher.doubt, "margin": margin},
-        held,
-        share,
-    )
+    stage = teacher.stage.on_terms(evidence.term_table)
+    return {"stage": vars(stage), "doubt": teacher.doubt, "margin": margin}, held, share
 
 
 @dataclass(frozen=True)
@@ -115,11 +113,11 @@ class Cascade:
         if TEXT not in views or len(probabilities) == 0:
             return probabilities
         unsure = np.flatnonzero(margins(probabilities) < self.margin)
-        texts = np.array(views[TEXT].take(unsure).to_pylist(), object)
-        has_text = np.array([bool(text and text.strip()) for text in texts], bool)
-        if has_text.any():
-            rows = unsure[has_text]
-            distinct, copies = np.unique(texts[has_text], return_inverse=True)
+        texts = [(text or "").strip() for text in pc.take(views[TEXT], unsure).to_pylist()]
+        if rows := [row for row, text in zip(unsure, texts) if text]:
+            distinct = list(dict.fromkeys(filter(None, texts)))
+            vectors = dict(zip(distinct, self.encoder.encode(distinct)))
             chosen = {name: block[rows] for name, block in views.items() if name != TEXT}
-            probabilities[rows] = self.teacher({**chosen, EMBEDDED: self.encoder.encode(distinct.tolist())[copies]})
+            chosen[EMBEDDED] = np.array([vectors[text] for text in texts if text])
+            probabilities[rows] = self.teacher(chosen)
         return probabilities
