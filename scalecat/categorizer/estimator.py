@@ -26,9 +26,10 @@ from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts, numbered_records
 from scalecat.features.views import Viewer, Views
-from scalecat.learn.base import ScoredOnLabels, Scorer, most_probable
+from scalecat.learn.base import ScoredOnLabels, Scorer, predicted_classes
 from scalecat.learn.explain import deciding_terms
 from scalecat.learn.labels import Targets
+from scalecat.learn.outcome import decide
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.shares import Shares
 from scalecat.learn.suggest import suggest_among
@@ -36,6 +37,7 @@ from scalecat.linalg.types import Block
 from scalecat.reduce.local_pca import LocalPCA
 from scalecat.runtime.blocks import Blocks, is_lazy
 from scalecat.runtime.matrices import Matrix
+from scalecat.runtime.slices import sliced
 from scalecat.runtime.workspace import Workspace, current_workspace, workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats.frames import holds_records
@@ -186,7 +188,9 @@ class Categorizer(ScoredOnLabels, Storable):
         if is_dask_frame(X):
             return frame_labels(self.predict_proba(X), self.classes_)
         with self._documents(X) as documents:
-            return most_probable(self._probabilities(documents), self.classes_)
+            classify = partial(_classify, self.learner_.block_scorer(), self.classes_)
+            blocks = self.views(documents).map(sliced(classify, len(self.classes_), np.append))
+            return Matrix(blocks, self.classes_[:0], is_lazy(documents)).result("predict")
 
     def features(self, X: Any) -> FeatureArrays:
         """The documents' ids, tf-idf rows and reduced features, as Dask arrays over Zarr in the `cache`.
@@ -216,17 +220,21 @@ class Categorizer(ScoredOnLabels, Storable):
         return partial(_score_texts, self._viewer().block_views(), self.learner_.block_scorer())
 
     def block_functions(self) -> tuple[Callable[[Strings], Block], Callable[[Block], np.ndarray]]:
-        """Picklable functions from Arrow strings to tf-idf rows, and from those to class probabilities."""
+        """Picklable functions from Arrow strings to tf-idf rows, and from those to class probabilities.
+
+        They use the words alone. `block_scorer` also calls the encoder, as `predict` does.
+        """
         check_is_fitted(self)
         return self.tfidf_.block_weights(), self.learner_.block_probabilities(self.tfidf_.no_rows())
 
     def explain(self, texts: Documents) -> list[list[str]]:
         """For each of some texts in memory, the terms that decided its class, the weightiest first."""
-        return self.block_explainer()(self.tfidf_.block_weights()(as_strings(texts)))
+        strings = as_strings(texts)
+        return self.block_explainer()(self.tfidf_.block_weights()(strings), decide(self.block_scorer()(strings)).best)
 
-    def block_explainer(self) -> Callable[[Block], list[list[str]]]:
-        """A picklable function from tf-idf rows to their deciding terms."""
-        return partial(deciding_terms, score=self.block_functions()[1], terms=self.tfidf_.terms_)
+    def block_explainer(self) -> Callable[[Block, np.ndarray], list[list[str]]]:
+        """A picklable function from tf-idf rows and the codes of their classes to their deciding terms."""
+        return partial(_explain, self.block_functions()[1], self.tfidf_.terms_)
 
     def suggest(self, X: Any, n: int = 20) -> pa.Table:
         """The `n` documents most worth labelling: the model is unsure of them, and none repeats another.
@@ -310,6 +318,14 @@ def _records(documents: Corpus | Documents) -> Blocks[pa.Table]:
     if isinstance(documents, Corpus):
         return documents.tables(["id", "label"])
     return numbered_records(Texts.strings_of(documents))
+
+
+def _classify(score: Scorer, classes: np.ndarray, views: Views) -> np.ndarray:
+    return predicted_classes(score(views), classes)
+
+
+def _explain(score: Callable[[Block], np.ndarray], terms: np.ndarray, X: Block, best: np.ndarray) -> list[list[str]]:
+    return deciding_terms(X, score, terms, best)
 
 
 def _score_texts(view: Callable[[Strings], Views], score: Scorer, texts: Strings) -> np.ndarray:

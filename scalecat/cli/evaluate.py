@@ -9,7 +9,7 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.report.metrics import scores
 from scalecat.report.page import TITLE, report
 from scalecat.report.rounds import percent
-from scalecat.report.survey import survey
+from scalecat.report.survey import survey_views
 from scalecat.sources.ingest import read_sources
 from scalecat.sources.records import listed
 from scalecat.store.files import head
@@ -30,7 +30,10 @@ def run(args: Namespace) -> Result:
                 "No document has a label to score against. Name the column with --label-column, "
                 "or ask for a --report, which needs none."
             )
-        found = survey(corpus.tables(), *model.block_functions(), classes, model.labelled_hashes_)
+        records = corpus.tables(["id", "label"])
+        found = survey_views(
+            model.views(corpus), records, model.learner_.block_scorer(), classes, model.labelled_hashes_
+        )
     if unknown := sorted(set(corpus.classes) - set(classes)):
         warn(f"The model does not know the classes {listed(unknown)}. They count as mistakes.")
     if found.trained_on:

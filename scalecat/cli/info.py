@@ -34,6 +34,19 @@ def _corrections(result: Result) -> Iterator[str]:
         yield f"A later source corrected {count:,} {'label' if count == 1 else 'labels'}"
 
 
+def _embeddings(result: Result) -> Iterator[str]:
+    if not (choice := result.get("embeddings")):
+        return
+    if not choice["used"]:
+        yield printable(f"Encoder: {choice['model']} was not used, because {choice['reason']}")
+        return
+    yield printable(f"Encoder: {choice['model']} read {choice['documents']:,} documents, because {choice['reason']}")
+    if share := choice["share_encoded"]:
+        yield f"  When predicting, it reads the documents that words leave in doubt: about {share:.1%} of such a pile"
+    else:
+        yield "  The model has learnt from it, and predicts as well without it"
+
+
 def describe_corpus(result: Result) -> Iterator[str]:
     yield (
         f"Corpus {result['corpus']}: {result['documents']:,} documents, {result['labelled']:,} labelled, "
@@ -60,6 +73,7 @@ def describe_model(result: Result) -> Iterator[str]:
         shown = [f"{key}: {value}" for key, value in reduction.items() if key not in ("method", "dims", "documents")]
         features += f" ({', '.join(shown)})" if shown else ""
     yield features
+    yield from _embeddings(result)
     if result.get("rounds"):
         yield ""
         yield from table(*rounds_table(result["rounds"]))

@@ -24,11 +24,14 @@ def _each_left_out(row: sparse.csr_matrix) -> tuple[np.ndarray, sparse.csr_matri
 
 
 def deciding_terms(
-    X: sparse.csr_matrix, score: Callable[[sparse.csr_matrix], np.ndarray], terms: np.ndarray
+    X: sparse.csr_matrix,
+    score: Callable[[sparse.csr_matrix], np.ndarray],
+    terms: np.ndarray,
+    best: np.ndarray | None = None,
 ) -> list[list[str]]:
-    """Per row, the terms without which its predicted class would lose most probability."""
+    """Per row, the terms without which its class `best` (by default that of `score`) would lose most probability."""
     probabilities, lengths, found = score(X), np.diff(X.indptr).astype(np.int64), []
-    best = decide(probabilities).best
+    best = decide(probabilities).best if best is None else best
     chunks = split_rows(np.minimum(lengths, MOST_TRIED) * (8 * lengths + 2000))
     for start, stop in pairwise(np.cumsum([0, *chunks]) if len(lengths) else ()):
         columns, copies = zip(*(_each_left_out(X[row]) for row in range(start, stop)))

@@ -18,6 +18,7 @@ from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.joins import side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.runtime.slices import sliced
 from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import Strings
 from scalecat.text.tfidf import Tfidf
@@ -64,7 +65,8 @@ def suggest_among(
     a text without a known term.
     """
     limit = CANDIDATES_PER_PICK * min(count, MOST_GROUPS) + 2 * count
-    found = reduce_blocks("suggest", _candidates, [views, records], learner.block_scorer(), known, limit, PLACE)
+    candidates = sliced(_candidates, len(learner.classes_))
+    found = reduce_blocks("suggest", candidates, [views, records], learner.block_scorer(), known, limit, PLACE)
     ids, texts, features, probabilities = found.columns
     picks = representatives(features, found.sureness, count)
     outcome = decide(probabilities[picks])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.manifold import TSNE
 
 from scalecat.linalg.products import unit_rows
@@ -94,8 +95,10 @@ def _confidence(found: Survey) -> Iterator[Markup]:
 
 
 def _telling_terms(found: Survey, classes: list[str], terms: np.ndarray) -> Markup:
-    rows, total = [], found.term_sums.sum(axis=1)
-    for name, sums, size in zip(classes, found.term_sums.T, found.predicted):
+    by_class = sparse.csr_matrix(found.term_sums.T)
+    rows, total = [], np.ravel(by_class.sum(axis=0))
+    for code, (name, size) in enumerate(zip(classes, found.predicted)):
+        sums = by_class[code].toarray()[0]
         inside, outside = sums / max(size, 1), np.maximum(total - sums, 0) / max(found.predicted.sum() - size, 1)
         telling = inside * np.log((inside + 1e-3) / (outside + 1e-3))
         rows.append([name, ", ".join(terms[i] for i in np.argsort(-telling)[:TELLING_TERMS] if telling[i] > 0)])

@@ -10,8 +10,13 @@ from scalecat.features.views import TERMS, Views
 from scalecat.learn.base import Scorer
 from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block
+from scalecat.runtime.slices import sliced
 
 COLUMNS = ("id", "label", "confidence")
+
+
+def _one_after_the_other(first: pa.Table, second: pa.Table) -> pa.Table:
+    return pa.concat_tables([first, second])
 
 
 @dataclass(frozen=True)
@@ -22,9 +27,12 @@ class Predictions:
     classes: list[str]
     top_k: int
     min_confidence: float
-    explain: Callable[[Block], list[list[str]]] | None  # from tf-idf rows to their deciding terms
+    explain: Callable[[Block, np.ndarray], list[list[str]]] | None  # see `Categorizer.block_explainer`
 
     def __call__(self, views: Views, records: pa.Table) -> pa.Table:
+        return sliced(self._rows, len(self.classes), _one_after_the_other)(views, records)
+
+    def _rows(self, views: Views, records: pa.Table) -> pa.Table:
         probabilities, names = self.score(views), pa.array(self.classes)
         outcome = decide(probabilities, self.min_confidence)
         columns = {
@@ -38,5 +46,5 @@ class Predictions:
                 columns[f"label_{rank}"] = names.take(codes)
                 columns[f"confidence_{rank}"] = probabilities[np.arange(len(codes)), codes].round(6)
         if self.explain:
-            columns["terms"] = pa.array(map(", ".join, self.explain(views[TERMS])), pa.string())
+            columns["terms"] = pa.array(map(", ".join, self.explain(views[TERMS], outcome.best)), pa.string())
         return pa.table(columns)

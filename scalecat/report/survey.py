@@ -2,17 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
+from scalecat.features.views import TERMS, TEXT, Views
+from scalecat.learn.base import Scorer
 from scalecat.learn.informative import Candidates
 from scalecat.learn.outcome import decide
+from scalecat.linalg.sums import SparseSums
 from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.runtime.slices import sliced
 from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import Strings
 
@@ -28,7 +34,7 @@ class Survey(NamedTuple):
     confidences: np.ndarray  # all documents per bin
     predicted: np.ndarray  # all documents per predicted class
     trained_on: int  # labelled documents that the model was trained on
-    term_sums: np.ndarray  # (terms, classes)
+    term_sums: Block  # (terms, classes)
     sample: Candidates  # their tf-idf rows and predicted classes
     mistakes: Candidates  # their ids, excerpts, true and predicted classes
 
@@ -40,14 +46,14 @@ def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
 
 
 def _survey(
-    records: pa.Table, weigh: Weigh, score: Score, classes: np.ndarray, known: np.ndarray, place: Place
+    views: Views, records: pa.Table, score: Scorer, classes: np.ndarray, known: np.ndarray, place: Place
 ) -> tuple:
-    X, rows, hashes = weigh(records["text"]), place.start + np.arange(len(records)), hash_strings(records["text"])
-    probabilities, truth = score(X), records["label"].to_numpy()
+    X, rows, hashes = views[TERMS], place.start + np.arange(len(records)), hash_strings(views[TEXT])
+    probabilities, truth = score(views), records["label"].to_numpy()
     codes, confidence, _ = decide(probabilities)
     labelled = records["label"].is_valid().to_numpy()
     guesses, right = classes[codes], truth == classes[codes]
-    excerpts = pc.utf8_slice_codeunits(records["text"], 0, EXCERPT).to_numpy()
+    excerpts = pc.utf8_slice_codeunits(views[TEXT], 0, EXCERPT).to_numpy(zero_copy_only=False)
     wrongness = np.where(labelled & ~right, -confidence, np.inf)
     return (
         Counter(zip(truth[labelled], guesses[labelled])),
@@ -55,12 +61,30 @@ def _survey(
         confidence_bins(confidence, right)[0],
         np.bincount(codes, minlength=len(classes)),
         int((labelled & np.isin(hashes, known)).sum()),
-        X.T @ (codes[:, None] == np.arange(len(classes))).astype(X.dtype),
+        SparseSums((X.T @ sparse.identity(len(classes), X.dtype, "csr")[codes]).tocsr()),
         Candidates.of(SAMPLE, hashes.astype(float), rows, X, codes),  # a hash is as good as a random draw
         Candidates.of(MISTAKES, wrongness, rows, records["id"].to_numpy(), excerpts, truth, guesses),
     )
 
 
+def survey_views(
+    views: Blocks[Views], records: Blocks[pa.Table], score: Scorer, classes: list[str], known: np.ndarray
+) -> Survey:
+    """`records` has the ids and labels. `known` are the hashes of the texts whose labels the model has seen."""
+    function, names = sliced(_survey, len(classes)), np.array(classes, object)
+    *totals, sums, sample, mistakes = reduce_blocks("evaluate", function, [views, records], score, names, known, PLACE)
+    return Survey._make([*totals, sums.matrix, sample, mistakes])
+
+
+def _weighed(records: pa.Table, weigh: Weigh) -> Views:
+    return {TEXT: records["text"], TERMS: weigh(records["text"])}
+
+
+def _score_terms(score: Score, views: Views) -> np.ndarray:
+    return score(views[TERMS])
+
+
 def survey(tables: Blocks, weigh: Weigh, score: Score, classes: list[str], known: np.ndarray) -> Survey:
-    """`known` are the hashes of the texts whose labels the model has seen."""
-    return Survey(*reduce_blocks("evaluate", _survey, [tables], weigh, score, np.array(classes, object), known, PLACE))
+    """`survey_views` for a model's `block_functions`."""
+    found = survey_views(tables.map(_weighed, weigh), tables, partial(_score_terms, score), classes, known)
+    return found._replace(term_sums=sparse.csr_matrix(found.term_sums).toarray())

@@ -28,11 +28,12 @@ USUAL_TOTAL = 2.0  # of the experts' weights
 MIX_PENALTY, SCALE_PENALTY, BIAS_PENALTY = 8.0, 2.0, 3.0
 
 # What the encoder may read. A text counts with at most 128 tokens
-LABEL_TOKENS, SAMPLE_TOKENS = 400_000, 300_000
+LABEL_TOKENS, SAMPLE_TOKENS = 400_000, 500_000
 ENCODED_SAMPLE, MOST_TERMS = 12_000, 12_000
 PREDICTION_TOKENS = (0.4, 8.0)  # the least and the most per predicted document, on average
 SHORT = 64  # tokens in the average labelled text
 GAIN_IF_LONG = 0.08  # the share of the held-out loss that the encoder must remove on longer ones
+EVIDENCE_IF_LONG = 3.0  # and the same in all: the held-out labels must become 20 times as likely
 TOLERANCE = 0.015  # the accuracy that may be given up for speed
 
 # The neighbour graph

@@ -19,7 +19,8 @@ from scalecat.learn.sequel.rounds import Rounds
 from scalecat.learn.sequel.shares import Shares, known_shares
 from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.learn.sequel.student import Cascade, plan_cascade, student_and_teacher
-from scalecat.learn.sequel.term_weights import MOST_SUMS, fits_dense
+from scalecat.learn.sequel.term_weights import fits_dense
+from scalecat.linalg.sums import MOST_SUMS
 from scalecat.linalg.types import Seed
 from scalecat.reduce.base import Reducer, generator_from
 from scalecat.runtime.memory import require_memory

@@ -11,8 +11,9 @@ from scalecat.learn.base import Training, pool_mask
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.stage import Rows, Stage
-from scalecat.learn.sequel.term_weights import SparseSums, fits_dense
+from scalecat.learn.sequel.term_weights import fits_dense
 from scalecat.linalg.products import Operand, dense, prepared, transposed_times
+from scalecat.linalg.sums import SparseSums
 from scalecat.linalg.types import Block, is_sparse
 from scalecat.runtime.passes import PLACE, Place, add, reduce_blocks
 from scalecat.runtime.slices import sliced

@@ -15,8 +15,8 @@ from scalecat.learn.sequel.term_weights import fits_dense
 from scalecat.store.declared import Summary
 
 
-def _gain_on_labels(evidence: Evidence, vectors: np.ndarray) -> float:
-    """The share of the held-out loss that the encoder removes, when all experts learn from the labels alone."""
+def _gain_on_labels(evidence: Evidence, vectors: np.ndarray) -> tuple[float, float]:
+    """The held-out loss that the encoder removes from experts on the labels alone: in all, and as a share."""
     chains, labelled = evidence.chains, evidence.labelled.plus(EMBEDDED, vectors)
     evidence = replace(evidence, labelled=labelled, sample=labelled.take(slice(0)))
     on_words: list[Expert] = [TermRidge("term ridge", TERMS), DenseRidge("dense ridge", REDUCED)]
@@ -26,7 +26,7 @@ def _gain_on_labels(evidence: Evidence, vectors: np.ndarray) -> float:
             fitted[expert.name] = standardised(stage, evidence)
         if len(fitted) > 1:
             losses.append(chains.log_loss(mix_experts(fitted, chains)[0].held, chains.weights()))
-    return 1 - losses[1] / max(losses[0], 1e-9)
+    return losses[0] - losses[1], 1 - losses[1] / max(losses[0], 1e-9)
 
 
 def _term_table(embedder: Embedder, labelled: Rows, sample: Rows) -> np.ndarray:
@@ -50,11 +50,12 @@ def consult(embedder: Embedder, gathered: Gathered) -> tuple[Evidence, Summary]:
     vectors = embedder.vectors("encode labels", gathered.labelled_texts)
     is_short = lengths.mean() <= constants.SHORT
     if len(words_only.chains.held):
-        gain = _gain_on_labels(words_only, vectors)
+        evidence_for, gain = _gain_on_labels(words_only, vectors)
         reason = f"it {'lowers' if gain > 0 else 'raises'} the loss on held-out labels by {abs(gain):.0%}"
-        is_worth_it = gain > (0 if is_short else constants.GAIN_IF_LONG)
+        is_clear = gain >= constants.GAIN_IF_LONG and evidence_for >= constants.EVIDENCE_IF_LONG
+        is_worth_it = gain > 0 if is_short else is_clear
         if gain > 0 and not is_worth_it:
-            reason += f", and on long documents it must by {constants.GAIN_IF_LONG:.0%}"
+            reason += ", which is too little evidence to spend its time on long documents"
     else:
         reason = f"no label could be held out, and the texts are {'short' if is_short else 'long'}"
         is_worth_it = bool(is_short)

@@ -1,7 +1,6 @@
 """Matrices with a row per term and a column per chain and class. With very many classes they are kept sparse."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +9,6 @@ from scalecat.linalg.types import Block
 
 MOST_DENSE = 2**25  # entries
 CLASSES_PER_TERM = 32  # that a sparse matrix keeps in each chain
-MOST_SUMS = 2**23  # entries
 TERMS_AT_ONCE = 2048
 
 
@@ -28,17 +26,3 @@ def term_weights(rows_of: Callable[[slice], np.ndarray], n_terms: int, shape: tu
         floor = np.partition(weights, -CLASSES_PER_TERM - 1, axis=2)[:, :, -CLASSES_PER_TERM - 1, None]
         parts.append(sparse.csr_matrix(np.maximum(weights - floor, 0).reshape(len(weights), -1)))
     return sparse.vstack(parts, format="csr")
-
-
-@dataclass(frozen=True)
-class SparseSums:
-    """A sum over blocks that drops its smallest entries rather than grow with the corpus."""
-
-    matrix: sparse.csr_matrix
-
-    def __add__(self, other: "SparseSums") -> "SparseSums":
-        total = self.matrix + other.matrix
-        if total.nnz > MOST_SUMS:
-            total.data[total.data <= np.partition(total.data, -MOST_SUMS - 1)[-MOST_SUMS - 1]] = 0
-            total.eliminate_zeros()
-        return SparseSums(total)
