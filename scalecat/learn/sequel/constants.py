@@ -18,6 +18,7 @@ DENSE_RIDGE = 1.0
 INTERCEPT = 3.0  # the value of the ridge's constant column. A large one leaves the intercept almost free
 LABEL_WEIGHT = 10.0  # a labelled document counts as this many of the pool
 SMOOTHING = 0.5  # the background's share in each class's distribution of terms
+DISCOUNT = 1.0  # documents' worth that is taken off each count of a term in a class
 SHRINKAGE = 0.3  # of the discriminant's covariance
 
 # The mix of experts that holds until held-out labels say otherwise, and how hard it holds

@@ -79,6 +79,13 @@ class DenseRidge:
         return Stage(constants.INTERCEPT * weights[-1].reshape(chains.shape), {self.view: weights[:-1]})
 
 
+def _weight_in_one_document(X: sparse.csr_matrix) -> np.ndarray:
+    """Each term's usual weight where it occurs. A term that is absent counts as those that occur once."""
+    frequency, sums = (np.bincount(X.indices, weights, X.shape[1]) for weights in (None, X.data))
+    once = sums[frequency == 1]
+    return np.where(frequency > 0, sums / np.maximum(frequency, 1), once.sum() / max(len(once), 1)).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class NaiveBayes:
     """On the pool's terms. It is smoothed towards a background, so small classes are smoothed no more than large."""
@@ -96,9 +103,12 @@ class NaiveBayes:
         total = np.asarray(counts[:, : chains.shape[1]].sum(axis=1)).ravel()
         background = constants.SMOOTHING / 2 * (total / max(total.sum(), 1e-9) + 1 / len(total))
         per_class = (1 - constants.SMOOTHING) / (np.asarray(counts.sum(axis=0)).ravel() + 1e-9)
+        # A document of the pool would otherwise vouch for its own soft label, through terms that only it has.
+        discount = constants.DISCOUNT * _weight_in_one_document(evidence.sample[self.view])
 
         def log_ratios(terms: slice) -> np.ndarray:
-            ratios = (counts[terms].toarray() if is_sparse(counts) else counts[terms]) * per_class
+            own = counts[terms].toarray() if is_sparse(counts) else counts[terms]
+            ratios = np.maximum(own - discount[terms, None], 0) * per_class
             ratios /= background[terms, None]
             return np.log1p(ratios, out=ratios)
 
