@@ -25,6 +25,7 @@ OFF = {
     "INTERCEPT": 1.0,
     "LABEL_WEIGHT": 1.0,
     "SMOOTHING": 0.01,
+    "DISCOUNT": 0.0,
     "SHRINKAGE": 0.0,
     "PRIOR_MIX": dict.fromkeys(constants.PRIOR_MIX, 1.0),
     "MIX_PENALTY": 0.0,

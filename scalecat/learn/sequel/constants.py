@@ -35,7 +35,7 @@ PREDICTION_TOKENS = (0.4, 8.0)  # the least and the most per predicted document,
 SHORT = 64  # tokens in the average labelled text
 GAIN_IF_LONG = 0.08  # the share of the held-out loss that the encoder must remove on longer ones
 EVIDENCE_IF_LONG = 3.0  # and the same in all: the held-out labels must become 20 times as likely
-TOLERANCE = 0.015  # the accuracy that may be given up for speed
+TOLERANCE = 0.008  # the accuracy that may be given up for speed
 
 # The neighbour graph
 NEIGHBOURS, WORDS_IN_GRAPH = 10, 0.5
