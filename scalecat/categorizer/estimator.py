@@ -18,7 +18,7 @@ from scalecat import __version__
 from scalecat.categorizer.frames import frame_labels, frame_probabilities, is_dask_frame
 from scalecat.categorizer.given import GivenLabels
 from scalecat.categorizer.settings import learner_of, reducer_of, tfidf_of, warn_of_unused_settings
-from scalecat.embed.loading import find_encoder
+from scalecat.embed.loading import find_encoder, portable_choice
 from scalecat.errors import ScalecatError
 from scalecat.features.arrays import FeatureArrays, feature_arrays
 from scalecat.features.cache import ViewStore, open_cache
@@ -262,6 +262,9 @@ class Categorizer(ScoredOnLabels, Storable):
         assert isinstance(model, Categorizer)
         model.tfidf_.check_tokenizer()
         return model
+
+    def stored_state(self) -> dict[str, object]:
+        return super().stored_state() | {"embeddings": portable_choice(self.embeddings)}
 
     def _viewer(self) -> Viewer:
         check_is_fitted(self)

@@ -20,7 +20,7 @@ from scalecat.errors import RunError
 from scalecat.report.dashboard import TOPIC, Publisher
 from scalecat.runtime.cluster import connect
 from scalecat.runtime.forkserver import start_early
-from scalecat.runtime.memory import PER_BLOCK_BYTE, require_memory
+from scalecat.runtime.memory import PER_BLOCK_BYTE, encoder_bytes, require_memory
 from scalecat.runtime.preflight import check_workers
 from scalecat.runtime.progress import watching
 from scalecat.runtime.workspace import Workspace
@@ -89,7 +89,7 @@ def _shown(client: Client, args: Namespace) -> Iterator[None]:
 
 @contextmanager
 def session(
-    args: Namespace, sources: Sequence[Source] = (), shared: Sequence[str] = (), per_task: int = 0
+    args: Namespace, sources: Sequence[Source] = (), shared: Sequence[str] = (), per_task: int = 0, per_worker: int = 0
 ) -> Iterator[Workspace]:
     """Workers must see the `shared` paths too, and a task needs `per_task` bytes besides its block."""
     check_side_outputs(args, sources)
@@ -97,8 +97,8 @@ def session(
     output = _output(args)
     block = max((min(source.size, source.options.block_size) for source in sources), default=0)
     plan = (f"`{args.command}`", PER_BLOCK_BYTE * block + per_task)
-    if args.memory_limit and not args.scheduler:
-        require_memory(*plan, limits=[(args.memory_limit, 1)])  # a worker with too little would not even start
+    if args.memory_limit and not args.scheduler:  # a worker with too little would not even start
+        require_memory(*plan, limits=[(args.memory_limit, 1)], per_worker=per_worker)
     # The cluster stops first, so that no task is still writing when the work folder is removed.
     with ExitStack() as stack:
         claim = stack.enter_context(claimed(output)) if output else None
@@ -113,7 +113,7 @@ def session(
                 if claim and args.command == "ingest":
                     written.append(claim)
                 _check_cluster(client, args, [*read, *shared, *written])
-            require_memory(*plan)
+            require_memory(*plan, per_worker=per_worker)
             stack.enter_context(_shown(client, args))
         stack.enter_context(watching(stack.enter_context(closing(ProgressBars()))))
         try:
@@ -130,4 +130,6 @@ def session(
 def model_session(args: Namespace, model: Categorizer, sources: Sequence[Source]) -> AbstractContextManager[Workspace]:
     """Most models travel with the tasks. Workers read kNN's references and a kernel's rows themselves."""
     shelved = model.method == "knn" or model.reduce == "kernel-pca"
-    return session(args, sources, [f"{absolute(args.model)}/zarr.json"] if shelved else [])
+    cascade = getattr(model.learner_, "cascade_", None)
+    per_worker = encoder_bytes(cascade["encoder"].graph.nbytes) if cascade else 0
+    return session(args, sources, [f"{absolute(args.model)}/zarr.json"] if shelved else [], per_worker=per_worker)

@@ -45,6 +45,13 @@ def find_encoder(choice: PathLike) -> Encoder | None:
         return None
 
 
+def portable_choice(choice: PathLike) -> str:
+    """What a saved model keeps of the choice. Of a folder that is the name alone, spelt so that it is no hub's."""
+    if isinstance(choice, str) and _HUB_NAME.fullmatch(choice) and not ("/" in choice and os.path.isdir(choice)):
+        return choice
+    return f"./{os.path.basename(absolute(choice).rstrip('/'))}"
+
+
 @cache
 def _default() -> Encoder:
     files = {

@@ -11,6 +11,7 @@ from dask.base import tokenize
 from scalecat import __version__
 from scalecat.embed.encoder import Encoder
 from scalecat.runtime.blocks import held_blocks
+from scalecat.runtime.memory import encoder_bytes, require_memory
 from scalecat.runtime.passes import map_blocks
 from scalecat.store.files import read_attributes
 from scalecat.store.hashing import hash_strings
@@ -34,6 +35,8 @@ class Embedder:
         """Made on the workers. The list alone decides how it is cut into tasks, and so the result."""
         if len(texts) == 0:
             return np.zeros((0, self.encoder.dims), np.float32)
+        held = encoder_bytes(self.encoder.graph.nbytes)
+        require_memory(f"The encoder {self.encoder.name}", 0, remedy="say --embeddings none", per_worker=held)
         lengths = self.encoder.lengths(texts)
         order = np.argsort(lengths, kind="stable")  # texts of one length can be read together
         tasks = np.cumsum(lengths[order]) // TOKENS_PER_TASK

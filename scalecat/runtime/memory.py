@@ -13,6 +13,8 @@ from scalecat.runtime.watchdog import workers_of
 MIB = 2**20
 IDLE_WORKER = 300 * MIB  # the interpreter, the libraries and the compiled loops
 PER_BLOCK_BYTE = 14  # what reading, tokenising or scoring a block takes, per byte of its text
+ENCODER_RUNTIME = 100 * MIB  # ONNX Runtime, the tokenizer and a batch's activations
+PER_GRAPH_BYTE = 5  # an encoder's weights as they arrive, as they are parsed and as the session packs them
 USABLE = 0.95  # of a worker's limit: above that its nanny restarts it
 
 
@@ -23,18 +25,28 @@ def worker_limits() -> list[tuple[int, int]]:
     return [(w["memory_limit"] or MEMORY_LIMIT, w["nthreads"]) for w in workers] or [(MEMORY_LIMIT, 1)]
 
 
+def encoder_bytes(graph_bytes: int) -> int:
+    """What a worker holds once it has run an encoder. Its threads share that."""
+    return ENCODER_RUNTIME + PER_GRAPH_BYTE * graph_bytes
+
+
 def worker_bytes(per_task: float, threads: int) -> int:
     """The most that a worker is planned to hold. `tests/test_memory.py` compares it with measured peaks."""
     return int(IDLE_WORKER + threads * per_task)
 
 
 def require_memory(
-    work: str, per_task: float, on_client: float = 0, remedy: str = "", limits: list[tuple[int, int]] | None = None
+    work: str,
+    per_task: float,
+    on_client: float = 0,
+    remedy: str = "",
+    limits: list[tuple[int, int]] | None = None,
+    per_worker: int = 0,
 ) -> None:
     """`remedy` is a way to need less. `limits` are those of workers that have not started yet."""
     remedy = f", or {remedy}" if remedy else ""
     for limit, threads in limits or worker_limits():
-        needed = int(worker_bytes(per_task, threads) / USABLE)
+        needed = int((worker_bytes(per_task, threads) + per_worker) / USABLE)
         if needed > limit:
             raise ScalecatError(
                 f"{work} needs about {format_bytes(needed)} per worker, and a worker has {format_bytes(limit)}. "

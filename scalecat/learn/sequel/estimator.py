@@ -23,7 +23,7 @@ from scalecat.learn.sequel.term_weights import fits_dense
 from scalecat.linalg.sums import MOST_SUMS
 from scalecat.linalg.types import Seed
 from scalecat.reduce.base import Reducer, generator_from
-from scalecat.runtime.memory import require_memory
+from scalecat.runtime.memory import encoder_bytes, require_memory
 from scalecat.runtime.slices import MOST_NUMBERS
 from scalecat.store.declared import Summary
 
@@ -34,7 +34,7 @@ def _score(stage: Stage, prefixes: tuple[int, ...], doubt: float, views: Views) 
     return probabilities_of(stage.scores(Rows.of(views, prefixes))[:, 0], doubt)
 
 
-def _check_memory(training: Training, n_classes: int) -> None:
+def _check_memory(training: Training, n_classes: int, per_worker: int = 0) -> None:
     terms, shape = training.views[TERMS], (chain_count(n_classes), n_classes)
     width = shape[0] * shape[1]
     sums = 4 * width * terms.shape[1] if fits_dense(terms.shape[1], shape) else 8 * MOST_SUMS
@@ -42,7 +42,9 @@ def _check_memory(training: Training, n_classes: int) -> None:
     of_sample = min(width * constants.ENCODED_SAMPLE, constants.MOST_SCORES)
     on_client = 8 * sums + 4 * (8 * width * len(training.rows) + 24 * of_sample)
     remedy = "merge classes (is the right column read as the label?)"
-    require_memory(f"SEQUEL with {n_classes:,} classes", 10 * sums + 5 * scores, on_client, remedy)
+    require_memory(
+        f"SEQUEL with {n_classes:,} classes", 10 * sums + 5 * scores, on_client, remedy, per_worker=per_worker
+    )
 
 
 class Sequel(Learner):
@@ -108,6 +110,8 @@ class Sequel(Learner):
         gathered = gather(training, self.prefixes_, generator_from(self.random_state))
         if training.embedder:
             evidence, self.embeddings_ = consult(training.embedder, gathered)
+            if self.embeddings_["used"]:  # the workers keep its session through the rounds
+                _check_memory(training, len(self.classes_), encoder_bytes(training.embedder.encoder.graph.nbytes))
         else:
             evidence, self.embeddings_ = gathered.evidence(constants.SAMPLE), None
         shares = None if self.class_shares is None else known_shares(self.class_shares, self.classes_)

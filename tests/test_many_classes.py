@@ -1,0 +1,90 @@
+"""The default learner's numerical parts against oracles, and its sparse form for many classes. Data is synthetic."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from scalecat import Categorizer
+from scalecat.learn.sequel import constants, graph, term_weights
+from scalecat.learn.sequel.logistic import fit_logistic
+from scalecat.linalg import sums
+from scalecat.runtime import slices
+from scalecat.runtime.passes import Place
+from tests.fixtures.tiny_encoder import write_encoder
+
+
+def test_logistic_regression_matches_scikit_learn():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(80, 6)).astype(np.float32)
+    targets = generator.dirichlet([0.3] * 3, (80, 2)).astype(np.float32)
+    targets[::4, 1] = 0  # rows that the second chain does not see
+    products = (lambda W: np.tensordot(X, W, 1)), (lambda errors: np.tensordot(X.T, errors, 1))
+    found = fit_logistic(*products, targets, (X**2).sum(axis=0), 0.5, 40)
+    for chain in range(2):
+        oracle = LogisticRegression(C=2, fit_intercept=False, tol=1e-9)
+        oracle.fit(np.repeat(X, 3, axis=0).astype(float), [0, 1, 2] * 80, targets[:, chain].ravel())
+        np.testing.assert_allclose(found[:, chain], oracle.coef_.T, atol=1e-3)
+
+
+@pytest.mark.parametrize("count", [2, 5, 70])
+def test_the_graph_and_spreading_match_numpy(count, monkeypatch):
+    monkeypatch.setattr(graph, "ROWS_AT_ONCE", 16)
+    points = np.random.default_rng(0).normal(0.5, size=(count, 8)).astype(np.float32)
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    cosines = points @ points.T - 9 * np.eye(count)
+    is_near = np.argsort(np.argsort(-cosines)) < constants.NEIGHBOURS
+    links = is_near * np.maximum(cosines, 0) ** 3
+    links = links + links.T
+    degrees = links.sum(axis=1) + 1e-9
+    expected, found = links / np.sqrt(np.outer(degrees, degrees)), graph.neighbour_graph(points)
+    np.testing.assert_allclose(found.toarray(), expected, atol=1e-5)
+    paths = sum(np.linalg.matrix_power(constants.ONWARD * expected, n) for n in range(constants.SPREADS + 1))
+    np.testing.assert_allclose(graph.spread(found, np.eye(2)), paths[:, :2], atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 15, 1000])
+def test_slices_give_what_the_whole_block_gives(width, monkeypatch):
+    monkeypatch.setattr(slices, "MOST_NUMBERS", 100)
+    views, sizes = {"a": sparse.random(20, 4, 0.5, "csr", random_state=0), "b": np.arange(20.0)}, []
+
+    def rows(views, table, place, factor):
+        sizes.append(len(table))
+        positions = place.start + np.arange(len(table))
+        return factor * np.column_stack([views["a"].toarray(), views["b"], table["n"], positions])
+
+    arguments = views, pa.table({"n": range(20)}), Place(3, 500), 2
+    found = slices.sliced(rows, width, lambda a, b: np.vstack([a, b]))(*arguments)
+    assert max(sizes) == {1: 20, 15: 6, 1000: 1}[width]
+    np.testing.assert_array_equal(found, rows(*arguments))
+
+
+def test_sparse_sums_keep_their_largest_entries(monkeypatch):
+    monkeypatch.setattr(sums, "MOST_SUMS", 3)
+    part = sums.SparseSums(sparse.csr_matrix([[1.0, 5, 2], [4, 0, 3]]))
+    assert (part + part).matrix.toarray().tolist() == [[0, 10, 0], [8, 0, 6]]
+
+
+@pytest.mark.parametrize("with_encoder", [False, True])
+def test_sparse_term_weights_are_as_accurate_and_are_stored(with_encoder, monkeypatch, tmp_path):
+    generator, classes = np.random.default_rng(0), list(range(24)) * 40
+    words = [[f"c{code}w{i}" for i in range(12)] for code in range(24)]
+    texts = [" ".join([*generator.choice(words[c], 3), *generator.choice(np.ravel(words), 2)]) for c in classes]
+    embeddings = write_encoder(tmp_path / "tiny", words, 24) if with_encoder else "none"
+    monkeypatch.setattr(constants, "SAMPLE", 200)
+    monkeypatch.setattr(constants, "ENCODED_SAMPLE", 200)
+
+    def fit():
+        return Categorizer(dims=20, embeddings=embeddings).fit(texts[:720], classes[:96] + [None] * 624)
+
+    in_full = fit().score(texts[720:], classes[720:])
+    monkeypatch.setattr(term_weights, "MOST_DENSE", 0)
+    monkeypatch.setattr(term_weights, "CLASSES_PER_TERM", 4)
+    monkeypatch.setattr(term_weights, "TERMS_AT_ONCE", 100)
+    monkeypatch.setattr(slices, "MOST_NUMBERS", 4000)
+    model = fit()
+    assert sparse.issparse(model.learner_.stage_["weights"]["terms"])
+    assert model.score(texts[720:], classes[720:]) > in_full - 0.03 > 0.8
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(Categorizer.load(tmp_path / "model").predict_proba(texts), model.predict_proba(texts))
