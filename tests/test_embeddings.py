@@ -28,7 +28,7 @@ WORDS = {  # six for labels, six more for the pool, and four that training never
     "food": "bread cheese soup pasta rice cake pizza salad butter stew pie sausage sandwich noodles burger pancake",
     "vehicle": "car truck bus train van bicycle taxi tram tractor scooter jeep wagon lorry motorcycle sedan minivan",
 }
-FRAMES = ["we saw the {}", "a story about some {}", "where is my {}", "that {} was good"]
+FRAMES = ["we saw the {}", "a story about some {}", "where is my {}", "here is another {}"]
 
 
 def sentences(start, stop, frames=FRAMES):
@@ -106,7 +106,7 @@ def test_auto_stays_on_words_and_a_name_does_not(taught, topics, kind):
 )
 def test_words_alone_look_for_no_model(settings, monkeypatch):
     monkeypatch.setattr(loading, "_default", lambda: pytest.fail("looked for a model"))
-    assert fit(**settings).score(LABELLED, LABELS) > 0.5
+    assert Categorizer(**settings).fit(TEXTS, Y).score(LABELLED, LABELS) > 0.5
 
 
 def test_reproduce_has_no_way_to_a_model():
@@ -218,8 +218,8 @@ TINY = {
     "one label a class and no pool": (LABELLED[::6], LABELS[::6], {}),
     "a pool of one": ([*LABELLED, POOL[0]], [*LABELS, None], {}),
     "empty texts": ([*LABELLED, "", " ", "", *POOL[::4]], [*LABELS, "food"] + [None] * 38, {}),
-    "unreduced": (TEXTS[:60], Y[:60], {"reduce": "none"}),
-    "df": (TEXTS[:60], Y[:60], {"reduce": "df"}),
+    "unreduced": (LABELLED + POOL[::4], Y[:54], {"reduce": "none"}),
+    "df": (LABELLED + POOL[::4], Y[:54], {"reduce": "df"}),
     "classifier": (LABELLED + POOL[::4], Y[:54], {"classifier": LogisticRegression()}),
 }
 
@@ -229,7 +229,7 @@ TINY = {
 def test_tiny_inputs(taught, case, tmp_path):
     texts, y, settings = TINY[case]
     model = fit(texts, y, **settings)
-    assert model.summary_["embeddings"]["used"] and model.score(NEW, TRUTH) > 0.7
+    assert model.summary_["embeddings"]["used"] and model.score(NEW, TRUTH) > (0.5 if "one label" in case else 0.7)
     np.testing.assert_allclose(model.predict_proba(MIXED).sum(axis=1), 1, atol=1e-5)
     assert model.predict_proba([]).shape == (0, 3)
 

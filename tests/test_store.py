@@ -113,3 +113,8 @@ def test_a_model_with_a_shelf_outlives_its_folder(topics, folder, settings, monk
     pickled = pickle.dumps(loaded)
     shutil.rmtree("model")
     np.testing.assert_array_equal(pickle.loads(pickled).predict_proba(topics.test_texts), expected)
+
+
+@pytest.mark.parametrize("archive", sorted(FIXTURES.glob("*.zip")), ids=lambda path: path.stem)
+def test_no_fixture_is_large_enough_to_hold_real_weights(archive):
+    assert archive.stat().st_size < 2**20

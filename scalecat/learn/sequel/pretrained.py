@@ -69,7 +69,8 @@ def consult(embedder: Embedder, gathered: Gathered) -> tuple[Evidence, Summary]:
     sample_vectors = embedder.kept_vectors("encode sample", drawn)[in_pool][: len(evidence.sample)]
     labelled, sample = evidence.labelled.plus(EMBEDDED, vectors), evidence.sample.plus(EMBEDDED, sample_vectors)
     table = None
-    if fits_dense(labelled[TERMS].shape[1], evidence.chains.shape):
+    n_terms = labelled[TERMS].shape[1]  # fewer than the vocabulary's if the reducer has chosen among them
+    if n_terms == len(embedder.terms) and fits_dense(n_terms, evidence.chains.shape):
         table = _term_table(embedder, labelled, sample)
         labelled = labelled.plus(TERM_VECTORS, labelled[TERMS][:, : len(table)] @ table)
         sample = sample.plus(TERM_VECTORS, sample[TERMS][:, : len(table)] @ table)

@@ -86,14 +86,14 @@ def plan_cascade(
 ) -> tuple[Summary | None, np.ndarray, float]:
     """What a `Cascade` needs, the held-out labels' probabilities under it, and the share that it encodes.
 
-    There is none where the held-out labels find the student as good as its teacher.
+    Where the held-out labels find the student as good as its teacher, the encoder reads the least share. It is still
+    needed for documents whose words the student has never met. With nothing to judge by, it reads them all.
     """
     chains = evidence.chains
     losses = [chains.log_loss(np.log(model.held), chains.weights()) for model in (student, teacher)]
     new = [np.vstack([model.held, model.reserved]) for model in (student, teacher)]
-    if losses[0] < losses[1] or len(new[0]) == 0:
-        return None, student.held, 0.0
-    margin, share = _choose_margin(new[0], new[1], tokens_per_document)
+    better = new[0] if losses[0] < losses[1] else new[1]
+    margin, share = _choose_margin(new[0], better, tokens_per_document) if len(better) else (1.0, 1.0)
     held = np.where((margins(student.held) < margin)[:, None], teacher.held, student.held)
     stage = teacher.stage.on_terms(evidence.term_table)
     return {"stage": vars(stage), "doubt": teacher.doubt, "margin": margin}, held, share
