@@ -48,7 +48,7 @@ def judge(classes: np.ndarray, probabilities: np.ndarray, truth: np.ndarray) -> 
 
 
 def accuracies(args: Namespace, folder: Path) -> None:
-    peers = ("MiniLM script", "its calibration error", "labels only", "self-training", "self-training on LSA")
+    peers = ("MiniLM script", "its calibration error", "scikit-learn, labels only")
     show("corpus", "scalecat", "calibration error", *(peers if args.peers else ()))
     for name in args.corpora:
         data, found = Features(load(name, args)), []
@@ -58,7 +58,7 @@ def accuracies(args: Namespace, folder: Path) -> None:
             model = data.categorizer(y)
             found.append([*judge(model.classes_, model.predict_proba(data.split.test_texts), truth)])
             if args.peers:
-                found[-1] += [*judge(*data.minilm_probabilities(y), truth), *data.peers(y)]
+                found[-1] += [*judge(*data.minilm_probabilities(y), truth), data.labels_only(y)]
         means = np.mean(found, axis=0)
         show(name, *(f"{mean:.3f}" if column in (1, 3) else mean for column, mean in enumerate(means)))
 

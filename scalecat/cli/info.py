@@ -41,10 +41,8 @@ def _embeddings(result: Result) -> Iterator[str]:
         yield printable(f"Encoder: {choice['model']} was not used, because {choice['reason']}")
         return
     yield printable(f"Encoder: {choice['model']} read {choice['documents']:,} documents, because {choice['reason']}")
-    if share := choice["share_encoded"]:
-        yield f"  When predicting, it reads the documents that words leave in doubt: about {share:.1%} of such a pile"
-    else:
-        yield "  The model has learnt from it, and predicts as well without it"
+    share = choice["share_encoded"]
+    yield f"  When predicting, it reads the documents that words leave in doubt: about {share:.1%} of such a pile"
 
 
 def describe_corpus(result: Result) -> Iterator[str]:
