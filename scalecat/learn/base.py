@@ -37,6 +37,7 @@ class Training:
     codes: np.ndarray
     texts: Blocks[Strings] | None = None  # given together with an embedder
     embedder: Embedder | None = None
+    matrix: np.ndarray | None = None  # see `Labels`
 
     @property
     def pool_size(self) -> int:
@@ -86,6 +87,7 @@ class Learner(ScoredOnLabels, Storable):
     """A subclass fits on a `Training`, and gives the function that scores one block."""
 
     stored: ClassVar[tuple[str, ...]] = ("classes_", "reducer_")
+    multi_label: ClassVar[bool] = False  # whether each class has a probability of its own
     heavy = False  # see `Reducer`
     reducer: Reducer | str | None
     random_state: Seed = 0
@@ -125,7 +127,9 @@ class Learner(ScoredOnLabels, Storable):
     ) -> Self:
         """Fit on views that are already made. `reducer` is the fitted one that made the reduced view."""
         self.classes_, self.reducer_, self.n_features_in_ = labels.classes, reducer, views[TERMS].shape[1]
-        self._fit(Training(views, labels.rows, labels.codes, texts if embedder else None, embedder))
+        self._fit(
+            Training(views, labels.rows, labels.codes, texts if embedder else None, embedder, matrix=labels.matrix)
+        )
         return self
 
     def block_features(self, like: Block) -> Callable[[Block], Block]:

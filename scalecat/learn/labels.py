@@ -27,6 +27,8 @@ class Labels:
     rows: np.ndarray  # those that are labelled, ascending
     codes: np.ndarray  # their positions among the classes
     classes: np.ndarray
+    # With several labels a document: (rows, classes) booleans, and `codes` is zeros. All False: no label applies.
+    matrix: np.ndarray | None = None
 
 
 Targets: TypeAlias = Iterable[object] | da.Array | Blocks | Labels | None  # what `y` may be

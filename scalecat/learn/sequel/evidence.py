@@ -87,7 +87,8 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
     rows = Rows.of(dict(zip(training.views, found)), prefixes)
 
     originals = _originals(rows[TERMS][:n_labels])
-    kept = np.sort(np.unique(np.column_stack([originals, training.codes]), axis=0, return_index=True)[1])
+    given = training.codes if training.matrix is None else np.packbits(training.matrix, axis=1)
+    kept = np.sort(np.unique(np.column_stack([originals, given]), axis=0, return_index=True)[1])
     chains = Chains(training.codes[kept], np.searchsorted(kept, originals[kept]), for_folds)
     texts: tuple[list[str], list[str]] = [], []
     if training.texts is not None:
