@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from scalecat.experiments.draws import Split
+from scalecat.experiments.draws import Split, draw_labels, with_labels_at
 from scalecat.experiments.files import members
 from scalecat.experiments.reuters_corpus import read_stories, single_topic
 from scalecat.experiments.webkb_corpus import read_pages
@@ -21,6 +21,7 @@ from scalecat.experiments.webkb_corpus import read_pages
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("SCALECAT_DATA", ROOT.parent / "shared" / "data"))
 CACHE = ROOT / ".cache"
+OTHER = "(other)"
 
 
 def cached(load: Callable[[], Any]) -> Callable[[], Any]:
@@ -117,6 +118,29 @@ SPLITS: dict[str, Callable[[int], Split]] = {
     "clinc": lambda seed: Split(*_columns(clinc_parts()["train"]), *_columns(clinc_parts()["test"])),
     "stackoverflow": lambda seed: Split.quarter_out(*titles(), 0),
 }
+
+
+def mostly_other(split: Split, seed: int, per_class: int = 5) -> tuple[Split, np.ndarray]:
+    """The corpus with all but a random quarter of its classes called OTHER, and labels for that quarter alone."""
+    classes = np.unique(split.labels)
+    wanted = np.random.default_rng([seed, 1]).choice(classes, max(1, len(classes) // 4), replace=False)
+    labels, test_labels = (np.where(np.isin(y, wanted), y, OTHER) for y in (split.labels, split.test_labels))
+    members = np.flatnonzero(labels != OTHER)
+    rows = members[draw_labels(labels[members], per_class * len(wanted), seed, equal=True)]
+    return Split(split.texts, labels, split.test_texts, test_labels), with_labels_at(labels, rows, len(split.texts))
+
+
+def needle(split: Split, seed: int, share: float = 0.01, count: int = 5) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Texts, whether each is of one random class, and `count` labels. The class is `share` of the pool.
+
+    A larger class is thinned. A smaller one stays whole, and the other documents are thinned.
+    """
+    generator = np.random.default_rng([seed, 2])
+    member = split.labels == generator.choice(np.unique(split.labels))
+    members, others = (generator.permutation(np.flatnonzero(mask)) for mask in (member, ~member))
+    hidden = min(len(members) - count, round(len(others) * share / (1 - share)))
+    rows = np.sort(np.concatenate([members[: count + hidden], others[: round(hidden * (1 - share) / share)]]))
+    return split.texts[rows], member[rows], with_labels_at(split.labels, members[:count])[rows]
 
 
 def write_jsonl(path: Path, texts: Any, labels: Any) -> Path:
