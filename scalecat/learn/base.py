@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
-from scalecat.learn.labels import Labels, Targets, find_labels, labelled_rows
+from scalecat.learn.labels import Label, Labels, Targets, find_labels, labelled_rows
 from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block, Seed, is_sparse
 from scalecat.reduce.base import Reducer
@@ -29,6 +29,15 @@ Scorer: TypeAlias = Callable[[Views], np.ndarray]
 
 
 @dataclass(frozen=True)
+class Named:
+    """Texts that name or describe classes."""
+
+    views: Views
+    codes: np.ndarray
+    texts: list[str]
+
+
+@dataclass(frozen=True)
 class Training:
     """All rows in each view, and which of them are labelled with which class."""
 
@@ -38,6 +47,12 @@ class Training:
     texts: Blocks[Strings] | None = None  # given together with an embedder
     embedder: Embedder | None = None
     matrix: np.ndarray | None = None  # see `Labels`
+    named: Named | None = None
+
+    def renumbered(self, codes: np.ndarray) -> "Training":
+        """With `codes[c]` in place of each class code `c`."""
+        named = replace(self.named, codes=codes[self.named.codes]) if self.named else None
+        return replace(self, codes=codes[self.codes], named=named)
 
     @property
     def pool_size(self) -> int:
@@ -52,7 +67,7 @@ def pool_mask(labelled: np.ndarray, place: Place, n_rows: int) -> np.ndarray:
     return mask
 
 
-def _probabilities(score: Scorer, n_classes: int, views: Views) -> np.ndarray:
+def checked_probabilities(score: Scorer, n_classes: int, views: Views) -> np.ndarray:
     terms = views[TERMS]
     if terms.shape[0] == 0:
         return np.empty((0, n_classes))
@@ -92,6 +107,10 @@ class Learner(ScoredOnLabels, Storable):
     reducer: Reducer | str | None
     random_state: Seed = 0
 
+    def extra_classes(self) -> list[Label]:
+        """Classes that exist though no document may be labelled with them."""
+        return []
+
     def check_classes(self, classes: np.ndarray) -> None:
         """Refuse settings that do not suit these classes, before any long pass."""
 
@@ -109,7 +128,7 @@ class Learner(ScoredOnLabels, Storable):
     def fit(self, X: Any, y: Targets) -> Self:
         """Rows whose `y` is -1, None, NaN or "" are the pool."""
         terms = reduced = as_matrix(self, X, reset=True)
-        labels, reducer = find_labels(y, terms.shape[0]), None
+        labels, reducer = find_labels(y, terms.shape[0], self.extra_classes()), None
         self.check_classes(labels.classes)
         if self.reducer is not None:
             reducer = RandomizedPCA(random_state=self.random_state) if self.reducer == "pca" else clone(self.reducer)
@@ -124,11 +143,12 @@ class Learner(ScoredOnLabels, Storable):
         labels: Labels,
         texts: Blocks[Strings] | None = None,
         embedder: Embedder | None = None,
+        named: Named | None = None,
     ) -> Self:
         """Fit on views that are already made. `reducer` is the fitted one that made the reduced view."""
         self.classes_, self.reducer_, self.n_features_in_ = labels.classes, reducer, views[TERMS].shape[1]
         self._fit(
-            Training(views, labels.rows, labels.codes, texts if embedder else None, embedder, matrix=labels.matrix)
+            Training(views, labels.rows, labels.codes, texts if embedder else None, embedder, labels.matrix, named)
         )
         return self
 
@@ -138,7 +158,7 @@ class Learner(ScoredOnLabels, Storable):
 
     def block_scorer(self) -> Scorer:
         """A picklable function from a block's views to its class probabilities."""
-        return partial(_probabilities, self._scorer(), len(self.classes_))
+        return partial(checked_probabilities, self._scorer(), len(self.classes_))
 
     def block_probabilities(self, like: Block) -> Callable[[Block], np.ndarray]:
         """A picklable function from a block such as `like` to its class probabilities."""

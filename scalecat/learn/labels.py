@@ -1,7 +1,7 @@
 """Which rows have a label."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -88,30 +88,38 @@ def labelled_rows(y: Targets, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             f"There are {n_rows:,} documents and {sum(blocks.rows):,} labels. Give one each, None if it is unknown."
         )
     rows, values = map(np.concatenate, reduce_blocks("labels", _labelled, [blocks], PLACE))
-    if values.dtype == object and not any(isinstance(value, str) for value in values):
-        values = np.array(values.tolist())
-    elif values.dtype == object:
-        values = np.array([str(value) for value in values], object)
-    return rows, values
+    return rows, _of_one_type(values) if values.dtype == object else values
 
 
-def encode_labels(n_rows: int, rows: np.ndarray, values: np.ndarray) -> Labels:
+def _of_one_type(values: np.ndarray) -> np.ndarray:
+    """Numbers, unless one of the objects is a string."""
+    if any(isinstance(value, str) for value in values):
+        return np.array([str(value) for value in values], object)
+    return np.array(values.tolist())
+
+
+def encode_labels(n_rows: int, rows: np.ndarray, values: np.ndarray, extra: Sequence[Label] = ()) -> Labels:
+    """The `extra` classes need no labelled row."""
     if values.dtype.kind == "f":
         check_classification_targets(values)
-    classes, codes = np.unique(values, return_inverse=True)
+    names = _of_one_type(np.array([*values.tolist(), *extra], object)) if len(extra) else values
+    classes, codes = np.unique(names, return_inverse=True)
     require_classes(classes.tolist())
-    return Labels(n_rows, rows, codes, classes)
+    return Labels(n_rows, rows, codes[: len(values)], classes)
 
 
-def find_labels(y: Targets, n_rows: int) -> Labels:
-    return y if isinstance(y, Labels) else encode_labels(n_rows, *labelled_rows(y, n_rows))
+def find_labels(y: Targets, n_rows: int, extra: Sequence[Label] = ()) -> Labels:
+    return y if isinstance(y, Labels) else encode_labels(n_rows, *labelled_rows(y, n_rows), extra)
 
 
 def require_classes(classes: list[Label]) -> None:
     if len(classes) == 0:
         raise ScalecatError(
             "No document has a label. Label a few of each class: fill in a column named `label` "
-            "(or name another with --label-column), or sort files into one folder per class."
+            "(or name another with --label-column), sort files into one folder per class, or name the classes with --classes."
         )
     if len(classes) == 1:
-        raise ScalecatError(f"The labels hold one class, {classes[0]!r}. Label a few documents of another class too.")
+        raise ScalecatError(
+            f"The labels hold one class, {classes[0]!r}. Label a few documents of another class too, "
+            "or use --other NAME to tell one class from all the rest."
+        )

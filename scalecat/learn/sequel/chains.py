@@ -21,16 +21,20 @@ class Chains:
 
     `originals` gives each label's first copy. Copies share a fold, or one would give the other away.
     A class whose labels all lie in one fold is seen by every chain, and scored by none.
+    So are the last `n_names` rows, which are the classes' names or descriptions.
     """
 
-    def __init__(self, codes: np.ndarray, originals: np.ndarray, generator: np.random.Generator) -> None:
-        self.counts = np.bincount(codes)
+    def __init__(
+        self, codes: np.ndarray, originals: np.ndarray, generator: np.random.Generator, n_names: int = 0
+    ) -> None:
+        self.counts, self.originals, self.generator = np.bincount(codes), originals, generator
         n_rows, n_classes = len(codes), len(self.counts)
+        self.is_name = np.arange(n_rows) >= n_rows - n_names
         order = np.lexsort((generator.random(n_rows), codes))
         fold, rank = np.empty(n_rows, int), np.empty(n_rows, int)
         fold[order] = np.arange(n_rows) % constants.FOLDS + 1
         rank[order] = np.arange(n_rows) - np.searchsorted(codes[order], codes[order])
-        fold = fold[originals]
+        fold = np.where(self.is_name, -1, fold[originals])
         self.lone = np.bincount(np.unique(np.column_stack([codes, fold]), axis=0)[:, 0]) == 1  # per class
 
         n_chains = chain_count(n_classes)
@@ -40,9 +44,14 @@ class Chains:
         self.balance = (self.targets / self.targets.sum(axis=0)).sum(axis=2) * np.float32(n_rows / n_classes)
 
         held = np.argsort(rank, kind="stable")
-        held = held[~self.lone[codes[held]] & (fold[held] < n_chains)]
+        held = held[~self.lone[codes[held]] & ~self.is_name[held] & (fold[held] < n_chains)]
         self.held = held[: min(constants.MOST_HELD_OUT, constants.MOST_HELD_SCORES // n_classes)]
         self.fold, self.truth = fold[self.held], codes[self.held]
+
+    def of_labels(self, rows: np.ndarray) -> "Chains":
+        """New chains over some of the labels, given in ascending order."""
+        _, firsts, copies = np.unique(self.originals[rows], return_index=True, return_inverse=True)
+        return Chains(self.codes[rows, 0], firsts[copies], self.generator, int(self.is_name[rows].sum()))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -46,6 +46,16 @@ STUDENT_LABEL_WEIGHT, STUDENT_RIDGE, STUDENT_STEPS = 3.0, 0.1, 20
 SHARING = 1.5  # the length of a term's pretrained vector, where the term itself counts 1
 RESERVE = 5  # one row in so many of the sample is kept from the held-out chains' students
 
+# Documents of no class
+MEMBER_MIX = {"graph": 1.0, "centres": 0.25, "terms": 0.1}
+MEMBER_MIX |= {"strangers nearby": 0.1, "term ridge": 0.1, "dense ridge": 0.2}
+MEMBER_PENALTY = 10.0  # how hard that mix holds
+MEMBER_FLOOR = 0.3  # of the average mass. Less than that is all the same
+MEMBER_SHARPNESS = 3.0
+NONSENSE = 20  # the gate learns from one scrambled document for so many real ones
+ENCODER_IN_GATE = 2.0  # the length of the encoder's vector, where the terms count 1
+MANY_STRANGERS, STRANGER_EVIDENCE = 0.4, 5.0  # the share, and the log likelihood ratio, that earn a warning
+
 # Rounds
 SHARPEN = 1.5  # pseudo-labels are this much surer than the stage that gives them
 PATIENCE = 1.5  # the rise in total held-out log loss that ends the rounds

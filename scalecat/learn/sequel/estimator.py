@@ -5,13 +5,17 @@ from functools import partial
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from scalecat.errors import warn
-from scalecat.features.views import REDUCED, TERMS, Views
-from scalecat.learn.base import Learner, Scorer, Training
+from scalecat.errors import ScalecatError, warn
+from scalecat.features.views import EMBEDDED, REDUCED, TERMS, Views
+from scalecat.learn.base import Learner, Named, Scorer, Training
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.calibration import calibrate, estimate_accuracy, probabilities_of, suspects
 from scalecat.learn.sequel.chains import chain_count
-from scalecat.learn.sequel.evidence import gather
+from scalecat.learn.sequel.evidence import Evidence, gather
+from scalecat.learn.labels import Label
+from scalecat.learn.sequel.learning import Learnt, learn_classes, learn_with_gate
+from scalecat.learn.sequel.membership import has_many_strangers
+from scalecat.learn.sequel.model import Model
 from scalecat.learn.sequel.experts import encoder_experts, word_experts
 from scalecat.learn.sequel.mixing import blend
 from scalecat.learn.sequel.pretrained import consult
@@ -27,11 +31,7 @@ from scalecat.runtime.memory import encoder_bytes, require_memory
 from scalecat.runtime.slices import MOST_NUMBERS
 from scalecat.store.declared import Summary
 
-_TO_PREDICT = ("prefixes_", "stage_", "doubt_", "cascade_")
-
-
-def _score(stage: Stage, prefixes: tuple[int, ...], doubt: float, views: Views) -> np.ndarray:
-    return probabilities_of(stage.scores(Rows.of(views, prefixes))[:, 0], doubt)
+_TO_PREDICT = ("prefixes_", "stage_", "doubt_", "gate_", "cascade_")
 
 
 def _check_memory(training: Training, n_classes: int, per_worker: int = 0) -> None:
@@ -45,6 +45,16 @@ def _check_memory(training: Training, n_classes: int, per_worker: int = 0) -> No
     require_memory(
         f"SEQUEL with {n_classes:,} classes", 10 * sums + 5 * scores, on_client, remedy, per_worker=per_worker
     )
+
+
+def _require_keywords(named: Named, labelled: np.ndarray, classes: list[Label]) -> None:
+    """Without an encoder, a class is found only by a label or by a keyword that the documents use."""
+    found = {*labelled, *named.codes[named.views[TERMS].getnnz(axis=1) > 0]}
+    if lost := [repr(str(name)) for code, name in enumerate(classes) if code not in found]:
+        raise ScalecatError(
+            f"The documents hold no keyword of {', '.join(lost)}, and no encoder is in use. Give each such class "
+            "some words that its documents use, in the `text` column of --classes, or label an example."
+        )
 
 
 class Sequel(Learner):
@@ -66,6 +76,8 @@ class Sequel(Learner):
         The classes' shares of the pool. By default they are estimated from it.
     max_rounds : int
     random_state : int, RandomState or None
+    other : label, optional
+        The pool holds documents of no class, which get this label. It needs no example.
 
     Attributes
     ----------
@@ -93,12 +105,17 @@ class Sequel(Learner):
         class_shares: Shares | None = None,
         max_rounds: int = 5,
         random_state: Seed = 0,
+        other: Label | None = None,
     ) -> None:
         self.reducer = reducer
         self.classifier = classifier
         self.class_shares = class_shares
         self.max_rounds = max_rounds
         self.random_state = random_state
+        self.other = other
+
+    def extra_classes(self) -> list[Label]:
+        return [] if self.other is None else [self.other]
 
     def check_classes(self, classes: np.ndarray) -> None:
         if self.class_shares is not None:
@@ -107,56 +124,79 @@ class Sequel(Learner):
     def _fit(self, training: Training) -> None:
         _check_memory(training, len(self.classes_))
         self.prefixes_ = (*constants.PREFIXES, training.views[REDUCED].shape[1])
-        gathered = gather(training, self.prefixes_, generator_from(self.random_state))
+        generator, order = generator_from(self.random_state), self._learning_order()
+        training = training.renumbered(np.argsort(order))
+        known = None if self.class_shares is None else known_shares(self.class_shares, self.classes_)[order]
+        evidence = self._gather(training, generator)
+
+        tokens = self.embeddings_.get("tokens_per_document") if self.embeddings_ else None
+        learn = partial(learn_classes, training, self.classifier, self.max_rounds, tokens)
+        if self.other is None:
+            model = learn(evidence, known)
+        else:
+            model = learn_with_gate(learn, evidence, len(order) - 1, known, tokens, generator)
+        self._keep(model, order, training)
+        self._warn(order, evidence, known)
+
+    def _other_code(self) -> int:
+        return list(map(str, self.classes_)).index(str(self.other))
+
+    def _learning_order(self) -> np.ndarray:
+        """The classes' codes in the order that learning uses, in which `other` comes last."""
+        codes = np.arange(len(self.classes_))
+        return codes if self.other is None else np.append(np.delete(codes, self._other_code()), self._other_code())
+
+    def _gather(self, training: Training, generator: np.random.Generator) -> Evidence:
+        size = constants.SAMPLE if self.other is None else constants.ENCODED_SAMPLE  # wanted documents may be rare
+        gathered = gather(training, self.prefixes_, generator, size)
+        evidence, self.embeddings_ = gathered.evidence(size), None
         if training.embedder:
-            evidence, self.embeddings_ = consult(training.embedder, gathered)
-            if self.embeddings_["used"]:  # the workers keep its session through the rounds
-                _check_memory(training, len(self.classes_), encoder_bytes(training.embedder.encoder.graph.nbytes))
-        else:
-            evidence, self.embeddings_ = gathered.evidence(constants.SAMPLE), None
-        shares = None if self.class_shares is None else known_shares(self.class_shares, self.classes_)
-        experts = word_experts(evidence, self.classifier), encoder_experts(evidence)
-        rounds = Rounds(training, evidence, *experts, shares, self.max_rounds)
-        self.stopped_ = rounds.run()
-        self._conclude(rounds, training)
+            evidence, self.embeddings_ = consult(training.embedder, gathered, size)
+        if training.embedder and EMBEDDED in evidence.labelled.views:  # workers keep its session through the rounds
+            _check_memory(training, len(self.classes_), encoder_bytes(training.embedder.encoder.graph.nbytes))
+        elif training.named:
+            wanted = [name for name in self.classes_ if str(name) != str(self.other) or self.other is None]
+            _require_keywords(training.named, training.codes, wanted)
+        return evidence
 
-    def _conclude(self, rounds: Rounds, training: Training) -> None:
-        """The model is a blend of all rounds."""
-        evidence, chains, weights = rounds.evidence, rounds.evidence.chains, rounds.weights()
-        self.rounds_ = [step | {"weight": float(weight)} for step, weight in zip(rounds.trail, weights)]
-        self.class_shares_ = weights @ np.array([step["shares"] for step in self.rounds_])
-        overall = training.pool_size * self.class_shares_ + chains.counts
-        overall /= overall.sum()
-        finish = partial(calibrate, shares=self.class_shares_, overall=overall, chains=chains)
-
+    def _keep(self, model: Learnt, order: np.ndarray, training: Training) -> None:
+        self.stage_, self.doubt_, self.gate_ = model.student.stored().values()
         self.cascade_ = None
-        if rounds.encoder_experts and training.embedder and self.embeddings_:
-            model, teacher = map(finish, student_and_teacher(rounds, self.class_shares_))
-            self.cascade_, held, share = plan_cascade(model, teacher, evidence, self.embeddings_["tokens_per_document"])
-            self.embeddings_["share_encoded"] = share
-            if self.cascade_:
-                self.cascade_["encoder"] = training.embedder.encoder
-        else:
-            model = finish(blend(rounds.stages, weights))
-            held = model.held
-        self.stage_, self.doubt_ = vars(model.stage.on_terms(evidence.term_table)), model.doubt
-        self.accuracy_ = estimate_accuracy(held, overall, chains)
-        self.suspects_ = [(int(evidence.positions[i]), *rest) for i, *rest in suspects(held, chains)]
-        if len(lone := self.classes_[chains.lone]):
+        if model.teacher and training.embedder and self.embeddings_:
+            self.cascade_ = model.teacher.stored() | {"margin": model.margin, "encoder": training.embedder.encoder}
+            self.embeddings_["share_encoded"] = model.share_encoded
+        self.rounds_, self.stopped_, self.accuracy_ = model.rounds, model.stopped, model.accuracy
+        self.class_shares_ = model.shares[np.argsort(order)]
+        self.suspects_ = [(position, int(order[guess]), sureness) for position, guess, sureness in model.suspects]
+
+    def _warn(self, order: np.ndarray, evidence: Evidence, known: np.ndarray | None) -> None:
+        chains = evidence.chains
+        lone = np.setdiff1d(np.flatnonzero(chains.lone), chains.codes[chains.is_name, 0])
+        if len(lone) and self.other is None:
+            names = ", ".join(repr(str(name)) for name in self.classes_[order[lone]])
             warn(
-                f"Only one document is labelled {', '.join(repr(str(name)) for name in lone)}. Such a class is learnt, "
+                f"Only one document is labelled {names}. Such a class is learnt, "
                 "but its accuracy cannot be estimated and is left out of the estimate. Label a few more."
             )
+        if self.other is not None and known is None and not (chains.truth < len(order) - 1).any():
+            warn(
+                f"No class has two labels, so the share of {str(self.other)!r} is only a guess. "
+                "Label a few documents of each class, or give --class-shares."
+            )
+        if self.other is None and has_many_strangers(evidence):
+            warn(
+                "Much of the pool is unlike the labelled documents, and seems to fit no class. It will be forced into "
+                "one all the same. If that is not what you want, train with --other NAME, such as --other none."
+            )
 
-    def _scorer(self) -> Scorer:
-        return partial(_score, Stage(**self.stage_).for_many_blocks(), self.prefixes_, self.doubt_)
+    def _scorer_of(self, stored: Summary) -> Scorer:
+        return Model.load(stored).scorer(self.prefixes_, 0 if self.other is None else self._other_code())
 
     def block_scorer(self) -> Scorer:
-        student = super().block_scorer()
+        student = self._scorer_of({"stage": self.stage_, "doubt": self.doubt_, "gate": self.gate_})
         if not (cascade := self.cascade_):
             return student
-        teacher = partial(_score, Stage(**cascade["stage"]).for_many_blocks(), self.prefixes_, cascade["doubt"])
-        return Cascade(student, teacher, cascade["encoder"], cascade["margin"])
+        return Cascade(student, self._scorer_of(cascade), cascade["encoder"], cascade["margin"])
 
     def summary(self) -> Summary:
         return {
@@ -165,4 +205,5 @@ class Sequel(Learner):
             "class_shares": dict(zip(map(str, self.classes_), self.class_shares_.tolist())),
             "accuracy_estimate": self.accuracy_,
             "embeddings": self.embeddings_,
+            "other": None if self.other is None else str(self.other),
         }

@@ -7,11 +7,15 @@ import pyarrow.compute as pc
 import xxhash
 from scipy import sparse
 
-from scalecat.features.views import TERMS
+from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.base import Training
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import Chains
-from scalecat.learn.sequel.stage import Rows
+from scalecat.learn.sequel.stage import Rows, Stage
+from functools import cached_property
+from scalecat.learn.sequel.neighbours import neighbour_graph, spread
+from scalecat.linalg.products import unit_rows
+from scalecat.runtime.blocks import stack
 from scalecat.runtime.passes import take_rows
 from scalecat.text.documents import Strings
 
@@ -25,9 +29,25 @@ class Evidence:
     positions: np.ndarray  # of those rows among the training's labels
     chains: Chains
     sample: Rows
-    sample_rows: np.ndarray  # in the corpus
+    sample_rows: np.ndarray  # in the corpus, with any that the gate has since left out
     prefixes: tuple[int, ...]  # see `Rows.of`
     term_table: np.ndarray | None = None  # pretrained vectors of the first terms
+    gate: Stage | None = None  # its last class is the documents that the rounds leave out
+
+    @cached_property
+    def graph(self) -> sparse.csr_matrix:
+        """Over the labelled rows and then the sample. The words have a say beside the encoder."""
+        points = np.vstack([self.labelled[REDUCED], self.sample[REDUCED]])
+        if EMBEDDED in self.labelled.views:
+            meaning = np.vstack([self.labelled[EMBEDDED], self.sample[EMBEDDED]])
+            points = np.hstack([unit_rows(meaning - meaning.mean(axis=0)), constants.WORDS_IN_GRAPH * points])
+        return neighbour_graph(unit_rows(points))
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """The share of each class's labels that spreads to each node of the graph: (nodes, chains, classes)."""
+        mass = spread(self.graph, self.chains.targets.reshape(len(self.labelled), -1))
+        return (mass / mass.sum(axis=0)).reshape(-1, *self.chains.shape)
 
 
 @dataclass(frozen=True)
@@ -75,10 +95,10 @@ def _beginnings(texts: Strings) -> np.ndarray:
     return pc.utf8_slice_codeunits(texts, 0, BEGINNING).fill_null("").to_numpy(zero_copy_only=False)
 
 
-def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.Generator) -> Gathered:
+def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.Generator, size: int = 0) -> Gathered:
     """One pass, and another for the texts. A label that is given several times to the same terms counts once."""
     for_draw, for_folds = generator.spawn(2)
-    n_labels, count = len(training.rows), constants.SAMPLE + min(len(training.rows), 10 * constants.SAMPLE)
+    n_labels, count = len(training.rows), max(size, constants.SAMPLE) + min(len(training.rows), 10 * constants.SAMPLE)
     drawn = _draw(training.views[TERMS].shape[0], max(count, constants.ENCODED_SAMPLE), for_draw)
     if training.texts is None:
         drawn = drawn[:count]
@@ -89,10 +109,16 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
     originals = _originals(rows[TERMS][:n_labels])
     given = training.codes if training.matrix is None else np.packbits(training.matrix, axis=1)
     kept = np.sort(np.unique(np.column_stack([originals, given]), axis=0, return_index=True)[1])
-    chains = Chains(training.codes[kept], np.searchsorted(kept, originals[kept]), for_folds)
-    texts: tuple[list[str], list[str]] = [], []
+    labelled, codes, originals = rows.take(kept), training.codes[kept], np.searchsorted(kept, originals[kept])
+    labelled_texts, drawn_texts, n_names = [], [], 0
     if training.texts is not None:
         (beginnings,) = take_rows("sample", [training.texts.map(_beginnings)], wanted)
-        texts = beginnings[kept].tolist(), beginnings[n_labels:].tolist()
-    in_pool = ~np.isin(drawn, training.rows)
-    return Gathered(rows.take(kept), kept, chains, rows.take(slice(n_labels, None)), drawn, in_pool, prefixes, *texts)
+        labelled_texts, drawn_texts = beginnings[kept].tolist(), beginnings[n_labels:].tolist()
+    if named := training.named:  # each name is one more labelled text
+        names, n_names = Rows.of(named.views, prefixes), len(named.codes)
+        labelled = Rows({view: stack([block, names[view]]) for view, block in labelled.views.items()})
+        codes, originals = np.append(codes, named.codes), np.append(originals, len(kept) + np.arange(n_names))
+        kept, labelled_texts = np.append(kept, np.full(n_names, -1)), labelled_texts + named.texts
+    chains, in_pool = Chains(codes, originals, for_folds, n_names), ~np.isin(drawn, training.rows)
+    sample = rows.take(slice(n_labels, None))
+    return Gathered(labelled, kept, chains, sample, drawn, in_pool, prefixes, labelled_texts, drawn_texts)

@@ -8,6 +8,11 @@ from collections.abc import Callable
 import numpy as np
 
 from scalecat.learn.outcome import softmax
+from collections.abc import Mapping
+from scalecat.features.views import TERMS
+from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.stage import Rows, Stage
+from scalecat.linalg import products
 
 LONGEST_MOVE = 6.0  # of any score in one step
 Product = Callable[[np.ndarray], np.ndarray]
@@ -48,3 +53,43 @@ def fit_logistic(
         weights += step * direction
         scores += step * change
     return weights
+
+
+def fit_stage(rows: Rows, targets: np.ndarray, term_table: np.ndarray | None, dense: Mapping[str, float]) -> Stage:
+    """Logistic regression on the terms, a constant, and the `dense` views, each of the length given.
+
+    A term's weights are its own plus a linear function of its pretrained vector, so synonyms share what is learnt.
+    """
+    X, n_terms = rows[TERMS], rows[TERMS].shape[1]
+    table = np.zeros((0, 0), np.float32) if term_table is None else np.float32(constants.SHARING) * term_table
+    columns = [np.float32(length) * rows[view] for view, length in dense.items()]
+    others = np.hstack([*columns, np.ones((len(rows), 1), np.float32)])
+    first_other = n_terms + table.shape[1]
+
+    def on_terms(flat: np.ndarray) -> np.ndarray:
+        weights = flat[:n_terms].copy()
+        weights[: len(table)] += table @ flat[n_terms:first_other]
+        return weights
+
+    def scores(parameters: np.ndarray) -> np.ndarray:
+        flat = parameters.reshape(len(parameters), -1)
+        found = products.dense(products.times(X, products.prepared(on_terms(flat), X)))
+        found += others @ flat[first_other:] if dense else flat[-1]
+        return found.reshape(targets.shape)
+
+    def slopes(errors: np.ndarray) -> np.ndarray:
+        errors = errors.reshape(len(errors), -1)
+        of_terms = products.dense(products.transposed_times(X, products.prepared(errors, X)))
+        stacked = np.vstack([of_terms, table.T @ of_terms[: len(table)], others.T @ errors])
+        return stacked.reshape(-1, *targets.shape[1:])
+
+    counts = targets[:, 0].sum(axis=1)
+    usage = X.multiply(X).T @ counts
+    usage = np.concatenate([usage, usage[: len(table)] @ table**2, counts @ others**2])
+    parameters = fit_logistic(scores, slopes, targets, usage, constants.STUDENT_RIDGE, constants.STUDENT_STEPS)
+    flat = parameters.reshape(len(parameters), -1)
+    weights, start = {TERMS: on_terms(flat)}, first_other
+    for view, length in dense.items():
+        weights[view] = np.float32(length) * flat[start : start + rows[view].shape[1]]
+        start += rows[view].shape[1]
+    return Stage(parameters[-1], weights)

@@ -68,9 +68,14 @@ def _sums(rows: Rows, probabilities: np.ndarray) -> Sums:
     return Sums(by_class, grams, soft.sum(axis=0, dtype=np.float64), len(rows), confident)
 
 
-def _block_sums(views: Views, prefixes: tuple[int, ...], stage: Stage, left_out: np.ndarray, place: Place) -> Sums:
+def _block_sums(
+    views: Views, prefixes: tuple[int, ...], stage: Stage, gate: Stage | None, left_out: np.ndarray, place: Place
+) -> Sums:
     rows = Rows.of(views, prefixes)
-    if not (wanted := pool_mask(left_out, place, len(rows))).all():
+    wanted = pool_mask(left_out, place, len(rows))
+    if gate:
+        wanted &= softmax(gate.scores(rows))[:, 0, -1] <= 0.5
+    if not wanted.all():
         rows = rows.take(np.flatnonzero(wanted))
     return _sums(rows, softmax(stage.scores(rows)))
 
@@ -89,15 +94,15 @@ def label_pool(
         by_class={view: of_sample.by_class[view] for view in training.views},
         grams={view: gram for view, gram in of_sample.grams.items() if view in training.views},
     )
-    if training.pool_size > len(evidence.sample):
+    if training.pool_size > len(evidence.sample_rows):
         views, stage = together({view: matrix.blocks for view, matrix in training.views.items()}), labeller()
-        left_out = np.union1d(training.rows, evidence.sample_rows)
+        gate, left_out = evidence.gate, np.union1d(training.rows, evidence.sample_rows)
 
         def run() -> Summary:
             in_pieces = sliced(_block_sums, stage.bias.size)
-            rest = reduce_blocks(name, in_pieces, [views], evidence.prefixes, stage.for_many_blocks(), left_out, PLACE)
+            rest = reduce_blocks(name, in_pieces, [views], evidence.prefixes, stage.for_many_blocks(), gate, left_out, PLACE)
             total = whole + rest
             return vars(replace(total, by_class={view: total.of(view) for view in total.by_class}))
 
-        whole = Sums(**remembered(name, views, (vars(stage), left_out), run))
+        whole = Sums(**remembered(name, views, (vars(stage), gate and vars(gate), left_out), run))
     return LabelledPool(whole, of_sample, sample)

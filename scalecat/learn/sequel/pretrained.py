@@ -36,9 +36,12 @@ def _term_table(embedder: Embedder, labelled: Rows, sample: Rows) -> np.ndarray:
     return table - usage @ table / max(usage.sum(), 1e-9)
 
 
-def consult(embedder: Embedder, gathered: Gathered) -> tuple[Evidence, Summary]:
-    """The evidence, with the encoder's views if it is to be used; and what was chosen and why."""
-    encoder, words_only = embedder.encoder, gathered.evidence(constants.SAMPLE)
+def consult(embedder: Embedder, gathered: Gathered, size: int = 0) -> tuple[Evidence, Summary]:
+    """The evidence, with the encoder's views if it is to be used; and what was chosen and why.
+
+    `size` is that of the sample if it is not used.
+    """
+    encoder, words_only = embedder.encoder, gathered.evidence(size or constants.SAMPLE)
     lengths = encoder.lengths(gathered.labelled_texts)
     choice: Summary = {"model": encoder.name, "used": False}
     if not embedder.asked_for:
@@ -48,8 +51,15 @@ def consult(embedder: Embedder, gathered: Gathered) -> tuple[Evidence, Summary]:
             return words_only, choice | {"reason": "reading so many labelled documents would exceed its budget"}
 
     vectors = embedder.vectors("encode labels", gathered.labelled_texts)
+    chains = words_only.chains
+    if chains.is_name.any():
+        lengths = encoder.lengths(gathered.drawn_texts[:500] or gathered.labelled_texts)
     is_short = lengths.mean() <= constants.SHORT
-    if len(words_only.chains.held):
+    if chains.is_name.any() and len(chains.held) < 2 * chains.shape[1]:
+        reason, is_worth_it = "the classes are known mostly by their names", True
+    elif chains.shape[1] == 1:
+        reason, is_worth_it = "held-out labels of one class cannot judge it, and it usually helps", True
+    elif len(chains.held):
         evidence_for, gain = _gain_on_labels(words_only, vectors)
         reason = f"it {'lowers' if gain > 0 else 'raises'} the loss on held-out labels by {abs(gain):.0%}"
         is_clear = gain >= constants.GAIN_IF_LONG and evidence_for >= constants.EVIDENCE_IF_LONG

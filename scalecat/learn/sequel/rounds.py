@@ -12,7 +12,7 @@ from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.experts import Expert
 from scalecat.learn.sequel.mixing import Scored, mix_experts, standardised
 from scalecat.learn.sequel.pool import LabelledPool, label_pool
-from scalecat.learn.sequel.shares import estimate_shares
+from scalecat.learn.sequel.shares import completed, estimate_shares
 from scalecat.learn.sequel.stage import Stage, weighted_sum
 from scalecat.runtime.progress import announce
 from scalecat.store.declared import Summary
@@ -59,9 +59,8 @@ class Rounds:
         return mix_experts({name: self.fitted[name] for name in names}, self.evidence.chains)[0]
 
     def _shares(self, stage: Scored) -> np.ndarray:
-        if self.known_shares is not None:
-            return self.known_shares
-        return estimate_shares(softmax(stage.sample[:, 0]), self.evidence.chains.counts, len(self.trail))
+        estimated = estimate_shares(softmax(stage.sample[:, 0]), self.evidence.chains.counts, len(self.trail))
+        return estimated if self.known_shares is None else completed(self.known_shares, estimated)
 
     def _label_pool(self, stage: Scored, word_stage: Scored, shares: np.ndarray) -> LabelledPool:
         """All experts label the sample, and the word experts the rest: a little surer, and held to the shares."""

@@ -14,15 +14,31 @@ Shares: TypeAlias = Mapping[Label, float] | Sequence[float]
 
 
 def known_shares(given: Shares, classes: np.ndarray) -> np.ndarray:
-    """Shares that the user gave, by class or in the classes' order, scaled to sum to 1."""
+    """Shares that the user gave, by class or in the classes' order, with NaN for a class that has none.
+
+    Shares of all classes are scaled to sum to 1. Those of some classes are fractions of the pool.
+    """
     names = [str(name) for name in classes]
     by_name = {str(name): share for name, share in (given.items() if isinstance(given, Mapping) else zip(names, given))}
-    if sorted(by_name) != sorted(names) or len(given) != len(names):
-        raise ScalecatError(f"The class shares are {given}, and the classes {names}. Give one share for each class.")
-    shares = np.array([by_name[name] for name in names], float)
-    if not (np.isfinite(shares) & (shares > 0)).all():
+    if not set(by_name) <= set(names) or (not isinstance(given, Mapping) and len(given) != len(names)):
+        raise ScalecatError(f"The class shares are {given}, and the classes {names}. Give shares for these classes.")
+    if not all(np.isfinite(share) and share > 0 for share in by_name.values()):
         raise ScalecatError(f"The class shares are {given}. Make each a number above zero.")
-    return shares / shares.sum()
+    shares = np.array([by_name.get(name, np.nan) for name in names], float)
+    if len(by_name) == len(names):
+        return shares / shares.sum()
+    if np.nansum(shares) >= 1:
+        raise ScalecatError(
+            f"The class shares are {given}, which leaves nothing for the other classes of {names}. "
+            "Give one share for each class, or fractions that sum to less than 1."
+        )
+    return shares
+
+
+def completed(known: np.ndarray, estimated: np.ndarray) -> np.ndarray:
+    """The known shares, with what they leave divided among the other classes as estimated."""
+    unknown = np.isnan(known)
+    return np.where(unknown, estimated * (1 - np.nansum(known)) / max(estimated[unknown].sum(), 1e-300), known)
 
 
 def _without_chance(counts: np.ndarray) -> np.ndarray:

@@ -1,0 +1,94 @@
+"""The gate gives a document's probability of belonging to no class. The rounds learn only from what it lets in."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.learn.outcome import softmax
+from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.evidence import Evidence
+from scalecat.learn.sequel.logistic import fit_stage
+from scalecat.learn.sequel.membership import find_membership
+from scalecat.learn.sequel.shares import completed, match_shares
+from scalecat.learn.sequel.stage import Rows, Stage
+from scalecat.linalg.products import unit_rows
+from scalecat.linalg.types import Block, is_sparse
+from scalecat.runtime.blocks import stack
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Its stages score the wanted classes and, last, the rest. Their second chain has not seen the reserved rows."""
+
+    student: Stage
+    teacher: Stage | None  # needs the encoder's vectors
+    chances: np.ndarray  # that each document of the sample is wanted
+    shares: np.ndarray  # of the pool, with the rest last
+
+
+def chance_of_other(stage: Stage, rows: Rows, chain: int = 0) -> np.ndarray:
+    return softmax(stage.scores(rows)[:, chain].astype(float))[:, -1]
+
+
+def with_other(wanted: np.ndarray, other: np.ndarray, position: int) -> np.ndarray:
+    """Probabilities among the wanted classes, and that of none of them, as one row that sums to 1."""
+    return np.insert(wanted * (1 - other[:, None]), position, other, axis=1)
+
+
+def _scrambled(view: Block, count: int, generator: np.random.Generator) -> Block:
+    """Rows that have the view's usual values but no meaning. They teach the gate that nonsense is no class."""
+    if not is_sparse(view):
+        return generator.permuted(view[: 4 * count], axis=0)[:count]
+    some = view[:count]
+    shuffled = sparse.csr_matrix((some.data, generator.choice(view.indices, some.nnz), some.indptr), some.shape, copy=True)
+    shuffled.sum_duplicates()
+    return unit_rows(shuffled)
+
+
+def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, generator: np.random.Generator) -> Gate:
+    """`known` has the shares that the user gave, with the rest last, and NaN for the others."""
+    n_sample, n_labels = len(evidence.sample), len(evidence.labelled)
+    chances, taught = np.zeros(0), np.zeros((0, n_wanted + 1))
+    shares = np.full(n_wanted + 1, 1 / (n_wanted + 1))
+    if n_sample:
+        membership = find_membership(evidence, n_wanted)
+        chances = membership.chances()
+        taught = with_other(membership.by_class, 1 - chances, n_wanted)
+        shares = np.maximum(taught.mean(axis=0), 1e-6)
+        if known is not None:
+            shares = completed(known, shares)
+            chances = membership.chances(1 - shares[-1])
+            scores = np.log(with_other(membership.by_class, 1 - chances, n_wanted) + 1e-9)[:, None].astype(np.float32)
+            taught = softmax(scores + match_shares(scores, shares))[:, 0]
+
+    n_nonsense = min(n_sample, 1 + n_sample // constants.NONSENSE)
+    one_hot = np.eye(n_wanted + 1)
+    given = constants.STUDENT_LABEL_WEIGHT * one_hot[evidence.chains.codes[:, 0]]
+    targets = np.concatenate([given, taught, one_hot[[n_wanted] * n_nonsense]]).astype(np.float32)
+    targets = np.stack([targets, targets], axis=1)
+    targets[n_labels : n_labels + n_sample : constants.RESERVE, 1] = 0
+
+    views = {}
+    for name in (TERMS, REDUCED, EMBEDDED):
+        if name in evidence.sample.views:
+            own = evidence.sample[name]
+            views[name] = stack([evidence.labelled[name], own, _scrambled(own, n_nonsense, generator) if n_sample else own])
+    rows, table = Rows(views), evidence.term_table
+    student = fit_stage(rows, targets, table, {REDUCED: 1.0})
+    teacher = fit_stage(rows, targets, table, {EMBEDDED: constants.ENCODER_IN_GATE}) if EMBEDDED in views else None
+    return Gate(student, teacher, chances, shares)
+
+
+def let_in(evidence: Evidence, gate: Gate, n_wanted: int) -> Evidence:
+    """The evidence without its strangers, and with the gate that keeps the rest of the pool's out of the rounds."""
+    labelled = np.flatnonzero(evidence.chains.codes[:, 0] < n_wanted)
+    return replace(
+        evidence,
+        labelled=evidence.labelled.take(labelled),
+        positions=evidence.positions[labelled],
+        chains=evidence.chains.of_labels(labelled),
+        sample=evidence.sample.take(np.flatnonzero(gate.chances >= 0.5)),
+        gate=gate.student.first_chain(),
+    )

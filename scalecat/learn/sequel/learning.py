@@ -1,0 +1,101 @@
+"""From the evidence to a model: the rounds, then their blend or its student, and in front of that any gate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from scalecat.learn.base import Training
+from scalecat.learn.outcome import margins
+from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.calibration import calibrate, estimate_accuracy, suspects
+from scalecat.learn.sequel.evidence import Evidence
+from scalecat.learn.sequel.experts import encoder_experts, word_experts
+from scalecat.learn.sequel.gate import chance_of_other, fit_gate, let_in, with_other
+from scalecat.learn.sequel.mixing import blend
+from scalecat.learn.sequel.model import Model
+from scalecat.learn.sequel.rounds import Rounds
+from scalecat.learn.sequel.stage import Stage
+from scalecat.learn.sequel.student import choose_margin, plan_cascade, student_and_teacher
+from scalecat.store.declared import Summary
+
+
+@dataclass(frozen=True)
+class Learnt:
+    student: Model  # needs only the words
+    teacher: Model | None  # for documents whose two best classes are closer than `margin`
+    shares: np.ndarray
+    stopped: str
+    rounds: list[Summary] = field(default_factory=list)
+    margin: float = 0.0
+    share_encoded: float = 0.0
+    accuracy: Summary | None = None
+    suspects: list[tuple[int, int, float]] = field(default_factory=list)
+
+
+def learn_classes(
+    training: Training,
+    classifier: BaseEstimator | None,
+    max_rounds: int,
+    tokens_per_document: float | None,
+    evidence: Evidence,
+    known_shares: np.ndarray | None,
+) -> Learnt:
+    """Every document is taken to have a class. `tokens_per_document` is None where no encoder is in use."""
+    chains, experts = evidence.chains, (word_experts(evidence, classifier), encoder_experts(evidence))
+    rounds = Rounds(training, evidence, *experts, known_shares, max_rounds)
+    stopped, weights = rounds.run(), rounds.weights()
+    trail = [step | {"weight": float(weight)} for step, weight in zip(rounds.trail, weights)]
+    shares = weights @ np.array([step["shares"] for step in trail])
+    overall = training.pool_size * shares + chains.counts
+    overall /= overall.sum()
+    finish = partial(calibrate, shares=shares, overall=overall, chains=chains)
+
+    teacher, margin, share_encoded = None, 0.0, 0.0
+    if tokens_per_document is None:
+        student = finish(blend(rounds.stages, weights))
+        held = student.held
+    else:
+        student, better = map(finish, student_and_teacher(rounds, shares))
+        margin, share_encoded = plan_cascade(student, better, evidence, tokens_per_document)
+        held = np.where((margins(student.held) < margin)[:, None], better.held, student.held)
+        teacher = Model(better.stage.on_terms(evidence.term_table), better.doubt)
+    model = Model(student.stage.on_terms(evidence.term_table), student.doubt)
+    doubtful = [(int(evidence.positions[i]), guess, sureness) for i, guess, sureness in suspects(held, chains)]
+    accuracy = estimate_accuracy(held, overall, chains)
+    return Learnt(model, teacher, shares, stopped, trail, margin, share_encoded, accuracy, doubtful)
+
+
+def learn_with_gate(
+    learn: Callable[[Evidence, np.ndarray | None], Learnt],
+    evidence: Evidence,
+    n_wanted: int,
+    known_shares: np.ndarray | None,
+    tokens_per_document: float | None,
+    generator: np.random.Generator,
+) -> Learnt:
+    """The last class is the documents of no class. No accuracy is claimed, since they are seldom among the labels."""
+    gate = fit_gate(evidence, n_wanted, known_shares, generator)
+    wanted_share = 1 - gate.shares[-1]
+    if n_wanted == 1:
+        only = Model(Stage(np.zeros((1, 1), np.float32)), 0.0)
+        learnt = Learnt(only, only if gate.teacher else None, np.ones(1), "one class needs no rounds")
+    else:
+        known = None if known_shares is None else known_shares[:-1] / wanted_share
+        learnt = learn(let_in(evidence, gate, n_wanted), known)
+    shares = np.append(wanted_share * learnt.shares, gate.shares[-1])
+    learnt = replace(learnt, student=replace(learnt.student, gate=gate.student.first_chain()), shares=shares, accuracy=None)
+    if not (gate.teacher and learnt.teacher and tokens_per_document):
+        return learnt
+
+    reserved = evidence.sample.take(slice(0, None, constants.RESERVE))
+    student, teacher = (
+        with_other(model.among_classes(reserved), chance_of_other(stage, reserved, chain=1), n_wanted)
+        for model, stage in ((learnt.student, gate.student), (learnt.teacher, gate.teacher))
+    )
+    # The wanted documents may be a small part of the pile, and it is their accuracy that counts.
+    margin, share = choose_margin(student, teacher, tokens_per_document, constants.TOLERANCE * wanted_share)
+    better = replace(learnt.teacher, gate=gate.teacher.first_chain())
+    return replace(learnt, teacher=better, margin=margin, share_encoded=share)

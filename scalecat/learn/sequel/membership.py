@@ -1,0 +1,154 @@
+"""How surely each document of the sample belongs to any class at all, where the pool holds strangers too.
+
+No stranger need be labelled. Held-out labels are known members, so their ranks among the sample show how
+far down the ranking the members go.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, log_expit
+from scipy.stats import rankdata
+
+from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.learn.outcome import softmax
+from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.evidence import Evidence
+from scalecat.learn.sequel.experts import DenseRidge, TermRidge
+from scalecat.learn.sequel.stage import Rows
+from scalecat.linalg.products import unit_rows
+from scalecat.runtime.blocks import stack
+
+# A document's chance to be a member falls with its rank, to a half at the rank `cut`. Ranks run from 0 to 1.
+CUTS = np.geomspace(1e-4, 5, 160)
+STEEPNESSES = np.array([2.5, 4.0, 6.0])
+STRAY = 0.02  # the share of labels that may rank anywhere
+_RANKS = (np.arange(20_000) + 0.5) / 20_000
+
+
+def _chance(ranks: np.ndarray, cut: np.ndarray | float, steepness: float) -> np.ndarray:
+    return 1 / (1 + (ranks / cut) ** steepness)
+
+
+def _ranks(scores: np.ndarray) -> np.ndarray:
+    return (rankdata(-scores) - 0.5) / len(scores)
+
+
+@dataclass(frozen=True)
+class Membership:
+    by_class: np.ndarray  # (sample, classes): the probabilities of a document that is a member
+    score: np.ndarray  # (sample,)
+    held_ranks: np.ndarray  # of held-out members, each among the sample as its own chain ranks it
+
+    def likelihoods(self) -> np.ndarray:
+        """Of the held-out ranks, as logarithms, for each steepness and cut."""
+        found = []
+        for steepness in STEEPNESSES:
+            shares = _chance(_RANKS, CUTS[:, None], steepness).mean(axis=1, keepdims=True)
+            density = _chance(self.held_ranks, CUTS[:, None], steepness) / shares
+            found.append(np.log((1 - STRAY) * density + STRAY).sum(axis=1))
+        return np.array(found)
+
+    def chances(self, share: float | None = None) -> np.ndarray:
+        """That each document is a member. Their mean is `share`, if that is known."""
+        ranks, steepness = _ranks(self.score), float(STEEPNESSES[1])
+        if share is None and len(self.held_ranks):
+            belief = softmax(self.likelihoods().ravel()).reshape(len(STEEPNESSES), -1)
+            return _chance(ranks, np.exp(belief.sum(axis=0) @ np.log(CUTS)), belief.sum(axis=1) @ STEEPNESSES)
+        wanted = np.clip(_upper_group(self.score) if share is None else share, 1e-6, 1 - 1e-6)
+        log_cut = brentq(lambda x: _chance(ranks, np.exp(x), steepness).mean() - wanted, -30, 30)
+        return _chance(ranks, np.exp(log_cut), steepness)
+
+
+def _upper_group(scores: np.ndarray) -> float:
+    """The share of the higher group, when scores are split in the two groups that differ most (Otsu)."""
+    shares = np.arange(1, len(scores) + 1) / (len(scores) + 1)
+    sums = np.cumsum(np.sort(scores)[::-1] - scores.mean())
+    return float(shares[np.argmax(sums**2 / (shares * (1 - shares)))])
+
+
+def _likeness(evidence: Evidence, n_wanted: int, quick: bool) -> dict[str, np.ndarray]:
+    """Ways to score the labelled rows and then the sample. Each is (rows, chains, wanted classes)."""
+    chains, n_labels = evidence.chains, len(evidence.labelled)
+    mass = evidence.mass * len(evidence.mass)
+    found = {"graph": np.log(mass[:, :, :n_wanted] + constants.MEMBER_FLOOR)}
+    if quick:
+        return found
+    rows = Rows({view: stack([block, evidence.sample[view]]) for view, block in evidence.labelled.views.items()})
+    seeds = chains.targets[:, :, :n_wanted].reshape(n_labels, -1)
+    shape = found["graph"].shape
+    found["terms"] = (rows[TERMS] @ unit_rows((evidence.labelled[TERMS].T @ seeds).T).T).reshape(shape)
+
+    # Whitened, so that what all documents of the pile have in common counts for little.
+    view = EMBEDDED if EMBEDDED in rows.views else REDUCED
+    points = rows[view] - rows[view].mean(axis=0)
+    covariance, centres = points.T @ points / len(points), points[:n_labels].T @ seeds
+    ridge = np.trace(covariance) / max(len(covariance), 1) + 1e-9
+    directions = np.linalg.solve(covariance + ridge * np.eye(len(covariance), dtype=np.float32), centres)
+    found["centres"] = (points @ directions / np.sqrt((directions * centres).sum(axis=0) + 1e-9)).reshape(shape)
+
+    if chains.shape[1] > n_wanted:  # some strangers are labelled
+        found["strangers nearby"] = np.broadcast_to(-np.log(mass[:, :, n_wanted:] + 1), shape)
+        for name, stage in (
+            ("term ridge", TermRidge("", TERMS).fit(evidence, None)),
+            ("dense ridge", DenseRidge("", view).fit(evidence, None)),
+        ):
+            assert stage is not None
+            scores = stage.scores(rows)
+            found[name] = scores[:, :, :n_wanted] - scores[:, :, n_wanted:]
+    return found
+
+
+def _weights(on_held: np.ndarray, is_member: np.ndarray, on_sample: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The mix of scores that best tells held-out members from the sample and from held-out strangers."""
+    members, others = on_held[is_member], np.vstack([on_sample, on_held[~is_member]])
+    counts = np.append(np.full(len(on_sample), len(members) / len(on_sample)), np.ones((~is_member).sum()))
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        mix, bias = x[:-1], x[-1]
+        inside, outside, gap = members @ mix + bias, others @ mix + bias, mix / mix.sum() - prior
+        loss = -log_expit(inside).sum() - counts @ log_expit(-outside)
+        too_low, too_high = expit(-inside), counts * expit(outside)
+        pull = 2 * constants.MEMBER_PENALTY * (gap - gap @ mix / mix.sum()) / mix.sum() + mix.sum() / 10
+        slope = np.append(too_high @ others - too_low @ members + pull, too_high.sum() - too_low.sum())
+        return loss + constants.MEMBER_PENALTY * gap @ gap + mix.sum() ** 2 / 20, slope
+
+    bounds = [(1e-4, np.inf)] * len(prior) + [(-np.inf, np.inf)]
+    mix = minimize(objective, np.append(prior, 0), jac=True, bounds=bounds).x[:-1]
+    return mix / mix.sum()
+
+
+def find_membership(evidence: Evidence, n_wanted: int, quick: bool = False) -> Membership:
+    """Classes are numbered from 0, and labelled strangers have the number `n_wanted`. `quick` uses the graph alone."""
+    chains, n_labels = evidence.chains, len(evidence.labelled)
+    likeness = _likeness(evidence, n_wanted, quick)
+    best = np.stack([scores.max(axis=2) for scores in likeness.values()], axis=-1).astype(float)
+    scale = 1 / np.maximum(best[n_labels:, 0].std(axis=0), 1e-6)
+    best = (best - best[n_labels:].mean(axis=0)) * scale
+
+    weights = np.array([constants.MEMBER_MIX[name] for name in likeness])
+    weights /= weights.sum()
+    on_held, is_member = best[chains.held, chains.fold], chains.truth < n_wanted
+    if is_member.any() and not quick:
+        weights = _weights(on_held, is_member, best[n_labels:, 0], weights)
+
+    on_sample, held_ranks = best[n_labels:] @ weights, []
+    for chain in np.unique(chains.fold[is_member]):
+        ordered, own = np.sort(-on_sample[:, chain]), -on_held[is_member & (chains.fold == chain)] @ weights
+        before = (np.searchsorted(ordered, own, "left") + np.searchsorted(ordered, own, "right")) / 2
+        held_ranks += ((before + 0.5) / (len(ordered) + 1)).tolist()
+    by_class = np.tensordot(weights * scale, [scores[n_labels:, 0] for scores in likeness.values()], 1)
+    return Membership(softmax(constants.MEMBER_SHARPNESS * by_class), on_sample[:, 0], np.array(held_ranks))
+
+
+def has_many_strangers(evidence: Evidence) -> bool:
+    """Whether the evidence is strong that much of the pool fits no class."""
+    chains = evidence.chains
+    can_tell = len(evidence.sample) >= 200 and evidence.sample[REDUCED].shape[1] and len(chains.held)
+    if not can_tell or len(evidence.labelled) > constants.SAMPLE:
+        return False
+    membership = find_membership(evidence, chains.shape[1], quick=True)
+    likelihoods, share = membership.likelihoods(), 1 - membership.chances().mean()
+    is_clear = likelihoods.max() - likelihoods[:, CUTS >= 1].max() > constants.STRANGER_EVIDENCE
+    return bool(is_clear and share > constants.MANY_STRANGERS)
