@@ -128,5 +128,5 @@ def test_the_views_go_into_dask_ml(files, topics):
     clusters = KMeans(3, random_state=0).fit(features.reduced).labels_.compute()
     assert adjusted_rand_score(topics.labels, clusters) > 0.9
     y = in_blocks(np.unique(topics.labels, return_inverse=True)[1], features.reduced.chunks[0])
-    learner = Incremental(SGDClassifier(random_state=0)).fit(features.reduced, y, classes=[0, 1, 2])
+    learner = Incremental(SGDClassifier(random_state=0), random_state=0).fit(features.reduced, y, classes=[0, 1, 2])
     assert learner.score(features.reduced, y) > 0.9

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from scalecat import __version__
 from scalecat.categorizer.frames import frame_labels, frame_probabilities, is_dask_frame
 from scalecat.categorizer.given import GivenLabels
+from scalecat.categorizer.names import Classes, describe_classes, named_rows
 from scalecat.categorizer.settings import learner_of, reducer_of, tfidf_of, warn_of_unused_settings
 from scalecat.embed.loading import find_encoder, portable_choice
 from scalecat.errors import ScalecatError
@@ -28,7 +29,7 @@ from scalecat.features.texts import Texts, numbered_records
 from scalecat.features.views import Viewer, Views
 from scalecat.learn.base import ScoredOnLabels, Scorer, predicted_classes
 from scalecat.learn.explain import deciding_terms
-from scalecat.learn.labels import Targets
+from scalecat.learn.labels import Label, Targets
 from scalecat.learn.outcome import decide
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.shares import Shares
@@ -87,6 +88,11 @@ class Categorizer(ScoredOnLabels, Storable):
     embeddings : "auto", "none", a model's name on the Hugging Face hub, or a folder
         Pretrained knowledge for the default method. "auto" uses a small English encoder where held-out labels
         show a gain. "none" is words alone, and never touches the network.
+    classes : path, mapping or list, optional
+        Class names, which need no labelled document: a table with `label` and perhaps `text`, a mapping from
+        names to descriptions or keywords, or just the names.
+    other : label, optional
+        The pool holds documents of no class, which get this label. It needs no example.
 
     Attributes
     ----------
@@ -125,6 +131,8 @@ class Categorizer(ScoredOnLabels, Storable):
         work_dir: PathLike | None = None,
         cache: PathLike | None = None,
         embeddings: PathLike = "auto",
+        classes: Classes | None = None,
+        other: Label | None = None,
     ) -> None:
         self.method = method
         self.reduce = reduce
@@ -143,6 +151,8 @@ class Categorizer(ScoredOnLabels, Storable):
         self.work_dir = work_dir
         self.cache = cache
         self.embeddings = embeddings
+        self.classes = classes
+        self.other = other
 
     @classmethod
     def default_settings(cls) -> dict[str, object]:
@@ -156,15 +166,18 @@ class Categorizer(ScoredOnLabels, Storable):
         with workspace(self.work_dir) as work:
             documents = self._read(X, work, merge=y is None, use_labels=y is None)
             sources = Texts.by_source(documents)
-            given = GivenLabels.of(documents, y, sources)
+            descriptions = describe_classes(self.classes, work)
+            extra = [*(name for name, _ in descriptions), *learner.extra_classes()]
+            given = GivenLabels.of(documents, y, sources, extra)
             learner.check_classes(given.labels.classes)
             features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
             labels, positions = given.laid_over(features)
             terms = features.viewer.tfidf.terms_
             embedder = Embedder(encoder, self.embeddings != "auto", terms, cache) if encoder else None
-            learner.fit_views(features.views, features.viewer.reducer, labels, features.texts, embedder)
+            named = named_rows(descriptions, labels, features.viewer)
+            learner.fit_views(features.views, features.viewer.reducer, labels, features.texts, embedder, named)
         self.tfidf_, self.learner_, self.classes_ = features.viewer.tfidf, learner, learner.classes_
-        self.labelled_hashes_ = given.hashes
+        self.labelled_hashes_, self.descriptions_ = given.hashes, dict(descriptions) or None
         self.summary_ = self._summary(given, labels.n_rows)
         self.summary_["corrected"] = documents.corrected if isinstance(documents, Corpus) else 0
         if isinstance(learner, Sequel):
@@ -264,7 +277,12 @@ class Categorizer(ScoredOnLabels, Storable):
         return model
 
     def stored_state(self) -> dict[str, object]:
-        return super().stored_state() | {"embeddings": portable_choice(self.embeddings)}
+        """A model names no file of this machine."""
+        portable = {
+            "embeddings": portable_choice(self.embeddings),
+            "classes": getattr(self, "descriptions_", self.classes),
+        }
+        return super().stored_state() | portable
 
     def _viewer(self) -> Viewer:
         check_is_fitted(self)
@@ -301,7 +319,9 @@ class Categorizer(ScoredOnLabels, Storable):
             "labelled": len(labels.rows),
             "pool": labels.n_rows - len(labels.rows),
             "repeats": labels.n_rows - n_distinct,
-            "classes": dict(zip(map(str, self.classes_), np.bincount(labels.codes).tolist())),
+            "classes": dict(
+                zip(map(str, self.classes_), np.bincount(labels.codes, minlength=len(self.classes_)).tolist())
+            ),
             "vocabulary": self.tfidf_.summary(),
             "reduction": reducer.summary() if reducer else None,
             **self.learner_.summary(),

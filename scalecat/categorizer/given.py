@@ -1,5 +1,6 @@
 """The labels that were given, and the rows of the features that they belong to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from scalecat.features.distinct import first_rows
 from scalecat.features.fitting import Features
 from scalecat.features.texts import Texts
-from scalecat.learn.labels import Labels, Targets, encode_labels, find_labels
+from scalecat.learn.labels import Label, Labels, Targets, encode_labels, find_labels
 from scalecat.runtime.passes import take_rows
 from scalecat.sources.corpus import Corpus
 from scalecat.store.declared import Summary
@@ -21,17 +22,19 @@ class GivenLabels:
     hashes: np.ndarray  # of their texts
 
     @classmethod
-    def of(cls, documents: Corpus | Documents, y: Targets, sources: list[Texts]) -> "GivenLabels":
-        """`sources` are the texts of `documents`. A corpus brings its own `y`."""
+    def of(
+        cls, documents: Corpus | Documents, y: Targets, sources: list[Texts], extra: Sequence[Label] = ()
+    ) -> "GivenLabels":
+        """`sources` are the texts of `documents`. A corpus brings its own `y`. The `extra` classes need no label."""
         if not isinstance(documents, Corpus):
             (texts,) = sources
-            labels = find_labels(y, len(texts))
+            labels = find_labels(np.full(len(texts), None) if y is None and len(extra) > 1 else y, len(texts), extra)
             return cls(labels, labels.rows, *take_rows("labels", [texts.hashes], labels.rows))
         if y is not None:
-            labels = find_labels(y, len(documents))
+            labels = find_labels(y, len(documents), extra)
             return cls(labels, *take_rows("labels", [documents.values(c) for c in ("id", "text_hash")], labels.rows))
         rows, ids, hashes, names = (documents.labels()[c].to_numpy() for c in ("row", "id", "text_hash", "label"))
-        return cls(encode_labels(len(documents), rows, names), ids, hashes)
+        return cls(encode_labels(len(documents), rows, names, extra), ids, hashes)
 
     def laid_over(self, features: Features) -> tuple[Labels, np.ndarray]:
         """The labels by row of the features, and the position of each among those given.

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from scalecat.errors import ScalecatError
-from scalecat.features.views import TERMS, Viewer
+from scalecat.features.views import Viewer
 from scalecat.learn.base import Named
 from scalecat.learn.labels import Label, Labels
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.ingest import Source, read_sources
-from scalecat.sources.records import ReadOptions, listed
+from scalecat.sources.records import ReadOptions
 from scalecat.store.files import PathLike
 
 Classes: TypeAlias = PathLike | Mapping[Label, str | None] | Iterable[Label]
@@ -36,7 +36,9 @@ def _read(path: PathLike, work: Workspace) -> list[tuple[Label, str | None]]:
         try:  # the column `text` is optional
             rows = [row | {"text": None} for row in table(ReadOptions(text_column=["label"])).to_pylist()]
         except ScalecatError:
-            raise ScalecatError(f"--classes needs a table with the column `label`, and perhaps `text`. {error}") from None
+            raise ScalecatError(
+                f"--classes needs a table with the column `label`, and perhaps `text`. {error}"
+            ) from None
     if nameless := [row["id"] for row in rows if row["label"] is None and row["text"].strip()]:
         raise ScalecatError(f"{path}: the record {nameless[0]} names no class. Fill in its `label` column.")
     return [(row["label"], row["text"]) for row in rows if row["label"] is not None]

@@ -43,9 +43,16 @@ def reducer_of(model: "Categorizer") -> Reducer | None:
 
 
 def learner_of(model: "Categorizer") -> Learner:
+    if model.method != "sequel" and (model.classes is not None or model.other is not None):
+        flag = "--other" if model.classes is None else "--classes"
+        raise ScalecatError(f"{flag} needs the default method, and not --method {model.method}. Leave one of them out.")
+    if isinstance(model.other, str) and not model.other.strip():
+        raise ScalecatError("--other needs a name for the documents of no class, such as --other none.")
     match model.method:
         case "sequel":
-            return Sequel(reducer_of(model), model.classifier, model.class_shares, random_state=model.seed)
+            return Sequel(
+                reducer_of(model), model.classifier, model.class_shares, random_state=model.seed, other=model.other
+            )
         case "sequel-paper":
             return PaperSequel(reducer_of(model), model.classifier, random_state=model.seed)
         case "knn":

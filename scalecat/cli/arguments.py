@@ -114,6 +114,8 @@ def _methods(command: argparse.ArgumentParser) -> None:
     add("--kernel-solver", choices=["auto", "exact", "nystrom"], default="auto", help="default: auto, by size")
     add("--clusterer", choices=["som", "kmeans"], default="som", help="for local-pca (default: som)")
     add("--neighbors", type=at_least(1), default=100, metavar="N", help="for knn (default: 100)")
+    add("--classes", metavar="FILE", help="a table of class names in `label`, with any keywords in `text`")
+    add("--other", metavar="NAME", help="the label for documents of no class; it needs no example")
     add("--class-shares", type=class_shares, metavar="A=0.9,B=0.1", help="default: estimated from the pool")
     add("--stop-words", nargs="?", const="english", metavar="english|FILE", help="default: none")
     add("--stem", action="store_true", help="reduce English words to their Porter stems")

@@ -116,7 +116,8 @@ def require_classes(classes: list[Label]) -> None:
     if len(classes) == 0:
         raise ScalecatError(
             "No document has a label. Label a few of each class: fill in a column named `label` "
-            "(or name another with --label-column), sort files into one folder per class, or name the classes with --classes."
+            "(or name another with --label-column), sort files into one folder per class, "
+            "or name the classes with --classes."
         )
     if len(classes) == 1:
         raise ScalecatError(

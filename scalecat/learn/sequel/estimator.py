@@ -6,23 +6,18 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.features.views import EMBEDDED, REDUCED, TERMS, Views
+from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.base import Learner, Named, Scorer, Training
+from scalecat.learn.labels import Label
 from scalecat.learn.sequel import constants
-from scalecat.learn.sequel.calibration import calibrate, estimate_accuracy, probabilities_of, suspects
 from scalecat.learn.sequel.chains import chain_count
 from scalecat.learn.sequel.evidence import Evidence, gather
-from scalecat.learn.labels import Label
 from scalecat.learn.sequel.learning import Learnt, learn_classes, learn_with_gate
 from scalecat.learn.sequel.membership import has_many_strangers
 from scalecat.learn.sequel.model import Model
-from scalecat.learn.sequel.experts import encoder_experts, word_experts
-from scalecat.learn.sequel.mixing import blend
 from scalecat.learn.sequel.pretrained import consult
-from scalecat.learn.sequel.rounds import Rounds
 from scalecat.learn.sequel.shares import Shares, known_shares
-from scalecat.learn.sequel.stage import Rows, Stage
-from scalecat.learn.sequel.student import Cascade, plan_cascade, student_and_teacher
+from scalecat.learn.sequel.student import Cascade
 from scalecat.learn.sequel.term_weights import fits_dense
 from scalecat.linalg.sums import MOST_SUMS
 from scalecat.linalg.types import Seed
@@ -49,7 +44,7 @@ def _check_memory(training: Training, n_classes: int, per_worker: int = 0) -> No
 
 def _require_keywords(named: Named, labelled: np.ndarray, classes: list[Label]) -> None:
     """Without an encoder, a class is found only by a label or by a keyword that the documents use."""
-    found = {*labelled, *named.codes[named.views[TERMS].getnnz(axis=1) > 0]}
+    found = {*labelled, *named.codes[np.ravel(named.views[TERMS].sum(axis=1)) > 0]}
     if lost := [repr(str(name)) for code, name in enumerate(classes) if code not in found]:
         raise ScalecatError(
             f"The documents hold no keyword of {', '.join(lost)}, and no encoder is in use. Give each such class "
@@ -97,6 +92,7 @@ class Sequel(Learner):
 
     stored = (*_TO_PREDICT, "rounds_", "stopped_", "class_shares_", "accuracy_", "suspects_", "embeddings_")
     embeddings_: Summary | None
+    cascade_: Summary | None
 
     def __init__(
         self,

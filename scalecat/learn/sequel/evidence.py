@@ -1,6 +1,7 @@
 """What the client holds while it learns: the labelled rows, and a bounded sample of the pool."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,9 +12,8 @@ from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.base import Training
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import Chains
-from scalecat.learn.sequel.stage import Rows, Stage
-from functools import cached_property
 from scalecat.learn.sequel.neighbours import neighbour_graph, spread
+from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.linalg.products import unit_rows
 from scalecat.runtime.blocks import stack
 from scalecat.runtime.passes import take_rows

@@ -42,7 +42,9 @@ def _scrambled(view: Block, count: int, generator: np.random.Generator) -> Block
     if not is_sparse(view):
         return generator.permuted(view[: 4 * count], axis=0)[:count]
     some = view[:count]
-    shuffled = sparse.csr_matrix((some.data, generator.choice(view.indices, some.nnz), some.indptr), some.shape, copy=True)
+    shuffled = sparse.csr_matrix(
+        (some.data, generator.choice(view.indices, some.nnz), some.indptr), some.shape, copy=True
+    )
     shuffled.sum_duplicates()
     return unit_rows(shuffled)
 
@@ -74,7 +76,9 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
     for name in (TERMS, REDUCED, EMBEDDED):
         if name in evidence.sample.views:
             own = evidence.sample[name]
-            views[name] = stack([evidence.labelled[name], own, _scrambled(own, n_nonsense, generator) if n_sample else own])
+            views[name] = stack(
+                [evidence.labelled[name], own, _scrambled(own, n_nonsense, generator) if n_sample else own]
+            )
     rows, table = Rows(views), evidence.term_table
     student = fit_stage(rows, targets, table, {REDUCED: 1.0})
     teacher = fit_stage(rows, targets, table, {EMBEDDED: constants.ENCODER_IN_GATE}) if EMBEDDED in views else None

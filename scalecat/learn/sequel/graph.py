@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from scalecat.features.views import EMBEDDED, REDUCED
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.mixing import Scored
 from scalecat.learn.sequel.pool import LabelledPool
 from scalecat.learn.sequel.stage import Stage
-from scalecat.linalg.products import Panels, times, unit_rows
-from scalecat.linalg.top_k import empty_heaps, offer, ranked
+
 
 @dataclass(frozen=True)
 class GraphExpert:

@@ -86,7 +86,9 @@ def learn_with_gate(
         known = None if known_shares is None else known_shares[:-1] / wanted_share
         learnt = learn(let_in(evidence, gate, n_wanted), known)
     shares = np.append(wanted_share * learnt.shares, gate.shares[-1])
-    learnt = replace(learnt, student=replace(learnt.student, gate=gate.student.first_chain()), shares=shares, accuracy=None)
+    learnt = replace(
+        learnt, student=replace(learnt.student, gate=gate.student.first_chain()), shares=shares, accuracy=None
+    )
     if not (gate.teacher and learnt.teacher and tokens_per_document):
         return learnt
 

@@ -3,13 +3,13 @@
 scikit-learn's takes neither soft labels nor chains, and works in float64, which is ten times slower here.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
+from scipy import sparse
 
-from scalecat.learn.outcome import softmax
-from collections.abc import Mapping
 from scalecat.features.views import TERMS
+from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.linalg import products
@@ -84,7 +84,7 @@ def fit_stage(rows: Rows, targets: np.ndarray, term_table: np.ndarray | None, de
         return stacked.reshape(-1, *targets.shape[1:])
 
     counts = targets[:, 0].sum(axis=1)
-    usage = X.multiply(X).T @ counts
+    usage = sparse.csr_matrix(X).power(2).T @ counts
     usage = np.concatenate([usage, usage[: len(table)] @ table**2, counts @ others**2])
     parameters = fit_logistic(scores, slopes, targets, usage, constants.STUDENT_RIDGE, constants.STUDENT_STEPS)
     flat = parameters.reshape(len(parameters), -1)

@@ -38,5 +38,3 @@ def spread(graph: sparse.csr_matrix, seeds: np.ndarray) -> np.ndarray:
     for _ in range(constants.SPREADS):
         mass = times(onward, mass) + source
     return mass.dense()
-
-

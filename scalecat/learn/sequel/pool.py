@@ -100,7 +100,9 @@ def label_pool(
 
         def run() -> Summary:
             in_pieces = sliced(_block_sums, stage.bias.size)
-            rest = reduce_blocks(name, in_pieces, [views], evidence.prefixes, stage.for_many_blocks(), gate, left_out, PLACE)
+            rest = reduce_blocks(
+                name, in_pieces, [views], evidence.prefixes, stage.for_many_blocks(), gate, left_out, PLACE
+            )
             total = whole + rest
             return vars(replace(total, by_class={view: total.of(view) for view in total.by_class}))
 

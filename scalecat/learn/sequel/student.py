@@ -17,8 +17,6 @@ from scalecat.learn.sequel.logistic import fit_stage
 from scalecat.learn.sequel.mixing import Scored, blend, mix_experts, standardised
 from scalecat.learn.sequel.rounds import Rounds, sample_probabilities
 from scalecat.learn.sequel.stage import Rows, Stage
-from scalecat.linalg.products import dense, prepared, times, transposed_times
-from scalecat.store.declared import Summary
 
 
 def distil(evidence: Evidence, taught: np.ndarray) -> Stage:
@@ -42,7 +40,9 @@ def student_and_teacher(rounds: Rounds, shares: np.ndarray) -> tuple[Scored, Sco
     return student, mix_experts(experts, evidence.chains)[0]
 
 
-def choose_margin(student: np.ndarray, teacher: np.ndarray, tokens_per_document: float, tolerance: float) -> tuple[float, float]:
+def choose_margin(
+    student: np.ndarray, teacher: np.ndarray, tokens_per_document: float, tolerance: float
+) -> tuple[float, float]:
     """The margin below which the encoder reads a document, and the share of documents that this is.
 
     Both sets of probabilities are for documents that are new to the student. The encoder reads as few as
