@@ -16,7 +16,7 @@ from scalecat.cli.console import ProgressBars, say
 from scalecat.cli.destinations import check_side_outputs, guarded, input_paths, saved_performance_report
 from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
 from scalecat.cli.unused_flags import warn_of_unused_flags
-from scalecat.errors import RunError
+from scalecat.errors import RunError, ScalecatError
 from scalecat.report.dashboard import TOPIC, Publisher
 from scalecat.runtime.cluster import connect
 from scalecat.runtime.forkserver import start_early
@@ -25,16 +25,29 @@ from scalecat.runtime.preflight import check_workers
 from scalecat.runtime.progress import watching
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.ingest import Source
+from scalecat.sources.ingest.source import holds_label_sets
 from scalecat.sources.records import ReadOptions
 from scalecat.store.claims import claimed
 from scalecat.store.files import absolute, remove, write_whole
+from scalecat.store.versions import open_root
 
 
 def _output(args: Namespace) -> str | None:
     return None if getattr(args, "output", "-") == "-" else args.output
 
 
+def _is_multi_label(args: Namespace) -> bool:
+    """A model knows whether it is. Without one, the flag says so, or an ingested corpus among the sources."""
+    if "model" not in args:
+        return args.multi_label or any(map(holds_label_sets, args.sources))
+    multi_label = bool(open_root(args.model, "model")["summary"].get("multi_label"))
+    if args.multi_label and not multi_label:
+        raise ScalecatError(f"{args.model} gives one label per document. Train it again with --multi-label.")
+    return multi_label
+
+
 def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
+    args.multi_label = _is_multi_label(args)
     given = {field.name: getattr(args, field.name) for field in fields(ReadOptions)}
     output = (_output(args) or "scalecat").rstrip("/")
     given["skip_bad"] = f"{output}.bad.jsonl" if args.skip_bad else None

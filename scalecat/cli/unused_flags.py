@@ -18,7 +18,7 @@ def warn_of_unused_flags(args: Namespace, sources: Sequence[Source]) -> None:
         given = [name for name in ("workers", "memory_limit") if getattr(args, name)]
         _warn_ignored(given, "with --scheduler, whose workers are already running")
     if sources and all(source.stored is not None for source in sources):
-        names = ("text_column", "label_column", "id_column", "format", "encoding", "block_size")
+        names = ("text_column", "label_column", "label_separator", "id_column", "format", "encoding", "block_size")
         _warn_ignored([name for name in names if getattr(args, name)], "to a corpus that is already ingested")
     if args.command == "reproduce":
         defaults = parser().parse_args(["reproduce", args.experiment, "PATH"])

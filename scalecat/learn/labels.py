@@ -39,7 +39,8 @@ def _label(value: object, row: int) -> Label | None:
     if isinstance(value, _COLLECTIONS):
         if len(value) > 1:
             raise ScalecatError(
-                f"Row {row:,} has the labels {list(value)}, and one label per document is supported. Keep one of them."
+                f"Row {row:,} has the labels {list(value)}, and without multi_label=True (--multi-label) "
+                "one label per document is supported. Give that, or keep one of them."
             )
         return _label(next(iter(value), None), row)
     if isinstance(value, np.generic):

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from scalecat.errors import ScalecatError
 from scalecat.sources.ingest.listing import list_files
 from scalecat.sources.ingest.pieces import WholeFiles
+from scalecat.sources.label_sets import with_cells
 from scalecat.sources.records import Reading, ReadOptions
 from scalecat.sources.spreadsheet import escaped, is_sheet, own_header
 from scalecat.store.files import PathLike, head, locate, write_whole
@@ -84,7 +85,7 @@ def check_unfilled(path: PathLike) -> None:
     fs, place = locate(path)
     if fs.isfile(place) and fs.size(place):
         files, _ = list_files(path, None)
-        tables = WholeFiles(tuple(files)).read(Reading(ReadOptions(), use_labels=True))
+        tables = WholeFiles(tuple(files)).read(Reading(ReadOptions(multi_label=True), use_labels=True))
         if any(label for table in tables for label in table["label"].to_pylist()):
             raise refusal(f"{path} holds labels")
 
@@ -122,7 +123,7 @@ def write_tables(
                 if parquet:
                     parquet.write_table(table)
                 elif suffix == ".csv":
-                    pyarrow.csv.write_csv(escaped(table), file, pyarrow.csv.WriteOptions(include_header=False))
+                    pyarrow.csv.write_csv(escaped(with_cells(table)), file, pyarrow.csv.WriteOptions(include_header=False))
                 else:
                     file.write(b"".join(orjson.dumps(row) + b"\n" for row in table.to_pylist()))
         finally:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
+from scalecat.report.set_metrics import against_sets
 from scalecat.report.survey import Survey
 
 BINS, RESAMPLES, LEVEL = 10, 500, 0.9
@@ -52,11 +53,12 @@ def _against_labels(pairs: Counter[tuple[str, str]]) -> dict[str, Any]:
     }
 
 
-def scores(found: Survey, classes: list[str]) -> dict[str, Any]:
+def scores(found: Survey, classes: list[str], multi_label: bool = False) -> dict[str, Any]:
     """Intervals are at 90%: Wilson's for accuracy, and a bootstrap for macro F1."""
-    documents = int(found.predicted.sum())
+    documents = int(found.confidences.sum())
     shares = dict(zip(classes, (found.predicted / documents).tolist()))
     result = {"documents": documents, "labelled": found.pairs.total(), "predicted_shares": shares}
     if not found.pairs:
         return result
-    return {**result, **_against_labels(found.pairs), "calibration_error": calibration_error(found.labelled_bins)}
+    measured = against_sets(found.pairs, LEVEL, RESAMPLES) if multi_label else _against_labels(found.pairs)
+    return {**result, **measured, "calibration_error": calibration_error(found.labelled_bins)}

@@ -11,6 +11,7 @@ from dask.base import tokenize
 
 from scalecat.runtime.blocks import Blocks, identity
 from scalecat.runtime.passes import map_blocks
+from scalecat.sources.label_sets import count_names, is_set
 from scalecat.sources.labels import LABELS, read_labels
 from scalecat.sources.records import BadRecord
 from scalecat.store.corpus import COLUMNS, CorpusBlock
@@ -19,7 +20,7 @@ from scalecat.store.corpus import COLUMNS, CorpusBlock
 @dataclass
 class Corpus:
     blocks: list[CorpusBlock] = field(default_factory=list)
-    classes: Counter[str] = field(default_factory=Counter)  # labelled documents per class
+    classes: Counter[str] = field(default_factory=Counter)  # labelled documents per class, or per set of classes
     empty: int = 0
     skipped_files: int = 0
     replaced: int = 0
@@ -43,11 +44,17 @@ class Corpus:
     def __len__(self) -> int:
         return sum(block.rows for block in self.blocks)
 
+    @property
+    def multi_label(self) -> bool:
+        return any(map(is_set, self.classes))
+
     def summary(self) -> dict[str, int | dict[str, int]]:
+        sets: dict[str, int | dict[str, int]] = {"multi_label": True, "label_sets": dict(sorted(self.classes.items()))} if self.multi_label else {}
         return {
             "documents": len(self),
             "labelled": self.classes.total(),
-            "classes": dict(sorted(self.classes.items())),
+            "classes": dict(sorted(count_names(self.classes).items())),
+            **sets,
             "empty": self.empty,
             "skipped_files": self.skipped_files,
             "skipped_records": len(self.bad),

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.errors import warn
+from scalecat.sources.label_sets import shown
 from scalecat.store.corpus import CorpusBlock
 from scalecat.store.hashing import hash_strings
 
@@ -69,7 +70,7 @@ def report_conflicts(labels: pa.Table) -> None:
     conflicting = texts[np.bincount(texts)[texts] > 1]
     if len(conflicting):
         examples = labels.take(first_mentions[texts == conflicting[0]][:3]).to_pylist()
-        example = " and ".join(f"{found['id']!r} ({found['label']!r})" for found in examples)
+        example = " and ".join(f"{found['id']!r} ({shown(found['label'])!r})" for found in examples)
         warn(
             f"Conflicting labels: {len(np.unique(conflicting)):,} texts occur under more than one label, "
             f"such as {example}. All are kept."

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import BLOCK_BYTES
+from scalecat.sources.label_sets import MARK, is_set, split_cell, stored_set
 from scalecat.sources.limits import MOST_SKIPPED, Unreadable
 from scalecat.sources.spreadsheet import is_sheet
 from scalecat.store.corpus import SCHEMA
@@ -21,7 +22,10 @@ Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 MOST_COLUMNS_LISTED = 30
 HEADER_WITHIN = 30  # rows
-MANY_LABELS = "the record has a list of labels, and one label per document is supported. Keep one of them"
+MANY_LABELS = (
+    "the record has a list of labels, and without --multi-label one label per document is supported. "
+    "Train with that flag, or keep one of them"
+)
 # What a reader passes over and counts, to be told to the user.
 TITLES = "{:,} rows above the header were taken for a title, and not read"
 UNNAMED = (
@@ -41,6 +45,12 @@ class ReadOptions:
     encoding: str | None = None
     block_size: int = BLOCK_BYTES
     skip_bad: str | None = None  # the file that bad records go to, instead of stopping the run
+    multi_label: bool = False
+    label_separator: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.label_separator is not None and not self.multi_label:
+            raise ScalecatError("--label-separator gives a document several labels. Train with --multi-label too.")
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,8 @@ class Columns:
     text: tuple[int, ...]
     label: int | None
     id: int | None
+    multi_label: bool = False  # whether the label column holds sets
+    separator: str | None = None
 
     @property
     def used(self) -> list[int]:
@@ -88,8 +100,9 @@ def unnamed_tail(names: Sequence[str]) -> int:
 
 
 def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
+    sets = options.multi_label, options.label_separator
     if is_sheet(names):  # the flags name the columns of the user's own files
-        return Columns((names.index("text"),), names.index("label"), names.index("id"))
+        return Columns((names.index("text"),), names.index("label"), names.index("id"), *sets)
     text = []
     for wanted in options.text_column or ["text"]:
         if (position := find_column(names, wanted)) is None:
@@ -99,7 +112,7 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
             )
         text.append(position)
     label, identifier = options.label_column or "label", options.id_column or "id"
-    return Columns(tuple(text), find_column(names, label), find_column(names, identifier))
+    return Columns(tuple(text), find_column(names, label), find_column(names, identifier), *sets)
 
 
 def as_text(value: object, role: str) -> str:
@@ -124,10 +137,25 @@ def as_text(value: object, role: str) -> str:
     return str(value)
 
 
+def as_label(value: object, multi_label: bool, separator: str | None = None) -> str:
+    """A cell or a list as a stored label. With `multi_label` that is a set, and an empty list is an empty set."""
+    if not multi_label:
+        return as_text(value, "label")
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        names = [as_text(item, "label") for item in value]
+        return stored_set(names) if any(names) or not names else ""
+    cell = as_text(value, "label")
+    if is_set(cell):
+        return cell
+    found = split_cell(cell, separator)
+    return "" if found is None else stored_set(found)
+
+
 def _record_table(ids: Column, texts: Sequence[Column], labels: Column) -> pa.Table:
     separator = pa.scalar("\n", pa.large_string())
     text = texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, separator)
-    labels = pc.if_else(pc.utf8_is_space(labels), "", labels)
+    blank = pc.and_not(pc.utf8_is_space(labels), pc.starts_with(labels, MARK))
+    labels = pc.if_else(blank, "", labels)
     return pa.table([ids, text, labels], schema=SCHEMA)
 
 
@@ -139,10 +167,11 @@ def records(ids: Sequence[str], texts: Sequence[str], labels: Sequence[str]) -> 
 
 def pick(row: Sequence[object], columns: Columns, use_labels: bool) -> Record:
     """One row's id, text and label."""
+    label = row[columns.label] if columns.label is not None and use_labels else None
     return (
         "" if columns.id is None else as_text(row[columns.id], "id"),
         "\n".join([as_text(row[i], "text") for i in columns.text]),
-        "" if columns.label is None or not use_labels else as_text(row[columns.label], "label"),
+        as_label(label, columns.multi_label, columns.separator),
     )
 
 
@@ -157,7 +186,10 @@ def from_columns(table: dict[int, Column], columns: Columns, use_labels: bool) -
     def strings(position: int | None, role: str) -> Column:
         values = pa.nulls(length, pa.string()) if position is None else table[position]
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-        if pa.types.is_floating(kind) or pa.types.is_nested(kind) or pa.types.is_decimal(kind):
+        if role == "label" and columns.multi_label:
+            sets = [as_label(value, True, columns.separator) for value in values.to_pylist()]
+            values = pa.array(sets, pa.large_string())
+        elif pa.types.is_floating(kind) or pa.types.is_nested(kind) or pa.types.is_decimal(kind):
             values = pa.array([as_text(value, role) for value in values.to_pylist()], pa.large_string())
         return values.cast(pa.large_string()).fill_null("")
 

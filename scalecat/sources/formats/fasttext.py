@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from scalecat.sources.formats.lines import parse_lines, read_plain_lines
-from scalecat.sources.records import Reading, Record, as_text
+from scalecat.sources.records import Reading, Record, as_label
 from scalecat.sources.streams.decoding import Utf8Stream
 
 FASTTEXT_LABEL = re.compile(r"(?:^|[ \t])__label__(\S+)")
@@ -16,7 +16,7 @@ def read_fasttext(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
     def parse(line: str) -> Record:
         labels = FASTTEXT_LABEL.findall(line)
         text = FASTTEXT_LABEL.sub("", line).strip() if labels else line
-        return "", text, as_text(labels, "label") if reading.use_labels else ""
+        return "", text, as_label(labels, reading.options.multi_label) if labels and reading.use_labels else ""
 
     return parse_lines(stream, reading, parse)
 

@@ -14,7 +14,7 @@ from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks, held_blocks, is_lazy
 from scalecat.sources.formats.json import Objects
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.records import Column, Reading, as_text, from_columns, from_rows
+from scalecat.sources.records import Column, Reading, as_label, as_text, from_columns, from_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +71,11 @@ class Frame:
         arrays = {}
         for i in columns.used:
             column = self.data.iloc[:, i] if is_pandas else self.data.column(i)
-            arrays[i] = _arrow(column, roles.get(i, "text"))
+            if i == columns.label and columns.multi_label and is_pandas:
+                cells = (None if gap else value for value, gap in zip(column, column.isna()))
+                column = pa.array([as_label(cell, True, columns.separator) for cell in cells], pa.large_string())
+            if i != columns.label or reading.use_labels or i in (*columns.text, columns.id):
+                arrays[i] = _arrow(column, roles.get(i, "text"))
         return from_columns(arrays, columns, reading.use_labels)
 
     def _read_values(self, reading: Reading) -> pa.Table:

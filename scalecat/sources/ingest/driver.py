@@ -38,7 +38,8 @@ def read_sources(sources: Sequence[Source], work: Workspace, merge: bool = True)
         else:
             summary = open_root(source.path)["summary"]
             blocks = [replace(block, use_labels=source.use_labels) for block in source.stored]
-            parts.append(Corpus(blocks, Counter(summary["classes"] if source.use_labels else {}), summary["empty"]))
+            classes = summary.get("label_sets", summary["classes"])
+            parts.append(Corpus(blocks, Counter(classes if source.use_labels else {}), summary["empty"]))
     return _finish(Corpus.joined(parts), sources, merge)
 
 

@@ -10,6 +10,7 @@ from scalecat.errors import warn
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.runtime.tally import Tally, tally
 from scalecat.sources.corpus import Corpus
+from scalecat.sources.label_sets import count_names, report_joined
 from scalecat.sources.labels import FINGERPRINT as FINGERPRINT
 from scalecat.sources.labels import document_keys, overrule, report_conflicts, report_lookalikes
 from scalecat.store.hashing import hash_strings
@@ -22,7 +23,8 @@ def settle_repeats(corpus: Corpus) -> None:
     repeats, examples = _repeated_ids(corpus)
     if corpus.classes:
         dropped = _drop_copies(corpus, repeats) if repeats else 0
-        report_lookalikes(corpus.classes)
+        report_lookalikes(count_names(corpus.classes))
+        report_joined(count_names(corpus.classes))
         report_conflicts(corpus.labels())
         repeats -= dropped  # each had the id of a row that stays
         if repeats and dropped:

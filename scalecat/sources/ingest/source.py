@@ -14,7 +14,12 @@ from scalecat.sources.ingest.planning import plan
 from scalecat.sources.records import ReadOptions
 from scalecat.store.corpus import CorpusBlock, open_corpus
 from scalecat.store.files import PathLike
-from scalecat.store.versions import kind_of
+from scalecat.store.versions import kind_of, open_root
+
+
+def holds_label_sets(path: PathLike) -> bool:
+    """Whether this is a corpus that was ingested with several labels per document."""
+    return kind_of(path) == "corpus" and bool(open_root(path)["summary"].get("multi_label"))
 
 
 class Source:
