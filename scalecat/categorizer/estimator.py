@@ -18,7 +18,7 @@ from scalecat import __version__
 from scalecat.categorizer.frames import frame_labels, frame_probabilities, is_dask_frame
 from scalecat.categorizer.given import GivenLabels
 from scalecat.categorizer.names import Classes, describe_classes, named_rows
-from scalecat.categorizer.settings import learner_of, reducer_of, tfidf_of, warn_of_unused_settings
+from scalecat.categorizer.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
 from scalecat.embed.loading import find_encoder, portable_choice
 from scalecat.errors import ScalecatError
 from scalecat.features.arrays import FeatureArrays, feature_arrays
@@ -43,7 +43,6 @@ from scalecat.runtime.workspace import Workspace, current_workspace, workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats.frames import holds_records
 from scalecat.sources.ingest import Source, read_sources
-from scalecat.sources.records import ReadOptions
 from scalecat.store.declared import Storable, Summary
 from scalecat.store.files import PathLike
 from scalecat.store.model import load_model, save_model
@@ -93,6 +92,8 @@ class Categorizer(ScoredOnLabels, Storable):
         names to descriptions or keywords, or just the names.
     other : label, optional
         The pool holds documents of no class, which get this label. It needs no example.
+    multi_label : bool
+        A document has any number of labels: `y` holds lists or is an indicator matrix, and `predict` gives lists.
 
     Attributes
     ----------
@@ -133,6 +134,7 @@ class Categorizer(ScoredOnLabels, Storable):
         embeddings: PathLike = "auto",
         classes: Classes | None = None,
         other: Label | None = None,
+        multi_label: bool = False,
     ) -> None:
         self.method = method
         self.reduce = reduce
@@ -153,6 +155,7 @@ class Categorizer(ScoredOnLabels, Storable):
         self.embeddings = embeddings
         self.classes = classes
         self.other = other
+        self.multi_label = multi_label
 
     @classmethod
     def default_settings(cls) -> dict[str, object]:
@@ -168,7 +171,7 @@ class Categorizer(ScoredOnLabels, Storable):
             sources = Texts.by_source(documents)
             descriptions = describe_classes(self.classes, work)
             extra = [*(name for name, _ in descriptions), *learner.extra_classes()]
-            given = GivenLabels.of(documents, y, sources, extra)
+            given = GivenLabels.of(documents, y, sources, extra, read_options_of(self))
             learner.check_classes(given.labels.classes)
             features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
             labels, positions = given.laid_over(features)
@@ -192,18 +195,20 @@ class Categorizer(ScoredOnLabels, Storable):
         A Dask array gives a lazy Dask array, and a Dask data frame a lazy data frame with its index.
         """
         if is_dask_frame(X):
-            return frame_probabilities(X, self.block_scorer(), self.classes_, self._read_options())
+            return frame_probabilities(X, self.block_scorer(), self.classes_, read_options_of(self))
         with self._documents(X) as documents:
             return self._probabilities(documents).result("predict")
 
     def predict(self, X: Any) -> Any:
         """Each document's class. Lazy for Dask input, as `predict_proba` is."""
         if is_dask_frame(X):
-            return frame_labels(self.predict_proba(X), self.classes_)
+            return frame_labels(self.predict_proba(X), self.classes_, self.multi_label)
         with self._documents(X) as documents:
-            classify = partial(_classify, self.learner_.block_scorer(), self.classes_)
+            classify = partial(_classify, self.learner_.block_scorer(), self.classes_, self.multi_label)
             blocks = self.views(documents).map(sliced(classify, len(self.classes_), np.append))
-            return Matrix(blocks, self.classes_[:0], is_lazy(documents)).result("predict")
+            return Matrix(
+                blocks, np.empty(0, object if self.multi_label else self.classes_.dtype), is_lazy(documents)
+            ).result("predict")
 
     def features(self, X: Any) -> FeatureArrays:
         """The documents' ids, tf-idf rows and reduced features, as Dask arrays over Zarr in the `cache`.
@@ -297,14 +302,8 @@ class Categorizer(ScoredOnLabels, Storable):
         else:
             yield X if is_lazy(X) or isinstance(X, Corpus) else as_strings(X)
 
-    def _read_options(self) -> ReadOptions:
-        options = dict(self.reading or {})
-        if isinstance(options.get("text_column"), str):
-            options["text_column"] = [options["text_column"]]
-        return ReadOptions(**options)
-
     def _read(self, X: Any, work: Workspace, merge: bool, use_labels: bool) -> Corpus | Documents:
-        return read_sources([Source(X, self._read_options(), use_labels)], work, merge) if _is_source(X) else X
+        return read_sources([Source(X, read_options_of(self), use_labels)], work, merge) if _is_source(X) else X
 
     def _probabilities(self, documents: Corpus | Documents) -> Matrix:
         blocks = self.views(documents).map(self.learner_.block_scorer())
@@ -319,9 +318,7 @@ class Categorizer(ScoredOnLabels, Storable):
             "labelled": len(labels.rows),
             "pool": labels.n_rows - len(labels.rows),
             "repeats": labels.n_rows - n_distinct,
-            "classes": dict(
-                zip(map(str, self.classes_), np.bincount(labels.codes, minlength=len(self.classes_)).tolist())
-            ),
+            **given.counts(),
             "vocabulary": self.tfidf_.summary(),
             "reduction": reducer.summary() if reducer else None,
             **self.learner_.summary(),
@@ -343,8 +340,8 @@ def _records(documents: Corpus | Documents) -> Blocks[pa.Table]:
     return numbered_records(Texts.strings_of(documents))
 
 
-def _classify(score: Scorer, classes: np.ndarray, views: Views) -> np.ndarray:
-    return predicted_classes(score(views), classes)
+def _classify(score: Scorer, classes: np.ndarray, multi_label: bool, views: Views) -> np.ndarray:
+    return predicted_classes(score(views), classes, multi_label)
 
 
 def _explain(score: Callable[[Block], np.ndarray], terms: np.ndarray, X: Block, best: np.ndarray) -> list[list[str]]:

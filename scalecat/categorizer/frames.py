@@ -26,8 +26,9 @@ def _probabilities(part: Partition, score: TextScorer, classes: np.ndarray, opti
     return pd.DataFrame(score(texts), index=part.index, columns=classes)
 
 
-def _labels(probabilities: pd.DataFrame, classes: np.ndarray) -> pd.Series:
-    return pd.Series(predicted_classes(probabilities.to_numpy(), classes), index=probabilities.index, name="label")
+def _labels(probabilities: pd.DataFrame, classes: np.ndarray, multi_label: bool) -> pd.Series:
+    labels = predicted_classes(probabilities.to_numpy(), classes, multi_label)
+    return pd.Series(labels, index=probabilities.index, name="label")
 
 
 def frame_probabilities(X: Partition, score: TextScorer, classes: np.ndarray, options: ReadOptions) -> pd.DataFrame:
@@ -36,5 +37,6 @@ def frame_probabilities(X: Partition, score: TextScorer, classes: np.ndarray, op
     return X.map_partitions(_probabilities, dask.delayed(score, traverse=False), classes, options, meta=meta)
 
 
-def frame_labels(probabilities: pd.DataFrame, classes: np.ndarray) -> pd.Series:
-    return probabilities.map_partitions(_labels, classes, meta=_labels(probabilities._meta, classes))
+def frame_labels(probabilities: pd.DataFrame, classes: np.ndarray, multi_label: bool = False) -> pd.Series:
+    meta = _labels(probabilities._meta, classes, multi_label)
+    return probabilities.map_partitions(_labels, classes, multi_label, meta=meta)

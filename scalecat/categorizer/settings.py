@@ -6,6 +6,7 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.learn.base import Learner
 from scalecat.learn.knn import CosineKNN
 from scalecat.learn.linear import LabelsOnly
+from scalecat.learn.multi_label import MultiLabelSequel
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel_paper import PaperSequel
 from scalecat.reduce.base import Reducer
@@ -13,6 +14,8 @@ from scalecat.reduce.document_frequency import DocumentFrequency
 from scalecat.reduce.kernel_pca import KernelPCA
 from scalecat.reduce.local_pca import LocalPCA
 from scalecat.reduce.pca import RandomizedPCA
+from scalecat.sources.label_sets import NO_LABEL
+from scalecat.sources.records import ReadOptions
 from scalecat.text.tfidf import Tfidf
 
 if TYPE_CHECKING:
@@ -42,7 +45,34 @@ def reducer_of(model: "Categorizer") -> Reducer | None:
     raise ScalecatError(f"There is no reduction {model.reduce!r}. Choose pca, kernel-pca, local-pca, df or none.")
 
 
+def read_options_of(model: "Categorizer") -> ReadOptions:
+    options = dict(model.reading or {})
+    if isinstance(options.get("text_column"), str):
+        options["text_column"] = [options["text_column"]]
+    if options.setdefault("multi_label", model.multi_label) != model.multi_label:
+        raise ScalecatError("multi_label is not a matter of reading alone. Give Categorizer(multi_label=True).")
+    return ReadOptions(**options)
+
+
+def _check_multi_label(model: "Categorizer") -> None:
+    settings = model.get_params(deep=False)
+    if model.method != "sequel":
+        raise ScalecatError(f"--method {model.method} gives one label per document. With --multi-label, leave it out.")
+    reasons = {
+        "class_shares": ("--class-shares", "the labels' shares need not add up to one, and are estimated"),
+        "classifier": ("classifier=", "a stage classifier chooses one class"),
+        "other": ("--other", f"a document may have no label already: write {NO_LABEL} or an empty list"),
+        "classes": ("--classes", "names alone do not tell how many labels a document has"),
+    }
+    for name, (flag, reason) in reasons.items():
+        if settings.get(name) is not None:
+            raise ScalecatError(f"{flag} does not combine with --multi-label, since {reason}. Leave one of them out.")
+
+
 def learner_of(model: "Categorizer") -> Learner:
+    if model.multi_label:
+        _check_multi_label(model)
+        return MultiLabelSequel(reducer_of(model), random_state=model.seed)
     if model.method != "sequel" and (model.classes is not None or model.other is not None):
         flag = "--other" if model.classes is None else "--classes"
         raise ScalecatError(f"{flag} needs the default method, and not --method {model.method}. Leave one of them out.")

@@ -68,7 +68,9 @@ def _reading(command: argparse.ArgumentParser) -> None:
         help="default: text; repeat it to join several",
     )
     add("--label-column", metavar="NAME", help="default: label")
-    add("--multi-label", action="store_true", help="a document has any number of labels; models and corpora remember it")
+    add(
+        "--multi-label", action="store_true", help="a document has any number of labels; models and corpora remember it"
+    )
     add("--label-separator", metavar="TEXT", help="with --multi-label, splits a cell into labels, as | always does")
     add("--id-column", metavar="NAME", help="default: id, or else the path and the record's number")
     add("--format", choices=FORMATS, help="default: by each file's suffix")

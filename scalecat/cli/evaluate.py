@@ -11,6 +11,7 @@ from scalecat.report.page import TITLE, report
 from scalecat.report.rounds import percent
 from scalecat.report.survey import survey_views
 from scalecat.sources.ingest import read_sources
+from scalecat.sources.label_sets import count_names, report_joined
 from scalecat.sources.records import listed
 from scalecat.store.files import head
 from scalecat.store.overwriting import FileKind, check_file, write_file
@@ -30,15 +31,25 @@ def run(args: Namespace) -> Result:
                 "No document has a label to score against. Name the column with --label-column, "
                 "or ask for a --report, which needs none."
             )
+        if corpus.multi_label and not model.multi_label:
+            raise ScalecatError(
+                f"The corpus has several labels per document, and {args.model} gives one. Train with --multi-label."
+            )
         records = corpus.tables(["id", "label"])
         found = survey_views(
-            model.views(corpus), records, model.learner_.block_scorer(), classes, model.labelled_hashes_
+            model.views(corpus),
+            records,
+            model.learner_.block_scorer(),
+            classes,
+            model.labelled_hashes_,
+            model.multi_label,
         )
-    if unknown := sorted(set(corpus.classes) - set(classes)):
+    if unknown := sorted(set(count_names(corpus.classes)) - set(classes)):
+        report_joined([*classes, *unknown])
         warn(f"The model does not know the classes {listed(unknown)}. They count as mistakes.")
     if found.trained_on:
         warn(f"The model was trained on {found.trained_on:,} of the labelled documents, which flatters the scores.")
-    result = scores(found, classes)
+    result = scores(found, classes, model.multi_label)
     if args.report:
         features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
         with write_file(args.report, REPORT) as file:
@@ -48,8 +59,11 @@ def run(args: Namespace) -> Result:
 
 def describe(result: Result) -> Iterator[str]:
     if result["labelled"]:
-        interval = " to ".join(map(percent, result["accuracy_interval"]))
-        yield f"Accuracy {percent(result['accuracy'])} ({interval}) on {result['labelled']:,} labelled documents"
+        name, key = ("Micro F1", "micro_f1") if "micro_f1" in result else ("Accuracy", "accuracy")
+        interval = " to ".join(map(percent, result[f"{key}_interval"]))
+        yield f"{name} {percent(result[key])} ({interval}) on {result['labelled']:,} labelled documents"
+        if "micro_f1" in result:
+            yield f"The whole set of labels is right for {percent(result['accuracy'])} of them"
         yield f"Macro F1 {percent(result['macro_f1'])}, calibration error {result['calibration_error']:.3f}\n"
         rows = [
             [name, f"{own['documents']:,}", *(percent(own[key]) for key in ("precision", "recall", "f1"))]

@@ -51,6 +51,8 @@ def describe_corpus(result: Result) -> Iterator[str]:
         f"{result['empty']:,} empty; skipped: {result['skipped_files']:,} files, "
         f"{result['skipped_records']:,} bad records"
     )
+    if result.get("multi_label"):
+        yield "Multi-label: a document has any number of labels, and counts for each"
     if result["replaced"]:
         yield f"{result['replaced']:,} unlabeled documents were replaced by their labelled copies"
     yield from _corrections(result)
@@ -64,6 +66,8 @@ def describe_model(result: Result) -> Iterator[str]:
         f"Model {result['model']}: {result['method']}, {len(result['classes'])} classes, "
         f"{result['labelled']:,} labelled documents and a pool of {result['pool']:,}"
     )
+    if result.get("multi_label"):
+        yield f"Multi-label: no label applies to {result['no_label_applies']:,} of the labelled documents"
     yield from _corrections(result)
     features = f"Features: {result['vocabulary']['terms']:,} terms"
     if reduction := result["reduction"]:

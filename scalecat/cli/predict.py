@@ -17,7 +17,9 @@ def run(args: Namespace) -> Result:
     sources = list_sources(args, use_labels=False)
     check_output(args.output, COLUMNS, input_paths(args, sources))
     classes, explain = list(map(str, model.classes_)), model.block_explainer() if args.explain else None
-    predictions = Predictions(model.learner_.block_scorer(), classes, args.top_k, args.min_confidence, explain)
+    predictions = Predictions(
+        model.learner_.block_scorer(), classes, args.top_k, args.min_confidence, explain, multi_label=model.multi_label
+    )
     with model_session(args, model, sources) as work:
         corpus = read_sources(sources, work, merge=False)
         tables = map_blocks("predict", predictions, [model.views(corpus), corpus.tables(["id"])])

@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
+from scalecat.learn.label_matrix import as_lists, encode_sets, labelled_sets, micro_f1
 from scalecat.learn.labels import Label, Labels, Targets, find_labels, labelled_rows
 from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block, Seed, is_sparse
@@ -83,14 +84,19 @@ def _probabilities_of_terms(project: Callable[[Block], Block], score: Scorer, te
     return score(views_of_terms(project, terms))
 
 
-def predicted_classes(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    return classes[decide(probabilities).best]
+def predicted_classes(probabilities: np.ndarray, classes: np.ndarray, multi_label: bool = False) -> np.ndarray:
+    """Each row's class, or with `multi_label` its list of classes."""
+    outcome = decide(probabilities, multi_label=multi_label)
+    return as_lists(outcome.given, classes) if multi_label else classes[outcome.best]
 
 
 class ScoredOnLabels(ClassifierMixin):
     def score(self, X: Any, y: Targets, sample_weight: np.ndarray | None = None) -> float:
-        """Accuracy on the rows that have a label."""
+        """Accuracy on the rows that have a label; for a multi-label model, micro F1."""
         predicted = np.asarray(self.predict(X))
+        if getattr(self, "multi_label", False):
+            separator = (getattr(self, "reading", None) or {}).get("label_separator")
+            return micro_f1(y, predicted, self.classes_, sample_weight, separator)
         rows, truth = labelled_rows(y, len(predicted))
         if len(rows) == 0:
             return float("nan")
@@ -128,6 +134,8 @@ class Learner(ScoredOnLabels, Storable):
     def fit(self, X: Any, y: Targets) -> Self:
         """Rows whose `y` is -1, None, NaN or "" are the pool."""
         terms = reduced = as_matrix(self, X, reset=True)
+        if self.multi_label and not isinstance(y, Labels):
+            y = encode_sets(terms.shape[0], *labelled_sets(y, terms.shape[0]))
         labels, reducer = find_labels(y, terms.shape[0], self.extra_classes()), None
         self.check_classes(labels.classes)
         if self.reducer is not None:
@@ -174,7 +182,7 @@ class Learner(ScoredOnLabels, Storable):
         return self._lazy_probabilities(X).result("predict")
 
     def predict(self, X: Any) -> np.ndarray | da.Array:
-        return most_probable(self._lazy_probabilities(X), self.classes_)
+        return most_probable(self._lazy_probabilities(X), self.classes_, self.multi_label)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -182,6 +190,6 @@ class Learner(ScoredOnLabels, Storable):
         return tags
 
 
-def most_probable(probabilities: Matrix, classes: np.ndarray) -> np.ndarray | da.Array:
-    blocks = probabilities.blocks.map(predicted_classes, classes)
-    return Matrix(blocks, classes[:0], probabilities.lazy).result("predict")
+def most_probable(probabilities: Matrix, classes: np.ndarray, multi_label: bool = False) -> np.ndarray | da.Array:
+    blocks = probabilities.blocks.map(predicted_classes, classes, multi_label)
+    return Matrix(blocks, np.empty(0, object) if multi_label else classes[:0], probabilities.lazy).result("predict")

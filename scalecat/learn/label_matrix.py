@@ -12,8 +12,7 @@ from scipy import sparse
 from sklearn.metrics import f1_score
 
 from scalecat.errors import ScalecatError
-from scalecat.learn.labels import Label, Labels, _label, require_classes
-from scalecat.learn.outcome import decide
+from scalecat.learn.labels import Label, Labels, _label
 from scalecat.runtime.blocks import as_blocks
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.sources.label_sets import split_cell
@@ -36,7 +35,7 @@ def _labelled(y: np.ndarray, separator: str | None, place: Place) -> list[tuple[
     if y.ndim == 1:
         found = ((row, _names(value, row, separator)) for row, value in enumerate(y, place.start))
         return [(row, names) for row, names in found if names is not None]
-    y = y.toarray() if sparse.issparse(y) else y
+    y = sparse.csr_matrix(y).toarray() if sparse.issparse(y) else y
     y = np.where(pd.isna(y), -1, y)
     rows = np.flatnonzero((y != -1).any(axis=1))
     if len(wrong := rows[~((y[rows] == 0) | (y[rows] == 1)).all(axis=1)]):
@@ -44,7 +43,7 @@ def _labelled(y: np.ndarray, separator: str | None, place: Place) -> list[tuple[
             f"Row {place.start + wrong[0]:,} of the indicator matrix is {y[wrong[0]].tolist()}. "
             "Fill it with 0 and 1, or all with -1 if it is not labelled yet; or give a list of labels per document."
         )
-    return [(place.start + row, np.flatnonzero(y[row]).tolist()) for row in rows]
+    return [(place.start + int(row), np.flatnonzero(y[row]).tolist()) for row in rows]
 
 
 def _is_indicator(y: Sequence[object]) -> bool:
@@ -90,7 +89,7 @@ def labelled_sets(
     columns = list(getattr(y, "columns", range(array.shape[1]) if classes is None else classes))
     if len(columns) != array.shape[1]:
         raise ScalecatError(f"The indicator matrix has {array.shape[1]} columns. Give one for each of `classes_`.")
-    return rows, [[columns[at] for at in names] for names in sets], columns
+    return rows, [[columns[int(at)] for at in names] for names in sets], columns
 
 
 def indicator(sets: Sequence[Iterable[object]], classes: Iterable[object]) -> np.ndarray:
@@ -112,7 +111,11 @@ def encode_sets(
     else:
         classes = np.array(names)
     classes = classes if len(columns) else np.sort(classes)
-    require_classes(classes.tolist() if any(sets) else [])
+    if len(classes) < 2 or not any(sets):
+        raise ScalecatError(
+            f"--multi-label needs two different labels or more, and found {names if any(sets) else 'none'}. "
+            "Label more, or use --other NAME in its place to tell one class from all the rest."
+        )
     return Labels(n_rows, rows, np.zeros(len(rows), np.int64), classes, matrix=indicator(sets, classes))
 
 
@@ -121,8 +124,10 @@ def as_lists(given: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.fromiter((classes[row].tolist() for row in given), object, len(given))
 
 
-def predicted_lists(probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    return as_lists(decide(probabilities, multi_label=True).given, classes)
+def label_lists(given: np.ndarray, classes: Iterable[object], undecided: np.ndarray | None = None) -> pa.Array:
+    """A table's column of lists. It is null in the `undecided` rows, where an empty list would say "none applies"."""
+    lists = as_lists(given, np.array(list(map(str, classes)), object))
+    return pa.array(lists, pa.list_(pa.string()), mask=undecided)
 
 
 def micro_f1(y: Any, predicted: np.ndarray, classes: np.ndarray, weights: Any, separator: str | None) -> float:

@@ -12,6 +12,7 @@ from scalecat.features.texts import numbered_records
 from scalecat.features.views import REDUCED, TERMS, TEXT, Viewer, Views
 from scalecat.learn.base import Learner, Scorer
 from scalecat.learn.informative import Candidates, not_redundant
+from scalecat.learn.label_matrix import label_lists
 from scalecat.learn.outcome import decide, margins
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
@@ -40,7 +41,7 @@ def representatives(features: Block, margin: np.ndarray, count: int) -> np.ndarr
 
 
 def _candidates(
-    views: Views, records: pa.Table, score: Scorer, known: np.ndarray, limit: int, place: Place
+    views: Views, records: pa.Table, score: Scorer, known: np.ndarray, limit: int, multi_label: bool, place: Place
 ) -> Candidates:
     terms: sparse.csr_matrix = views[TERMS]
     strings: Strings = views[TEXT]
@@ -48,7 +49,7 @@ def _candidates(
     eligible = np.zeros(len(records), bool)
     eligible[np.unique(hashes, return_index=True)[1]] = True
     eligible &= records["label"].is_null().to_numpy() & ~np.isin(hashes, known) & (np.diff(terms.indptr) > 0)
-    sureness = np.where(eligible, margins(probabilities), np.inf)
+    sureness = np.where(eligible, margins(probabilities, multi_label), np.inf)
     best = Candidates.of(limit, sureness, np.arange(len(records))).rows
     ids, texts = (column.take(best).to_numpy(zero_copy_only=False) for column in (records["id"], strings))
     return Candidates.of(
@@ -66,16 +67,19 @@ def suggest_among(
     """
     limit = CANDIDATES_PER_PICK * min(count, MOST_GROUPS) + 2 * count
     candidates = sliced(_candidates, len(learner.classes_))
-    found = reduce_blocks("suggest", candidates, [views, records], learner.block_scorer(), known, limit, PLACE)
+    found = reduce_blocks(
+        "suggest", candidates, [views, records], learner.block_scorer(), known, limit, learner.multi_label, PLACE
+    )
     ids, texts, features, probabilities = found.columns
     picks = representatives(features, found.sureness, count)
-    outcome = decide(probabilities[picks])
+    outcome = decide(probabilities[picks], multi_label=learner.multi_label)
+    suggested = pa.array(map(str, learner.classes_[outcome.best]), pa.string())
     return pa.table(
         {
             "id": pa.array(ids[picks], pa.string()),
             "text": pa.array(texts[picks], pa.string()),
             "label": pa.nulls(len(picks), pa.string()),
-            "suggested": pa.array(map(str, learner.classes_[outcome.best]), pa.string()),
+            "suggested": label_lists(outcome.given, learner.classes_) if learner.multi_label else suggested,
             "confidence": outcome.confidence,
         }
     )

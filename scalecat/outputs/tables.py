@@ -123,7 +123,9 @@ def write_tables(
                 if parquet:
                     parquet.write_table(table)
                 elif suffix == ".csv":
-                    pyarrow.csv.write_csv(escaped(with_cells(table)), file, pyarrow.csv.WriteOptions(include_header=False))
+                    pyarrow.csv.write_csv(
+                        escaped(with_cells(table)), file, pyarrow.csv.WriteOptions(include_header=False)
+                    )
                 else:
                     file.write(b"".join(orjson.dumps(row) + b"\n" for row in table.to_pylist()))
         finally:

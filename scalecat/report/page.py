@@ -15,6 +15,7 @@ from scalecat.report.markup import Markup, page, table, tag
 from scalecat.report.metrics import coarse
 from scalecat.report.rounds import percent, rounds_table
 from scalecat.report.survey import FINE_BINS, Survey
+from scalecat.sources.label_sets import shown
 from scalecat.store.declared import Summary
 
 TITLE = "scalecat report"
@@ -33,6 +34,8 @@ def _headline(scores: dict[str, Any], found: Survey, training: Summary) -> Itera
         f"learnt from {training['labelled']:,} labels and a pool of {training['pool']:,}.",
     )
     names = {"accuracy": "Accuracy", "macro_f1": "Macro F1"} if found.pairs else {}
+    if "micro_f1" in scores:
+        names = {"micro_f1": "Micro F1", "macro_f1": "Macro F1", "accuracy": "Accuracy of the whole set of labels"}
     rows: list[Any] = [[name, scores[key], *scores[f"{key}_interval"]] for key, name in names.items()]
     if estimate := training.get("accuracy_estimate"):
         rows.append(["Accuracy estimated in training", estimate["accuracy"], estimate["low"], estimate["high"]])
@@ -99,7 +102,7 @@ def _telling_terms(found: Survey, classes: list[str], terms: np.ndarray) -> Mark
     rows, total = [], np.ravel(by_class.sum(axis=0))
     for code, (name, size) in enumerate(zip(classes, found.predicted)):
         sums = by_class[code].toarray()[0]
-        inside, outside = sums / max(size, 1), np.maximum(total - sums, 0) / max(found.predicted.sum() - size, 1)
+        inside, outside = sums / max(size, 1), np.maximum(total - sums, 0) / max(found.confidences.sum() - size, 1)
         telling = inside * np.log((inside + 1e-3) / (outside + 1e-3))
         rows.append([name, ", ".join(terms[i] for i in np.argsort(-telling)[:TELLING_TERMS] if telling[i] > 0)])
     note = "Much heavier in the documents predicted for the class than in the others."
@@ -118,7 +121,7 @@ def report(found: Survey, scores: dict[str, Any], training: Summary, terms: np.n
     """`training` is the model's summary, and `features` are those of the survey's sample."""
     classes = list(scores["predicted_shares"])
     parts = [*_headline(scores, found, training), _classes(scores)]
-    parts += [_confusion(found.pairs)] if found.pairs else []
+    parts += [_confusion(found.pairs)] if found.pairs and not training.get("multi_label") else []
     parts += _confidence(found)
     if training.get("rounds"):
         parts.append(
@@ -129,7 +132,7 @@ def report(found: Survey, scores: dict[str, Any], training: Summary, terms: np.n
     parts += [_map(features, found.sample.columns[1], classes), _telling_terms(found, classes, terms)]
     if len(found.mistakes.rows):
         ids, excerpts, truth, guesses = found.mistakes.columns
-        rows = zip(ids, truth, guesses, map(percent, -found.mistakes.sureness), excerpts)
+        rows = zip(ids, map(shown, truth), map(shown, guesses), map(percent, -found.mistakes.sureness), excerpts)
         mistakes = table(["id", "label", "predicted", "confidence", "text"], rows, class_="words")
         parts.append(_section("The most confident mistakes", "Some of these are usually wrong labels.", mistakes))
     return page(TITLE, *parts)

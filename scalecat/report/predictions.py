@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from scalecat.features.views import TERMS, Views
 from scalecat.learn.base import Scorer
+from scalecat.learn.label_matrix import label_lists
 from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block
 from scalecat.runtime.slices import sliced
@@ -28,21 +29,25 @@ class Predictions:
     top_k: int
     min_confidence: float
     explain: Callable[[Block, np.ndarray], list[list[str]]] | None  # see `Categorizer.block_explainer`
+    multi_label: bool = False
 
     def __call__(self, views: Views, records: pa.Table) -> pa.Table:
         return sliced(self._rows, len(self.classes), _one_after_the_other)(views, records)
 
     def _rows(self, views: Views, records: pa.Table) -> pa.Table:
         probabilities, names = self.score(views), pa.array(self.classes)
-        outcome = decide(probabilities, self.min_confidence)
+        outcome = decide(probabilities, self.min_confidence, self.multi_label)
         columns = {
             "id": records["id"].cast(pa.string()),
             "label": names.take(pa.array(outcome.best, mask=~outcome.given.any(axis=1))),
             "confidence": outcome.confidence,
         }
+        if self.multi_label:
+            columns["label"] = label_lists(outcome.given, self.classes, outcome.confidence < self.min_confidence)
         if self.top_k > 1:
-            runners_up = np.argsort(-probabilities, axis=1, kind="stable")[:, 1 : self.top_k]
-            for rank, codes in enumerate(runners_up.T, 2):
+            first = 0 if self.multi_label else 1  # a list does not say which of its labels is the likeliest
+            runners_up = np.argsort(-probabilities, axis=1, kind="stable")[:, first : self.top_k]
+            for rank, codes in enumerate(runners_up.T, first + 1):
                 columns[f"label_{rank}"] = names.take(codes)
                 columns[f"confidence_{rank}"] = probabilities[np.arange(len(codes)), codes].round(6)
         if self.explain:

@@ -19,6 +19,7 @@ from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.runtime.slices import sliced
+from scalecat.sources.label_sets import names_in, stored_set
 from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import Strings
 
@@ -29,7 +30,7 @@ Score = Callable[[Block], np.ndarray]
 
 
 class Survey(NamedTuple):
-    pairs: Counter[tuple[str, str]]  # labelled documents by true and predicted class
+    pairs: Counter[tuple[str, str]]  # labelled documents by true and predicted class, or set of classes
     labelled_bins: np.ndarray  # see `confidence_bins`
     confidences: np.ndarray  # all documents per bin
     predicted: np.ndarray  # all documents per predicted class
@@ -46,33 +47,50 @@ def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
 
 
 def _survey(
-    views: Views, records: pa.Table, score: Scorer, classes: np.ndarray, known: np.ndarray, place: Place
+    views: Views,
+    records: pa.Table,
+    score: Scorer,
+    classes: np.ndarray,
+    known: np.ndarray,
+    multi_label: bool,
+    place: Place,
 ) -> tuple:
     X, rows, hashes = views[TERMS], place.start + np.arange(len(records)), hash_strings(views[TEXT])
     probabilities, truth = score(views), records["label"].to_numpy()
-    codes, confidence, _ = decide(probabilities)
+    codes, confidence, given = decide(probabilities, multi_label=multi_label)
     labelled = records["label"].is_valid().to_numpy()
-    guesses, right = classes[codes], truth == classes[codes]
+    guesses = classes[codes]
+    if multi_label:
+        guesses = np.array([stored_set(classes[row]) for row in given], object)
+        truth = np.array([label and stored_set(names_in(label)) for label in truth], object)
+    right = truth == guesses
     excerpts = pc.utf8_slice_codeunits(views[TEXT], 0, EXCERPT).to_numpy(zero_copy_only=False)
     wrongness = np.where(labelled & ~right, -confidence, np.inf)
     return (
         Counter(zip(truth[labelled], guesses[labelled])),
         confidence_bins(confidence[labelled], right[labelled]),
         confidence_bins(confidence, right)[0],
-        np.bincount(codes, minlength=len(classes)),
+        given.sum(axis=0),
         int((labelled & np.isin(hashes, known)).sum()),
-        SparseSums((X.T @ sparse.identity(len(classes), X.dtype, "csr")[codes]).tocsr()),
+        SparseSums((X.T @ sparse.csr_matrix(given, dtype=X.dtype)).tocsr()),
         Candidates.of(SAMPLE, hashes.astype(float), rows, X, codes),  # a hash is as good as a random draw
         Candidates.of(MISTAKES, wrongness, rows, records["id"].to_numpy(), excerpts, truth, guesses),
     )
 
 
 def survey_views(
-    views: Blocks[Views], records: Blocks[pa.Table], score: Scorer, classes: list[str], known: np.ndarray
+    views: Blocks[Views],
+    records: Blocks[pa.Table],
+    score: Scorer,
+    classes: list[str],
+    known: np.ndarray,
+    multi_label: bool = False,
 ) -> Survey:
     """`records` has the ids and labels. `known` are the hashes of the texts whose labels the model has seen."""
     function, names = sliced(_survey, len(classes)), np.array(classes, object)
-    *totals, sums, sample, mistakes = reduce_blocks("evaluate", function, [views, records], score, names, known, PLACE)
+    *totals, sums, sample, mistakes = reduce_blocks(
+        "evaluate", function, [views, records], score, names, known, multi_label, PLACE
+    )
     return Survey._make([*totals, sums.matrix, sample, mistakes])
 
 

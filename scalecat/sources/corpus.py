@@ -49,7 +49,9 @@ class Corpus:
         return any(map(is_set, self.classes))
 
     def summary(self) -> dict[str, int | dict[str, int]]:
-        sets: dict[str, int | dict[str, int]] = {"multi_label": True, "label_sets": dict(sorted(self.classes.items()))} if self.multi_label else {}
+        sets: dict[str, int | dict[str, int]] = (
+            {"multi_label": True, "label_sets": dict(sorted(self.classes.items()))} if self.multi_label else {}
+        )
         return {
             "documents": len(self),
             "labelled": self.classes.total(),
