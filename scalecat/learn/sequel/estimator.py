@@ -29,7 +29,7 @@ from scalecat.store.declared import Summary
 _TO_PREDICT = ("prefixes_", "stage_", "doubt_", "gate_", "cascade_")
 
 
-def _check_memory(training: Training, n_classes: int, per_worker: int = 0) -> None:
+def check_memory(training: Training, n_classes: int, per_worker: int = 0) -> None:
     terms, shape = training.views[TERMS], (chain_count(n_classes), n_classes)
     width = shape[0] * shape[1]
     sums = 4 * width * terms.shape[1] if fits_dense(terms.shape[1], shape) else 8 * MOST_SUMS
@@ -118,7 +118,7 @@ class Sequel(Learner):
             known_shares(self.class_shares, classes)
 
     def _fit(self, training: Training) -> None:
-        _check_memory(training, len(self.classes_))
+        check_memory(training, len(self.classes_))
         self.prefixes_ = (*constants.PREFIXES, training.views[REDUCED].shape[1])
         generator, order = generator_from(self.random_state), self._learning_order()
         training = training.renumbered(np.argsort(order))
@@ -149,7 +149,7 @@ class Sequel(Learner):
         if training.embedder:
             evidence, self.embeddings_ = consult(training.embedder, gathered, size)
         if training.embedder and EMBEDDED in evidence.labelled.views:  # workers keep its session through the rounds
-            _check_memory(training, len(self.classes_), encoder_bytes(training.embedder.encoder.graph.nbytes))
+            check_memory(training, len(self.classes_), encoder_bytes(training.embedder.encoder.graph.nbytes))
         elif training.named:
             wanted = [name for name in self.classes_ if str(name) != str(self.other) or self.other is None]
             _require_keywords(training.named, training.codes, wanted)

@@ -22,6 +22,7 @@ from scalecat.store.declared import Summary
 
 CONFIDENT = 0.9  # only for the count that is shown
 FAINT = 0.02  # where sums are sparse, a smaller probability is left out of them
+SoftLabels = Callable[[Stage, Rows], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,18 @@ def _sums(rows: Rows, probabilities: np.ndarray) -> Sums:
     return Sums(by_class, grams, soft.sum(axis=0, dtype=np.float64), len(rows), confident)
 
 
+def _one_class_each(stage: Stage, rows: Rows) -> np.ndarray:
+    return softmax(stage.scores(rows))
+
+
 def _block_sums(
-    views: Views, prefixes: tuple[int, ...], stage: Stage, gate: Stage | None, left_out: np.ndarray, place: Place
+    views: Views,
+    prefixes: tuple[int, ...],
+    stage: Stage,
+    soft_labels: SoftLabels,
+    gate: Stage | None,
+    left_out: np.ndarray,
+    place: Place,
 ) -> Sums:
     rows = Rows.of(views, prefixes)
     wanted = pool_mask(left_out, place, len(rows))
@@ -77,7 +88,7 @@ def _block_sums(
         wanted &= softmax(gate.scores(rows))[:, 0, -1] <= 0.5
     if not wanted.all():
         rows = rows.take(np.flatnonzero(wanted))
-    return _sums(rows, softmax(stage.scores(rows)))
+    return _sums(rows, soft_labels(stage, rows))
 
 
 def label_pool(
@@ -86,6 +97,7 @@ def label_pool(
     evidence: Evidence,
     sample: np.ndarray,
     labeller: Callable[[], Stage],
+    soft_labels: SoftLabels = _one_class_each,
 ) -> LabelledPool:
     """The sample has the probabilities `sample`. In one pass, the stage that `labeller` makes labels the rest."""
     of_sample = _sums(evidence.sample, sample)
@@ -101,7 +113,7 @@ def label_pool(
         def run() -> Summary:
             in_pieces = sliced(_block_sums, stage.bias.size)
             rest = reduce_blocks(
-                name, in_pieces, [views], evidence.prefixes, stage.for_many_blocks(), gate, left_out, PLACE
+                name, in_pieces, [views], evidence.prefixes, stage.for_many_blocks(), soft_labels, gate, left_out, PLACE
             )
             total = whole + rest
             return vars(replace(total, by_class={view: total.of(view) for view in total.by_class}))

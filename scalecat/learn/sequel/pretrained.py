@@ -37,7 +37,12 @@ def _term_table(embedder: Embedder, labelled: Rows, sample: Rows) -> np.ndarray:
     return table - usage @ table / max(usage.sum(), 1e-9)
 
 
-def consult(embedder: Embedder, gathered: Gathered, size: int = 0) -> tuple[Evidence, Summary]:
+def consult(
+    embedder: Embedder,
+    gathered: Gathered,
+    size: int = 0,
+    gain_on_labels: Callable[[Evidence, np.ndarray], tuple[float, float]] = _gain_on_labels,
+) -> tuple[Evidence, Summary]:
     """The evidence, with the encoder's views if it is to be used; and what was chosen and why.
 
     `size` is that of the sample if it is not used.
@@ -61,7 +66,7 @@ def consult(embedder: Embedder, gathered: Gathered, size: int = 0) -> tuple[Evid
     elif chains.shape[1] == 1:
         reason, is_worth_it = "held-out labels of one class cannot judge it, and it usually helps", True
     elif len(chains.held):
-        evidence_for, gain = _gain_on_labels(words_only, vectors)
+        evidence_for, gain = gain_on_labels(words_only, vectors)
         reason = f"it {'lowers' if gain > 0 else 'raises'} the loss on held-out labels by {abs(gain):.0%}"
         is_clear = gain >= constants.GAIN_IF_LONG and evidence_for >= constants.EVIDENCE_IF_LONG
         is_worth_it = gain > 0 if is_short else is_clear

@@ -1,5 +1,6 @@
 """The student learns from the encoder's teaching to do with terms alone, and calls the encoder when it is unsure."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,9 +51,15 @@ def choose_margin(
     """
     if len(student) == 0:  # with nothing to judge by, it reads them all
         return 1.0, 1.0
-    margin = margins(student)
-    order = np.argsort(margin, kind="stable")
     lost = decide(teacher).confidence - teacher[np.arange(len(teacher)), decide(student).best]
+    return margin_within_budget(margins(student), lost, tokens_per_document, tolerance)
+
+
+def margin_within_budget(
+    margin: np.ndarray, lost: np.ndarray, tokens_per_document: float, tolerance: float
+) -> tuple[float, float]:
+    """`lost` is what each document is expected to lose if the encoder does not read it."""
+    order = np.argsort(margin, kind="stable")
     still_lost = np.cumsum(lost[order][::-1])[::-1] / len(lost)
     needed = float(np.mean(still_lost > tolerance))
     least, most = (min(tokens / tokens_per_document, 1) for tokens in constants.PREDICTION_TOKENS)
@@ -82,12 +89,13 @@ class Cascade:
     teacher: Scorer
     encoder: Encoder
     margin: float
+    margins_of: Callable[[np.ndarray], np.ndarray] = margins
 
     def __call__(self, views: Views) -> np.ndarray:
         probabilities = self.student(views)
         if TEXT not in views or len(probabilities) == 0:
             return probabilities
-        unsure = np.flatnonzero(margins(probabilities) < self.margin)
+        unsure = np.flatnonzero(self.margins_of(probabilities) < self.margin)
         texts = [(text or "").strip() for text in pc.take(views[TEXT], unsure).to_pylist()]
         if rows := [row for row, text in zip(unsure, texts) if text]:
             distinct = list(dict.fromkeys(filter(None, texts)))
