@@ -30,14 +30,19 @@ from scalecat.features.views import Viewer, Views
 from scalecat.learn.base import ScoredOnLabels, Scorer, predicted_classes
 from scalecat.learn.explain import deciding_terms
 from scalecat.learn.labels import Label, Targets
+from scalecat.learn.needle import class_code, likeliest_members
 from scalecat.learn.outcome import decide
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.shares import Shares
 from scalecat.learn.suggest import suggest_among
+from scalecat.learn.theme_sheet import with_typical_documents
+from scalecat.learn.themes import leftover_themes
 from scalecat.linalg.types import Block
 from scalecat.reduce.local_pca import LocalPCA
+from scalecat.report.members import Members
 from scalecat.runtime.blocks import Blocks, is_lazy
 from scalecat.runtime.matrices import Matrix
+from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.slices import sliced
 from scalecat.runtime.workspace import Workspace, current_workspace, workspace
 from scalecat.sources.corpus import Corpus
@@ -47,6 +52,7 @@ from scalecat.store.declared import Storable, Summary
 from scalecat.store.files import PathLike
 from scalecat.store.model import load_model, save_model
 from scalecat.text.documents import Documents, Strings, as_strings
+from scalecat.text.unfamiliar import FEWEST, TextSample, profile_of, warn_if_unfamiliar
 
 
 class Categorizer(ScoredOnLabels, Storable):
@@ -110,7 +116,7 @@ class Categorizer(ScoredOnLabels, Storable):
     ['sport', 'money']
     """
 
-    stored = ("tfidf_", "learner_", "classes_", "labelled_hashes_", "summary_")
+    stored = ("tfidf_", "learner_", "classes_", "labelled_hashes_", "profile_", "summary_")
     machine_settings = ("work_dir", "cache")
 
     def __init__(
@@ -175,12 +181,14 @@ class Categorizer(ScoredOnLabels, Storable):
             learner.check_classes(given.labels.classes)
             features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
             labels, positions = given.laid_over(features)
+            profile = profile_of(TextSample.of_blocks(features.texts), features.viewer.tfidf)
             terms = features.viewer.tfidf.terms_
             embedder = Embedder(encoder, self.embeddings != "auto", terms, cache) if encoder else None
             named = named_rows(descriptions, labels, features.viewer)
             learner.fit_views(features.views, features.viewer.reducer, labels, features.texts, embedder, named)
         self.tfidf_, self.learner_, self.classes_ = features.viewer.tfidf, learner, learner.classes_
         self.labelled_hashes_, self.descriptions_ = given.hashes, dict(descriptions) or None
+        self.profile_ = profile
         self.summary_ = self._summary(given, labels.n_rows)
         self.summary_["corrected"] = documents.corrected if isinstance(documents, Corpus) else 0
         if isinstance(learner, Sequel):
@@ -197,6 +205,7 @@ class Categorizer(ScoredOnLabels, Storable):
         if is_dask_frame(X):
             return frame_probabilities(X, self.block_scorer(), self.classes_, read_options_of(self))
         with self._documents(X) as documents:
+            self._check_input(documents)
             return self._probabilities(documents).result("predict")
 
     def predict(self, X: Any) -> Any:
@@ -204,6 +213,7 @@ class Categorizer(ScoredOnLabels, Storable):
         if is_dask_frame(X):
             return frame_labels(self.predict_proba(X), self.classes_, self.multi_label)
         with self._documents(X) as documents:
+            self._check_input(documents)
             classify = partial(_classify, self.learner_.block_scorer(), self.classes_, self.multi_label)
             blocks = self.views(documents).map(sliced(classify, len(self.classes_), np.append))
             return Matrix(
@@ -254,13 +264,44 @@ class Categorizer(ScoredOnLabels, Storable):
         """A picklable function from tf-idf rows and the codes of their classes to their deciding terms."""
         return partial(_explain, self.block_functions()[1], self.tfidf_.terms_)
 
-    def suggest(self, X: Any, n: int = 20) -> pa.Table:
+    def suggest(self, X: Any, n: int = 20, for_class: object = None, themes: list[Summary] | None = None) -> pa.Table:
         """The `n` documents most worth labelling: the model is unsure of them, and none repeats another.
 
         The columns are id (for a list, the position), text, an empty label, suggested and confidence.
+        With `for_class`, they are the likeliest members of that class instead, the likeliest first.
+        With `other`, a few are typical of the largest themes; give `themes(X)` if you have it, to save a pass.
         """
         with self._documents(X, use_labels=True) as documents:
-            return suggest_among(self.views(documents), _records(documents), self.learner_, self.labelled_hashes_, n)
+            views, records, known = self.views(documents), _records(documents), self.labelled_hashes_
+            if for_class is not None:
+                return likeliest_members(views, records, self.learner_, known, n, for_class)
+            sheet = suggest_among(views, records, self.learner_, known, n)
+            themes, texts = self.themes(documents) if themes is None else themes, Texts.strings_of(documents)
+            return with_typical_documents(sheet, n, themes, texts, records, known, self.block_scorer(), self.classes_)
+
+    def members(self, X: Any, label: object, min_confidence: float | None = None) -> pa.Table:
+        """Id, label and probability of the documents of one class, in input order.
+
+        With `min_confidence`, those whose probability of it is at least that, even where another class is likelier.
+        """
+        with self._documents(X) as documents:
+            code, names = class_code(self.classes_, label), list(map(str, self.classes_))
+            members = Members(self.learner_.block_scorer(), names, code, min_confidence, self.learner_.multi_label)
+            self._check_input(documents)
+            return pa.concat_tables(map_blocks("predict", members, [self.views(documents), _records(documents)]))
+
+    def themes(self, X: Any) -> list[Summary]:
+        """Groups among the documents predicted as `other`, the largest first: their size, terms and examples."""
+        if self.other is None:
+            return []
+        with self._documents(X) as documents:
+            score, code = self.learner_.block_scorer(), class_code(self.classes_, self.other)
+            views, records = self.views(documents), _records(documents)
+            return leftover_themes(views, records, score, len(self.classes_), code, self.tfidf_.terms_)
+
+    def warn_if_unfamiliar(self, sample: TextSample) -> None:
+        """Warn if the texts are unlike the training texts. A model from an earlier release cannot tell."""
+        warn_if_unfamiliar(sample, self.tfidf_, getattr(self, "profile_", None))
 
     def term_clusters(self) -> list[list[str]]:
         """Each cluster's terms, the most frequent first, if the reduction is local PCA."""
@@ -288,6 +329,13 @@ class Categorizer(ScoredOnLabels, Storable):
             "classes": getattr(self, "descriptions_", self.classes),
         }
         return super().stored_state() | portable
+
+    def _check_input(self, documents: Corpus | Documents) -> None:
+        """Lazy input is left alone, since nothing of it may be computed yet."""
+        if isinstance(documents, Corpus) or not is_lazy(documents):
+            texts = Texts.strings_of(documents)
+            if sum(texts.rows) >= FEWEST:
+                self.warn_if_unfamiliar(TextSample.of_blocks(texts))
 
     def _viewer(self) -> Viewer:
         check_is_fitted(self)

@@ -192,7 +192,12 @@ def parser() -> argparse.ArgumentParser:
         metavar="K",
         help="add the next best classes: label_2, confidence_2, ...",
     )
-    add("--min-confidence", type=share, default=0.0, metavar="P", help="leave the label empty below this, such as 0.9")
+    add("--min-confidence", type=share, metavar="P", help="leave the label empty below this, such as 0.9")
+    add(
+        "--only",
+        metavar="CLASS",
+        help="write only this class; with --min-confidence, all at least that likely to be it",
+    )
     add("--explain", action="store_true", help="add the terms that decided each document (many times slower)")
     command(
         "evaluate",
@@ -202,7 +207,7 @@ def parser() -> argparse.ArgumentParser:
         _running,
         first="model",
     ).add_argument("--report", metavar="FILE.html", help="also write a page of tables and charts; it needs no labels")
-    command(
+    add = command(
         "suggest",
         "write a sheet of the documents most worth labelling next",
         "model pool.jsonl -n 50 -o sheet.csv",
@@ -211,7 +216,9 @@ def parser() -> argparse.ArgumentParser:
         _caching,
         first="model",
         output="FILE",
-    ).add_argument("-n", type=at_least(1), default=20, metavar="N", help="how many (default: 20)")
+    ).add_argument
+    add("-n", type=at_least(1), default=20, metavar="N", help="how many (default: 20)")
+    add("--for", dest="for_class", metavar="CLASS", help="the likeliest members of this class, the likeliest first")
     ingest = command(
         "ingest",
         "store sources as a corpus that later commands read quickly",

@@ -44,6 +44,7 @@ def run(args: Namespace) -> Result:
             model.labelled_hashes_,
             model.multi_label,
         )
+        themes = model.themes(corpus) if args.report else []
     if unknown := sorted(set(count_names(corpus.classes)) - set(classes)):
         report_joined([*classes, *unknown])
         warn(f"The model does not know the classes {listed(unknown)}. They count as mistakes.")
@@ -53,7 +54,7 @@ def run(args: Namespace) -> Result:
     if args.report:
         features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
         with write_file(args.report, REPORT) as file:
-            file.write(report(found, result, model.summary_, model.tfidf_.terms_, features).encode())
+            file.write(report(found, result, model.summary_, model.tfidf_.terms_, features, themes).encode())
     return {**result, "report": args.report}
 
 

@@ -2,14 +2,18 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from scalecat.categorizer import Categorizer
-from scalecat.cli.console import Result
+from scalecat.cli.console import Result, printable
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.session import list_sources, model_session
 from scalecat.errors import warn
+from scalecat.learn.needle import class_code
+from scalecat.learn.themes import size_in_words
 from scalecat.outputs.tables import check_output, table_kind, write_tables
 from scalecat.sources.ingest import read_sources
 from scalecat.sources.label_sets import NO_LABEL, SEPARATOR
 from scalecat.sources.spreadsheet import SHEET
+
+SHOWN_THEMES, SHOWN_EXAMPLES, LINE = 10, 2, 100
 
 
 def run(args: Namespace) -> Result:
@@ -17,15 +21,31 @@ def run(args: Namespace) -> Result:
     model.cache = args.cache
     sources = list_sources(args)
     check_output(args.output, SHEET, input_paths(args, sources))
+    if args.for_class is not None:
+        class_code(model.classes_, args.for_class)  # an unknown class is refused before anything is read
     with model_session(args, model, sources) as work:
-        sheet = model.suggest(read_sources(sources, work, merge=False), args.n)
+        corpus = read_sources(sources, work, merge=False)
+        themes = model.themes(corpus) if args.for_class is None else []
+        sheet = model.suggest(corpus, args.n, args.for_class, themes)
         rows = write_tables(args.output, [sheet], args.json, table_kind(SHEET))
     if rows < args.n:
         warn(f"Only {rows:,} unlabeled documents differ enough from one another to be worth labelling.")
-    return {"output": args.output, "documents": rows, **({"multi_label": True} if model.multi_label else {})}
+    result: Result = {"output": args.output, "documents": rows}
+    if model.multi_label:
+        result["multi_label"] = True
+    if model.other is not None and args.for_class is None:
+        result["themes"] = themes
+    return result
 
 
 def describe(result: Result) -> Iterator[str]:
+    if themes := result.get("themes"):
+        yield "The largest themes among the documents of no class. One may be a class that you forgot."
+        for theme in themes[:SHOWN_THEMES]:
+            yield printable(f"  {size_in_words(theme)} documents: {', '.join(theme['terms'])}")
+            for example in theme["examples"][:SHOWN_EXAMPLES]:
+                yield "      " + printable(" ".join(example["text"].split())[:LINE])
+        yield ""
     yield f"Wrote {result['documents']:,} documents to {result['output']}."
     if result.get("multi_label"):
         yield f"Write several labels as a{SEPARATOR}b, and {NO_LABEL} where no label applies."

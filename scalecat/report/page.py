@@ -1,13 +1,14 @@
 """The report of `evaluate`: one page that needs no network and runs no script."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.manifold import TSNE
 
+from scalecat.learn.themes import size_in_words
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
 from scalecat.report import charts
@@ -109,6 +110,15 @@ def _telling_terms(found: Survey, classes: list[str], terms: np.ndarray) -> Mark
     return _section("Telling terms", note, table(["class", "terms"], rows, class_="words"))
 
 
+def _themes(themes: Sequence[Summary]) -> Markup:
+    rows = []
+    for theme in themes:
+        examples = tag("ul", *(tag("li", example["text"]) for example in theme["examples"]))
+        rows.append([size_in_words(theme), ", ".join(theme["terms"]), examples])
+    note = "Groups among the documents of no class. One may be a class that you forgot."
+    return _section("Themes", note, table(["documents", "terms", "examples"], rows, class_="words"))
+
+
 def _map(features: Block, codes: np.ndarray, classes: list[str]) -> Markup:
     if len(codes) < FEWEST_MAPPED or features.shape[1] == 0:
         return _section("Map", "There are too few documents to draw.")
@@ -117,11 +127,19 @@ def _map(features: Block, codes: np.ndarray, classes: list[str]) -> Markup:
     return _section("Map", note, charts.scatter(layout.fit_transform(unit_rows(features)), codes, classes))
 
 
-def report(found: Survey, scores: dict[str, Any], training: Summary, terms: np.ndarray, features: Block) -> str:
+def report(
+    found: Survey,
+    scores: dict[str, Any],
+    training: Summary,
+    terms: np.ndarray,
+    features: Block,
+    themes: Sequence[Summary] = (),
+) -> str:
     """`training` is the model's summary, and `features` are those of the survey's sample."""
     classes = list(scores["predicted_shares"])
     parts = [*_headline(scores, found, training), _classes(scores)]
     parts += [_confusion(found.pairs)] if found.pairs and not training.get("multi_label") else []
+    parts += [_themes(themes)] if themes else []
     parts += _confidence(found)
     if training.get("rounds"):
         parts.append(

@@ -104,6 +104,10 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         """A picklable function from Arrow strings to their tf-idf rows."""
         return partial(_weights, self._tokenizer(), self.ngrams, self.hashes_, self.idf_, self.sublinear_tf)
 
+    def count_words(self, texts: Strings) -> Counted:
+        """The texts' single terms, known to the vocabulary or not."""
+        return count_terms(texts, self._tokenizer(), 1)
+
     def no_rows(self) -> sparse.csr_matrix:
         """What every block of the output is like."""
         return sparse.csr_matrix((0, len(self.idf_)), dtype=np.float32)

@@ -1,0 +1,120 @@
+"""Themes: groups of similar documents among those that fit no class."""
+
+import warnings
+from dataclasses import dataclass
+
+import dask
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+from sklearn.cluster import kmeans_plusplus
+from sklearn.utils.extmath import randomized_svd
+
+from scalecat.features.views import REDUCED, TERMS, TEXT, Views
+from scalecat.learn.base import Scorer
+from scalecat.learn.informative import Candidates, not_redundant
+from scalecat.learn.outcome import decide
+from scalecat.linalg.products import unit_rows
+from scalecat.linalg.types import Block
+from scalecat.runtime.blocks import Blocks
+from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.runtime.slices import sliced
+from scalecat.store.declared import Summary
+from scalecat.store.hashing import hash_numbers
+
+SAMPLE = 3000  # documents that are clustered
+MOST_THEMES, DOCUMENTS_PER_THEME = 20, 10
+ITERATIONS, SPARSE_DIMS = 15, 100
+TELLING_TERMS, EXAMPLES, EXCERPT = 6, 3, 300
+
+
+@dataclass(frozen=True)
+class Theme:
+    rows: np.ndarray  # its documents, the most typical first
+    terms: list[str]
+    examples: np.ndarray  # a few typical rows that do not repeat one another
+
+
+def find_themes(
+    features: Block, weights: sparse.csr_matrix, terms: np.ndarray, count: int = MOST_THEMES, seed: int = 0
+) -> list[Theme]:
+    """Up to `count` themes of some documents in memory, the largest first. It needs no model.
+
+    `features` are the documents' reduced rows, `weights` their tf-idf rows and `terms` the names of those columns.
+    A document without a known term is in no theme.
+    """
+    usable = np.flatnonzero(np.diff(weights.indptr))
+    if len(usable) == 0 or features.shape[1] == 0:
+        return []
+    points, weights = _dense_unit_rows(features[usable], seed), weights[usable]
+    groups = _cluster(points, min(count, len(usable) // DOCUMENTS_PER_THEME), seed)
+    total, themes = np.ravel(weights.sum(axis=0)), []
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        rows = rows[np.argsort(-points[rows] @ points[rows].mean(axis=0), kind="stable")]
+        sums = np.ravel(weights[rows].sum(axis=0))
+        inside, outside = sums / len(rows), np.maximum(total - sums, 0) / max(len(usable) - len(rows), 1)
+        telling = inside * np.log((inside + 1e-3) / (outside + 1e-3))
+        best = [str(terms[i]) for i in np.argsort(-telling, kind="stable")[:TELLING_TERMS] if telling[i] > 0]
+        themes.append(Theme(usable[rows], best, usable[rows[not_redundant(points[rows], EXAMPLES)]]))
+    return sorted(themes, key=lambda theme: -len(theme.rows))
+
+
+def _dense_unit_rows(features: Block, seed: int) -> np.ndarray:
+    """dask-ml takes dense rows only, and a model without a reduction has sparse ones."""
+    if sparse.issparse(features):
+        left, values, _ = randomized_svd(features, min(SPARSE_DIMS, *features.shape), n_iter=2, random_state=seed)
+        features = left * values
+    return np.asarray(unit_rows(features), np.float64)
+
+
+def _cluster(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+    count = min(count, len(np.unique(points.round(4), axis=0)))
+    if count < 2:
+        return np.zeros(len(points), int)
+    from dask_ml.cluster import KMeans
+
+    # The sample is small: one chunk in this process is quickest, and k-means++ is quicker than dask-ml's k-means||.
+    start = kmeans_plusplus(points, count, random_state=seed)[0]
+    with dask.config.set(scheduler="synchronous"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Running on a single-machine scheduler")
+        model = KMeans(count, init=start, max_iter=ITERATIONS, random_state=seed).fit(da.from_array(points, chunks=-1))
+        return np.asarray(model.labels_)
+
+
+def _leftovers(views: Views, records: pa.Table, score: Scorer, other: int, place: Place) -> tuple[int, Candidates]:
+    weights: sparse.csr_matrix = views[TERMS]
+    left = np.flatnonzero((decide(score(views)).best == other) & (np.diff(weights.indptr) > 0))
+    draw = hash_numbers((place.start + left).astype(np.uint64)).astype(float)  # the same for any block size
+    drawn = Candidates.of(SAMPLE, draw, left)
+    rows = drawn.rows
+    excerpts = pc.utf8_slice_codeunits(views[TEXT].take(rows), 0, EXCERPT)
+    ids, texts = (column.to_numpy(zero_copy_only=False) for column in (records["id"].take(rows), excerpts))
+    columns = ids, texts, views[REDUCED][rows], weights[rows]
+    return len(left), Candidates(SAMPLE, drawn.sureness, place.start + rows, columns)
+
+
+def leftover_themes(
+    views: Blocks[Views], records: Blocks[pa.Table], score: Scorer, n_classes: int, other: int, terms: np.ndarray
+) -> list[Summary]:
+    """The themes of the documents predicted as the class with the code `other`, as JSON. One pass.
+
+    Where there are more than `SAMPLE`, each `size` is scaled up from a random sample and `estimated` is true.
+    """
+    total, sample = reduce_blocks("themes", sliced(_leftovers, n_classes), [views, records], score, other, PLACE)
+    ids, texts, features, weights = sample.columns
+    return [
+        {
+            "size": round(len(theme.rows) * total / len(ids)),
+            "estimated": total > len(ids),
+            "terms": theme.terms,
+            "examples": [{"id": ids[i], "row": int(sample.rows[i]), "text": texts[i]} for i in theme.examples],
+        }
+        for theme in find_themes(features, weights, terms)
+    ]
+
+
+def size_in_words(theme: Summary) -> str:
+    return f"about {theme['size']:,}" if theme["estimated"] else f"{theme['size']:,}"

@@ -1,0 +1,84 @@
+"""Whether some texts are unlike those that a vocabulary was made from, judged on a bounded sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from scalecat.errors import warn
+from scalecat.runtime.blocks import Blocks
+from scalecat.runtime.passes import reduce_blocks
+from scalecat.store.hashing import hash_strings
+from scalecat.text.counts import columns_of
+from scalecat.text.documents import Strings, as_strings
+from scalecat.text.tfidf import Tfidf
+
+SAMPLE, LONGEST = 500, 4000  # texts, and characters of each
+FEWEST = 100  # with fewer distinct texts, in training or in the input, nothing is said
+TIMES_AS_COMMON = 10  # a term may be this much more common than in training, since the mix of topics may change
+MOST_UNFAMILIAR = 0.08  # held-out texts of the same kind reach about 0.03
+
+
+@dataclass(frozen=True)
+class TextSample:
+    """The distinct texts with the lowest hashes. Adding two gives the sample of both, so blocks do not matter."""
+
+    hashes: np.ndarray
+    texts: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Strings) -> "TextSample":
+        hashes, rows = _lowest(hash_strings(texts))
+        return cls(hashes, pc.utf8_slice_codeunits(texts.take(rows), 0, LONGEST).to_numpy(zero_copy_only=False))
+
+    @classmethod
+    def of_blocks(cls, texts: Blocks[Strings]) -> "TextSample":
+        return reduce_blocks("sample texts", cls.of, [texts])
+
+    def __add__(self, other: "TextSample") -> "TextSample":
+        hashes, rows = _lowest(np.concatenate([self.hashes, other.hashes]))
+        return TextSample(hashes, np.concatenate([self.texts, other.texts])[rows])
+
+
+def _lowest(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distinct, rows = np.unique(hashes, return_index=True)
+    return distinct[:SAMPLE].copy(), rows[:SAMPLE]
+
+
+def _frequencies(sample: TextSample, tfidf: Tfidf) -> tuple[np.ndarray, np.ndarray]:
+    """For each word of the sample, how many of its texts hold it, and how many of the training texts did."""
+    counted = tfidf.count_words(as_strings(sample.texts))
+    columns = columns_of(counted["hashes"], tfidf.hashes_)
+    return counted["frequency"].astype(float), np.where(columns >= 0, tfidf.document_frequency_[columns], 0)
+
+
+def profile_of(sample: TextSample, tfidf: Tfidf) -> dict[str, float] | None:
+    """What to expect of new texts like the training texts in `sample`, or None if those are too few to tell."""
+    seen, trained = _frequencies(sample, tfidf)
+    if len(sample.texts) < FEWEST or not seen.any():
+        return None
+    # A new text's word is known if two training texts hold it. A training text must not count itself.
+    return {
+        "unknown_share": float(seen[trained < 3].sum() / seen.sum()),
+        "words": float(seen.sum() / len(sample.texts)),
+    }
+
+
+def unfamiliar_share(sample: TextSample, tfidf: Tfidf, profile: dict[str, float]) -> float:
+    """The share of the sample's words that are unknown or far more common than in training, beyond the expected."""
+    seen, trained = _frequencies(sample, tfidf)
+    total, known = max(seen.sum(), 1), trained >= 2
+    expected = total * trained[known] / (tfidf.n_documents_ * profile["words"])
+    surplus = np.maximum(seen[known] - 1 - TIMES_AS_COMMON * expected, 0).sum()
+    return float(surplus / total + max(0, seen[~known].sum() / total - profile["unknown_share"]))
+
+
+def warn_if_unfamiliar(sample: TextSample, tfidf: Tfidf, profile: dict[str, float] | None) -> None:
+    if profile is None or len(sample.texts) < FEWEST:
+        return
+    if unfamiliar_share(sample, tfidf, profile) > MOST_UNFAMILIAR:
+        warn(
+            "These documents are unlike those that the model was trained on: many of their words were unknown or rare "
+            "there. Unless they are just a few of its topics, the labels and confidences may be wrong. "
+            "Check the text column, or train with these documents too."
+        )
