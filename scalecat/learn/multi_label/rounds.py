@@ -36,7 +36,7 @@ def soft_labels(stage: Stage, rows: Rows) -> np.ndarray:
 
 def _fitted(experts: list[Expert], evidence: Evidence, pool: LabelledPool | None) -> dict[str, Scored]:
     stages = {expert.name: expert.fit(evidence, pool) for expert in experts}
-    return {name: standardised(stage, evidence) for name, stage in stages.items() if stage}
+    return {name: standardised(stage, evidence) for name, stage in stages.items() if isinstance(stage, Stage)}
 
 
 def gain_on_labels(chains: LabelChains, evidence: Evidence, vectors: np.ndarray) -> tuple[float, float]:

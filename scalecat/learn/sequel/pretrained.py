@@ -1,5 +1,6 @@
 """Whether the pretrained encoder is worth its time, and the views that it adds to the evidence."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
