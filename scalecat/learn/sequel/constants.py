@@ -35,7 +35,7 @@ PREDICTION_TOKENS = (0.4, 8.0)  # the least and the most per predicted document,
 SHORT = 64  # tokens in the average labelled text
 GAIN_IF_LONG = 0.08  # the share of the held-out loss that the encoder must remove on longer ones
 EVIDENCE_IF_LONG = 3.0  # and the same in all: the held-out labels must become 20 times as likely
-TOLERANCE = 0.008  # the accuracy that may be given up for speed
+TOLERANCE = 0.005  # the accuracy that may be given up for speed
 
 # The neighbour graph
 NEIGHBOURS, WORDS_IN_GRAPH = 10, 0.5
@@ -67,6 +67,7 @@ EVEN = 0.8  # labels are even if the median class has this share of the largest 
 DOUBT_IF_EVEN, DOUBT_IF_UNEVEN = 0.5, 12.0
 WAIT = 2  # rounds before uneven labels' shares are questioned. Until then a stage starves the small classes
 FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
+TRUST_IN_NAMES = 0.5  # without any label, estimated shares are drawn half way to equal ones
 TINY_SAMPLE = 30  # a sample of this size corrects the class biases half way
 
 # Confidence

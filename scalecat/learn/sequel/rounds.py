@@ -60,6 +60,8 @@ class Rounds:
 
     def _shares(self, stage: Scored) -> np.ndarray:
         estimated = estimate_shares(softmax(stage.sample[:, 0]), self.evidence.chains.counts, len(self.trail))
+        if self.evidence.chains.is_name.all():  # a name that is merely apt draws more than its share
+            estimated = softmax(constants.TRUST_IN_NAMES * np.log(estimated))
         return estimated if self.known_shares is None else completed(self.known_shares, estimated)
 
     def _label_pool(self, stage: Scored, word_stage: Scored, shares: np.ndarray) -> LabelledPool:
