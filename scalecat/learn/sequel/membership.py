@@ -22,13 +22,11 @@ from scalecat.runtime.blocks import stack
 
 # A document's chance to be a member falls with its rank, to a half at the rank `cut`. Ranks run from 0 to 1.
 CUTS = np.geomspace(1e-4, 5, 160)
-STEEPNESSES = np.array([2.5, 4.0, 6.0])
-STRAY = 0.02  # the share of labels that may rank anywhere
 _RANKS = (np.arange(20_000) + 0.5) / 20_000
 
 
-def _chance(ranks: np.ndarray, cut: np.ndarray | float, steepness: float) -> np.ndarray:
-    return 1 / (1 + (ranks / cut) ** steepness)
+def _chance(ranks: np.ndarray, cut: np.ndarray | float) -> np.ndarray:
+    return 1 / (1 + (ranks / cut) ** constants.STEEPNESS)
 
 
 def _ranks(scores: np.ndarray) -> np.ndarray:
@@ -42,23 +40,18 @@ class Membership:
     held_ranks: np.ndarray  # of held-out members, each among the sample as its own chain ranks it
 
     def likelihoods(self) -> np.ndarray:
-        """Of the held-out ranks, as logarithms, for each steepness and cut."""
-        found = []
-        for steepness in STEEPNESSES:
-            shares = _chance(_RANKS, CUTS[:, None], steepness).mean(axis=1, keepdims=True)
-            density = _chance(self.held_ranks, CUTS[:, None], steepness) / shares
-            found.append(np.log((1 - STRAY) * density + STRAY).sum(axis=1))
-        return np.array(found)
+        """Of the held-out ranks, as logarithms, for each cut."""
+        shares = _chance(_RANKS, CUTS[:, None]).mean(axis=1, keepdims=True)
+        density = _chance(self.held_ranks, CUTS[:, None]) / shares
+        return np.log((1 - constants.STRAY) * density + constants.STRAY).sum(axis=1)
 
     def chances(self, share: float | None = None) -> np.ndarray:
         """That each document is a member. Their mean is `share`, if that is known."""
-        ranks, steepness = _ranks(self.score), float(STEEPNESSES[1])
+        ranks = _ranks(self.score)
         if share is None and len(self.held_ranks):
-            belief = softmax(self.likelihoods().ravel()).reshape(len(STEEPNESSES), -1)
-            return _chance(ranks, np.exp(belief.sum(axis=0) @ np.log(CUTS)), belief.sum(axis=1) @ STEEPNESSES)
+            return _chance(ranks, np.exp(softmax(self.likelihoods()) @ np.log(CUTS)))
         wanted = np.clip(_upper_group(self.score) if share is None else share, 1e-6, 1 - 1e-6)
-        log_cut = brentq(lambda x: _chance(ranks, np.exp(x), steepness).mean() - wanted, -30, 30)
-        return _chance(ranks, np.exp(log_cut), steepness)
+        return _chance(ranks, np.exp(brentq(lambda x: _chance(ranks, np.exp(x)).mean() - wanted, -30, 30)))
 
 
 def _upper_group(scores: np.ndarray) -> float:
@@ -150,5 +143,5 @@ def has_many_strangers(evidence: Evidence) -> bool:
         return False
     membership = find_membership(evidence, chains.shape[1], quick=True)
     likelihoods, share = membership.likelihoods(), 1 - membership.chances().mean()
-    is_clear = likelihoods.max() - likelihoods[:, CUTS >= 1].max() > constants.STRANGER_EVIDENCE
+    is_clear = likelihoods.max() - likelihoods[CUTS >= 1].max() > constants.STRANGER_EVIDENCE
     return bool(is_clear and share > constants.MANY_STRANGERS)
