@@ -1,23 +1,20 @@
 """The estimator that joins the stages."""
 
 import inspect
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from scalecat import __version__
-from scalecat.categorizer.frames import frame_labels, frame_probabilities, is_dask_frame
+from scalecat.categorizer.exploring import Exploring
 from scalecat.categorizer.given import GivenLabels
 from scalecat.categorizer.names import Classes, describe_classes, named_rows
+from scalecat.categorizer.predicting import records_of
 from scalecat.categorizer.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
 from scalecat.embed.loading import find_encoder, portable_choice
 from scalecat.errors import ScalecatError
@@ -25,37 +22,20 @@ from scalecat.features.arrays import FeatureArrays, feature_arrays
 from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import make_features
-from scalecat.features.texts import Texts, numbered_records
-from scalecat.features.views import Viewer, Views
-from scalecat.learn.base import ScoredOnLabels, Scorer, predicted_classes
-from scalecat.learn.explain import deciding_terms
+from scalecat.features.texts import Texts
 from scalecat.learn.labels import Label, Targets
-from scalecat.learn.needle import class_code, likeliest_members
-from scalecat.learn.outcome import decide
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.shares import Shares
-from scalecat.learn.suggest import suggest_among
-from scalecat.learn.theme_sheet import with_typical_documents
-from scalecat.learn.themes import leftover_themes
-from scalecat.linalg.types import Block
-from scalecat.reduce.local_pca import LocalPCA
-from scalecat.report.members import Members
-from scalecat.runtime.blocks import Blocks, is_lazy
-from scalecat.runtime.matrices import Matrix
-from scalecat.runtime.passes import map_blocks
-from scalecat.runtime.slices import sliced
-from scalecat.runtime.workspace import Workspace, current_workspace, workspace
+from scalecat.runtime.workspace import current_workspace, workspace
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.formats.frames import holds_records
-from scalecat.sources.ingest import Source, read_sources
-from scalecat.store.declared import Storable, Summary
+from scalecat.sources.records import ReadOptions
+from scalecat.store.declared import Summary
 from scalecat.store.files import PathLike
 from scalecat.store.model import load_model, save_model
-from scalecat.text.documents import Documents, Strings, as_strings
-from scalecat.text.unfamiliar import FEWEST, TextSample, profile_of, warn_if_unfamiliar
+from scalecat.text.unfamiliar import TextSample, profile_of
 
 
-class Categorizer(ScoredOnLabels, Storable):
+class Categorizer(Exploring):
     """Categorise texts from a few labels and a pool of unlabeled ones.
 
     Documents are strings in a list, an array or a Dask array; or a source: a path (a file, folder,
@@ -197,29 +177,6 @@ class Categorizer(ScoredOnLabels, Storable):
             ]
         return self
 
-    def predict_proba(self, X: Any) -> Any:
-        """Shape (n_documents, n_classes), in the order of `classes_`.
-
-        A Dask array gives a lazy Dask array, and a Dask data frame a lazy data frame with its index.
-        """
-        if is_dask_frame(X):
-            return frame_probabilities(X, self.block_scorer(), self.classes_, read_options_of(self))
-        with self._documents(X) as documents:
-            self._check_input(documents)
-            return self._probabilities(documents).result("predict")
-
-    def predict(self, X: Any) -> Any:
-        """Each document's class. Lazy for Dask input, as `predict_proba` is."""
-        if is_dask_frame(X):
-            return frame_labels(self.predict_proba(X), self.classes_, self.multi_label)
-        with self._documents(X) as documents:
-            self._check_input(documents)
-            classify = partial(_classify, self.learner_.block_scorer(), self.classes_, self.multi_label)
-            blocks = self.views(documents).map(sliced(classify, len(self.classes_), np.append))
-            return Matrix(
-                blocks, np.empty(0, object if self.multi_label else self.classes_.dtype), is_lazy(documents)
-            ).result("predict")
-
     def features(self, X: Any) -> FeatureArrays:
         """The documents' ids, tf-idf rows and reduced features, as Dask arrays over Zarr in the `cache`.
 
@@ -235,80 +192,7 @@ class Categorizer(ScoredOnLabels, Storable):
                 viewer = self._viewer()
             else:
                 viewer = make_features([texts], tfidf_of(self), reducer_of(self), cache).viewer
-            return feature_arrays(ViewStore(texts, cache), viewer, _records(documents).map(pa.Table.column, "id"))
-
-    def views(self, documents: Corpus | Documents) -> Blocks[Views]:
-        """Blocks of the documents in each view, for one pass. They come from the cache if there is one."""
-        if self.cache is None:
-            return Texts.strings_of(documents).map(self._viewer().block_views())
-        return ViewStore(Texts.of(documents), open_cache(self.cache)).views(self._viewer())
-
-    def block_scorer(self) -> Callable[[Strings], np.ndarray]:
-        """A picklable function from Arrow strings to their class probabilities."""
-        return partial(_score_texts, self._viewer().block_views(), self.learner_.block_scorer())
-
-    def block_functions(self) -> tuple[Callable[[Strings], Block], Callable[[Block], np.ndarray]]:
-        """Picklable functions from Arrow strings to tf-idf rows, and from those to class probabilities.
-
-        They use the words alone. `block_scorer` also calls the encoder, as `predict` does.
-        """
-        check_is_fitted(self)
-        return self.tfidf_.block_weights(), self.learner_.block_probabilities(self.tfidf_.no_rows())
-
-    def explain(self, texts: Documents) -> list[list[str]]:
-        """For each of some texts in memory, the terms that decided its class, the weightiest first."""
-        strings = as_strings(texts)
-        return self.block_explainer()(self.tfidf_.block_weights()(strings), decide(self.block_scorer()(strings)).best)
-
-    def block_explainer(self) -> Callable[[Block, np.ndarray], list[list[str]]]:
-        """A picklable function from tf-idf rows and the codes of their classes to their deciding terms."""
-        return partial(_explain, self.block_functions()[1], self.tfidf_.terms_)
-
-    def suggest(self, X: Any, n: int = 20, for_class: object = None, themes: list[Summary] | None = None) -> pa.Table:
-        """The `n` documents most worth labelling: the model is unsure of them, and none repeats another.
-
-        The columns are id (for a list, the position), text, an empty label, suggested and confidence.
-        With `for_class`, they are the likeliest members of that class instead, the likeliest first.
-        With `other`, a few are typical of the largest themes; give `themes(X)` if you have it, to save a pass.
-        """
-        with self._documents(X, use_labels=True) as documents:
-            views, records, known = self.views(documents), _records(documents), self.labelled_hashes_
-            if for_class is not None:
-                return likeliest_members(views, records, self.learner_, known, n, for_class)
-            sheet = suggest_among(views, records, self.learner_, known, n)
-            themes, texts = self.themes(documents) if themes is None else themes, Texts.strings_of(documents)
-            return with_typical_documents(sheet, n, themes, texts, records, known, self.block_scorer(), self.classes_)
-
-    def members(self, X: Any, label: object, min_confidence: float | None = None) -> pa.Table:
-        """Id, label and probability of the documents of one class, in input order.
-
-        With `min_confidence`, those whose probability of it is at least that, even where another class is likelier.
-        """
-        with self._documents(X) as documents:
-            code, names = class_code(self.classes_, label), list(map(str, self.classes_))
-            members = Members(self.learner_.block_scorer(), names, code, min_confidence, self.learner_.multi_label)
-            self._check_input(documents)
-            return pa.concat_tables(map_blocks("predict", members, [self.views(documents), _records(documents)]))
-
-    def themes(self, X: Any) -> list[Summary]:
-        """Groups among the documents predicted as `other`, the largest first: their size, terms and examples."""
-        if self.other is None:
-            return []
-        with self._documents(X) as documents:
-            score, code = self.learner_.block_scorer(), class_code(self.classes_, self.other)
-            views, records = self.views(documents), _records(documents)
-            return leftover_themes(views, records, score, len(self.classes_), code, self.tfidf_.terms_)
-
-    def warn_if_unfamiliar(self, sample: TextSample) -> None:
-        """Warn if the texts are unlike the training texts. A model from an earlier release cannot tell."""
-        warn_if_unfamiliar(sample, self.tfidf_, getattr(self, "profile_", None))
-
-    def term_clusters(self) -> list[list[str]]:
-        """Each cluster's terms, the most frequent first, if the reduction is local PCA."""
-        check_is_fitted(self)
-        if not isinstance(self.learner_.reducer_, LocalPCA):
-            raise ScalecatError("Only local PCA clusters the terms. Train with --reduce local-pca.")
-        return self.learner_.reducer_.cluster_terms(self.tfidf_.terms_)
+            return feature_arrays(ViewStore(texts, cache), viewer, records_of(documents).map(pa.Table.column, "id"))
 
     def save(self, path: PathLike) -> None:
         """Store the model as arrays and JSON, whole or not at all."""
@@ -330,32 +214,8 @@ class Categorizer(ScoredOnLabels, Storable):
         }
         return super().stored_state() | portable
 
-    def _check_input(self, documents: Corpus | Documents) -> None:
-        """Lazy input is left alone, since nothing of it may be computed yet."""
-        if isinstance(documents, Corpus) or not is_lazy(documents):
-            texts = Texts.strings_of(documents)
-            if sum(texts.rows) >= FEWEST:
-                self.warn_if_unfamiliar(TextSample.of_blocks(texts))
-
-    def _viewer(self) -> Viewer:
-        check_is_fitted(self)
-        return Viewer(self.tfidf_, self.learner_.reducer_)
-
-    @contextmanager
-    def _documents(self, X: Any, use_labels: bool = False) -> Iterator[Corpus | Documents]:
-        check_is_fitted(self)
-        if _is_source(X):
-            with workspace(self.work_dir) as work:
-                yield self._read(X, work, merge=False, use_labels=use_labels)
-        else:
-            yield X if is_lazy(X) or isinstance(X, Corpus) else as_strings(X)
-
-    def _read(self, X: Any, work: Workspace, merge: bool, use_labels: bool) -> Corpus | Documents:
-        return read_sources([Source(X, read_options_of(self), use_labels)], work, merge) if _is_source(X) else X
-
-    def _probabilities(self, documents: Corpus | Documents) -> Matrix:
-        blocks = self.views(documents).map(self.learner_.block_scorer())
-        return Matrix(blocks, np.empty((0, len(self.classes_))), is_lazy(documents))
+    def _read_options(self) -> ReadOptions:
+        return read_options_of(self)
 
     def _summary(self, given: GivenLabels, n_distinct: int) -> Summary:
         labels, reducer = given.labels, self.learner_.reducer_
@@ -375,26 +235,3 @@ class Categorizer(ScoredOnLabels, Storable):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         return replace(tags, input_tags=replace(tags.input_tags, string=True, two_d_array=False))
-
-
-def _is_source(X: object) -> bool:
-    return isinstance(X, str | os.PathLike) or holds_records(X)
-
-
-def _records(documents: Corpus | Documents) -> Blocks[pa.Table]:
-    """Their ids and labels."""
-    if isinstance(documents, Corpus):
-        return documents.tables(["id", "label"])
-    return numbered_records(Texts.strings_of(documents))
-
-
-def _classify(score: Scorer, classes: np.ndarray, multi_label: bool, views: Views) -> np.ndarray:
-    return predicted_classes(score(views), classes, multi_label)
-
-
-def _explain(score: Callable[[Block], np.ndarray], terms: np.ndarray, X: Block, best: np.ndarray) -> list[list[str]]:
-    return deciding_terms(X, score, terms, best)
-
-
-def _score_texts(view: Callable[[Strings], Views], score: Scorer, texts: Strings) -> np.ndarray:
-    return score(view(texts))

@@ -73,4 +73,7 @@ def mix_experts(experts: Mapping[str, Scored], chains: Chains) -> tuple[Scored, 
     start = np.concatenate([prior * usual_total, np.zeros(n_classes)])
     bounds = [(1e-4, np.inf)] * n_experts + [(-np.inf, np.inf)] * n_classes
     mix, bias = np.split(minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 60}).x, [n_experts])
+    judged = np.isin(np.arange(n_classes), chains.truth)  # a class without a held-out label would only be pushed down
+    if judged.any():
+        bias = np.where(judged, bias - bias[judged].mean(), 0)
     return blend(list(experts.values()), mix, bias.astype(np.float32)), dict(zip(experts, (mix / mix.sum()).tolist()))
