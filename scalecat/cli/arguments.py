@@ -227,6 +227,7 @@ def parser() -> argparse.ArgumentParser:
         _running,
         output="CORPUS",
     )
+    train.add_argument("--verbose", action="store_true", help="also show the features, the rounds and their weights")
     for taker in (train, ingest):
         taker.add_argument("--unlabeled", action="append", default=[], metavar="SOURCE", help="its labels are ignored")
     command(

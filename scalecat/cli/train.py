@@ -1,9 +1,10 @@
 from argparse import Namespace
+from collections.abc import Iterator
 
 from scalecat.categorizer import Categorizer
 from scalecat.cli.console import Result
 from scalecat.cli.destinations import input_paths
-from scalecat.cli.info import describe_model
+from scalecat.cli.model_summary import describe_model, next_commands
 from scalecat.cli.session import list_sources, session
 from scalecat.linalg.eigen import block_width
 from scalecat.reduce.pca import task_bytes
@@ -12,7 +13,21 @@ from scalecat.store.versions import check_writable
 from scalecat.text.tfidf import Tfidf
 from scalecat.text.tokenizer import load_stop_words
 
-describe = describe_model
+
+def describe(result: Result) -> Iterator[str]:
+    yield from describe_model(result, result["verbose"])
+    yield ""
+    yield from next_commands(result["model"], result["pile"])
+
+
+def _pile(args: Namespace) -> list[str]:
+    """The words that name the pool in a later command. A URL may hold a token, and standard input is gone."""
+    paths = ["SOURCE" if "?" in path or path.endswith("/stdin") else path for path in args.unlabeled or args.sources]
+    flags = [word for column in args.text_column for word in ("--text-column", column)]
+    for name in ("id_column", "format", "encoding"):
+        if value := getattr(args, name):
+            flags += [f"--{name.replace('_', '-')}", value]
+    return [*paths, *flags]
 
 
 def run(args: Namespace) -> Result:
@@ -29,4 +44,4 @@ def run(args: Namespace) -> Result:
         model.fit(corpus).save(args.output)
         for suspect in model.summary_.get("mislabelled", ()):  # after saving: a model keeps no text
             suspect["text"] = " ".join(corpus.text_at(suspect["row"])[:500].split())[:70]
-    return {"model": args.output, **model.summary_}
+    return {"model": args.output, **model.summary_, "pile": _pile(args), "verbose": args.verbose}

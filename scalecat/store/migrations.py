@@ -12,7 +12,7 @@ def _sequel_from_1(state: State) -> None:
         weights = {"terms": stage.pop("terms"), "reduced": stage.pop("dense")}
         stage["weights"] = {view: matrix for view, matrix in weights.items() if matrix is not None}
         state["prefixes_"] = (12, 25, 300)
-        state["gate_"] = state["cascade_"] = state["embeddings_"] = None
+        state["gate_"] = state["cascade_"] = state["embeddings_"] = state["no_estimate_because_"] = None
 
 
 def _categorizer_from_1(state: State) -> None:

@@ -78,11 +78,3 @@ def estimate_accuracy(held: np.ndarray, shares: np.ndarray, chains: Chains) -> S
     low, high = ((accuracy + c / 2 + side * half) / (1 + c) for side in (-1, 1))
     low, high = max(0, low - constants.DRIFT * variance), min(1, high + constants.HEADROOM)
     return {"accuracy": accuracy, "low": float(low), "high": float(high), "level": 0.9, "labels": len(held)}
-
-
-def suspects(probabilities: np.ndarray, chains: Chains) -> list[tuple[int, int, float]]:
-    """The labels most confidently contradicted by the chain that did not see them."""
-    guesses, confidence, _ = decide(probabilities)
-    found = np.flatnonzero((guesses != chains.truth) & (confidence >= constants.SUSPICIOUS))
-    found = found[np.argsort(-confidence[found], kind="stable")[: constants.MOST_SUSPECTS]]
-    return [(int(chains.held[i]), int(guesses[i]), float(confidence[i])) for i in found]

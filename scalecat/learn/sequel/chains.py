@@ -30,9 +30,9 @@ class Chains:
         self.counts, self.originals, self.generator = np.bincount(codes), originals, generator
         n_rows, n_classes = len(codes), len(self.counts)
         self.is_name = np.arange(n_rows) >= n_rows - n_names
-        only_named = np.bincount(codes[~self.is_name], minlength=n_classes) == 0
-        if not only_named.all():  # that nobody has labelled a named class yet does not make it small
-            self.counts[only_named] = np.median(self.counts[~only_named])
+        self.only_named = np.bincount(codes[~self.is_name], minlength=n_classes) == 0
+        if not self.only_named.all():  # that nobody has labelled a named class yet does not make it small
+            self.counts[self.only_named] = np.median(self.counts[~self.only_named])
         order = np.lexsort((generator.random(n_rows), codes))
         fold, rank = np.empty(n_rows, int), np.empty(n_rows, int)
         fold[order] = np.arange(n_rows) % constants.FOLDS + 1

@@ -69,7 +69,7 @@ EVEN = 0.8  # labels are even if the median class has this share of the largest 
 DOUBT_IF_EVEN, DOUBT_IF_UNEVEN = 0.5, 12.0
 WAIT = 2  # rounds before uneven labels' shares are questioned. Until then a stage starves the small classes
 FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
-TRUST_IN_NAMES = 0.5  # without any label, estimated shares are drawn half way to equal ones
+TRUST_IN_NAMES = 0.5  # where a class has only a name, estimated shares are drawn half way to equal ones
 TINY_SAMPLE = 30  # a sample of this size corrects the class biases half way
 
 # Confidence
@@ -79,4 +79,11 @@ SHARPER_PENALTY, SOFTER_PENALTY = 2.0, 0.3
 # The accuracy estimate
 HEADROOM = 0.015  # the model sees a third more labels than the chains that are scored
 DRIFT = 0.33  # new documents differ from the labelled ones, and that is rarely for the better
-SUSPICIOUS, MOST_SUSPECTS = 0.8, 20
+ATYPICAL = 2.3  # standard errors by which labels may be clearer or harder than the pool, before it is withheld
+SLIGHT = 0.03  # a difference in mean rank that is too small to matter, however many labels show it
+EASE_TO_ERRORS = 4.0  # the relative change in errors that goes with a change in mean rank
+MOST_UNJUDGED = 0.1  # of the pool, in classes that have no held-out label
+
+# Labels that look wrong
+SLIP = 0.01  # a label's probability must be below this, shared among the other classes
+SUSPICIOUS, MOST_SUSPECTS = 0.7, 10  # the other class's probability, and how many are listed

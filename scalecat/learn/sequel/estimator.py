@@ -13,12 +13,12 @@ from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import chain_count
 from scalecat.learn.sequel.evidence import Evidence, gather
 from scalecat.learn.sequel.learning import Learnt, learn_classes, learn_with_gate
-from scalecat.learn.sequel.membership import has_many_strangers
 from scalecat.learn.sequel.model import Model
 from scalecat.learn.sequel.pretrained import consult
 from scalecat.learn.sequel.shares import Shares, known_shares
 from scalecat.learn.sequel.student import Cascade
 from scalecat.learn.sequel.term_weights import fits_dense
+from scalecat.learn.sequel.trust import STRANGERS
 from scalecat.linalg.sums import MOST_SUMS
 from scalecat.linalg.types import Seed
 from scalecat.reduce.base import Reducer, generator_from
@@ -27,6 +27,7 @@ from scalecat.runtime.slices import MOST_NUMBERS
 from scalecat.store.declared import Summary
 
 _TO_PREDICT = ("prefixes_", "stage_", "doubt_", "gate_", "cascade_")
+_TO_TELL = ("rounds_", "stopped_", "class_shares_", "accuracy_", "no_estimate_because_", "suspects_", "embeddings_")
 
 
 def check_memory(training: Training, n_classes: int, per_worker: int = 0) -> None:
@@ -83,14 +84,15 @@ class Sequel(Learner):
         Why there were no more rounds.
     class_shares_ : ndarray of shape (n_classes,)
     accuracy_ : dict or None
-        The estimated accuracy with a 90% interval; None if no class has two labels.
+        The estimated accuracy with a 90% interval; None where the labels cannot give an honest one.
+    no_estimate_because_ : str or None
     embeddings_ : dict or None
         Where a `Categorizer` offered an encoder: whether it was used and why, and how much it reads.
     suspects_ : list of (position among the labels, class code, confidence)
         Labels that a model which never saw them confidently contradicts.
     """
 
-    stored = (*_TO_PREDICT, "rounds_", "stopped_", "class_shares_", "accuracy_", "suspects_", "embeddings_")
+    stored = (*_TO_PREDICT, *_TO_TELL)
     embeddings_: Summary | None
     cascade_: Summary | None
 
@@ -162,6 +164,7 @@ class Sequel(Learner):
             self.cascade_ = model.teacher.stored() | {"margin": model.margin, "encoder": training.embedder.encoder}
             self.embeddings_["share_encoded"] = model.share_encoded
         self.rounds_, self.stopped_, self.accuracy_ = model.rounds, model.stopped, model.accuracy
+        self.no_estimate_because_ = model.no_estimate_because
         self.class_shares_ = model.shares[np.argsort(order)]
         self.suspects_ = [(position, int(order[guess]), sureness) for position, guess, sureness in model.suspects]
 
@@ -179,7 +182,7 @@ class Sequel(Learner):
                 f"No class has two labels, so the share of {str(self.other)!r} is only a guess. "
                 "Label a few documents of each class, or give --class-shares."
             )
-        if self.other is None and has_many_strangers(evidence):
+        if self.no_estimate_because_ == STRANGERS:
             warn(
                 "Much of the pool is unlike the labelled documents, and seems to fit no class. It will be forced into "
                 "one all the same. If that is not what you want, train with --other NAME, such as --other none."
@@ -200,6 +203,7 @@ class Sequel(Learner):
             "stopped": self.stopped_,
             "class_shares": dict(zip(map(str, self.classes_), self.class_shares_.tolist())),
             "accuracy_estimate": self.accuracy_,
+            "no_estimate_because": self.no_estimate_because_,
             "embeddings": self.embeddings_,
             "other": None if self.other is None else str(self.other),
         }

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from scalecat.learn.base import Training
 from scalecat.learn.outcome import margins
 from scalecat.learn.sequel import constants
-from scalecat.learn.sequel.calibration import calibrate, estimate_accuracy, suspects
+from scalecat.learn.sequel.calibration import calibrate
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.experts import encoder_experts, word_experts
 from scalecat.learn.sequel.gate import chance_of_other, fit_gate, let_in, with_other
@@ -19,6 +19,7 @@ from scalecat.learn.sequel.model import Model
 from scalecat.learn.sequel.rounds import Rounds
 from scalecat.learn.sequel.stage import Stage
 from scalecat.learn.sequel.student import choose_margin, plan_cascade, student_and_teacher
+from scalecat.learn.sequel.trust import OTHER, honest_estimate, suspects
 from scalecat.store.declared import Summary
 
 
@@ -32,6 +33,7 @@ class Learnt:
     margin: float = 0.0
     share_encoded: float = 0.0
     accuracy: Summary | None = None
+    no_estimate_because: str | None = OTHER
     suspects: list[tuple[int, int, float]] = field(default_factory=list)
 
 
@@ -55,7 +57,7 @@ def learn_classes(
 
     teacher, margin, share_encoded = None, 0.0, 0.0
     if tokens_per_document is None:
-        student = finish(blend(rounds.stages, weights))
+        student = better = finish(blend(rounds.stages, weights))
         held = student.held
     else:
         student, better = map(finish, student_and_teacher(rounds, shares))
@@ -63,9 +65,9 @@ def learn_classes(
         held = np.where((margins(student.held) < margin)[:, None], better.held, student.held)
         teacher = Model(better.stage.on_terms(evidence.term_table), better.doubt)
     model = Model(student.stage.on_terms(evidence.term_table), student.doubt)
-    doubtful = [(int(evidence.positions[i]), guess, sureness) for i, guess, sureness in suspects(held, chains)]
-    accuracy = estimate_accuracy(held, overall, chains)
-    return Learnt(model, teacher, shares, stopped, trail, margin, share_encoded, accuracy, doubtful)
+    doubtful = [(int(evidence.positions[i]), guess, sureness) for i, guess, sureness in suspects(better, chains)]
+    accuracy, reason = honest_estimate(held, overall, rounds)
+    return Learnt(model, teacher, shares, stopped, trail, margin, share_encoded, accuracy, reason, doubtful)
 
 
 def learn_with_gate(
@@ -86,9 +88,7 @@ def learn_with_gate(
         known = None if known_shares is None else known_shares[:-1] / wanted_share
         learnt = learn(let_in(evidence, gate, n_wanted), known)
     shares = np.append(wanted_share * learnt.shares, gate.shares[-1])
-    learnt = replace(
-        learnt, student=replace(learnt.student, gate=gate.student.first_chain()), shares=shares, accuracy=None
-    )
+    learnt = replace(learnt, student=replace(learnt.student, gate=gate.student.first_chain()), shares=shares)
     if not (gate.teacher and learnt.teacher and tokens_per_document):
         return learnt
 

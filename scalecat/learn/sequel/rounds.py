@@ -31,6 +31,7 @@ class Rounds:
     stages: list[Scored] = field(default_factory=list)  # each round's mix of all experts
     word_stages: list[Scored] = field(default_factory=list)  # and of those that need no encoder
     fitted: dict[str, Scored] = field(default_factory=dict)  # each expert's latest fit
+    on_labels: list[str] = field(default_factory=list)  # the experts that know nothing of the pool
 
     def run(self) -> str:
         """Returns why it stopped."""
@@ -53,6 +54,8 @@ class Rounds:
         for expert in [*self.word_experts, *self.encoder_experts]:
             if learnt := expert.fit(self.evidence, pool):
                 self.fitted[expert.name] = standardised(learnt, self.evidence)
+                if pool is None and isinstance(learnt, Stage):
+                    self.on_labels.append(expert.name)
 
     def _mix_word_experts(self) -> Scored:
         names = [expert.name for expert in self.word_experts if expert.name in self.fitted]
@@ -60,8 +63,9 @@ class Rounds:
 
     def _shares(self, stage: Scored) -> np.ndarray:
         estimated = estimate_shares(softmax(stage.sample[:, 0]), self.evidence.chains.counts, len(self.trail))
-        if self.evidence.chains.is_name.all():  # a name that is merely apt draws more than its share
-            estimated = softmax(constants.TRUST_IN_NAMES * np.log(estimated))
+        if (named := self.evidence.chains.only_named).any():  # how much a name draws says more of the name
+            trust = constants.TRUST_IN_NAMES if named.all() or len(self.trail) >= constants.WAIT else 0.0
+            estimated = softmax(trust * np.log(estimated))
         return estimated if self.known_shares is None else completed(self.known_shares, estimated)
 
     def _label_pool(self, stage: Scored, word_stage: Scored, shares: np.ndarray) -> LabelledPool:

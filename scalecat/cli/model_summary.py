@@ -1,0 +1,95 @@
+"""What `train` and `info` say of a model: its classes, how far to trust it, and what to do next."""
+
+import shlex
+from collections.abc import Iterator
+
+from scalecat.cli.console import Result, printable, table
+from scalecat.report.rounds import percent, rounds_table
+
+MOST_CLASSES = 25  # that are listed without --verbose
+
+
+def corrections(result: Result) -> Iterator[str]:
+    if count := result.get("corrected"):  # stores of 0.1.0 lack it
+        yield f"A later source corrected {count:,} {'label' if count == 1 else 'labels'}"
+
+
+def _classes(result: Result, verbose: bool) -> Iterator[str]:
+    labelled, shares = result["classes"], result.get("class_shares")
+    names = sorted(labelled, key=lambda name: -(shares or labelled)[name])
+    shown = names if verbose or len(names) <= MOST_CLASSES + 1 else names[:MOST_CLASSES]
+    if shares and result["pool"]:
+        rows = [[name, f"{labelled[name]:,}", _roughly(shares[name])] for name in shown]
+        yield from table(["class", "labelled", "rough share of the pool"], rows)
+    else:
+        yield from table(["class", "labelled"], [[name, f"{labelled[name]:,}"] for name in shown])
+    if len(shown) < len(names):
+        yield f"and {len(names) - len(shown):,} smaller classes, which --verbose lists"
+
+
+def _roughly(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.095 else percent(share) if share >= 0.001 else "under 0.1%"
+
+
+def _trust(result: Result) -> Iterator[str]:
+    if estimate := result.get("accuracy_estimate"):
+        accuracy, low, high = (percent(estimate[key]) for key in ("accuracy", "low", "high"))
+        yield f"Estimated accuracy {accuracy} (90% interval {low} to {high}), if the labels are typical of the pool."
+        if "largest_class" in estimate:
+            yield (
+                f"Always guessing the largest class would score about {estimate['largest_class']:.0%}, "
+                f"and learning from the labels only {estimate['labels_only']:.0%}."
+            )
+    else:
+        reason = result.get("no_estimate_because") or "this kind of model makes none"
+        yield f"There is no estimate of the accuracy, because {reason}. An audit measures it."
+    if suspects := result.get("mislabelled"):
+        yield "\nThese look mislabelled:"
+        for suspect in suspects:
+            verdict = f"{suspect['id']} is labelled {suspect['label']} and looks like {suspect['suggested']}"
+            yield printable(f"  {verdict}: {suspect['text']}" if "text" in suspect else f"  {verdict}")
+
+
+def _encoder(result: Result) -> Iterator[str]:
+    if not (choice := result.get("embeddings")):
+        return
+    if not choice["used"]:
+        yield printable(f"Encoder: {choice['model']} was not used, because {choice['reason']}.")
+        return
+    yield printable(f"Encoder: {choice['model']} read {choice['documents']:,} documents, because {choice['reason']}.")
+    yield f"It will also read what words leave in doubt: about {_roughly(choice['share_encoded'])} of such a pile."
+
+
+def _workings(result: Result) -> Iterator[str]:
+    features = f"Features: {result['vocabulary']['terms']:,} terms"
+    if reduction := result["reduction"]:
+        features += f", reduced to {reduction['dims']:,} by {reduction['method']}"
+        shown = [f"{key}: {value}" for key, value in reduction.items() if key not in ("method", "dims", "documents")]
+        features += f" ({', '.join(shown)})" if shown else ""
+    yield features
+    if result.get("rounds"):
+        yield ""
+        yield from table(*rounds_table(result["rounds"]))
+        yield f"Stopped because {printable(result['stopped'])}."
+
+
+def next_commands(model: str, pile: list[str]) -> Iterator[str]:
+    """`pile` is the sources, with the flags that read them."""
+    both = printable(shlex.join([model, *pile]))
+    yield "Next:"
+    yield f"  to improve it   scalecat suggest {both} -o sheet.csv"
+    yield f"  to measure it   scalecat suggest {both} --audit -n 300 -o audit.csv"
+    yield f"  to use it       scalecat predict {both} -o predictions.csv"
+
+
+def describe_model(result: Result, verbose: bool = True) -> Iterator[str]:
+    yield (
+        f"Model {result['model']}: {result['method']}, {len(result['classes'])} classes, "
+        f"{result['labelled']:,} labelled documents and a pool of {result['pool']:,}"
+    )
+    if result.get("multi_label"):
+        yield f"Multi-label: no label applies to {result['no_label_applies']:,} of the labelled documents"
+    yield from corrections(result)
+    for part in (_classes(result, verbose), _trust(result), _encoder(result), _workings(result) if verbose else ()):
+        if lines := list(part):
+            yield from ["", *lines]
