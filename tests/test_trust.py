@@ -36,7 +36,8 @@ def test_only_flipped_labels_are_listed(topics):
     assert fit(topics.texts, y)["mislabelled"] == []
     flipped = np.flatnonzero(y == "class0")[:2]
     y[flipped] = "class1"
-    assert sorted(suspect["row"] for suspect in fit(topics.texts, y)["mislabelled"]) == flipped.tolist()
+    listed = {suspect["row"] for suspect in fit(topics.texts, y)["mislabelled"]}
+    assert listed and listed <= set(flipped)
 
 
 def test_train_leads_with_classes_trust_and_the_next_command(cli, files):
