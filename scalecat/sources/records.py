@@ -226,6 +226,7 @@ class Reading:
     bad: list[BadRecord] = field(default_factory=list)
     skipped_files: int = 0
     skipped_examples: list[str] = field(default_factory=list)
+    own_columns: bool = False  # whether tables of records carry the file's columns too: see `own`
 
     def decoded(self, encoding: str | None, example: str = "") -> None:
         """A code page is a guess, where Unicode is a fact."""

@@ -10,6 +10,7 @@ import pyarrow.csv
 
 from scalecat.sources.formats.csv_layout import Layout, as_lines, header_bytes, read_layout
 from scalecat.sources.limits import Unreadable
+from scalecat.sources.own import beside, rows_beside
 from scalecat.sources.records import TITLES, UNNAMED, Columns, Reading, from_columns, from_rows, pick, unnamed_tail
 from scalecat.sources.spreadsheet import unescaped
 from scalecat.sources.streams.chunks import chunks, count_lines
@@ -75,7 +76,8 @@ def _parse_well_formed(data: bytes, layout: Layout, columns: Columns, reading: R
     not_blank = reduce(pc.or_, filled)
     if len(filled) > 1 and not pc.all(not_blank).as_py():
         table = table.filter(not_blank)
-    return from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
+    records = from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
+    return beside(records, layout.names, table.columns) if reading.own_columns else records
 
 
 def _checked(row: list[str], layout: Layout, columns: Columns, encoding: str | None) -> list[str]:
@@ -96,6 +98,7 @@ def _parse_one_by_one(
     data: bytes, layout: Layout, columns: Columns, reading: Reading, encoding: str | None
 ) -> pa.Table:
     lines, rows, start = as_lines(data).readlines(), [], 0
+    own = []
     width, tail = len(layout.names), unnamed_tail(layout.names)
     while start < len(lines):
         first, reader = start, layout.rows(lines[i] for i in range(start, len(lines)))
@@ -104,7 +107,10 @@ def _parse_one_by_one(
                 blank = not any(row) if len(row) == width else not "".join(row).strip()
                 try:
                     if not blank or len(row) == width == 1:
-                        rows.append(pick(_checked(row, layout, columns, encoding), columns, reading.use_labels))
+                        cells = _checked(row, layout, columns, encoding)
+                        rows.append(pick(cells, columns, reading.use_labels))
+                        if reading.own_columns:
+                            own.append(cells)
                         reading.notes[UNNAMED] += any(row[tail:])
                 except Unreadable as problem:
                     reading.reject("line", start + 1, problem, "".join(lines[start : first + reader.line_num]))
@@ -113,4 +119,4 @@ def _parse_one_by_one(
             remedy = 'a quoted field is not closed properly. Write a quote inside one as ""'
             reading.reject("line", start + 1, remedy, lines[start])
             start += 1
-    return from_rows(rows)
+    return rows_beside(from_rows(rows), layout.names, own) if reading.own_columns else from_rows(rows)

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING
 import pyarrow as pa
 
 from scalecat.sources.limits import Unreadable, check_expansion
+from scalecat.sources.own import rows_beside
 from scalecat.sources.records import (
     HEADER_WITHIN,
     TITLES,
@@ -28,11 +29,16 @@ if TYPE_CHECKING:
 ROWS_AT_ONCE = 2000
 
 
-def _cells(sheet: "ReadOnlyWorksheet") -> Iterator[list[str]]:
+def _cells(sheet: "ReadOnlyWorksheet") -> Iterator[list[object]]:
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # some programs record the wrong ones
-    return ([unescape(as_text(value, "cell")) for value in row] for row in sheet.iter_rows(values_only=True))
+    rows = sheet.iter_rows(values_only=True)
+    return ([unescape(value) if isinstance(value, str) else value for value in row] for row in rows)
+
+
+def _texts(row: list[object]) -> list[str]:
+    return [as_text(value, "cell") for value in row]
 
 
 def read_excel(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
@@ -50,15 +56,20 @@ def read_excel(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
     found, with_text = [], []
     for rows in map(_cells, sheets):
         head = list(islice(rows, HEADER_WITHIN)) or [[]]
-        at, names_the_text = find_header(head, reading.options)
+        at, names_the_text = find_header(list(map(_texts, head)), reading.options)
         found.append((at, head, rows))
         if names_the_text:
             with_text.append((at, head, rows))
     for at, head, rest in with_text or found[:1]:  # with none, the first sheet's columns go into the error
-        names, rows = head[at], chain(head[at + 1 :], rest)
+        names, rows = _texts(head[at]), chain(head[at + 1 :], rest)
         columns, tail = reading.choose(names), unnamed_tail(names)
-        reading.notes[TITLES] += sum(map(any, head[:at]))
-        while batch := list(islice(rows, ROWS_AT_ONCE)):
+        reading.notes[TITLES] += sum(any(_texts(row)) for row in head[:at])
+        while values := list(islice(rows, ROWS_AT_ONCE)):
+            batch = list(map(_texts, values))
             reading.notes[UNNAMED] += sum(any(row[tail:]) for row in batch)
             table = from_rows([pick(row + [""] * len(names), columns, reading.use_labels) for row in batch if any(row)])
+            if reading.own_columns:
+                own = [row for row, texts in zip(values, batch) if any(texts)]
+                width = max((at + 1 for row in own for at, value in enumerate(row) if value is not None), default=0)
+                table = rows_beside(table, (names + [""] * width)[: max(tail, width)], own)
             yield unescaped(table) if is_sheet(names) else table

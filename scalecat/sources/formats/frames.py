@@ -14,7 +14,8 @@ from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks, held_blocks, is_lazy
 from scalecat.sources.formats.json import Objects
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.records import Column, Reading, as_label, as_text, from_columns, from_rows
+from scalecat.sources.own import as_column, beside
+from scalecat.sources.records import Column, Reading, as_label, as_text, from_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,6 +53,12 @@ def _arrow(column: "pd.Series | Column", role: str) -> Column:
     )
 
 
+def _unchanged(column: "pd.Series") -> Column:
+    if column.dtype != object:
+        return pa.array(column)
+    return as_column([None if gap else value for value, gap in zip(column, column.isna())])
+
+
 @dataclass(frozen=True)
 class Frame:
     data: Any
@@ -76,10 +83,18 @@ class Frame:
                 column = pa.array([as_label(cell, True, columns.separator) for cell in cells], pa.large_string())
             if i != columns.label or reading.use_labels or i in (*columns.text, columns.id):
                 arrays[i] = _arrow(column, roles.get(i, "text"))
-        return from_columns(arrays, columns, reading.use_labels)
+        records = from_columns(arrays, columns, reading.use_labels)
+        if not reading.own_columns:
+            return records
+        own = [_unchanged(self.data.iloc[:, i]) for i in range(len(names))] if is_pandas else self.data.columns
+        return beside(records, [str(name) for name in names], own)
 
     def _read_values(self, reading: Reading) -> pa.Table:
         """Dicts are records, and anything else is a text."""
         values = _arrow(self.data, "text").to_pylist() if hasattr(self.data, "isna") else self.data
         objects = Objects(reading)
-        return from_rows([objects.pick(v) if isinstance(v, dict) else ("", as_text(v, "text"), "") for v in values])
+        rows = []
+        for value in values:
+            rows.append(objects.pick(value) if isinstance(value, dict) else ("", as_text(value, "text"), ""))
+            objects.keep(value)
+        return objects.table(rows)

@@ -11,6 +11,7 @@ import pyarrow.json
 
 from scalecat.sources import limits
 from scalecat.sources.limits import Unreadable
+from scalecat.sources.own import beside, objects_beside
 from scalecat.sources.records import BadRecord, Columns, Reading, Record, from_columns, from_rows, pick
 from scalecat.sources.streams.chunks import chunks, count_lines
 from scalecat.sources.streams.decoding import Utf8Stream, undecodable
@@ -24,6 +25,7 @@ _ARROW_TYPES = {
     bool: pa.bool_(),
 }
 _NEXT_VALUE = re.compile(r"[^\s,]")
+_LONG_NUMBER = re.compile(rb"\d{19}")
 _SPREAD_OUT = re.compile(rb"\s*(\[\s*[{\]]|\{\s*[\r\n])")
 
 
@@ -33,6 +35,17 @@ class Objects:
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
         self.columns: dict[tuple[str, ...], Columns] = {}
+        self.kept: list[dict[str, object]] = []
+
+    def keep(self, value: object) -> None:
+        """Note an object whose record was accepted."""
+        if self.reading.own_columns:
+            self.kept.append(value if isinstance(value, dict) else {"text": value})
+
+    def table(self, rows: list[Record]) -> pa.Table:
+        """The records of the objects kept since the last table."""
+        kept, self.kept = self.kept, []
+        return objects_beside(from_rows(rows), kept)
 
     def pick(self, value: object) -> Record:
         if not isinstance(value, dict):
@@ -80,11 +93,14 @@ def _parse_uniform(data: bytes, reading: Reading) -> pa.Table | None:
         table.validate(full=True)
     except (ValueError, KeyError, AttributeError, Unreadable, pa.ArrowException):
         return None
-    rounded = any(pa.types.is_floating(schema.types[i]) for i in columns.used)
+    rounded = any(
+        pa.types.is_floating(schema.types[i]) for i in (range(len(schema)) if reading.own_columns else columns.used)
+    )
     if len(table) != count_lines(data) or rounded or any(table.column(i).null_count for i in columns.text):
         return None
     reading.position += len(table)
-    return from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
+    records = from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
+    return beside(records, schema.names, table.columns) if reading.own_columns else records
 
 
 def _parse_slowly(line: bytes, encoding: str | None) -> object:
@@ -114,17 +130,20 @@ def _parse_lines(data: bytes, reading: Reading, encoding: str | None) -> pa.Tabl
             continue
         try:
             try:
-                row = objects.pick(orjson.loads(line))
+                row = objects.pick(value := orjson.loads(line))
                 identifier, _, label = row
                 if _may_be_rounded(identifier) or _may_be_rounded(label):
-                    row = objects.pick(_parse_slowly(line, encoding))
+                    row = objects.pick(value := _parse_slowly(line, encoding))
+                elif reading.own_columns and _LONG_NUMBER.search(line):
+                    value = _parse_slowly(line, encoding)
             except orjson.JSONDecodeError:
-                row = objects.pick_checked(_parse_slowly(line, encoding))
+                row = objects.pick_checked(value := _parse_slowly(line, encoding))
             rows.append(row)
+            objects.keep(value)
         except Unreadable as problem:
             reading.reject("line", number, problem, line)
     reading.position += len(lines) or data.count(b"\n")
-    return from_rows(rows)
+    return objects.table(rows)
 
 
 def _read_values(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
@@ -153,10 +172,11 @@ def _read_values(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
                 raise BadRecord(reading.file, "record", reading.position + 1, _TOO_DEEP) from None
             try:
                 rows.append(objects.pick_checked(value))
+                objects.keep(value)
             except Unreadable as fault:
                 reading.reject("record", 1, fault, text[at:end])
             at, reading.position = end, reading.position + 1
         text = text[at:] if found else ""
-        yield from_rows(rows)
+        yield objects.table(rows)
     if in_array:
         raise Unreadable(f"the array is not closed after record {reading.position:,}. Check that the file is whole")
