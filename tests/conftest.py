@@ -11,6 +11,7 @@ from scalecat import Categorizer
 from scalecat.cli import main
 from scalecat.runtime.forkserver import WORKER_ENVIRONMENT
 from tests import synthetic
+from tests.browser import chromium, tab  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)

@@ -1,4 +1,5 @@
 from collections import Counter
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer, Workspace
-from scalecat.report import survey
+from scalecat.report import charts, survey
 from scalecat.report.markup import tag
 from scalecat.report.metrics import calibration_error
 from scalecat.sources.ingest import Source, read_sources
@@ -22,6 +23,10 @@ def rendered(cli, source):
     return scores, page, [heading.text() for heading in page.css("h2")]
 
 
+def cells(section):
+    return [[cell.text() for cell in row.css("td")] for row in section.css("tr")[1:]]
+
+
 def test_a_full_report_in_which_text_stays_text(cli, folder, topics):
     def renamed(labels):
         return np.where(labels == "class0", MARKUP, labels)
@@ -29,7 +34,7 @@ def test_a_full_report_in_which_text_stays_text(cli, folder, topics):
     Categorizer(dims=10).fit(topics.texts, renamed(topics.draw(12, seed=0))).save("model")
     truth = renamed(np.concatenate([np.roll(topics.test_labels[:30], 1), topics.test_labels[30:]]))
     scores, page, headings = rendered(cli, write_jsonl(folder / "test.jsonl", MARKUP + topics.test_texts, truth))
-    assert len(headings) == 8 and not page.css("script, img, link, [src], [href]")
+    assert len(headings) == 9 and not page.css("script, img, link, [src], [href]")
     assert MARKUP in [cell.text() for cell in page.css("td")]
     for name in ("accuracy", "macro_f1"):
         low, high = scores[f"{name}_interval"]
@@ -44,6 +49,46 @@ def test_without_labels(cli, files, topics):
     scores, page, headings = rendered(cli, source)
     assert headings == ["Classes", "Which confidence to trust", "SEQUEL's rounds", "Map", "Telling terms"]
     assert len(page.css("circle")) == 200 and sum(scores["predicted_shares"].values()) == pytest.approx(1)
+    assert [bold.text() for bold in page.css("b")] == ["Nothing was measured here."]
+
+
+def test_without_labels_the_page_warns_of_unfamiliar_texts(cli, files):
+    texts = [f"where is my new bank card number {number}" for number in range(200)]
+    _, page, _ = rendered(cli, write_jsonl(files / "bank.jsonl", texts, [None] * 200))
+    assert len(page.css(".warning")) == 1
+
+
+def test_the_page_names_its_run_and_carries_the_terminal_s_warnings(cli, folder, topics):
+    Categorizer(method="linear", dims=10).fit(topics.texts, topics.draw(12, seed=0)).save("model")
+    write_jsonl(folder / "new.jsonl", topics.test_texts, ["stranger", *topics.test_labels[1:]])
+    told = cli("evaluate", "model", "new.jsonl", "--report", "report.html").err
+    page = LexborHTMLParser(Path("report.html").read_text())
+    warnings = [line.replace("scalecat: warning", "Warning") for line in told.splitlines() if "warning" in line]
+    assert [warning.text() for warning in page.css(".warning")] == warnings and "stranger" in warnings[-1]
+    assert f"Model model on new.jsonl, {date.today()}" in page.text() and "pool" not in page.text()
+
+
+def test_the_coverage_chart_counts_what_its_table_counts(cli, files, model, topics):
+    texts = np.array([" ".join(text.split()[:4]) for text in topics.test_texts])
+    confidence = model.predict_proba(list(texts)).max(axis=1)
+    labels = np.where(confidence > np.median(confidence), topics.test_labels, None)
+    _, page, headings = rendered(cli, write_jsonl(files / "part.jsonl", texts, labels))
+    section = page.css("section")[headings.index("Which confidence to trust")]
+    drawn = np.array([(float(dot.attributes["cx"]) - charts.MARGIN) / charts.WIDTH for dot in section.css("circle")])
+    for _, coverage, _, labelled in cells(section):
+        assert labelled == "0" or np.abs(drawn - float(coverage[:-1]) / 100).min() < 0.001
+
+
+def test_copies_get_their_share_of_the_map_whatever_the_block_size(model, topics, folder):
+    source = write_jsonl(folder / "a.jsonl", [*[topics.texts[0]] * 1500, *topics.texts, *topics.texts], ["x"] * 2700)
+    surveys = []
+    for size in (100_000, 10_000_000):
+        with Workspace() as work:
+            tables = read_sources([Source(source, ReadOptions(block_size=size))], work, merge=False).tables()
+            surveys.append(survey.survey(tables, *model.block_functions(), list(model.classes_), np.array([])))
+    small, large = surveys
+    assert np.mean(small.sample.rows < 1500) == pytest.approx(1500 / 2700, abs=0.04)
+    assert list(small.sample.rows) == list(large.sample.rows) and small.examples == large.examples
 
 
 def test_scores_on_training_labels_are_flagged(cli, files):
@@ -66,9 +111,13 @@ def test_the_page_s_figures_equal_a_direct_count(cli, files, model, topics):
     sections = dict(zip(headings, page.css("section")))
     guesses, confidence = model.predict(texts), model.predict_proba(texts).max(axis=1)
 
-    tips = {tip.text() for tip in sections["Confusion matrix"].css("rect title")}
-    assert tips == {f"{a} taken for {b}: {count}" for (a, b), count in Counter(zip(truth, guesses)).items()}
-    rows = [[cell.text() for cell in row.css("td")] for row in sections["Which confidence to trust"].css("tr")[1:]]
+    matrix, pairs = sections["Confusion matrix"], Counter(zip(truth, guesses))
+    names = [head.text() for head in matrix.css("[scope=row]")]
+    assert cells(matrix) == [[str(pairs[a, b] or "") for b in names] for a in names] and set(names) == set(truth)
+    _, label, guess, _ = cells(sections["The most frequent confusions"])[0]
+    examples = list(dict.fromkeys(np.array(texts)[(truth == label) & (guesses == guess)]))[:2]
+    assert [item.text() for item in sections["The most frequent confusions"].css_first("ul").css("li")] == examples
+    rows = cells(sections["Which confidence to trust"])
     assert len(rows) == 8
     for bar, coverage, accuracy in rows:
         kept = confidence >= float(bar)

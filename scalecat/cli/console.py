@@ -1,7 +1,9 @@
 """What people see: progress and warnings on stderr, and tables for stdout."""
 
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,6 +24,20 @@ def say(message: str) -> None:
 
 def show_warning(message: Warning | str, *details: object, **more: object) -> None:
     say(f"scalecat: warning: {message}")
+
+
+@contextmanager
+def remembered_warnings() -> Iterator[list[str]]:
+    """Warnings are shown as usual, and also gathered in a list."""
+    messages: list[str] = []
+
+    def remember(message: Warning | str, *details: object, **more: object) -> None:
+        messages.append(printable(str(message)))
+        show_warning(message)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = remember
+        yield messages
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:

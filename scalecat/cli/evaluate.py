@@ -1,11 +1,13 @@
 from argparse import Namespace
 from collections.abc import Iterator
+from datetime import date
 
 from scalecat.categorizer import Categorizer
-from scalecat.cli.console import Result, table
+from scalecat.cli.console import Result, printable, remembered_warnings, table
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.session import list_sources, model_session
 from scalecat.errors import ScalecatError, warn
+from scalecat.report.headline import Run, flattered
 from scalecat.report.metrics import scores
 from scalecat.report.page import TITLE, report
 from scalecat.report.rounds import percent
@@ -15,11 +17,17 @@ from scalecat.sources.label_sets import count_names, report_joined
 from scalecat.sources.records import listed
 from scalecat.store.files import head
 from scalecat.store.overwriting import FileKind, check_file, write_file
+from scalecat.text.unfamiliar import TextSample
 
 REPORT = FileKind("report", lambda path: f"<title>{TITLE}<".encode() in head(path))
 
 
 def run(args: Namespace) -> Result:
+    with remembered_warnings() as warnings:
+        return _evaluate(args, warnings)
+
+
+def _evaluate(args: Namespace, warnings: list[str]) -> Result:
     model, sources = Categorizer.load(args.model), list_sources(args)
     classes = list(map(str, model.classes_))
     if args.report:
@@ -44,17 +52,20 @@ def run(args: Namespace) -> Result:
             model.labelled_hashes_,
             model.multi_label,
         )
+        if not found.pairs:  # with labels, the scores tell how well the model fits
+            model.warn_if_unfamiliar(TextSample.of_blocks(corpus.texts()))
         themes = model.themes(corpus) if args.report else []
     if unknown := sorted(set(count_names(corpus.classes)) - set(classes)):
         report_joined([*classes, *unknown])
         warn(f"The model does not know the classes {listed(unknown)}. They count as mistakes.")
     if found.trained_on:
-        warn(f"The model was trained on {found.trained_on:,} of the labelled documents, which flatters the scores.")
+        warn(flattered(found.trained_on))
     result = scores(found, classes, model.multi_label)
     if args.report:
         features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
+        about = Run(printable(args.model), list(map(printable, args.sources)), date.today(), warnings)
         with write_file(args.report, REPORT) as file:
-            file.write(report(found, result, model.summary_, model.tfidf_.terms_, features, themes).encode())
+            file.write(report(found, result, model.summary_, model.tfidf_.terms_, features, themes, run=about).encode())
     return {**result, "report": args.report}
 
 

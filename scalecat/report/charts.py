@@ -1,13 +1,13 @@
-"""Charts as inline SVG. The browser sets their text, so labels in any script have their letters."""
+"""Charts as inline SVG and HTML. The browser sets their text, so labels in any script have their letters."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from scalecat.report.markup import Markup, tag
+from scalecat.report.markup import Markup, class_name, scrolling, tag
 
-BLUE = "#2563a8"
-WIDTH, HEIGHT, MARGIN = 380, 260, 50
+BLUE, ORANGE = "#2563a8", "#c2410c"
+WIDTH, HEIGHT, MARGIN = 280, 240, 50  # a curve fits a phone without shrinking
 
 
 def colour(index: int) -> str:
@@ -46,38 +46,38 @@ def curve(x: np.ndarray, y: np.ndarray, x_name: str, y_name: str, diagonal: bool
     points = [_at(a, (b - floor) / (1 - floor)) for a, b in zip(x, y)]
     marks += [_line(points, BLUE, 2), *(tag("circle", cx=a, cy=b, r=2.5, fill=BLUE) for a, b in points)]
     marks.append(tag("text", x_name, x=MARGIN + WIDTH / 2, y=HEIGHT + 46, text_anchor="middle"))
-    marks.append(tag("text", y_name, transform=f"translate(10 {HEIGHT / 2}) rotate(-90)", text_anchor="middle"))
-    return _svg(WIDTH + MARGIN + 25, HEIGHT + 55, f"{y_name} against {x_name}", *marks)
+    marks.append(tag("text", y_name, transform=f"translate(12 {HEIGHT / 2}) rotate(-90)", text_anchor="middle"))
+    return scrolling(_svg(WIDTH + MARGIN + 25, HEIGHT + 55, f"{y_name} against {x_name}", *marks))
 
 
-def heat_map(counts: np.ndarray, names: Sequence[str]) -> Markup:
-    """Rows are true classes, each shaded by its own total."""
-    cell, edge, marks = min(56, max(18, 720 // len(names))), 24 + 7 * max(len(short(name)) for name in names), []
-    for i, name in enumerate(names):
-        middle = edge + (i + 0.5) * cell + 4
-        marks.append(tag("text", short(name), x=edge - 6, y=middle, text_anchor="end"))
-        marks.append(tag("text", short(name), transform=f"translate({middle} {edge - 6}) rotate(-90)"))
-    for i, j in zip(*np.nonzero(counts)):
-        x, y, share = edge + j * cell, edge + i * cell, counts[i, j] / counts[i].sum()
-        tip, shade = (
-            tag("title", f"{names[i]} taken for {names[j]}: {counts[i, j]:,}"),
-            f"{0.07 + 0.6 * share**0.5:.2f}",
-        )
-        fill = BLUE if i == j else "#c2410c"
-        marks.append(tag("rect", tip, x=x, y=y, width=cell - 1, height=cell - 1, fill=fill, opacity=shade))
-        if 7 * len(str(counts[i, j])) <= cell - 2:
-            marks.append(tag("text", counts[i, j], x=x + cell / 2, y=y + cell / 2 + 4, text_anchor="middle"))
-    return _svg(edge + cell * len(names), edge + cell * len(names), "confusion matrix", *marks)
+def _cell(count: int, total: int, right: bool) -> Markup:
+    if not count:
+        return tag("td")
+    opacity = round(255 * (0.07 + 0.55 * (count / total) ** 0.5))
+    return tag("td", f"{count:,}", style=f"background:{BLUE if right else ORANGE}{opacity:02x}")
+
+
+def heat_map(counts: np.ndarray, names: Sequence[str], columns: Sequence[str] | None = None) -> Markup:
+    """Rows are true classes, each shaded by its own total. It is a table, so that cells grow to fit their text."""
+    heads = (tag("th", class_name(name), scope="col") for name in columns or names)
+    rows = [tag("tr", tag("td"), *heads)]
+    for i, (name, row) in enumerate(zip(names, counts)):
+        cells = (_cell(count, row.sum(), i == j) for j, count in enumerate(row))
+        rows.append(tag("tr", tag("th", class_name(name), scope="row"), *cells))
+    return scrolling(tag("table", *rows, class_="matrix"))
 
 
 def scatter(points: np.ndarray, codes: np.ndarray, names: Sequence[str]) -> Markup:
+    """A reader picks a class in the legend, and the others fade. Style rules do that, since the page has no script."""
     points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9) * (880, 480) + 10
-    dots = (
-        tag("circle", tag("title", short(names[code], 60)), cx=f"{x:.0f}", cy=f"{y:.0f}", r=3.5, fill=colour(code))
-        for (x, y), code in zip(points, codes)
-    )
-    keys = (
-        tag("span", tag("b", "● ", style=f"color:{colour(c)}"), short(names[c]), class_="key")
-        for c in sorted(set(codes))
-    )
-    return tag("div", _svg(900, 500, "map of a sample", tag("g", *dots, opacity=0.8)), tag("p", *keys))
+    groups, rules = [], []
+    keys = [tag("label", tag("input", type="radio", name_="map", checked=""), tag("i", "all classes"))]
+    for code in np.unique(codes):
+        dots = [tag("circle", cx=f"{x:.0f}", cy=f"{y:.0f}", r=3.5) for x, y in points[codes == code]]
+        groups.append(tag("g", tag("title", names[code]), *dots, fill=colour(code), id=f"dots{code}"))
+        button = tag("input", type="radio", name_="map", id=f"pick{code}")
+        swatch = tag("span", "●", style=f"color:{colour(code)}")
+        keys.append(tag("label", button, swatch, class_name(names[code]), class_="key"))
+        rules.append(f".map:has(#pick{code}:checked) #dots{code}{{opacity:1;stroke:#1c2430;stroke-width:2}}")
+    style, legend = tag("style", Markup("".join(rules))), tag("div", *keys, class_="keys scroll")
+    return tag("div", style, _svg(900, 500, "map of a sample", *groups), legend, class_="map")

@@ -1,16 +1,36 @@
 """HTML in which users' text stays text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
+LONG_TABLE = 30  # rows
 STYLE = """
 body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;max-width:62rem;margin:2rem auto;padding:0 1rem}
-h1{font-size:1.6rem}h2{font-size:1.15rem;margin-top:2.2rem}p.note{color:#566}
+h1{font-size:1.6rem}h2{font-size:1.15rem;margin-top:2.2rem}p{overflow-wrap:anywhere}p.note{color:#566}
+p.warning{background:#fff4e0;border-left:4px solid #c2410c;padding:.4rem .7rem}
+.scroll{overflow:auto;max-width:100%}
+@media screen{.scroll.long{max-height:80vh}.keys{max-height:16rem}.long,.keys{border:1px solid #bbc;padding:0 .4rem}}
+.long th{position:sticky;top:0;background:#fff}
 table{border-collapse:collapse}th,td{padding:.25rem .7rem;border-bottom:1px solid #dde;text-align:right}
 th:first-child,td:first-child,table.words td,table.words th{text-align:left;vertical-align:top}
-td{overflow-wrap:anywhere;min-width:5.5rem}.beside{display:flex;flex-wrap:wrap;gap:2.5rem;align-items:start}
-table.words td:first-child{min-width:10rem}.key{display:inline-block;margin-right:1rem}
-svg{max-width:100%;height:auto}svg text{font:12px system-ui,sans-serif;fill:#1c2430}progress{width:12rem}
+td{overflow-wrap:anywhere;min-width:4.5rem}td ul{margin:0;padding-left:1rem}
+table.words td:last-child{min-width:18rem}table.confusions td:first-child{min-width:0;white-space:nowrap}
+.name{white-space:pre-wrap;overflow-wrap:anywhere}td .name{display:block;width:max-content;max-width:min(24rem,34vw)}
+.words td .name{max-width:min(14rem,34vw)}.themes td:nth-child(2){min-width:12rem}
+.beside{display:flex;flex-wrap:wrap;gap:1rem 2.5rem;align-items:start}progress{width:12rem}
+svg{max-width:100%;height:auto}.scroll svg{max-width:none}svg text{font:12px system-ui,sans-serif;fill:#1c2430}
+.matrix{font-size:12px;line-height:1.2}.matrix th{font-weight:400;background:#fff}
+.matrix td,.matrix th{padding:4px;border:1px solid #eef}.matrix td{min-width:1rem;text-align:center;white-space:nowrap}
+.matrix th[scope=row]{position:sticky;left:0;text-align:right;vertical-align:middle}
+.matrix th[scope=row] .name{display:block;width:max-content;max-width:min(15rem,36vw);margin-left:auto}
+.matrix th[scope=col]{vertical-align:bottom;text-align:center}
+.matrix th[scope=col] .name{display:inline-block;writing-mode:vertical-rl;rotate:180deg;height:max-content;
+max-height:15rem;text-align:left}
+.keys{display:grid;grid-template-columns:repeat(auto-fill,minmax(17rem,1fr));gap:.1rem 1rem}
+.keys label{display:flex;gap:.35rem;align-items:baseline;cursor:pointer}.keys input{flex:none}
+.map g{opacity:.8}.map:has(.key :checked) g{opacity:.12}
+@media(max-width:40rem){th,td{padding:.25rem .4rem}.map circle{r:7px}}
 """
 
 
@@ -21,12 +41,30 @@ class Markup(str):
 def tag(name: str, *content: object, **attributes: object) -> Markup:
     pairs = "".join(f' {key.rstrip("_").replace("_", "-")}="{escape(str(v))}"' for key, v in attributes.items())
     inner = "".join(part if isinstance(part, Markup) else escape(str(part)) for part in content)
+    if name == "input":  # it has no end tag
+        return Markup(f"<{name}{pairs}>")
     return Markup(f"<{name}{pairs}>{inner}</{name}>")
 
 
+def class_name(name: str) -> Markup:
+    """In full. A long name wraps, since two that were shortened could look the same."""
+    html = name if isinstance(name, Markup) else re.sub(r"(?<=[_.|/])", "<wbr>", escape(name))  # where it may wrap
+    return tag("span", Markup(html), class_="name")
+
+
+def scrolling(content: Markup, long: bool = False) -> Markup:
+    """A box that scrolls sideways if its content is wider than the page. A `long` one scrolls down too."""
+    return tag("div", content, class_="scroll long" if long else "scroll", tabindex=0)
+
+
 def table(header: Sequence[object], rows: Iterable[Sequence[object]], **attributes: object) -> Markup:
-    body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
-    return tag("table", tag("tr", *(tag("th", cell) for cell in header)), *body, **attributes)
+    body = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows]
+    whole = tag("table", tag("tr", *(tag("th", cell) for cell in header)), *body, **attributes)
+    return scrolling(whole, long=len(body) > LONG_TABLE)
+
+
+def section(title: str, note: str, *content: Markup) -> Markup:
+    return tag("section", tag("h2", title), tag("p", note, class_="note"), *content)
 
 
 def page(title: str, *content: Markup, refresh: bool = False) -> str:

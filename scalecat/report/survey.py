@@ -1,7 +1,8 @@
 """One pass of a model over a corpus. What it brings back does not grow with the number of documents."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -25,12 +26,33 @@ from scalecat.text.documents import Strings
 
 FINE_BINS = 100
 SAMPLE, MISTAKES, EXCERPT = 1000, 20, 300
+EXAMPLES, EXAMPLE_LENGTH = 2, 140
+Pair = tuple[str, str]  # a true class and a predicted one
 Weigh = Callable[[Strings], Block]
 Score = Callable[[Block], np.ndarray]
 
 
+@dataclass(frozen=True)
+class Examples:
+    """For each pair of classes, the beginnings of the first few different texts."""
+
+    texts: dict[Pair, tuple[str, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, found: Iterable[tuple[Pair, str]]) -> "Examples":
+        texts: dict[Pair, tuple[str, ...]] = {}
+        for pair, text in found:
+            kept, start = texts.get(pair, ()), text[: EXAMPLE_LENGTH + 1]  # one more, to show that it goes on
+            if len(kept) < EXAMPLES and start not in kept:
+                texts[pair] = (*kept, start)
+        return cls(texts)
+
+    def __add__(self, later: "Examples") -> "Examples":
+        return Examples.of((pair, text) for own in (self, later) for pair, texts in own.texts.items() for text in texts)
+
+
 class Survey(NamedTuple):
-    pairs: Counter[tuple[str, str]]  # labelled documents by true and predicted class, or set of classes
+    pairs: Counter[Pair]  # labelled documents by true and predicted class, or set of classes
     labelled_bins: np.ndarray  # see `confidence_bins`
     confidences: np.ndarray  # all documents per bin
     predicted: np.ndarray  # all documents per predicted class
@@ -38,6 +60,7 @@ class Survey(NamedTuple):
     term_sums: Block  # (terms, classes)
     sample: Candidates  # their tf-idf rows and predicted classes
     mistakes: Candidates  # their ids, excerpts, true and predicted classes
+    examples: Examples = Examples()  # of the mistakes; none for sets of classes, whose pairs have no bound
 
 
 def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
@@ -65,7 +88,10 @@ def _survey(
         truth = np.array([label and stored_set(names_in(label)) for label in truth], object)
     right = truth == guesses
     excerpts = pc.utf8_slice_codeunits(views[TEXT], 0, EXCERPT).to_numpy(zero_copy_only=False)
-    wrongness = np.where(labelled & ~right, -confidence, np.inf)
+    wrong = labelled & ~right
+    wrongness = np.where(wrong, -confidence, np.inf)
+    # A hash is as good as a random draw. It is of the row's number, so that copies of a text are drawn one by one.
+    draws = hash_strings(pa.array(rows).cast(pa.string())).astype(float)
     return (
         Counter(zip(truth[labelled], guesses[labelled])),
         confidence_bins(confidence[labelled], right[labelled]),
@@ -73,8 +99,9 @@ def _survey(
         given.sum(axis=0),
         int((labelled & np.isin(hashes, known)).sum()),
         SparseSums((X.T @ sparse.csr_matrix(given, dtype=X.dtype)).tocsr()),
-        Candidates.of(SAMPLE, hashes.astype(float), rows, X, codes),  # a hash is as good as a random draw
+        Candidates.of(SAMPLE, draws, rows, X, codes),
         Candidates.of(MISTAKES, wrongness, rows, records["id"].to_numpy(), excerpts, truth, guesses),
+        Examples() if multi_label else Examples.of(zip(zip(truth[wrong], guesses[wrong]), excerpts[wrong])),
     )
 
 
@@ -88,10 +115,10 @@ def survey_views(
 ) -> Survey:
     """`records` has the ids and labels. `known` are the hashes of the texts whose labels the model has seen."""
     function, names = sliced(_survey, len(classes)), np.array(classes, object)
-    *totals, sums, sample, mistakes = reduce_blocks(
+    *totals, sums, sample, mistakes, examples = reduce_blocks(
         "evaluate", function, [views, records], score, names, known, multi_label, PLACE
     )
-    return Survey._make([*totals, sums.matrix, sample, mistakes])
+    return Survey._make([*totals, sums.matrix, sample, mistakes, examples])
 
 
 def _weighed(records: pa.Table, weigh: Weigh) -> Views:
