@@ -50,7 +50,7 @@ def _estimated(training: Summary) -> Iterator[Markup]:
         words = f"Training estimated an accuracy of {accuracy} (90% interval {low} to {high})."
         yield tag("p", words, " That is for documents like those it was trained on.", class_="note")
     elif reason := training.get("no_estimate_because"):
-        yield tag("p", f"Training gave no estimate of accuracy: {str(reason).rstrip('.')}.", class_="note")
+        yield tag("p", f"Training gave no estimate of its accuracy, because {reason}.", class_="note")
 
 
 def headline(scores: dict[str, Any], trained_on: int, training: Summary, run: Run | None) -> Iterator[Markup]:

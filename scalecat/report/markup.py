@@ -48,7 +48,7 @@ def tag(name: str, *content: object, **attributes: object) -> Markup:
 
 def class_name(name: str) -> Markup:
     """In full. A long name wraps, since two that were shortened could look the same."""
-    html = name if isinstance(name, Markup) else re.sub(r"(?<=[_.|/])", "<wbr>", escape(name))  # where it may wrap
+    html = name if isinstance(name, Markup) else re.sub(r"(?<=[_./])", "<wbr>", escape(name))  # where it may wrap
     return tag("span", Markup(html), class_="name")
 
 
