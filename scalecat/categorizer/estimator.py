@@ -15,6 +15,7 @@ from scalecat.categorizer.exploring import Exploring
 from scalecat.categorizer.given import GivenLabels
 from scalecat.categorizer.names import Classes, describe_classes, named_rows
 from scalecat.categorizer.predicting import records_of
+from scalecat.categorizer.renaming import renamed
 from scalecat.categorizer.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
 from scalecat.embed.loading import find_encoder, portable_choice
 from scalecat.errors import ScalecatError
@@ -80,6 +81,8 @@ class Categorizer(Exploring):
         The pool holds documents of no class, which get this label. It needs no example.
     multi_label : bool
         A document has any number of labels: `y` holds lists or is an indicator matrix, and `predict` gives lists.
+    rename : mapping from old label to new, optional
+        Two labels that are given one new name are merged.
 
     Attributes
     ----------
@@ -121,6 +124,7 @@ class Categorizer(Exploring):
         classes: Classes | None = None,
         other: Label | None = None,
         multi_label: bool = False,
+        rename: Mapping[str, str] | None = None,
     ) -> None:
         self.method = method
         self.reduce = reduce
@@ -142,6 +146,7 @@ class Categorizer(Exploring):
         self.classes = classes
         self.other = other
         self.multi_label = multi_label
+        self.rename = rename
 
     @classmethod
     def default_settings(cls) -> dict[str, object]:
@@ -158,6 +163,8 @@ class Categorizer(Exploring):
             descriptions = describe_classes(self.classes, work)
             extra = [*(name for name, _ in descriptions), *learner.extra_classes()]
             given = GivenLabels.of(documents, y, sources, extra, read_options_of(self))
+            typed = y is None and isinstance(documents, Corpus)
+            given = replace(given, labels=renamed(given.labels, extra, self.rename, typed))
             learner.check_classes(given.labels.classes)
             features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
             labels, positions = given.laid_over(features)

@@ -38,5 +38,7 @@ def frame_probabilities(X: Partition, score: TextScorer, classes: np.ndarray, op
 
 
 def frame_labels(probabilities: pd.DataFrame, classes: np.ndarray, multi_label: bool = False) -> pd.Series:
+    from scalecat.categorizer.lazy_labels import LazyLabels
+
     meta = _labels(probabilities._meta, classes, multi_label)
-    return probabilities.map_partitions(_labels, classes, multi_label, meta=meta)
+    return LazyLabels(probabilities.map_partitions(_labels, classes, multi_label, meta=meta).expr)

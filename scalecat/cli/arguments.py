@@ -15,6 +15,16 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"scalecat: error: {message}. See `{self.prog} --help`.\n")
 
 
+class _Renaming(argparse.Action):
+    def __call__(self, _: object, args: argparse.Namespace, text: object, flag: str | None = None) -> None:  # type: ignore[override]
+        old, _, new = str(text).partition("=")
+        if not old or not new.strip():
+            raise argparse.ArgumentError(self, f"{text!r} is not OLD=NEW, such as biling=billing")
+        if (args.rename or {}).get(old, new) != new:
+            raise argparse.ArgumentError(self, f"{old!r} is given two new names")
+        args.rename = {**(args.rename or {}), old: new}
+
+
 def at_least(lowest: int) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if not text.isdecimal() or not lowest <= int(text) < 2**32:
@@ -120,6 +130,7 @@ def _methods(command: argparse.ArgumentParser) -> None:
     add("--neighbors", type=at_least(1), default=100, metavar="N", help="for knn (default: 100)")
     add("--classes", metavar="FILE", help="a table of class names in `label`, with any keywords in `text`")
     add("--other", metavar="NAME", help="the label for documents of no class; it needs no example")
+    add("--rename", action=_Renaming, metavar="OLD=NEW", help="rename a label, or merge it with another; repeatable")
     add("--class-shares", type=class_shares, metavar="A=0.9,B=0.1", help="default: estimated from the pool")
     add("--stop-words", nargs="?", const="english", metavar="english|FILE", help="default: none")
     add("--stem", action="store_true", help="reduce English words to their Porter stems")
@@ -155,7 +166,7 @@ def parser() -> argparse.ArgumentParser:
         if first:
             added.add_argument(first, metavar=first.upper())
         if output:
-            kinds = ".csv, .jsonl or .parquet, or - for standard output" if output == "FILE" else "a folder"
+            kinds = ".csv, .jsonl, .parquet or .xlsx, or - for standard output" if output == "FILE" else "a folder"
             added.add_argument("-o", "--output", required=True, metavar=output, help=kinds)
         added.add_argument("--json", action="store_true", help="print the result as JSON")
         if name != "info":
@@ -198,6 +209,8 @@ def parser() -> argparse.ArgumentParser:
         metavar="CLASS",
         help="write only this class; with --min-confidence, all at least that likely to be it",
     )
+    add("--keep-columns", action="store_true", help="write the source's own columns before ours")
+    add("--keep-labels", action="store_true", help="a document that a person labelled keeps that label")
     add("--explain", action="store_true", help="add the terms that decided each document (many times slower)")
     command(
         "evaluate",

@@ -15,6 +15,7 @@ from scalecat.report.survey import survey_views
 from scalecat.sources.ingest import read_sources
 from scalecat.sources.label_sets import count_names, report_joined
 from scalecat.sources.records import listed
+from scalecat.sources.spelling import respelt, spellings
 from scalecat.store.files import head
 from scalecat.store.overwriting import FileKind, check_file, write_file
 from scalecat.text.unfamiliar import TextSample
@@ -43,7 +44,8 @@ def _evaluate(args: Namespace, warnings: list[str]) -> Result:
             raise ScalecatError(
                 f"The corpus has several labels per document, and {args.model} gives one. Train with --multi-label."
             )
-        records = corpus.tables(["id", "label"])
+        spelt = spellings(count_names(corpus.classes), classes, model.rename)
+        records = corpus.tables(["id", "label"]).map(respelt, spelt)
         found = survey_views(
             model.views(corpus),
             records,
@@ -55,7 +57,7 @@ def _evaluate(args: Namespace, warnings: list[str]) -> Result:
         if not found.pairs:  # with labels, the scores tell how well the model fits
             model.warn_if_unfamiliar(TextSample.of_blocks(corpus.texts()))
         themes = model.themes(corpus) if args.report else []
-    if unknown := sorted(set(count_names(corpus.classes)) - set(classes)):
+    if unknown := sorted(set(spelt.values()) - set(classes)):
         report_joined([*classes, *unknown])
         warn(f"The model does not know the classes {listed(unknown)}. They count as mistakes.")
     if found.trained_on:

@@ -1,5 +1,6 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import pyarrow as pa
 
@@ -7,21 +8,26 @@ from scalecat.categorizer import Categorizer
 from scalecat.cli.console import Result
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.session import list_sources, model_session
+from scalecat.errors import ScalecatError
 from scalecat.features.views import TEXT, Views
 from scalecat.learn.needle import class_code
+from scalecat.outputs.kept import Kept
 from scalecat.outputs.tables import check_output, table_kind, write_tables
+from scalecat.outputs.workbook import check_rows
 from scalecat.report.members import Members
 from scalecat.report.predictions import COLUMNS, Predictions
+from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import map_blocks
 from scalecat.sources.ingest import read_sources
+from scalecat.sources.ingest.columns import read_columns
+from scalecat.sources.label_sets import count_names
+from scalecat.sources.spelling import respelt, spellings
 from scalecat.text.documents import as_strings
 from scalecat.text.unfamiliar import TextSample
 
 
-def _with_sample(
-    views: Views, records: pa.Table, predictions: Callable[[Views, pa.Table], pa.Table]
-) -> tuple[pa.Table, TextSample]:
-    return predictions(views, records), TextSample.of(views[TEXT])
+def _with_sample(predictions: Callable[..., pa.Table], views: Views, *tables: pa.Table) -> tuple[pa.Table, TextSample]:
+    return predictions(views, *tables), TextSample.of(views[TEXT])
 
 
 def _checked(results: Iterator[tuple[pa.Table, TextSample]], model: Categorizer) -> Iterator[pa.Table]:
@@ -36,7 +42,7 @@ def _checked(results: Iterator[tuple[pa.Table, TextSample]], model: Categorizer)
 def run(args: Namespace) -> Result:
     model = Categorizer.load(args.model)
     model.cache = args.cache
-    sources = list_sources(args, use_labels=False)
+    sources = list_sources(args, use_labels=args.keep_labels)
     check_output(args.output, COLUMNS, input_paths(args, sources))
     classes, explain = list(map(str, model.classes_)), model.block_explainer() if args.explain else None
     predictions: Callable[[Views, pa.Table], pa.Table] = Predictions(
@@ -46,8 +52,21 @@ def run(args: Namespace) -> Result:
         score, code = model.learner_.block_scorer(), class_code(classes, args.only)
         predictions = Members(score, classes, code, args.min_confidence, model.multi_label, args.top_k, explain)
     with model_session(args, model, sources) as work:
-        corpus = read_sources(sources, work, merge=False)
-        results = map_blocks("predict", _with_sample, [model.views(corpus), corpus.tables(["id"])], predictions)
+        corpus = read_sources(sources, work, merge=args.keep_labels)
+        if args.output.lower().endswith(".xlsx") and args.only is None:
+            check_rows(args.output, len(corpus))
+        records = corpus.tables(["id"])
+        if args.keep_labels:
+            if corpus.multi_label and not model.multi_label:
+                raise ScalecatError(f"The corpus has several labels per document, and {args.model} gives one.")
+            spelt = spellings(count_names(corpus.classes), classes, model.rename)
+            records = corpus.tables(["id", "label"]).map(respelt, spelt)
+        inputs: list[Blocks] = [model.views(corpus), records]
+        if args.keep_columns:
+            inputs.append(read_columns(sources, corpus, work))
+        if args.keep_columns or args.keep_labels:
+            predictions = Kept(predictions, args.keep_labels, args.only)
+        results = map_blocks("predict", partial(_with_sample, predictions), inputs)
         tables = _checked(results, model)
         rows = write_tables(args.output, tables, args.json, table_kind(COLUMNS))
     return {"output": args.output, "documents": rows}

@@ -53,7 +53,10 @@ def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
     given["skip_bad"] = f"{output}.bad.jsonl" if args.skip_bad else None
     options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
     unlabeled = [Source(path, options, use_labels=False) for path in getattr(args, "unlabeled", [])]
-    return [*(Source(path, options, use_labels) for path in args.sources), *unlabeled]
+    sources = [Source(path, options, use_labels) for path in args.sources]
+    for source in sources:
+        source.offers_unlabeled = "unlabeled" in args
+    return [*sources, *unlabeled]
 
 
 def _workspace(args: Namespace, output: str | None) -> Workspace:

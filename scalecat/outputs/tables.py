@@ -1,4 +1,4 @@
-"""Tables out: CSV, JSON Lines or Parquet, streamed, and whole or not at all."""
+"""Tables out: CSV, JSON Lines, Parquet or Excel, streamed, and whole or not at all."""
 
 import codecs
 import posixpath
@@ -16,17 +16,19 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from scalecat.errors import ScalecatError
+from scalecat.outputs.workbook import write_workbook
 from scalecat.sources.ingest.listing import list_files
 from scalecat.sources.ingest.pieces import WholeFiles
 from scalecat.sources.label_sets import with_cells
+from scalecat.sources.own import as_strings, written
 from scalecat.sources.records import Reading, ReadOptions
 from scalecat.sources.spreadsheet import escaped, is_sheet, own_header
 from scalecat.store.files import PathLike, head, locate, write_whole
 from scalecat.store.overwriting import FileKind, check_file, refusal, write_file
 
 STANDARD_OUTPUT = "-"
-SUFFIXES = (".csv", ".jsonl", ".parquet")
-_ADDED_BY_FLAGS = re.compile(r"(label|confidence)_\d+|terms")
+SUFFIXES = (".csv", ".jsonl", ".parquet", ".xlsx")
+_ADDED_BY_FLAGS = re.compile(r"(label|confidence)_\d+|terms|labelled_by")
 
 
 def _suffix(path: PathLike) -> str:
@@ -96,6 +98,19 @@ def _open(path: PathLike, kind: FileKind | None) -> AbstractContextManager[IO[by
     return write_file(path, kind) if kind else write_whole(path)
 
 
+def _flat(table: pa.Table) -> pa.Table:
+    """For a format without lists or objects. Labels are joined, and anything else nested becomes JSON."""
+    for at, (name, kind) in enumerate(zip(table.column_names, table.schema.types)):
+        if pa.types.is_dictionary(kind):
+            table = table.set_column(at, name, table.column(at).cast(kind.value_type))
+        are_labels = name.endswith("label") and pa.types.is_list(kind) and kind.value_type == pa.string()
+        if not are_labels and (
+            pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or kind == pa.binary()
+        ):
+            table = table.set_column(at, name, as_strings(table.column(at).to_pylist()))
+    return with_cells(table)
+
+
 def write_tables(
     path: PathLike, tables: Iterable[pa.Table], as_json: bool = False, kind: FileKind | None = None
 ) -> int:
@@ -112,22 +127,22 @@ def write_tables(
     tables = iter(tables)
     first = next(tables)
     with _open(path, kind) as file:
+        if suffix == ".xlsx":
+            return write_workbook(file, path, first.column_names, map(_flat, chain([first], tables)))
         parquet = pq.ParquetWriter(file, first.schema) if suffix == ".parquet" else None
         if suffix == ".csv":
             if to_file:  # without the byte-order mark, Excel reads UTF-8 as a Windows code page
                 file.write(codecs.BOM_UTF8)
-            file.write(own_header(first.column_names) + b"\n")
+            file.write(own_header(escaped(pa.table({"name": first.column_names}))["name"].to_pylist()) + b"\n")
         try:
             for table in chain([first], tables):
                 rows += len(table)
                 if parquet:
                     parquet.write_table(table)
                 elif suffix == ".csv":
-                    pyarrow.csv.write_csv(
-                        escaped(with_cells(table)), file, pyarrow.csv.WriteOptions(include_header=False)
-                    )
+                    pyarrow.csv.write_csv(escaped(_flat(table)), file, pyarrow.csv.WriteOptions(include_header=False))
                 else:
-                    file.write(b"".join(orjson.dumps(row) + b"\n" for row in table.to_pylist()))
+                    file.write(b"".join(orjson.dumps(row, default=written) + b"\n" for row in table.to_pylist()))
         finally:
             if parquet:
                 parquet.close()

@@ -27,6 +27,7 @@ class Corpus:
     bad: list[BadRecord] = field(default_factory=list)  # those that were skipped
     corrected: int = 0  # documents whose label a later source changed
     parts: list["Corpus"] = field(default_factory=list, repr=False)  # see `by_source`
+    is_sheet: bool = False  # whether it has the columns that `suggest` writes
     known_labels: pa.Table | None = field(default=None, init=False, repr=False, compare=False)  # see `labels`
 
     @classmethod

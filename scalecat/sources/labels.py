@@ -3,11 +3,6 @@
 The layer is a table of LABELS, in row order. A document is its id together with its text.
 """
 
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -74,16 +69,4 @@ def report_conflicts(labels: pa.Table) -> None:
         warn(
             f"Conflicting labels: {len(np.unique(conflicting)):,} texts occur under more than one label, "
             f"such as {example}. All are kept."
-        )
-
-
-def report_lookalikes(classes: Iterable[str]) -> None:
-    spellings = defaultdict(list)
-    for name in sorted(classes):
-        plain = unicodedata.normalize("NFKC", name).strip().casefold()
-        spellings[re.sub(r"(?<=\d)\.0$", "", plain)].append(name)
-    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
-        warn(
-            f"Labels that differ only in case, spaces or spelling: {'; '.join(alike[:10])}. "
-            "They are kept as separate classes. If they are one, write them alike."
         )

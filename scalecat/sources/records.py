@@ -68,14 +68,14 @@ class Columns:
         return sorted({at for at in (*self.text, self.label, self.id) if at is not None})
 
 
-def _loosely(name: str) -> str:
+def column_key(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
 def find_column(names: Sequence[str], wanted: str) -> int | None:
     """The column of that name or, failing that, of that name in another case or spaced otherwise."""
     found = [i for i, name in enumerate(names) if name == wanted]
-    found = found or [i for i, name in enumerate(names) if _loosely(name) == _loosely(wanted)]
+    found = found or [i for i, name in enumerate(names) if column_key(name) == column_key(wanted)]
     if len(found) > 1:
         raise Unreadable(f"there are {len(found)} columns named {wanted!r}. Rename all but one")
     return found[0] if found else None
@@ -87,9 +87,9 @@ def listed(names: Iterable[str]) -> str:
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, bool]:
     """The first row that names the text column, and True; or else the first of the fullest, and False."""
-    wanted = {_loosely(name) for name in options.text_column or ["text"]}
+    wanted = {column_key(name) for name in options.text_column or ["text"]}
     for at, row in enumerate(rows):
-        if is_sheet(row) or wanted <= set(map(_loosely, row)):
+        if is_sheet(row) or wanted <= set(map(column_key, row)):
             return at, True
     return max(range(min(len(rows), 5)), key=lambda at: sum(map(bool, rows[at]))), False
 

@@ -17,7 +17,8 @@ def is_sheet(names: Sequence[str]) -> bool:
 
 def own_header(names: Sequence[str]) -> bytes:
     """Only the second name is quoted. No other writer does that, so it marks a CSV file as escaped."""
-    return ",".join(f'"{name}"' if i == 1 else name for i, name in enumerate(names)).encode()
+    quoted = ['"' + name.replace('"', '""') + '"' for name in names]
+    return ",".join(quoted[i] if i == 1 or set(name) & set(',"\r\n') else name for i, name in enumerate(names)).encode()
 
 
 def _on_strings(table: pa.Table, change: Callable[[pa.ChunkedArray], pa.ChunkedArray]) -> pa.Table:

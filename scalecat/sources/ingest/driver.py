@@ -99,6 +99,7 @@ def _ingest(source: Source, url: str, scratch: bool) -> Corpus:
         corpus.bad += [BadRecord(**{**bad, "position": seen.position + bad["position"]}) for bad in report["bad"]]
         _add_report(seen, report, f"{source.path}")
     _check_named_columns(source, list(seen.columns))
+    corpus.is_sheet = is_sheet(list(seen.columns))
     corpus.skipped_files += seen.skipped_files
     if seen.skipped_files:
         warn(
@@ -136,7 +137,9 @@ def _check_named_columns(source: Source, found: list[str]) -> None:
         return
     named = [(source.options.id_column, "Correct --id-column")]
     if source.use_labels:
-        remedy = "Correct --label-column, or give a source that has no labels with --unlabeled"
+        remedy = "Correct --label-column, or " + (
+            "give a source that has no labels with --unlabeled" if source.offers_unlabeled else "leave it out"
+        )
         named.append((source.options.label_column, remedy))
     for name, remedy in named:
         if name and all(find_column([column], name) is None for column in found):

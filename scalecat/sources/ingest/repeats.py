@@ -10,9 +10,10 @@ from scalecat.errors import warn
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.runtime.tally import Tally, tally
 from scalecat.sources.corpus import Corpus
+from scalecat.sources.ingest.returned import find_returned
 from scalecat.sources.label_sets import count_names, report_joined
 from scalecat.sources.labels import FINGERPRINT as FINGERPRINT
-from scalecat.sources.labels import document_keys, overrule, report_conflicts, report_lookalikes
+from scalecat.sources.labels import document_keys, overrule, report_conflicts
 from scalecat.store.hashing import hash_strings
 
 STAGE = "check repeats"
@@ -21,14 +22,13 @@ STAGE = "check repeats"
 def settle_repeats(corpus: Corpus) -> None:
     """One pass over the ids. Only if some repeat does another look for the unlabeled copies of labelled documents."""
     repeats, examples = _repeated_ids(corpus)
+    dropped = _drop_copies(corpus, repeats) if corpus.classes and repeats else 0
+    dropped += _drop_returned(corpus)
     if corpus.classes:
-        dropped = _drop_copies(corpus, repeats) if repeats else 0
-        report_lookalikes(count_names(corpus.classes))
         report_joined(count_names(corpus.classes))
         report_conflicts(corpus.labels())
-        repeats -= dropped  # each had the id of a row that stays
-        if repeats and dropped:
-            repeats, examples = _repeated_ids(corpus)
+    if repeats and dropped:
+        repeats, examples = _repeated_ids(corpus)
     if repeats:
         named = reduce_blocks(STAGE, _find_ids, [corpus.tables(["id"])], examples)
         warn(
@@ -75,6 +75,21 @@ def _drop_copies(corpus: Corpus, repeats: int) -> int:
     corpus.known_labels = labels.set_column(0, "row", pa.array(new_rows)).filter(in_force)
     corpus.classes = corpus.classes - Counter(labels["label"].filter(~in_force).to_pylist())
     return len(dropped)
+
+
+def _drop_returned(corpus: Corpus) -> int:
+    rows, corrected = find_returned(corpus)
+    if rows:
+        labels, dropped = corpus.labels(), np.array([row.position for row in rows])
+        old = labels["row"].to_numpy()
+        labels = labels.set_column(0, "row", pa.array(old - np.searchsorted(dropped, old)))
+        corpus.known_labels = labels.filter(~np.isin(old, dropped))
+        _drop_rows(corpus, dropped)
+        corpus.classes = corpus.classes - Counter(row.label for row in rows if row.label)
+        corpus.corrected += corrected
+        corpus.replaced += sum(row.label is None for row in rows)
+        corpus.empty -= sum(row.is_empty for row in rows)
+    return len(rows)
 
 
 def _find_copies(table: pa.Table, sorted_keys: np.ndarray, place: Place) -> list[pa.Table]:

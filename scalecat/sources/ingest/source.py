@@ -28,6 +28,7 @@ class Source:
     def __init__(self, path: object, options: ReadOptions, use_labels: bool = True) -> None:
         """`path` may also be records in Python: see `formats.frames`."""
         self.options, self.use_labels = options, use_labels
+        self.offers_unlabeled = True  # whether a message may recommend that flag
         self.data: object = None
         self.stored: list[CorpusBlock] | None = None
         self.files: list[File] = []

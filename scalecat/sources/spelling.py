@@ -1,0 +1,80 @@
+"""Class names as people type them: which are one class, and which look like slips."""
+
+import re
+import shlex
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Mapping
+from difflib import SequenceMatcher
+
+import pyarrow as pa
+
+from scalecat.errors import warn
+from scalecat.sources.label_sets import is_set, names_in, stored_set
+
+MOST_LISTED = 10
+
+
+def _plain(name: str) -> str:
+    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub(r"^(-?\d+)\.0$", r"\1", plain)
+
+
+def spellings(counts: Mapping[str, int], fixed: Collection[str], rename: Mapping[str, str] | None) -> dict[str, str]:
+    """Each name's class, after renaming and merging.
+
+    Of names that differ only by case or spaces, a `fixed` one wins, then a new name, then the commonest.
+    """
+    rename = rename or {}
+    loosely = {_plain(old): new for old, new in rename.items()}
+    renamed = {name: rename.get(name, name if name in fixed else loosely.get(_plain(name), name)) for name in counts}
+    by_use = sorted(counts, key=lambda name: (-counts[name], name != name.strip(), name != name.lower(), name))
+    chosen: dict[str, str] = {}
+    for name in [*fixed, *rename.values(), *(renamed[name] for name in by_use)]:
+        chosen.setdefault(_plain(name), name)
+    settled = {*fixed, *rename.values()}
+    classes = {name: new if new in settled else chosen[_plain(new)] for name, new in renamed.items()}
+    if merged := [f"{name!r} into {classes[name]!r}" for name in sorted(counts) if classes[name] != renamed[name]]:
+        more = f", and {len(merged) - MOST_LISTED:,} more" if len(merged) > MOST_LISTED else ""
+        warn(f"Merged labels that differ only by case or spaces: {', '.join(merged[:MOST_LISTED])}{more}.")
+    return classes
+
+
+def respelt(records: pa.Table, classes: Mapping[str, str]) -> pa.Table:
+    """The records with their stored labels spelt as `spellings` chose."""
+
+    def spelt(label: str) -> str:
+        if is_set(label):
+            return stored_set(classes.get(name, name) for name in names_in(label))
+        return classes.get(label, label)
+
+    labels = [label and spelt(label) for label in records["label"].to_pylist()]
+    return records.set_column(records.column_names.index("label"), "label", pa.array(labels, pa.large_string()))
+
+
+def report_unused(rename: Mapping[str, str], names: Collection[str]) -> None:
+    known = set(map(_plain, names))
+    for old in rename:
+        if _plain(old) not in known:
+            warn(f"--rename changed nothing for {old!r}, since no document has that label. Check its spelling.")
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """One letter added, lost, changed or swapped. Numbers and short words, as in `tier_a`, tell classes apart."""
+    if len(meant) < 5 or abs(len(typed) - len(meant)) > 1 or re.findall(r"\d+", typed) != re.findall(r"\d+", meant):
+        return False
+    if all(len(word) < 4 for word in set(re.split(r"[\W_]+", typed)) ^ set(re.split(r"[\W_]+", meant))):
+        return False
+    matched = sum(block.size for block in SequenceMatcher(None, typed, meant).get_matching_blocks())
+    return max(len(typed), len(meant)) - matched == 1
+
+
+def report_typos(counts: Counter[str], fixed: Collection[str]) -> None:
+    """Name the rare labels that are one slip away from a fixed class or one that is at least twice as common."""
+    remedies = []
+    for typed in sorted(name for name in counts if counts[name] <= 3 and name not in fixed):
+        likelier = [*fixed, *(name for name, count in counts.most_common() if count >= 2 * counts[typed])]
+        if meant := next((name for name in likelier if _is_slip(_plain(typed), _plain(name))), None):
+            remedies.append(f"--rename{'=' if typed.startswith('-') else ' '}{shlex.quote(f'{typed}={meant}')}")
+    if remedies:
+        warn(f"Some labels look like typos. To merge them, train with {' '.join(remedies[:MOST_LISTED])}")
