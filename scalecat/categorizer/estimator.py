@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from scalecat import __version__
+from scalecat.categorizer.counting import Counting
 from scalecat.categorizer.exploring import Exploring
 from scalecat.categorizer.given import GivenLabels
 from scalecat.categorizer.names import Classes, describe_classes, named_rows
@@ -36,7 +37,7 @@ from scalecat.store.model import load_model, save_model
 from scalecat.text.unfamiliar import TextSample, profile_of
 
 
-class Categorizer(Exploring):
+class Categorizer(Exploring, Counting):
     """Categorise texts from a few labels and a pool of unlabeled ones.
 
     Documents are strings in a list, an array or a Dask array; or a source: a path (a file, folder,

@@ -117,21 +117,21 @@ class Predicting(ScoredOnLabels, Storable):
     @contextmanager
     def _documents(self, X: Any, use_labels: bool = False) -> Iterator[Corpus | Documents]:
         check_is_fitted(self)
-        if _is_source(X):
+        if is_source(X):
             with workspace(self.work_dir) as work:
                 yield self._read(X, work, merge=False, use_labels=use_labels)
         else:
             yield X if is_lazy(X) or isinstance(X, Corpus) else as_strings(X)
 
     def _read(self, X: Any, work: Workspace, merge: bool, use_labels: bool) -> Corpus | Documents:
-        return read_sources([Source(X, self._read_options(), use_labels)], work, merge) if _is_source(X) else X
+        return read_sources([Source(X, self._read_options(), use_labels)], work, merge) if is_source(X) else X
 
     def _probabilities(self, documents: Corpus | Documents) -> Matrix:
         blocks = self.views(documents).map(self.learner_.block_scorer())
         return Matrix(blocks, np.empty((0, len(self.classes_))), is_lazy(documents))
 
 
-def _is_source(X: object) -> bool:
+def is_source(X: object) -> bool:
     return isinstance(X, str | os.PathLike) or holds_records(X)
 
 

@@ -107,6 +107,13 @@ def _caching(command: argparse.ArgumentParser) -> None:
     command.add_argument("--cache", metavar="FOLDER", help="keep features here, for later commands to reuse")
 
 
+def _counting(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("counting").add_argument
+    add("--audit", action="append", default=[], metavar="SHEET", help="a filled sheet of `suggest --audit`; repeatable")
+    add("--by", metavar="COLUMN", help="count each value of this column of the source")
+    add("--period", choices=["day", "week", "month", "year"], help="with --by, group the column's dates")
+
+
 def _methods(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("methods").add_argument
     add(
@@ -217,6 +224,7 @@ def parser() -> argparse.ArgumentParser:
         "score a model on labelled documents",
         "model test.csv --report report.html",
         _reading,
+        _counting,
         _running,
         first="model",
     ).add_argument("--report", metavar="FILE.html", help="also write a page of tables and charts; it needs no labels")
@@ -230,8 +238,20 @@ def parser() -> argparse.ArgumentParser:
         first="model",
         output="FILE",
     ).add_argument
-    add("-n", type=at_least(1), default=20, metavar="N", help="how many (default: 20)")
+    add("-n", type=at_least(1), metavar="N", help="how many (default: 20, or 300 for an audit)")
+    add("--audit", action="store_true", help="draw a random sheet, for measuring with `count` and `evaluate`")
+    add("--seed", type=at_least(0), metavar="N", help="with --audit (default: 0); a larger -n extends a seed's sheet")
     add("--for", dest="for_class", metavar="CLASS", help="the likeliest members of this class, the likeliest first")
+    command(
+        "count",
+        "count the documents of each class, with intervals if there is an audit",
+        "model pool.jsonl --audit audit.csv --by date --period month",
+        _reading,
+        _counting,
+        _running,
+        _caching,
+        first="model",
+    )
     ingest = command(
         "ingest",
         "store sources as a corpus that later commands read quickly",

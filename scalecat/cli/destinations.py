@@ -38,6 +38,8 @@ def input_paths(args: Namespace, sources: Sequence[Source] = ()) -> Iterator[str
         yield from store_parts(args.model)
     if getattr(args, "stop_words", None) not in (None, "english"):
         yield args.stop_words
+    if args.command in ("count", "evaluate"):
+        yield from args.audit
     if getattr(args, "classes", None):
         yield args.classes
     if args.command == "reproduce" and not Path(args.path).is_dir():

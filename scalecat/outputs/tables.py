@@ -22,7 +22,7 @@ from scalecat.sources.ingest.pieces import WholeFiles
 from scalecat.sources.label_sets import with_cells
 from scalecat.sources.own import as_strings, written
 from scalecat.sources.records import Reading, ReadOptions
-from scalecat.sources.spreadsheet import escaped, is_sheet, own_header
+from scalecat.sources.spreadsheet import AUDIT_SHEET, escaped, is_sheet, own_header
 from scalecat.store.files import PathLike, head, locate, write_whole
 from scalecat.store.overwriting import FileKind, check_file, refusal, write_file
 
@@ -64,7 +64,7 @@ def _is_resaved_sheet(path: PathLike) -> bool:
 
 def _is_table_of(columns: Sequence[str], path: PathLike) -> bool:
     found = _own_columns(path)
-    if is_sheet(found) or _is_resaved_sheet(path):
+    if is_sheet(found) or _is_resaved_sheet(path) or (columns is AUDIT_SHEET and found == list(columns)):
         check_unfilled(path)
     added = found[len(columns) :]
     return found[: len(columns)] == list(columns) and all(_ADDED_BY_FLAGS.fullmatch(str(name)) for name in added)

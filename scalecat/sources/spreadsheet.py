@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 SHEET = ("id", "text", "label", "suggested", "confidence")  # what `suggest` writes
+AUDIT_SHEET = SHEET[:3]  # an audit hides the model's guess
 # With any apostrophes before it, so that escaping can be undone exactly.
 _FORMULA = r"'*\s*[=+\-@\t\r＝＋－＠]"
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"

@@ -1,0 +1,126 @@
+"""What a labelled sample says of the pile. The model's scores narrow the intervals, and need not be right."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+Z = 1.645  # 90% intervals
+FEWEST = 10  # audited documents; fewer say nothing of a pile or a group
+POOLING = 4.0  # a class's slope is drawn to the common one as if by this many sure documents
+
+
+class Audited(NamedTuple):
+    """The labelled sample. All but the weights have the shape (documents, classes)."""
+
+    weights: np.ndarray
+    probabilities: np.ndarray
+    predicted: np.ndarray  # boolean
+    truth: np.ndarray  # boolean
+
+    def only(self, rows: np.ndarray) -> "Audited":
+        return Audited(*(part[rows] for part in self))
+
+
+class Estimate(NamedTuple):
+    """One of each per class. NaN where the sample says nothing."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def _divide(top: np.ndarray, bottom: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom > 0)
+
+
+def _reach(variance: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """How far an interval reaches if the variance grows by `step` with each document on the way (a score interval).
+
+    It is wider than zero even where the sample holds no mistake, which a normal interval is not.
+    """
+    half = Z**2 * step / 2
+    return half + np.sqrt(half**2 + Z**2 * variance)
+
+
+def _step(weights: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The variance that one more document adds to a total, if it lies among the sample's `places` (per class)."""
+    spread = weights * (weights - 1)
+    return np.where(weights @ places > 0, _divide(spread @ places, weights @ places), spread.sum() / weights.sum())
+
+
+def _calibration(sample: Audited) -> tuple[np.ndarray, np.ndarray]:
+    """Per class, the intercept and slope of the line from the model's probability to the truth."""
+    shares = sample.weights / sample.weights.sum()
+    mean_score, mean_truth = shares @ sample.probabilities, shares @ sample.truth
+    scores = sample.probabilities - mean_score
+    covariance, variance = shares @ (scores * sample.truth), shares @ scores**2
+    common = _divide(covariance.sum(), variance.sum())
+    pull = POOLING / len(shares)
+    slope = np.clip((covariance + pull * common) / (variance + pull), 0, 2)
+    return mean_truth - slope * mean_score, slope
+
+
+def estimate_counts(
+    sample: Audited, documents: int, score_sums: np.ndarray, multi_label: bool = False, inside: np.ndarray | None = None
+) -> Estimate:
+    """Documents per class, in a pile or group of `documents` whose probabilities add up to `score_sums`.
+
+    `inside` marks the sample's members of the group. They alone correct its counts, since the model may err
+    differently in each group.
+    """
+    intercept, slope = _calibration(sample)
+    own = sample if inside is None else sample.only(inside)
+    weights, seen, unseen = own.weights, own.truth.sum(axis=0), documents - len(own.weights)
+    if unseen == 0:
+        return Estimate(*[seen.astype(float)] * 3)
+    if len(weights) < FEWEST:
+        return Estimate(*[np.full(len(seen), np.nan)] * 3)
+
+    residuals = own.truth - (intercept + slope * own.probabilities)
+    centre = np.clip(documents * intercept + slope * score_sums + weights @ residuals, seen, seen + unseen)
+    spread = weights * (weights - 1)
+    variance = spread @ residuals**2
+    # More members would be documents that the model missed, anywhere. Fewer would be among those that it claims.
+    high = centre + _reach(variance, _step(weights, ~own.truth))
+    claimed = _divide(spread @ np.minimum(residuals, 0) ** 2, variance, 1.0)
+    low = centre - _reach(variance, claimed * _step(sample.weights, sample.probabilities))
+
+    value = centre
+    if not multi_label and (centre - seen).sum() > 0:
+        value = seen + (centre - seen) * unseen / (centre - seen).sum()
+    return Estimate(value, np.clip(low, seen, value), np.clip(high, value, seen + unseen))
+
+
+def _total(weights: np.ndarray, found: np.ndarray, places: np.ndarray) -> Estimate:
+    """How many documents are like those `found`. More of them could only lie among `places`."""
+    total, variance = weights @ found, (weights * (weights - 1)) @ found
+    low = total - _reach(variance, -_divide(variance, total))
+    return Estimate(total, low, total + _reach(variance, _step(weights, places)))
+
+
+def _share(hits: Estimate, misses: Estimate) -> Estimate:
+    """hits / (hits + misses). The two totals' uncertainties are added in squares."""
+
+    def share(right: np.ndarray, wrong: np.ndarray) -> np.ndarray:
+        return _divide(right, right + wrong, np.nan)
+
+    value = share(hits.value, misses.value)
+    down = np.hypot(value - share(hits.low, misses.value), value - share(hits.value, misses.high))
+    up = np.hypot(share(hits.high, misses.value) - value, share(hits.value, misses.low) - value)
+    return Estimate(value, np.maximum(value - down, 0), np.minimum(value + up, 1))
+
+
+def estimate_accuracy(sample: Audited) -> Estimate:
+    """Arrays of one number. With several labels, a document is right if its whole set is."""
+    right = (sample.predicted == sample.truth).all(axis=1, keepdims=True)
+    return _share(_total(sample.weights, right, ~right), _total(sample.weights, ~right, right))
+
+
+def estimate_precision(sample: Audited) -> Estimate:
+    weights, _, predicted, truth = sample
+    return _share(_total(weights, predicted & truth, predicted), _total(weights, predicted & ~truth, predicted))
+
+
+def estimate_recall(sample: Audited) -> Estimate:
+    weights, _, predicted, truth = sample
+    return _share(_total(weights, predicted & truth, predicted), _total(weights, ~predicted & truth, ~predicted))
