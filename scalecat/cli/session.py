@@ -7,7 +7,7 @@ import uuid
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from distributed import Client
 
@@ -17,6 +17,7 @@ from scalecat.cli.destinations import check_side_outputs, guarded, input_paths, 
 from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
 from scalecat.cli.unused_flags import warn_of_unused_flags
 from scalecat.errors import RunError, ScalecatError
+from scalecat.outputs.tables import is_audit_sheet
 from scalecat.report.dashboard import TOPIC, Publisher
 from scalecat.runtime.cluster import connect
 from scalecat.runtime.forkserver import start_early
@@ -27,6 +28,7 @@ from scalecat.runtime.workspace import Workspace
 from scalecat.sources.ingest import Source
 from scalecat.sources.ingest.source import holds_label_sets
 from scalecat.sources.records import ReadOptions
+from scalecat.sources.spreadsheet import AUDIT_SHEET
 from scalecat.store.claims import claimed
 from scalecat.store.files import absolute, remove, write_whole
 from scalecat.store.versions import open_root
@@ -46,6 +48,14 @@ def _is_multi_label(args: Namespace) -> bool:
     return multi_label
 
 
+def _audit_sheets(args: Namespace, options: ReadOptions) -> list[str]:
+    """The audit sheets among the sources, if the flags name the columns of the user's own files beside them."""
+    if {*options.text_column, options.label_column, options.id_column} <= {*AUDIT_SHEET, None}:
+        return []
+    sheets = [path for path in args.sources if is_audit_sheet(path)]
+    return sheets if len(sheets) < len(args.sources) or getattr(args, "unlabeled", []) else []
+
+
 def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
     args.multi_label = _is_multi_label(args)
     given = {field.name: getattr(args, field.name) for field in fields(ReadOptions)}
@@ -53,7 +63,9 @@ def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
     given["skip_bad"] = f"{output}.bad.jsonl" if args.skip_bad else None
     options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
     unlabeled = [Source(path, options, use_labels=False) for path in getattr(args, "unlabeled", [])]
-    sources = [Source(path, options, use_labels) for path in args.sources]
+    sheets = _audit_sheets(args, options)
+    plain = replace(options, text_column=(), label_column=None, id_column=None)
+    sources = [Source(path, plain if path in sheets else options, use_labels) for path in args.sources]
     for source in sources:
         source.offers_unlabeled = "unlabeled" in args
     return [*sources, *unlabeled]

@@ -62,9 +62,19 @@ def _is_resaved_sheet(path: PathLike) -> bool:
     return _suffix(path) == ".csv" and is_sheet(re.split("[,;]", names.strip().replace('"', "")))
 
 
+def is_audit_sheet(path: PathLike) -> bool:
+    """Whether a file has just an audit's columns, as we wrote them or as a spreadsheet saves them in CSV."""
+    fs, place = locate(path)
+    if not str(path).lower().endswith(SUFFIXES) or not fs.isfile(place):
+        return False
+    names = head(path).removeprefix(codecs.BOM_UTF8).partition(b"\n")[0].decode(errors="replace")
+    return list(AUDIT_SHEET) in (_own_columns(path), re.split("[,;]", names.strip().replace('"', "")))
+
+
 def _is_table_of(columns: Sequence[str], path: PathLike) -> bool:
     found = _own_columns(path)
-    if is_sheet(found) or _is_resaved_sheet(path) or (columns is AUDIT_SHEET and found == list(columns)):
+    is_audit = columns is AUDIT_SHEET and is_audit_sheet(path)  # an export has the same columns, and is no sheet
+    if is_sheet(found) or _is_resaved_sheet(path) or is_audit:
         check_unfilled(path)
     added = found[len(columns) :]
     return found[: len(columns)] == list(columns) and all(_ADDED_BY_FLAGS.fullmatch(str(name)) for name in added)
