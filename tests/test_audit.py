@@ -136,7 +136,16 @@ def test_an_audit_of_everything_is_exact_with_several_labels():
 def test_counts_by_month_and_the_report(case, capsys, tmp_path):
     folder, model, pile, truth, sheet = case
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
-    given = folder / "model", folder / "pile.csv", "--audit", tmp_path / "sheet.csv", "--by", "date", "--period", "month"
+    given = (
+        folder / "model",
+        folder / "pile.csv",
+        "--audit",
+        tmp_path / "sheet.csv",
+        "--by",
+        "date",
+        "--period",
+        "month",
+    )
     found = run(capsys, "count", *given, "--block-size", "20kB")
     assert {g["group"]: g["documents"] for g in found["groups"]} == pile["date"].str[:7].value_counts().to_dict()
     assert [g["group"] for g in found["groups"] if g["too_small"]] == ["2025-06"]

@@ -82,8 +82,8 @@ def estimate_counts(
     variance = spread @ residuals**2
     # More members would be documents that the model missed, anywhere. Fewer would be among those that it claims.
     high = centre + _reach(variance, _step(weights, ~own.truth))
-    claimed = _divide(spread @ np.minimum(residuals, 0) ** 2, variance, 1.0)
-    low = centre - _reach(variance, claimed * _step(sample.weights, sample.probabilities))
+    claimed, step = spread @ np.minimum(residuals, 0) ** 2, _step(sample.weights, sample.probabilities)
+    low = centre - np.sqrt(_reach(claimed, step) ** 2 + Z**2 * np.maximum(variance - claimed, 0))
 
     value = centre
     if not multi_label and (centre - seen).sum() > 0:

@@ -19,6 +19,7 @@ from scalecat.runtime.joins import side_by_side
 from scalecat.runtime.workspace import Workspace, workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import ReadOptions, Source, read_sources
+from scalecat.sources.ingest.columns import read_columns
 from scalecat.store.declared import Summary
 from scalecat.text.documents import Documents
 
@@ -64,7 +65,7 @@ class Counting(Predicting):
         if by is not None:
             if not sources or not isinstance(documents, Corpus):
                 raise ScalecatError("Plain texts have no column to count by. Give a file or a data frame.")
-            column = COLUMN
+            column = read_columns(sources, documents, work, [by])
             records = side_by_side(records, column).map(_with_groups, by, period)
         self._check_input(documents)
         pile, audit = self._pile(documents, records), None

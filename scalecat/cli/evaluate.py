@@ -2,8 +2,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 from datetime import date
 
+from scalecat.audit.groups import check_period
 from scalecat.categorizer import Categorizer
 from scalecat.cli.console import Result, printable, remembered_warnings, table
+from scalecat.cli.count import describe_audit
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.session import list_sources, model_session
 from scalecat.errors import ScalecatError, warn
@@ -29,13 +31,14 @@ def run(args: Namespace) -> Result:
 
 
 def _evaluate(args: Namespace, warnings: list[str]) -> Result:
+    check_period(args.by, args.period)
     model, sources = Categorizer.load(args.model), list_sources(args)
     classes = list(map(str, model.classes_))
     if args.report:
         check_file(args.report, REPORT, input_paths(args, sources))
     with model_session(args, model, sources) as work:
         corpus = read_sources(sources, work, merge=False)
-        if not corpus.classes and not args.report:
+        if not corpus.classes and not args.report and not args.audit:
             raise ScalecatError(
                 "No document has a label to score against. Name the column with --label-column, "
                 "or ask for a --report, which needs none."
@@ -46,6 +49,9 @@ def _evaluate(args: Namespace, warnings: list[str]) -> Result:
             )
         spelt = spellings(count_names(corpus.classes), classes, model.rename)
         records = corpus.tables(["id", "label"]).map(respelt, spelt)
+        counted = None
+        if args.audit or args.by:
+            counted = model.count_read(corpus, sources, work, args.audit, args.by, args.period)
         found = survey_views(
             model.views(corpus),
             records,
@@ -63,6 +69,8 @@ def _evaluate(args: Namespace, warnings: list[str]) -> Result:
     if found.trained_on:
         warn(flattered(found.trained_on))
     result = scores(found, classes, model.multi_label)
+    if counted:
+        result |= {"audit": counted["audit"], "counted": counted}
     if args.report:
         features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
         about = Run(printable(args.model), list(map(printable, args.sources)), date.today(), warnings)
@@ -72,6 +80,9 @@ def _evaluate(args: Namespace, warnings: list[str]) -> Result:
 
 
 def describe(result: Result) -> Iterator[str]:
+    if audit := result.get("audit"):
+        yield from describe_audit(audit)
+        yield ""
     if result["labelled"]:
         name, key = ("Micro F1", "micro_f1") if "micro_f1" in result else ("Accuracy", "accuracy")
         interval = " to ".join(map(percent, result[f"{key}_interval"]))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
+from scalecat.report.counts import accuracy_in_words
 from scalecat.report.markup import Markup, table, tag
 from scalecat.report.rounds import percent
 from scalecat.store.declared import Summary
@@ -31,6 +32,8 @@ def _facts(scores: dict[str, Any], training: Summary) -> Markup:
 
 
 def _measured(scores: dict[str, Any]) -> Markup:
+    if not scores["labelled"] and scores.get("audit"):
+        return tag("p", tag("b", accuracy_in_words(scores["audit"])))
     if not scores["labelled"]:
         why = "No document has a label, so the figures below are the model's guesses, and may all be wrong."
         return tag("p", tag("b", "Nothing was measured here."), " ", why)

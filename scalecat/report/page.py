@@ -12,6 +12,7 @@ from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
 from scalecat.report import charts
 from scalecat.report.confusions import confusion_matrix, frequent_confusions
+from scalecat.report.counts import counts_section
 from scalecat.report.headline import Run, headline
 from scalecat.report.markup import Markup, class_name, page, section, table, tag
 from scalecat.report.metrics import coarse
@@ -125,6 +126,8 @@ def report(
     """`training` is the model's summary, and `features` are those of the survey's sample."""
     classes, multi_label = list(scores["predicted_shares"]), bool(training.get("multi_label"))
     parts = list(headline(scores, found.trained_on, training, run))
+    if counted := scores.get("counted"):
+        parts.append(counts_section(counted))
     if found.pairs:
         parts.append(frequent_confusions(found.pairs, found.examples))
     if found.pairs and not multi_label:
