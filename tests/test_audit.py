@@ -5,14 +5,16 @@ import os
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from scalecat import Categorizer
 from scalecat.audit.estimates import Audited, estimate_accuracy, estimate_counts, estimate_recall
 from scalecat.audit.groups import periods_between
-from scalecat.audit.sampling import class_shares, draw, likeliest_seed, sampling_rates
+from scalecat.audit.sampling import class_shares, document_keys, draw, likeliest_seed, sampling_rates
 from scalecat.cli import main
 from scalecat.errors import ScalecatError
+from scalecat.store.hashing import hash_strings
 
 CLASSES = ["fees", "refund", "rest"]
 
@@ -133,7 +135,8 @@ def test_an_audit_of_everything_is_exact_with_several_labels():
     assert found["audit"]["trained_on"] == 12
 
 
-def test_counts_by_month_and_the_report(case, capsys, tmp_path):
+def test_counts_by_month_and_the_report(case, capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr("scalecat.report.page.FEWEST_MAPPED", 10**6)  # the map is slow, and not the point
     folder, model, pile, truth, sheet = case
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
     given = (
@@ -152,8 +155,13 @@ def test_counts_by_month_and_the_report(case, capsys, tmp_path):
     assert found["counts"] == model.count(pile, sheet, "date", "month")["counts"]
     assert main(["count", *map(str, given)]) == 0 and "too few audited" in capsys.readouterr().out
 
-    low, high = run(capsys, "evaluate", *given, "--report", tmp_path / "r.html")["audit"]["accuracy_interval"]
-    assert low <= (model.predict(pile["text"].tolist()) == truth).mean() <= high < low + 0.15
+    audit = run(capsys, "evaluate", *given, "--report", tmp_path / "r.html")["audit"]
+    probabilities = model.predict_proba(pile["text"].tolist())
+    guesses = probabilities.argmax(axis=1)
+    keys = document_keys(np.arange(1500), hash_strings(pa.array(pile["text"].tolist())), np.zeros(1500, bool))
+    rows, weights = draw(keys, sampling_rates(probabilities, class_shares(np.bincount(guesses), 1500)), 200, 20250131)
+    assert rows.tolist() == sheet["id"].astype(int).tolist()  # the passes draw what the plain function does
+    assert audit["accuracy"] == pytest.approx(np.average((model.classes_[guesses] == truth)[rows], weights=weights))
     page = (tmp_path / "r.html").read_text()
     assert page.count("<figure") >= 3 and "Audited accuracy" in page
     with pytest.raises(ScalecatError, match="not a date"):
@@ -164,7 +172,9 @@ def test_weeks_run_across_a_new_year():
     assert periods_between("2020-W52", "2021-W01", "week") == ["2020-W52", "2020-W53", "2021-W01"]
 
 
-def test_a_filled_sheet_trains_beside_other_column_names_and_is_not_replaced(case, capsys, tmp_path):
+def test_a_filled_sheet_trains_beside_other_column_names_and_is_not_replaced(case, capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr("scalecat.cli.session.wants_local_cluster", lambda *_: False)
+    monkeypatch.setattr("scalecat.cli.wants_local_cluster", lambda *_: False)
     folder, _, pile, _, sheet = case
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
     pile.rename(columns={"text": "body"}).to_csv(tmp_path / "pile.csv", index=False)

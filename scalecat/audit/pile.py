@@ -16,7 +16,7 @@ from scalecat.learn.base import Scorer
 from scalecat.learn.informative import Candidates
 from scalecat.learn.outcome import decide
 from scalecat.runtime.blocks import Blocks
-from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.runtime.passes import PLACE, Place, add, reduce_blocks
 from scalecat.runtime.slices import sliced
 from scalecat.store.hashing import hash_strings
 
@@ -79,7 +79,7 @@ def _add_tallies(left: dict[str, Tally], right: dict[str, Tally]) -> dict[str, T
     if len(both) > MOST_GROUPS:
         raise too_many_groups()
     for name in left.keys() & right.keys():
-        both[name] = Tally(*(a + b for a, b in zip(left[name], right[name])))
+        both[name] = Tally(*add(left[name], right[name]))
     return both
 
 
