@@ -28,8 +28,18 @@ class Gate:
     shares: np.ndarray  # of the pool, with the rest last
 
 
-def chance_of_other(stage: Stage, rows: Rows, chain: int = 0) -> np.ndarray:
-    return softmax(stage.scores(rows)[:, chain].astype(float))[:, -1]
+def chance_of_other(stage: Stage, rows: Rows, wanted: np.ndarray, chain: int = 0) -> np.ndarray:
+    """`wanted` are the probabilities among the classes. A document that no class claims is likelier a stranger."""
+    scores = stage.scores(rows)[:, chain].astype(float)
+    scores[:, -1] -= constants.UNCLAIMED * np.log(wanted.max(axis=1))
+    return softmax(scores)[:, -1]
+
+
+def centred(stage: Stage, wanted: np.ndarray) -> Stage:
+    """The gate, such that `chance_of_other` does not move for documents as sure as these are on average."""
+    bias = stage.bias.copy()
+    bias[:, -1] += constants.UNCLAIMED * np.log(wanted.max(axis=1)).sum() / max(len(wanted), 1)
+    return replace(stage, bias=bias)
 
 
 def with_other(wanted: np.ndarray, other: np.ndarray, position: int) -> np.ndarray:

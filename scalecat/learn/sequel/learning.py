@@ -13,7 +13,7 @@ from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.calibration import calibrate
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.experts import encoder_experts, word_experts
-from scalecat.learn.sequel.gate import chance_of_other, fit_gate, let_in, with_other
+from scalecat.learn.sequel.gate import centred, chance_of_other, fit_gate, let_in, with_other
 from scalecat.learn.sequel.mixing import blend
 from scalecat.learn.sequel.model import Model
 from scalecat.learn.sequel.rounds import Rounds
@@ -87,17 +87,20 @@ def learn_with_gate(
     else:
         known = None if known_shares is None else known_shares[:-1] / wanted_share
         learnt = learn(let_in(evidence, gate, n_wanted), known)
-    shares = np.append(wanted_share * learnt.shares, gate.shares[-1])
-    learnt = replace(learnt, student=replace(learnt.student, gate=gate.student.first_chain()), shares=shares)
+    members = evidence.sample.take(np.flatnonzero(gate.chances >= 0.5))
+    reserved = evidence.sample.take(slice(0, None, constants.RESERVE))
+
+    def gated(model: Model, stage: Stage) -> tuple[Model, np.ndarray]:
+        """The model behind the gate, and its probabilities for documents that the gate has not seen."""
+        stage, wanted = centred(stage, model.among_classes(members)), model.among_classes(reserved)
+        other = chance_of_other(stage, reserved, wanted, chain=1)
+        return replace(model, gate=stage.first_chain()), with_other(wanted, other, n_wanted)
+
+    student, of_student = gated(learnt.student, gate.student)
+    learnt = replace(learnt, student=student, shares=np.append(wanted_share * learnt.shares, gate.shares[-1]))
     if not (gate.teacher and learnt.teacher and tokens_per_document):
         return learnt
-
-    reserved = evidence.sample.take(slice(0, None, constants.RESERVE))
-    student, teacher = (
-        with_other(model.among_classes(reserved), chance_of_other(stage, reserved, chain=1), n_wanted)
-        for model, stage in ((learnt.student, gate.student), (learnt.teacher, gate.teacher))
-    )
+    teacher, of_teacher = gated(learnt.teacher, gate.teacher)
     # The wanted documents may be a small part of the pile, and it is their accuracy that counts.
-    margin, share = choose_margin(student, teacher, tokens_per_document, constants.TOLERANCE * wanted_share)
-    better = replace(learnt.teacher, gate=gate.teacher.first_chain())
-    return replace(learnt, teacher=better, margin=margin, share_encoded=share)
+    margin, share = choose_margin(of_student, of_teacher, tokens_per_document, constants.TOLERANCE * wanted_share)
+    return replace(learnt, teacher=teacher, margin=margin, share_encoded=share)

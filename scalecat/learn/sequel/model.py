@@ -40,4 +40,4 @@ class Model:
             wanted = self.among_classes(rows)
         else:
             wanted = checked_probabilities(lambda _: self.among_classes(rows), self.stage.bias.shape[1], views)
-        return wanted if self.gate is None else with_other(wanted, chance_of_other(self.gate, rows), other)
+        return wanted if self.gate is None else with_other(wanted, chance_of_other(self.gate, rows, wanted), other)
