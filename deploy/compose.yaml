@@ -8,7 +8,7 @@ x-keys: &keys
 x-node: &node
   image: scalecat
   build: { context: .., dockerfile: deploy/Dockerfile }
-  user: ${OWNER:-1000} # who may read the keys
+  user: ${OWNER:?set it to the user id that owns the certificates}
   environment:
     <<: *keys
     AWS_ENDPOINT_URL: https://store:8333

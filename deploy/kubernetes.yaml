@@ -13,9 +13,11 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [scheduler]
           env:
-            - { name: LISTEN, value: 0.0.0.0 } # the dashboard stays on loopback, for `kubectl port-forward`
+            - { name: LISTEN, value: 0.0.0.0 }
+            - { name: DASHBOARD, value: 0.0.0.0 } # the operator calls it before it removes a worker
           ports:
             - { name: tcp-comm, containerPort: 8786, protocol: TCP }
+            - { name: http-dashboard, containerPort: 8787, protocol: TCP }
           readinessProbe:
             tcpSocket: { port: tcp-comm }
           volumeMounts:
@@ -30,6 +32,7 @@ spec:
         dask.org/component: scheduler
       ports:
         - { name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP }
+        - { name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP }
   worker:
     replicas: 2
     spec:
@@ -50,3 +53,21 @@ spec:
       volumes:
         - name: certificates
           secret: { secretName: scalecat-worker, defaultMode: 288 }
+---
+# The dashboard has no login, so only the operator may reach it. `kubectl port-forward` still works.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: scalecat-scheduler
+spec:
+  podSelector:
+    matchLabels: { dask.org/cluster-name: scalecat, dask.org/component: scheduler }
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{ port: 8786, protocol: TCP }]
+    - ports: [{ port: 8787, protocol: TCP }]
+      from:
+        - namespaceSelector:
+            matchLabels: { kubernetes.io/metadata.name: dask-operator }
+          podSelector:
+            matchLabels: { app.kubernetes.io/name: dask-kubernetes-operator }

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import secrets
+import shlex
 import shutil
 import signal
 import socket
@@ -54,8 +55,22 @@ def build_network(stack: ExitStack) -> None:
             ip(node, words)
 
 
+def private_tmp(staging: Path) -> str:
+    """A shell script that gives its command an empty /tmp, but for the programs that are installed there."""
+    programs = [DEPLOY.parent, sys.prefix, sys.base_prefix, *filter(None, [shutil.which("weed")])]
+    steps = [["mount", "-t", "tmpfs", "tmpfs", staging]]
+    for path in sorted({Path(program).resolve() for program in programs}):
+        if path.is_relative_to("/tmp"):
+            shown = staging / path.relative_to("/tmp")
+            steps.append(["mkdir", "-p", shown.parent])
+            steps.append(["mkdir", "-p", shown] if path.is_dir() else ["touch", shown])
+            steps.append(["mount", "--bind", path, shown])
+    steps.append(["mount", "--rbind", staging, "/tmp"])
+    return " && ".join([*(shlex.join(map(str, step)) for step in steps), "cd /tmp", 'exec "$@"'])
+
+
 def launch(stack: ExitStack, folder: Path, node: str, *command: str) -> subprocess.Popen[bytes]:
-    private = 'mount -t tmpfs tmpfs /tmp && cd /tmp && exec "$@"'
+    private = private_tmp(Path(tempfile.mkdtemp(dir=folder)))
     log = None if node == "client" else stack.enter_context(open(folder / f"{node}.log", "wb"))  # noqa: SIM115
     process = subprocess.Popen(
         ["ip", "netns", "exec", namespace(node), "sh", "-c", private, "sh", DEPLOY / "start", *command],

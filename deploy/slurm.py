@@ -12,6 +12,7 @@ from dask_jobqueue import SLURMCluster
 from distributed import Security
 
 from scalecat.cli import main
+from scalecat.runtime.watchdog import NO_WORKER_SETTING
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -19,6 +20,7 @@ if __name__ == "__main__":
     parser.add_argument("--cores", type=int, default=4, help="per job, each a worker of 2 GiB")
     parser.add_argument("--queue")
     parser.add_argument("--walltime", default="02:00:00")
+    parser.add_argument("--wait", default="24h", help="how long the queue may leave the run without a worker")
     parser.add_argument("--interface", required=True, help="the network that the nodes share")
     parser.add_argument("--dry-run", action="store_true", help="print the job script, and submit nothing")
     parser.add_argument("command", nargs="*")
@@ -39,12 +41,14 @@ if __name__ == "__main__":
         scheduler_options={"dashboard_address": "127.0.0.1:8787"},
         worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
         job_script_prologue=[
-            f"export DASK_DISTRIBUTED__WORKER__MEMORY__{step}=False" for step in ("TARGET", "SPILL", "PAUSE")
+            "export PYTHONSAFEPATH=1",  # a job starts in the user's folder, which may hold a random.py
+            *(f"export DASK_DISTRIBUTED__WORKER__MEMORY__{step}=False" for step in ("TARGET", "SPILL", "PAUSE")),
         ],
     ) as cluster:
         if args.dry_run:
             print(cluster.job_script())
             sys.exit()
+        dask.config.set({NO_WORKER_SETTING: args.wait})
         cluster.scale(jobs=args.jobs)
         tls = security.get_tls_config_for_role("client")
         settings = {"ca-file": tls["ca_file"], "client": {"cert": tls["cert"], "key": tls["key"]}}

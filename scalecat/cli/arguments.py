@@ -95,7 +95,7 @@ def _running(command: argparse.ArgumentParser) -> None:
         "--workers",
         type=at_least(1),
         metavar="N",
-        help="processes of the local cluster (default: one per core)",
+        help="processes of the local cluster (default: one per core, as far as the memory goes)",
     )
     add("--memory-limit", type=size, metavar="SIZE", help="per worker, such as 2GiB")
     add("--work-dir", metavar="PATH", help="for scratch data (default: beside the output)")

@@ -21,7 +21,7 @@ from scalecat.outputs.tables import is_audit_sheet
 from scalecat.report.dashboard import TOPIC, Publisher
 from scalecat.runtime.cluster import connect
 from scalecat.runtime.forkserver import start_early
-from scalecat.runtime.memory import PER_BLOCK_BYTE, encoder_bytes, require_memory
+from scalecat.runtime.memory import PER_BLOCK_BYTE, encoder_bytes, local_workers, require_memory
 from scalecat.runtime.preflight import check_workers
 from scalecat.runtime.progress import watching
 from scalecat.runtime.workspace import Workspace
@@ -124,7 +124,8 @@ def session(
     warn_of_unused_flags(args, sources)
     output = _output(args)
     block = max((min(source.size, source.options.block_size) for source in sources), default=0)
-    plan = (f"`{args.command}`", PER_BLOCK_BYTE * block + per_task)
+    task_bytes = PER_BLOCK_BYTE * block + per_task
+    plan = (f"`{args.command}`", task_bytes)
     if args.memory_limit and not args.scheduler:  # a worker with too little would not even start
         require_memory(*plan, limits=[(args.memory_limit, 1)], per_worker=per_worker)
     # The cluster stops first, so that no task is still writing when the work folder is removed.
@@ -134,7 +135,8 @@ def session(
         if args.scheduler or wants_local_cluster(args, sum(source.size for source in sources)):
             if not args.scheduler:
                 start_early(PRELOAD)
-            client = stack.enter_context(connect(args.scheduler, args.workers, args.memory_limit))
+            workers, memory_limit = local_workers(args.workers, args.memory_limit, task_bytes, per_worker)
+            client = stack.enter_context(connect(args.scheduler, workers, memory_limit))
             if args.scheduler:
                 read = [url for source in sources for url in source.landmarks()]
                 written = [f"{work.url}/zarr.json"]

@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeGuard
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
@@ -17,6 +17,7 @@ from numba.extending import intrinsic
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from scalecat.linalg.compiling import compiled
 from scalecat.linalg.types import Block, is_sparse
 
 PANEL = 32
@@ -67,13 +68,13 @@ def _panel_loop(gather: bool) -> Callable[..., None]:
 gather_row, _scatter_row = _panel_loop(gather=True), _panel_loop(gather=False)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _times(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, panel: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(indptr) - 1):
         gather_row(indices, data, panel, out[row], indptr[row], indptr[row + 1])
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _transposed_times(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, panel: np.ndarray, out: np.ndarray
 ) -> None:

@@ -8,9 +8,9 @@ index. With the same head, a pair's product is the same to the last bit in any t
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 from sklearn.utils.extmath import safe_sparse_dot
 
+from scalecat.linalg.compiling import compiled
 from scalecat.linalg.products import PANEL, gather_row, suits_panels, zero_panels
 from scalecat.linalg.types import Block, is_sparse
 
@@ -30,7 +30,7 @@ def head_of(frequency: np.ndarray) -> np.ndarray:
     return np.argsort(-frequency, kind="stable")[:HEAD]
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _split(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each row's head entries first, renumbered by their `place` in the head; and where they end."""
     middle, columns, values = np.empty(len(indptr) - 1, np.int64), np.empty_like(indices), np.empty_like(data)
@@ -46,7 +46,7 @@ def _split(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, place: np.
     return indptr.astype(np.int64), middle, columns, values
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _index(rows: tuple[np.ndarray, ...], panels: np.ndarray, n_columns: int) -> tuple[np.ndarray, ...]:
     """Fill the panels with the head, and invert the rest."""
     indptr, middle, columns, values = rows
@@ -65,7 +65,7 @@ def _index(rows: tuple[np.ndarray, ...], panels: np.ndarray, n_columns: int) -> 
     return starts, owners, weights
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _products(
     rows: tuple[np.ndarray, ...], first: int, panels: np.ndarray, index: tuple[np.ndarray, ...], out: np.ndarray
 ) -> None:

@@ -5,7 +5,8 @@ earlier of two equally similar references wins, in whatever order they are met.
 """
 
 import numpy as np
-from numba import njit
+
+from scalecat.linalg.compiling import compiled
 
 _STEPS = 2.0**23
 _BITS = 38
@@ -16,7 +17,7 @@ def empty_heaps(n_queries: int, k: int) -> np.ndarray:
     return np.full((n_queries, k), -(2**62), np.int64)
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _dot(near: np.ndarray, i: int, far: np.ndarray, j: int) -> float:
     total = near.dtype.type(0) * far.dtype.type(0)
     for d in range(near.shape[1]):
@@ -36,7 +37,7 @@ def offer(heaps: np.ndarray, similarities: np.ndarray, first: int, dense: tuple[
     _offer(heaps, similarities, floors, first, dense)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _offer(
     heaps: np.ndarray,
     similarities: np.ndarray,

@@ -10,12 +10,11 @@ import dask
 from distributed import Client, LocalCluster
 
 from scalecat.errors import ScalecatError
-from scalecat.runtime.forkserver import start_method
+from scalecat.runtime.forkserver import start_method, worker_environment
 
 CONNECT_SECONDS = 10
 
 _SETTINGS = {
-    "distributed.worker.multiprocessing-method": start_method(),
     # A pass sends its matrix, tens of megabytes, as one node of the graph. Scattered data would be
     # lost with a worker; a node is sent again.
     "distributed.admin.large-graph-warning-threshold": "4GB",
@@ -37,18 +36,21 @@ def _join(address: str) -> Client:
 
 
 @contextmanager
-def connect(scheduler: str | None, workers: int | None, memory_limit: int | None) -> Iterator[Client]:
+def connect(scheduler: str | None, workers: int, memory_limit: int) -> Iterator[Client]:
+    """`workers` and `memory_limit` describe the local cluster, which is started if there is no `scheduler`."""
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_SETTINGS))
         if scheduler is not None:
             yield stack.enter_context(_join(scheduler))
             return
+        stack.enter_context(dask.config.set({"distributed.worker.multiprocessing-method": start_method()}))
+        stack.enter_context(worker_environment())  # to the end, since a worker that dies is started again
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
             cluster = LocalCluster(
-                n_workers=workers or dask.system.CPU_COUNT,
+                n_workers=workers,
                 threads_per_worker=1,
-                memory_limit=memory_limit or "auto",
+                memory_limit=memory_limit,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:8787",  # without a host it would listen on all interfaces
                 local_directory=stack.enter_context(tempfile.TemporaryDirectory(prefix="scalecat-")),

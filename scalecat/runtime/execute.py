@@ -17,6 +17,7 @@ from distributed.comm import CommClosedError
 from threadpoolctl import ThreadpoolController
 
 from scalecat.errors import RunError
+from scalecat.runtime.allocation import allowed_cores
 from scalecat.runtime.blocks import Graph
 from scalecat.runtime.progress import Progress
 from scalecat.runtime.watchdog import Watchdog, lost_scheduler
@@ -38,7 +39,7 @@ def current_client() -> Client | None:
 def parallelism() -> int:
     client = current_client()
     if client is None:
-        return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+        return dask.config.get("num_workers", None) or allowed_cores()
     return max(1, sum(client.nthreads().values()))
 
 
@@ -54,7 +55,7 @@ def execute(graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress
     if client is None:
         # One BLAS thread per task, as on a worker: tasks already fill the cores.
         with _thread_pools().limit(limits=1):
-            values = _scheduler()(graph, list(keys))
+            values = _scheduler()(graph, list(keys), num_workers=parallelism())
         progress.advance(sum(work.values()))
         return list(values)
 

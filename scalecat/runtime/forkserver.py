@@ -1,11 +1,13 @@
-"""Start local workers quickly: one process imports and compiles, and the workers are its forks.
+"""Start local workers quickly: on Linux one process imports and compiles, and the workers are its forks.
 
 This module imports nothing heavy, so that process gets going while the client does its own imports.
 """
 
-import multiprocessing
 import os
 import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
@@ -17,7 +19,25 @@ WORKER_ENVIRONMENT = {
 
 
 def start_method() -> str:
-    return "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+    """Windows cannot fork, and on macOS a fork is unsafe once the numeric libraries have loaded."""
+    return "forkserver" if sys.platform == "linux" else "spawn"
+
+
+@contextmanager
+def worker_environment() -> Iterator[None]:
+    """Processes started meanwhile are tuned as workers, and import what this one would.
+
+    Python would look in the working folder first, and take a user's `random.py` for its own.
+    """
+    settings = {**WORKER_ENVIRONMENT, "PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name in settings:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def start_early(preload: str) -> None:
@@ -25,14 +45,11 @@ def start_early(preload: str) -> None:
         return
     from multiprocessing import forkserver
 
-    before = dict(os.environ)
-    os.environ.update(WORKER_ENVIRONMENT)
     # Ctrl-C reaches the whole process group. Workers inherit this, and leave it to the client.
     on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        forkserver.set_forkserver_preload([preload])
-        forkserver.ensure_running()
+        with worker_environment():
+            forkserver.set_forkserver_preload([preload])
+            forkserver.ensure_running()
     finally:
         signal.signal(signal.SIGINT, on_interrupt)
-        os.environ.clear()
-        os.environ.update(before)

@@ -4,9 +4,9 @@ import math
 
 import psutil
 from dask.utils import format_bytes
-from distributed.system import MEMORY_LIMIT
 
 from scalecat.errors import ScalecatError
+from scalecat.runtime.allocation import allowed_cores, allowed_memory
 from scalecat.runtime.execute import current_client
 from scalecat.runtime.watchdog import workers_of
 
@@ -16,13 +16,15 @@ PER_BLOCK_BYTE = 14  # what reading, tokenising or scoring a block takes, per by
 ENCODER_RUNTIME = 100 * MIB  # ONNX Runtime, the tokenizer and a batch's activations
 PER_GRAPH_BYTE = 5  # an encoder's weights as they arrive, as they are parsed and as the session packs them
 USABLE = 0.95  # of a worker's limit: above that its nanny restarts it
+ROOMY_WORKER = 1024 * MIB  # enough for every stage with the default settings
+CLIENT = 512 * MIB  # left to the command itself when the workers are counted
 
 
 def worker_limits() -> list[tuple[int, int]]:
     """Each worker's memory and threads. Without a cluster, this process is the one worker."""
     client = current_client()
     workers = workers_of(client).values() if client else ()
-    return [(w["memory_limit"] or MEMORY_LIMIT, w["nthreads"]) for w in workers] or [(MEMORY_LIMIT, 1)]
+    return [(w["memory_limit"] or allowed_memory(), w["nthreads"]) for w in workers] or [(allowed_memory(), 1)]
 
 
 def encoder_bytes(graph_bytes: int) -> int:
@@ -33,6 +35,15 @@ def encoder_bytes(graph_bytes: int) -> int:
 def worker_bytes(per_task: float, threads: int) -> int:
     """The most that a worker is planned to hold. `tests/test_memory.py` compares it with measured peaks."""
     return int(IDLE_WORKER + threads * per_task)
+
+
+def local_workers(workers: int | None, memory_limit: int | None, per_task: float, per_worker: int) -> tuple[int, int]:
+    """How many workers to start here, and the memory limit of each. What the user has chosen stands."""
+    memory = allowed_memory()
+    needed = math.ceil((worker_bytes(per_task, 1) + per_worker) / USABLE)
+    fitting = (memory - CLIENT) // (memory_limit or max(needed, ROOMY_WORKER))
+    workers = workers or max(1, min(allowed_cores(), fitting))
+    return workers, memory_limit or memory // workers
 
 
 def require_memory(
@@ -52,7 +63,7 @@ def require_memory(
                 f"{work} needs about {format_bytes(needed)} per worker, and a worker has {format_bytes(limit)}. "
                 f"Raise --memory-limit to {math.ceil(needed / MIB)}MiB{remedy}."
             )
-    free = min(MEMORY_LIMIT, psutil.virtual_memory().available)
+    free = min(allowed_memory(), psutil.virtual_memory().available)
     if on_client > free:
         raise ScalecatError(
             f"{work} needs about {format_bytes(int(on_client))} on this machine, which has {format_bytes(free)} free. "

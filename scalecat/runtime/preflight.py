@@ -11,7 +11,7 @@ from scalecat.runtime.watchdog import Watchdog
 
 
 def check_workers(client: Client, urls: Sequence[str]) -> None:
-    """Each worker runs this version of scalecat, and sees each of `urls`."""
+    """The scheduler and each worker run this version of scalecat, and each worker sees each of `urls`."""
 
     def probe(urls: Sequence[str]) -> tuple[str, list[str]]:  # nested, so that it is sent by value
         try:
@@ -30,16 +30,21 @@ def check_workers(client: Client, urls: Sequence[str]) -> None:
                 unseen.append(f"{url} ({type(error).__name__})")
         return f"scalecat {scalecat.__version__}", unseen
 
+    def require_same(part: str, version: str) -> None:
+        if version != f"scalecat {__version__}":
+            raise ScalecatError(
+                f"The {part} runs {version}, and this is scalecat {__version__}. Install the same on both."
+            )
+
+    # The scheduler unpickles the graphs, which name our functions.
+    require_same("scheduler", client.run_on_scheduler(probe, [])[0])
     watchdog = Watchdog(client)
     if not watchdog.check():
         warn("The cluster has no worker yet. Waiting for one.")
     while not watchdog.check():
         time.sleep(0.5)
     for worker, (version, unseen) in sorted(client.run(probe, urls, on_error="ignore").items()):
-        if version != f"scalecat {__version__}":
-            raise ScalecatError(
-                f"The worker {worker} runs {version}, and this is scalecat {__version__}. Install the same on both."
-            )
+        require_same(f"worker {worker}", version)
         if unseen:
             raise ScalecatError(
                 f"The worker {worker} cannot see {unseen[0]}. Put the sources, the output and --work-dir on storage "

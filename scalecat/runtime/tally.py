@@ -5,8 +5,8 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
-from numba import njit
 
+from scalecat.linalg.compiling import compiled
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import reduce_blocks
 
@@ -46,7 +46,7 @@ def _merge(left: Tally, right: Tally, budget: int) -> Tally:
     return _merge_sorted(a, a_counts, b, b_counts, budget)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _merge_sorted(a: np.ndarray, a_counts: np.ndarray, b: np.ndarray, b_counts: np.ndarray, budget: int) -> Tally:
     size = min(budget, len(a) + len(b))
     keys, counts = np.empty(size, np.uint64), np.zeros(size, np.int64)

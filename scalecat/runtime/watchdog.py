@@ -3,12 +3,15 @@
 import time
 from typing import Any
 
+import dask
+from dask.utils import parse_timedelta
 from distributed import Client
 
 from scalecat.errors import RunError
 
 PAUSED_SECONDS = 60
 NO_WORKER_SECONDS = 600  # a batch queue or an autoscaler may take a while
+NO_WORKER_SETTING = "scalecat.no-worker-timeout"  # in Dask's configuration, for a longer wait
 ANSWER_SECONDS = 30
 
 
@@ -28,6 +31,7 @@ class Watchdog:
 
     def __init__(self, client: Client) -> None:
         self.client = client
+        self.patience = parse_timedelta(dask.config.get(NO_WORKER_SETTING, NO_WORKER_SECONDS))
         self.had_workers = self.none_paused = time.monotonic()
 
     def check(self) -> dict[str, Any]:
@@ -40,6 +44,9 @@ class Watchdog:
                 f"The worker {paused[0]} has been paused for lack of memory for {PAUSED_SECONDS} seconds. "
                 "Restart it with a higher --memory-limit, or lower --block-size"
             )
-        if now - self.had_workers > NO_WORKER_SECONDS:
-            raise RunError(f"The cluster has had no worker for {NO_WORKER_SECONDS} seconds. Start one")
+        if now - self.had_workers > self.patience:
+            raise RunError(
+                f"The cluster has had no worker for {self.patience:g} seconds. Start one, "
+                "or wait longer with DASK_SCALECAT__NO_WORKER_TIMEOUT=2h"
+            )
         return workers

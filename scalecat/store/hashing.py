@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
+from scalecat.linalg.compiling import compiled
 from scalecat.store.strings import to_buffers
 
 
@@ -18,7 +19,7 @@ def mix(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def hash_buffers(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(offsets) - 1, np.uint64)
     for row in range(len(hashes)):
@@ -38,7 +39,7 @@ def hash_strings(strings: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return hash_buffers(*to_buffers(strings))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def hash_numbers(numbers: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(numbers), np.uint64)
     for i in range(len(numbers)):

@@ -5,8 +5,8 @@ Chinese, Japanese and Thai put no spaces between words, and a Korean word carrie
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
+from scalecat.linalg.compiling import compiled
 from scalecat.store.strings import from_buffers, to_buffers
 
 _SCRIPTS = np.array(
@@ -24,7 +24,7 @@ LONGEST = 3
 SPACE, EDGE = b" _"
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _spell_out(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     out, ends = np.empty(12 * len(data) + 1, np.uint8), np.zeros(len(offsets), np.int64)
     run, starts = np.empty(len(data) + 2, np.uint8), np.empty(len(data) + 3, np.int64)

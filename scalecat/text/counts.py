@@ -11,9 +11,9 @@ A counted block is a dict of arrays:
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 from scipy import sparse
 
+from scalecat.linalg.compiling import compiled
 from scalecat.store.hashing import hash_strings, mix
 from scalecat.store.strings import from_buffers, to_buffers
 from scalecat.text.documents import Strings
@@ -45,7 +45,7 @@ def count_terms(texts: Strings, tokenizer: Tokenizer, ngrams: int) -> Counted:
     }
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _pair_hashes(beginnings: np.ndarray, lasts: np.ndarray) -> np.ndarray:
     hashes = np.empty_like(lasts)
     for i in range(len(lasts)):
@@ -53,7 +53,7 @@ def _pair_hashes(beginnings: np.ndarray, lasts: np.ndarray) -> np.ndarray:
     return hashes
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _lengthen(
     shorter: np.ndarray, terms: np.ndarray, ends: np.ndarray, length: int, first_number: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +86,7 @@ def _lengthen(
     return longer, parts[:count]
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _count(levels: np.ndarray, ends: np.ndarray, n_terms: int) -> tuple[np.ndarray, ...]:
     indptr, frequency = np.zeros_like(ends), np.zeros(n_terms, np.uint32)
     indices, counts = np.empty(levels.size + 1, np.uint32), np.empty(levels.size, np.uint32)
@@ -135,7 +135,7 @@ def weigh(counted: Counted, vocabulary: np.ndarray, idf: np.ndarray, sublinear: 
     return sparse.csr_matrix((counts[: len(indices)], indices, indptr), shape=(len(indptr) - 1, len(idf)))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _weigh(
     ends: np.ndarray, terms: np.ndarray, values: np.ndarray, columns: np.ndarray, idf: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,8 @@ import unicodedata
 from functools import cache
 
 import numpy as np
-from numba import njit
+
+from scalecat.linalg.compiling import compiled
 
 # Whole blocks, first and last code point, so that emoji newer than Python's Unicode tables count too.
 _PICTURES = (
@@ -34,7 +35,7 @@ def symbols() -> tuple[str, ...]:
     return tuple(sign for sign in pictures + currencies if not sign.isalnum())
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _character(data: np.ndarray, i: int, stop: int) -> tuple[int, int]:
     """The code point at `i` (0 at the text's end), and where the next begins."""
     if i >= stop:
@@ -49,7 +50,7 @@ def _character(data: np.ndarray, i: int, stop: int) -> tuple[int, int]:
     return point, end
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def symbol_end(data: np.ndarray, i: int, stop: int) -> int:
     """Where the symbol at `i` ends. Only a flag is longer than one character."""
     first, end = _character(data, i, stop)
@@ -69,7 +70,7 @@ def symbol_end(data: np.ndarray, i: int, stop: int) -> int:
     return end
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def suffix_end(data: np.ndarray, i: int, stop: int, word: np.ndarray) -> int:
     """Where the `++` or `#` at `i` ends if it makes a name of a lone letter, as in C++. Otherwise `i`."""
     if len(word) == 0 or not _A <= word[-1] <= _Z:

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import Stemmer
-from numba import njit
 
 from scalecat.errors import ScalecatError
+from scalecat.linalg.compiling import compiled
 from scalecat.store.files import PathLike, locate
 from scalecat.store.strings import from_buffers, to_buffers
 from scalecat.text.characters import spell_out
@@ -83,7 +83,7 @@ class Tokenizer:
         return pc.if_else(dropped, "", terms)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _expand(
     tokens: np.ndarray, token_ends: np.ndarray, terms_of_words: np.ndarray, term_ends: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

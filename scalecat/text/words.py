@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from numba import njit
 
+from scalecat.linalg.compiling import compiled
 from scalecat.text.symbols import PLUS, SHARP, suffix_end, symbol_end, symbols
 
 # What a code point does to a word. A symbol is a word by itself, and a suffix may end one.
@@ -59,7 +60,7 @@ def _slot(head: np.uint64, tail: np.uint64, mask: np.uint64) -> np.uint64:
     return ((head ^ tail * _U(0xC2B2AE3D27D4EB4F)) * _U(0x9E3779B97F4A7C15) >> _U(36)) & mask
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _grown(table: np.ndarray) -> np.ndarray:
     larger = np.zeros((2 * len(table), 2), np.uint64)
     mask = _U(len(larger) - 1)
@@ -72,7 +73,7 @@ def _grown(table: np.ndarray) -> np.ndarray:
     return larger
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _split_rows(
     data: np.ndarray,
     offsets: np.ndarray,

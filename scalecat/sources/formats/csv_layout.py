@@ -8,8 +8,8 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 
+from scalecat.linalg.compiling import compiled
 from scalecat.sources.records import HEADER_WITHIN, ReadOptions, find_header
 from scalecat.sources.spreadsheet import is_sheet, own_header
 from scalecat.sources.streams.chunks import after_last_line
@@ -64,7 +64,7 @@ class Layout:
         return replace(self, quoted=needed and all(len(row) <= len(self.names) for row in rows))
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _scan(data: np.ndarray, delimiter: int, spaced: bool, inside: bool) -> tuple[bool, int, int, bool]:
     """Follow the quotes through bytes that begin a line, `inside` a quoted field or not.
 

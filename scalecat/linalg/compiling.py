@@ -1,0 +1,18 @@
+"""How the package's loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+
+def compiled(**options: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Numba's `njit` without the GIL. The code is kept on disk if there is a folder that may be written."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        try:
+            return njit(nogil=True, cache=True, **options)(function)
+        except RuntimeError:  # a read-only install and no writable home: each process compiles for itself
+            return njit(nogil=True, **options)(function)
+
+    return decorate
