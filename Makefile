@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .cache/lowest
 
-.PHONY: demo test test-browser test-slow lint wheel-check
+.PHONY: demo test test-browser test-lowest test-slow lint wheel-check
 
 demo: .venv/installed
 	$(BIN)/scalecat demo
@@ -14,6 +15,14 @@ test-slow: .venv/installed
 
 test-browser: .venv/installed
 	$(BIN)/python -m pytest -m browser
+
+# The quick tests, with each dependency at the lowest version that pyproject.toml allows. TESTS=... picks some.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[s3]'
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) anndata hypothesis nbclient playwright pytest pytest-xdist
+	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba $(LOWEST)/bin/python -m pytest --numprocesses 2 --dist worksteal -m 'not slow and not browser' $(TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ from typing import Any
 from numba import njit
 
 
-def compiled(**options: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def compiled(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Numba's `njit` without the GIL. The code is kept on disk if there is a folder that may be written."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
