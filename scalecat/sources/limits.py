@@ -26,8 +26,12 @@ class TooLong(Unreadable):
         )
 
 
+def allowed_size(packed: int) -> int:
+    return max(EXPANSION_FREE_BYTES, EXPANSION * packed)
+
+
 def check_expansion(packed: int, unpacked: int) -> None:
-    if unpacked > max(EXPANSION_FREE_BYTES, EXPANSION * packed):
+    if unpacked > allowed_size(packed):
         raise Unreadable(
             f"it unpacks to more than {EXPANSION} times its size, which is the limit. "
             "If that is as it should be, unpack it yourself and give the result"

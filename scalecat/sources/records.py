@@ -4,7 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import TypeAlias
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +15,7 @@ import pyarrow.compute as pc
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import BLOCK_BYTES
 from scalecat.sources.label_sets import MARK, is_set, split_cell, stored_set
+from scalecat.sources.label_studio import WRAPPED, unwrapped
 from scalecat.sources.limits import MOST_SKIPPED, Unreadable
 from scalecat.sources.spreadsheet import is_sheet
 from scalecat.store.corpus import SCHEMA
@@ -51,6 +54,11 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.label_separator is not None and not self.multi_label:
             raise ScalecatError("--label-separator gives a document several labels. Train with --multi-label too.")
+
+    @property
+    def paths(self) -> list[str]:
+        """The names that may lead to a field inside a column: see `nested`."""
+        return [name for name in (*self.text_column, self.label_column, self.id_column) if name and "." in name]
 
 
 @dataclass(frozen=True)
@@ -115,6 +123,14 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
     return Columns(tuple(text), find_column(names, label), find_column(names, identifier), *sets)
 
 
+def _binary_id(value: bytes) -> str:
+    """Databases keep UUIDs and hashes as bytes."""
+    text = value.decode(errors="surrogateescape")
+    if text.isprintable():
+        return text
+    return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
+
+
 def as_text(value: object, role: str) -> str:
     """A cell as text. The number 1 is "1" however it was stored, and a missing value is empty.
 
@@ -126,6 +142,13 @@ def as_text(value: object, role: str) -> str:
         return str(value).lower()
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(int(value) if value.is_integer() else value)
+    if isinstance(value, Decimal):
+        digits = "" if value.is_nan() else format(value, "f")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    if isinstance(value, bytes) and role == "id":
+        return _binary_id(value)
+    if role == "label" and isinstance(value, dict):
+        value = unwrapped(value)
     if isinstance(value, np.ndarray):
         return as_text(value.tolist(), role)
     if role == "label" and isinstance(value, list | tuple | set):
@@ -133,12 +156,13 @@ def as_text(value: object, role: str) -> str:
             raise Unreadable(MANY_LABELS)
         return as_text(next(iter(value), None), role)
     if isinstance(value, list | tuple | dict):
-        raise Unreadable(f"the {role} is a list or an object. Make it a string")
+        raise Unreadable(f"the {role} is a list or an object. Make it a string, or name a field in it as column.field")
     return str(value)
 
 
 def as_label(value: object, multi_label: bool, separator: str | None = None) -> str:
     """A cell or a list as a stored label. With `multi_label` that is a set, and an empty list is an empty set."""
+    value = unwrapped(value)
     if not multi_label:
         return as_text(value, "label")
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
@@ -179,6 +203,15 @@ def from_rows(rows: Sequence[Record]) -> pa.Table:
     return records(*zip(*rows)) if rows else SCHEMA.empty_table()
 
 
+def _needs_python(kind: pa.DataType, role: str) -> bool:
+    """Whether Arrow's cast to text would fail, or differ from `as_text`."""
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
+        return role == "id"
+    return isinstance(kind, pa.BaseExtensionType) or any(
+        test(kind) for test in (pa.types.is_floating, pa.types.is_nested, pa.types.is_decimal)
+    )
+
+
 def from_columns(table: dict[int, Column], columns: Columns, use_labels: bool) -> pa.Table:
     """Records from Arrow columns of any type, keyed by position."""
     length = len(table[columns.text[0]])
@@ -189,9 +222,13 @@ def from_columns(table: dict[int, Column], columns: Columns, use_labels: bool) -
         if role == "label" and columns.multi_label:
             sets = [as_label(value, True, columns.separator) for value in values.to_pylist()]
             values = pa.array(sets, pa.large_string())
-        elif pa.types.is_floating(kind) or pa.types.is_nested(kind) or pa.types.is_decimal(kind):
-            values = pa.array([as_text(value, role) for value in values.to_pylist()], pa.large_string())
-        return values.cast(pa.large_string()).fill_null("")
+        elif _needs_python(kind, role):
+            cells = [unwrapped(value) for value in values.to_pylist()] if role == "label" else values.to_pylist()
+            values = pa.array([as_text(value, role) for value in cells], pa.large_string())
+        values = values.cast(pa.large_string()).fill_null("")
+        if role == "label" and pc.any(pc.match_substring_regex(pc.unique(values), WRAPPED)).as_py():
+            values = pa.array([as_label(value, False) for value in values.to_pylist()], pa.large_string())
+        return values
 
     texts = [strings(i, "text") for i in columns.text]
     return _record_table(strings(columns.id, "id"), texts, strings(columns.label if use_labels else None, "label"))

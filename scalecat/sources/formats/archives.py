@@ -1,7 +1,9 @@
 """The members of tar and zip archives, as streams. No member is ever written to disk."""
 
+import lzma
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO
@@ -40,3 +42,8 @@ def tar_members(stream: IO[bytes]) -> Iterator[Member]:
         padding = archive.fileobj.read(tarfile.BLOCKSIZE)  # type: ignore[union-attr]
         if len(padding) == 0 or any(padding):
             raise Unreadable("the archive ends too early. Check that the file is whole")
+    try:
+        while stream.read(2**20):  # a compressed file's checksum comes after the archive's end
+            pass
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise Unreadable(f"the archive is damaged ({error}). Check that the file is whole") from None

@@ -71,12 +71,15 @@ def _parse_well_formed(data: bytes, layout: Layout, columns: Columns, reading: R
     except pa.ArrowInvalid:
         return None
     filled = [pc.not_equal(column, "") for column in table.columns]
-    if tail := filled[unnamed_tail(layout.names) :]:
-        reading.notes[UNNAMED] += pc.sum(reduce(pc.or_, tail)).as_py() or 0
     not_blank = reduce(pc.or_, filled)
     if len(filled) > 1 and not pc.all(not_blank).as_py():
         table = table.filter(not_blank)
-    records = from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
+    try:
+        records = from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
+    except Unreadable:
+        return None
+    if tail := filled[unnamed_tail(layout.names) :]:
+        reading.notes[UNNAMED] += pc.sum(reduce(pc.or_, tail)).as_py() or 0
     return beside(records, layout.names, table.columns) if reading.own_columns else records
 
 

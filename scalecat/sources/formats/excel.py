@@ -18,6 +18,7 @@ from scalecat.sources.records import (
     as_text,
     find_header,
     from_rows,
+    listed,
     pick,
     unnamed_tail,
 )
@@ -27,22 +28,26 @@ if TYPE_CHECKING:
     from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 ROWS_AT_ONCE = 2000
+ERRORS = "{:,} cells hold an error such as #N/A in place of a text, label or id, and were read as empty"
+HIDDEN = "{:,} hidden sheets were not read (%s). To read one, unhide it"
+_ERROR = object()  # stands for a cell such as #N/A or #REF!
 
 
 def _cells(sheet: "ReadOnlyWorksheet") -> Iterator[list[object]]:
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # some programs record the wrong ones
-    rows = sheet.iter_rows(values_only=True)
-    return ([unescape(value) if isinstance(value, str) else value for value in row] for row in rows)
+    for row in sheet.iter_rows():
+        values = (_ERROR if cell.data_type == "e" else cell.value for cell in row)
+        yield [unescape(value) if isinstance(value, str) else value for value in values]
 
 
 def _texts(row: list[object]) -> list[str]:
-    return [as_text(value, "cell") for value in row]
+    return ["" if value is _ERROR else as_text(value, "cell") for value in row]
 
 
 def read_excel(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
-    """Every sheet that has the text column."""
+    """Every visible sheet that has the text column."""
     from openpyxl import load_workbook
 
     parts = zipfile.ZipFile(stream).infolist()
@@ -53,8 +58,10 @@ def read_excel(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
             sheets = load_workbook(stream, read_only=True, data_only=True).worksheets
     except (KeyError, SyntaxError) as error:
         raise Unreadable(f"this is not a whole Excel workbook ({error}). Save it again as .xlsx") from None
+    if hidden := [sheet.title for sheet in sheets if sheet.sheet_state != "visible"]:
+        reading.notes[HIDDEN % listed(hidden).replace("{", "{{").replace("}", "}}")] += len(hidden)
     found, with_text = [], []
-    for rows in map(_cells, sheets):
+    for rows in (_cells(sheet) for sheet in sheets if sheet.title not in hidden):
         head = list(islice(rows, HEADER_WITHIN)) or [[]]
         at, names_the_text = find_header(list(map(_texts, head)), reading.options)
         found.append((at, head, rows))
@@ -65,6 +72,8 @@ def read_excel(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
         columns, tail = reading.choose(names), unnamed_tail(names)
         reading.notes[TITLES] += sum(any(_texts(row)) for row in head[:at])
         while values := list(islice(rows, ROWS_AT_ONCE)):
+            reading.notes[ERRORS] += sum(row[i] is _ERROR for row in values for i in columns.used if i < len(row))
+            values = [[None if value is _ERROR else value for value in row] for row in values]
             batch = list(map(_texts, values))
             reading.notes[UNNAMED] += sum(any(row[tail:]) for row in batch)
             table = from_rows([pick(row + [""] * len(names), columns, reading.use_labels) for row in batch if any(row)])

@@ -14,6 +14,7 @@ from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks, held_blocks, is_lazy
 from scalecat.sources.formats.json import Objects
 from scalecat.sources.limits import Unreadable
+from scalecat.sources.nested import field_of, field_of_values, first_step
 from scalecat.sources.own import as_column, beside
 from scalecat.sources.records import Column, Reading, as_label, as_text, from_columns
 
@@ -70,13 +71,28 @@ class Frame:
         except Unreadable as problem:
             raise ScalecatError(f"In the data given, {problem}.") from None
 
+    def _fields(self, names: list[str], paths: list[str]) -> dict[str, Column]:
+        """The fields that the paths find inside columns."""
+        found = {}
+        for path in paths:
+            if (step := first_step(names, path)) and step[1]:
+                if hasattr(self.data, "iloc"):
+                    found[path] = field_of_values(self.data.iloc[:, step[0]].tolist(), step[1])
+                else:
+                    found[path] = field_of(self.data.column(step[0]), step[1])
+        return {path: column for path, column in found.items() if column is not None}
+
     def _read_table(self, reading: Reading) -> pa.Table:
         is_pandas = hasattr(self.data, "iloc")
         names = self.data.columns if is_pandas else self.data.column_names
-        columns = reading.choose([str(name) for name in names])
+        fields = self._fields([str(name) for name in names], reading.options.paths)
+        columns = reading.choose([*map(str, names), *fields])
         roles = {columns.id: "id", columns.label: "label"}
         arrays = {}
         for i in columns.used:
+            if i >= len(names):
+                arrays[i] = list(fields.values())[i - len(names)]
+                continue
             column = self.data.iloc[:, i] if is_pandas else self.data.column(i)
             if i == columns.label and columns.multi_label and is_pandas:
                 cells = (None if gap else value for value, gap in zip(column, column.isna()))

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import orjson
@@ -10,7 +11,9 @@ import pyarrow as pa
 import pyarrow.json
 
 from scalecat.sources import limits
+from scalecat.sources.label_studio import is_task, task_record
 from scalecat.sources.limits import Unreadable
+from scalecat.sources.nested import with_fields
 from scalecat.sources.own import beside, objects_beside
 from scalecat.sources.records import BadRecord, Columns, Reading, Record, from_columns, from_rows, pick
 from scalecat.sources.streams.chunks import chunks, count_lines
@@ -24,6 +27,9 @@ _ARROW_TYPES = {
     float: pa.float64(),
     bool: pa.bool_(),
 }
+HALVES = "{:,} records hold half of a character, such as a cut emoji. They were kept, with U+FFFD in its place"
+_HALF = re.compile("[\ud800-\udfff]")
+_ESCAPED_HALF = re.compile(r"\\u[dD][89a-fA-F]")
 _NEXT_VALUE = re.compile(r"[^\s,]")
 _LONG_NUMBER = re.compile(rb"\d{19}")
 _SPREAD_OUT = re.compile(rb"\s*(\[\s*[{\]]|\{\s*[\r\n])")
@@ -35,11 +41,14 @@ class Objects:
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
         self.columns: dict[tuple[str, ...], Columns] = {}
+        self.paths = reading.options.paths
         self.kept: list[dict[str, object]] = []
 
     def keep(self, value: object) -> None:
         """Note an object whose record was accepted."""
         if self.reading.own_columns:
+            if isinstance(value, dict) and is_task(value):
+                value = task_record(value, self.reading.options.label_column or "label", Counter())
             self.kept.append(value if isinstance(value, dict) else {"text": value})
 
     def table(self, rows: list[Record]) -> pa.Table:
@@ -50,21 +59,26 @@ class Objects:
     def pick(self, value: object) -> Record:
         if not isinstance(value, dict):
             raise Unreadable('this is not a JSON object. Write each record as {"text": ...}')
+        if is_task(value):
+            label_column = self.reading.options.label_column if self.reading.use_labels else "label"
+            value = task_record(value, label_column, self.reading.notes if self.reading.use_labels else Counter())
+        if self.paths:
+            value = with_fields(value, self.paths)
         keys = tuple(value)
         if keys not in self.columns:
             self.columns[keys] = self.reading.choose(keys)
         return pick([*value.values()], self.columns[keys], self.reading.use_labels)
 
-    def pick_checked(self, value: object) -> Record:
-        """For the standard library's parser, which lets broken characters through."""
-        row = self.pick(value)
+    def mended(self, value: object) -> object:
+        """For the standard library's parser, which lets half of a character through, as in a tweet that was cut."""
         try:
-            "".join(row).encode()
-        except UnicodeEncodeError:
-            raise Unreadable(
-                "it holds half of a character, as a \\u escape or as bytes. Repair it, or name the file's --encoding"
-            ) from None
-        return row
+            text, halves = _HALF.subn("\ufffd", json.dumps(value, ensure_ascii=False))
+        except RecursionError:
+            raise Unreadable(_TOO_DEEP) from None
+        if not halves:
+            return value
+        self.reading.notes[HALVES] += 1
+        return json.loads(text)
 
 
 def is_spread_out(head: bytes) -> bool:
@@ -84,6 +98,8 @@ def _parse_uniform(data: bytes, reading: Reading) -> pa.Table | None:
     try:
         first = orjson.loads(data[: data.find(b"\n") + 1])
         schema = pa.schema([(key, _ARROW_TYPES[type(value)]) for key, value in first.items()])
+        if any(path not in first for path in reading.options.paths):
+            return None
         columns = reading.choose(schema.names)
         table = pyarrow.json.read_json(
             pa.py_buffer(data),
@@ -98,8 +114,11 @@ def _parse_uniform(data: bytes, reading: Reading) -> pa.Table | None:
     )
     if len(table) != count_lines(data) or rounded or any(table.column(i).null_count for i in columns.text):
         return None
+    try:
+        records = from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
+    except Unreadable:
+        return None
     reading.position += len(table)
-    records = from_columns(dict(enumerate(table.columns)), columns, reading.use_labels)
     return beside(records, schema.names, table.columns) if reading.own_columns else records
 
 
@@ -137,7 +156,7 @@ def _parse_lines(data: bytes, reading: Reading, encoding: str | None) -> pa.Tabl
                 elif reading.own_columns and _LONG_NUMBER.search(line):
                     value = _parse_slowly(line, encoding)
             except orjson.JSONDecodeError:
-                row = objects.pick_checked(value := _parse_slowly(line, encoding))
+                row = objects.pick(value := objects.mended(_parse_slowly(line, encoding)))
             rows.append(row)
             objects.keep(value)
         except Unreadable as problem:
@@ -171,7 +190,11 @@ def _read_values(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
             except (RecursionError, ValueError):
                 raise BadRecord(reading.file, "record", reading.position + 1, _TOO_DEEP) from None
             try:
-                rows.append(objects.pick_checked(value))
+                if _HALF.search(text, at, end):  # bytes that did not decode
+                    raise Unreadable(undecodable(stream.encoding))
+                if _ESCAPED_HALF.search(text, at, end):
+                    value = objects.mended(value)
+                rows.append(objects.pick(value))
                 objects.keep(value)
             except Unreadable as fault:
                 reading.reject("record", 1, fault, text[at:end])

@@ -22,6 +22,7 @@ from scalecat.sources.ingest.pieces import Piece
 from scalecat.sources.ingest.source import Source
 from scalecat.sources.label_sets import is_set, shown
 from scalecat.sources.limits import Unreadable
+from scalecat.sources.nested import with_field_columns
 from scalecat.sources.own import MISFIT, as_strings, own_part
 from scalecat.sources.records import Reading, ReadOptions, find_column, listed
 from scalecat.store.corpus import SCHEMA, CorpusBlock
@@ -81,6 +82,7 @@ def _wanted(table: pa.Table, names: Sequence[str] | None) -> pa.Table:
     if names is None:
         return table
     try:
+        table = with_field_columns(table, [name for name in names if "." in name])
         found = {name: at for name in names if (at := find_column(table.column_names, name)) is not None}
     except Unreadable as problem:
         raise ScalecatError(f"In the sources, {problem}.") from None

@@ -99,6 +99,7 @@ def _ingest(source: Source, url: str, scratch: bool) -> Corpus:
         corpus.bad += [BadRecord(**{**bad, "position": seen.position + bad["position"]}) for bad in report["bad"]]
         _add_report(seen, report, f"{source.path}")
     _check_named_columns(source, list(seen.columns))
+    _report_minus_one(corpus.classes, source)
     corpus.is_sheet = is_sheet(list(seen.columns))
     corpus.skipped_files += seen.skipped_files
     if seen.skipped_files:
@@ -114,6 +115,18 @@ def _ingest(source: Source, url: str, scratch: bool) -> Corpus:
     for note, count in seen.notes.items():
         warn(f"{source.path}: {note.format(count)}.")
     return corpus
+
+
+def _report_minus_one(classes: Counter[str], source: Source) -> None:
+    """scikit-learn's mark for the pool is a class in a file. Beside 1 alone, it is the usual negative class."""
+    numbers = {name: name.removesuffix(".0") for name in classes}
+    marked = sum(classes[name] for name, number in numbers.items() if number == "-1")
+    others = set(numbers.values()) - {"-1"}
+    if 2 * marked > classes.total() and others - {"1"} and all(number.isdigit() for number in others):
+        warn(
+            f"{source.path}: {marked:,} of {classes.total():,} labels are -1, which is read as a class. "
+            "If it means unlabeled, leave those labels empty."
+        )
 
 
 def _add_report(seen: Reading, report: Report, name: str) -> None:

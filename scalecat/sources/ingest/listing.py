@@ -13,6 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from scalecat.errors import ScalecatError
 from scalecat.sources.formats import DOCUMENTS, format_of
+from scalecat.sources.ingest.table_folders import is_marker, logs_around, refuse_logged_tables
 from scalecat.store.files import PathLike, locate
 
 NOT_CLASSES = {"unlabeled", "unlabelled", "unsup"}
@@ -31,6 +32,8 @@ class File:
 
 
 def is_hidden(name: str) -> bool:
+    if is_marker(name):
+        return True
     parts = name.split("/")
     return parts[-1] in ("Thumbs.db", "desktop.ini") or any(p.startswith((".", "__MACOSX")) for p in parts)
 
@@ -81,6 +84,8 @@ def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[s
 
     if alone and files[0].format == "binary":
         raise ScalecatError(f"{source} is in a format that scalecat does not read. Save it as CSV, .xlsx or text.")
+    if not alone and (tables := [file.name for file in files if file.format == "parquet"]):
+        refuse_logged_tables(source, [*(file.name for file in files), *logs_around(fs, base, tables)])
     return sort_out(files)
 
 

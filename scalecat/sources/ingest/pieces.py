@@ -14,6 +14,7 @@ from scalecat.sources.formats.parquet import read_parquet
 from scalecat.sources.formats.text import read_document
 from scalecat.sources.ingest.listing import File, is_hidden, sort_out
 from scalecat.sources.ingest.readers import blamed, opened, read_records, read_text_records, unpacked
+from scalecat.sources.ingest.table_folders import refuse_logged_tables, with_partition
 from scalecat.sources.records import Reading, Record, from_rows
 from scalecat.sources.streams.chunks import Window, next_line
 from scalecat.sources.streams.decoding import Utf8Stream
@@ -73,7 +74,7 @@ def _read(stream: IO[bytes], file: File, reading: Reading) -> Iterator[pa.Table 
         if (text := read_document(stream, file.name, file.format, reading)) is not None:
             yield file.name, text, file.label if reading.use_labels else ""
         return
-    for table in read_records(stream, file.format, reading):
+    for table in with_partition(read_records(stream, file.format, reading), file.name, reading):
         yield table.set_column(0, "id", number_missing_ids(table["id"], file.name, first))
         first += len(table)
 
@@ -81,6 +82,7 @@ def _read(stream: IO[bytes], file: File, reading: Reading) -> Iterator[pa.Table 
 def _read_archive(stream: IO[bytes], archive: File, reading: Reading) -> Iterator[pa.Table | Record]:
     """Twice through: which folders are classes shows only when all names are known."""
     names = [(name, bool(opener)) for name, opener in members(stream, archive.format) if not is_hidden(name)]
+    refuse_logged_tables(archive.url, [name for name, _ in names])
     given = None if reading.options.format in ARCHIVES else reading.options.format
     files = []
     for name, regular in names:
@@ -114,6 +116,9 @@ class Slice:
     layout: Layout | None = None
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
+        return with_partition(self._records(reading), self.file.name, reading)
+
+    def _records(self, reading: Reading) -> Iterator[pa.Table]:
         reading.file = self.file.url
         with opened(self.file) as stream:
             if self.file.format == "parquet":
