@@ -15,15 +15,14 @@ def check_workers(client: Client, urls: Sequence[str]) -> None:
 
     def probe(urls: Sequence[str]) -> tuple[str, list[str]]:  # nested, so that it is sent by value
         try:
-            import fsspec
-
             import scalecat
+            from scalecat.store.files import locate
         except ImportError:
             return "no scalecat", []
         unseen = []
         for url in urls:
             try:
-                fs, path = fsspec.core.url_to_fs(url)
+                fs, path = locate(url)
                 fs.invalidate_cache()
                 fs.info(path)
             except Exception as error:

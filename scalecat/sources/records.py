@@ -263,6 +263,7 @@ class Reading:
     bad: list[BadRecord] = field(default_factory=list)
     skipped_files: int = 0
     skipped_examples: list[str] = field(default_factory=list)
+    scans: list[str] = field(default_factory=list)  # files that have pages, but no text
     own_columns: bool = False  # whether tables of records carry the file's columns too: see `own`
 
     def decoded(self, encoding: str | None, example: str = "") -> None:

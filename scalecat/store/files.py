@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -16,13 +17,31 @@ from scalecat.errors import ScalecatError
 
 PathLike = str | os.PathLike[str]
 
+# As in `zip://a.csv::b.zip` and `simplecache::s3://bucket/a.csv`.
+_CHAIN = re.compile(r"(zip|tar)://.*::|(simple|file|block)cache::|\w+(://.*)?::\w+://")
+
+
+def _url_to_fs(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    """fsspec takes every `::` for a chain of file systems, but a file's name may hold one too."""
+    if "::" not in url or _CHAIN.match(url):
+        fs, path = fsspec.core.url_to_fs(url)
+    else:
+        fs, path = fsspec.core.url_to_fs(url.replace("::", "\0"))  # which no name can hold
+        path = path.replace("\0", "::")
+    return fs, path
+
 
 def locate(url: PathLike) -> tuple[fsspec.AbstractFileSystem, str]:
     try:
-        fs, path = fsspec.core.url_to_fs(os.fspath(url))
+        fs, path = _url_to_fs(os.fspath(url))
     except (ImportError, ValueError) as error:
         raise ScalecatError(f"Cannot open {url}: {error}. Check the URL's scheme.") from None
     return fs, path
+
+
+def printable(name: str) -> str:
+    r"""A file name as text that can be stored. A byte that is not UTF-8 becomes an escape, as in `caf\xe9`."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def is_local(url: PathLike) -> bool:
@@ -72,6 +91,7 @@ def file_sizes(url: str) -> dict[str, int]:
         return {name.removeprefix(f"{path}/"): found[name]["size"] for name in inside}
     sizes = {}
     for folder, subfolders, names in os.walk(path):
+        folder = folder.replace(os.path.sep, "/")
         links = [name for name in subfolders if os.path.islink(f"{folder}/{name}")]
         for name in names + links:
             with suppress(FileNotFoundError):  # a task may be renaming it

@@ -1,6 +1,7 @@
 """A Zarr group of arrays that one task writes whole, and that is checked when it is read."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,18 @@ from zarr.codecs import ZstdCodec
 
 from scalecat.errors import ScalecatError
 from scalecat.linalg.types import Block, is_sparse
-from scalecat.store.files import read_attributes, write_attributes
+from scalecat.store.files import absolute, is_local, read_attributes, write_attributes
 
 SMALL = ZstdCodec(level=1)
 
 
 def checksum(array: np.ndarray) -> str:
     return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def _store(url: str) -> str | Path:
+    """Zarr takes any string with `::` in it for a chain of URLs."""
+    return Path(absolute(url)) if "::" in url and is_local(url) else url
 
 
 def write_group(
@@ -30,7 +36,7 @@ def write_group(
     """Write each array as one chunk, then the metadata that declares the group complete. Returns the checksums."""
     for name, array in arrays.items():
         stored = zarr.create_array(
-            f"{url}/{name}",
+            _store(f"{url}/{name}"),
             shape=array.shape,
             dtype=array.dtype,
             chunks=tuple(max(1, length) for length in array.shape),
@@ -63,7 +69,7 @@ def read_group(url: str, names: Iterable[str] | None = None) -> tuple[dict[str, 
     arrays = {}
     for name in attributes["checksums"] if names is None else names:
         try:
-            array = np.asarray(zarr.open_array(f"{url}/{name}", mode="r", zarr_format=3)[...])
+            array = np.asarray(zarr.open_array(_store(f"{url}/{name}"), mode="r", zarr_format=3)[...])
         except (FileNotFoundError, ValueError, RuntimeError, TypeError) as error:
             raise _damaged(f"{url}/{name}") from error
         # Zarr reads a missing chunk as zeros.

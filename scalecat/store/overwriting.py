@@ -80,10 +80,14 @@ def check_not_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
 
 def content_hash(path: PathLike) -> str:
     fs, place = locate(path)
-    digest = xxhash.xxh3_128()
     with fs.open(place, "rb") as file:
-        while chunk := file.read(2**22):
-            digest.update(chunk)
+        return stream_hash(file)
+
+
+def stream_hash(file: IO[bytes]) -> str:
+    digest = xxhash.xxh3_128()
+    while chunk := file.read(2**22):
+        digest.update(chunk)
     return digest.hexdigest()
 
 

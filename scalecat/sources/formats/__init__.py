@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 
@@ -17,6 +18,8 @@ class Kind(Enum):
     TEXT = auto()  # (Utf8Stream, Reading) -> tables of records
     BINARY = auto()  # (a file that can seek, Reading) -> tables of records
     DOCUMENT = auto()  # (the file's text) -> the text of its one document
+    OFFICE = auto()  # (the file's bytes, Reading) -> the text of its one document
+    MAILBOX = auto()  # (a file) -> the bytes of each e-mail
     ARCHIVE = auto()  # (a file) -> its members
 
 
@@ -26,6 +29,7 @@ class Format:
     reader: str  # module.function, in this folder
     suffixes: str = ""
     divisible: bool = False  # whether tasks can share a file; unless planning knows better, they cut between lines
+    library: str = ""  # the module that it needs from the `office` extra
 
 
 REGISTRY = {
@@ -39,14 +43,21 @@ REGISTRY = {
     "xlsx": Format(Kind.BINARY, "excel.read_excel", ".xlsx .xlsm"),
     "text": Format(Kind.DOCUMENT, "text.plain_text"),
     "html": Format(Kind.DOCUMENT, "html.page_text", ".html .htm .xhtml"),
+    "pdf": Format(Kind.OFFICE, "pdf.pdf_text", ".pdf", library="pypdfium2"),
+    "docx": Format(Kind.OFFICE, "word.word_text", ".docx .docm .dotx", library="docx"),
+    "eml": Format(Kind.OFFICE, "eml.mail_text", ".eml"),
+    "mbox": Format(Kind.MAILBOX, "mbox.messages", ".mbox"),
     "tar": Format(Kind.ARCHIVE, "archives.tar_members", ".tar .tgz .tbz2 .txz"),
     "zip": Format(Kind.ARCHIVE, "archives.zip_members", ".zip"),
 }
 FORMATS = sorted(REGISTRY)
-DOCUMENTS = tuple(name for name, format in REGISTRY.items() if format.kind is Kind.DOCUMENT)
+DOCUMENTS = tuple(
+    name for name, format in REGISTRY.items() if format.kind in (Kind.DOCUMENT, Kind.OFFICE, Kind.MAILBOX)
+)
 ARCHIVES = tuple(name for name, format in REGISTRY.items() if format.kind is Kind.ARCHIVE)
+NEEDS_EXTRA = "PDF and Word files need an extra, on every worker too: pip install 'scalecat[office]'"
 
-_NOT_READ = ".7z .doc .docx .gif .ico .jpeg .jpg .mp3 .mp4 .npy .ods .odt .pdf .pkl .png .ppt .pptx .rar .webp .xls"
+_NOT_READ = ".7z .doc .gif .ico .jpeg .jpg .mp3 .mp4 .npy .ods .msg .odt .pst .pkl .png .ppt .pptx .rar .webp .xls"
 _COMPRESSION_OF = {
     ".gz": "gzip",
     ".tgz": "gzip",
@@ -64,6 +75,11 @@ _FORMAT_OF.update({suffix: name for name, format in REGISTRY.items() for suffix 
 def look_up(name: str) -> Format:
     """A file of no known format is lines of text, until its content says otherwise."""
     return REGISTRY.get(name, REGISTRY["lines"])
+
+
+def lacking_library() -> set[str]:
+    """The formats that cannot be read until the extra is installed."""
+    return {name for name, format in REGISTRY.items() if format.library and find_spec(format.library) is None}
 
 
 def reader_of(name: str) -> Callable[..., Any]:

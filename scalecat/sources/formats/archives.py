@@ -10,29 +10,40 @@ from typing import IO
 
 from scalecat.sources.formats import reader_of
 from scalecat.sources.limits import Unreadable, check_expansion
+from scalecat.store.files import printable
 
+_UTF8_FLAG = 0x800
 Member = tuple[str, Callable[[], IO[bytes]] | None]  # a name, and how to open it if it is a regular file
 
 
 def members(stream: IO[bytes], format: str) -> Iterator[Member]:
     """A zip's in order of name. A tar can only be read in its own order."""
     for name, opener in reader_of(format)(stream):
-        yield "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")), opener
+        parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+        yield printable("/".join(parts)), opener
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    """Without the flag a name should be in code page 437, but macOS and Linux write UTF-8 all the same."""
+    try:
+        return member.filename if member.flag_bits & _UTF8_FLAG else member.filename.encode("cp437").decode()
+    except UnicodeError:
+        return member.filename
 
 
 def zip_members(stream: IO[bytes]) -> Iterator[Member]:
     with zipfile.ZipFile(stream) as archive:
-        files = sorted((member for member in archive.infolist() if not member.is_dir()), key=lambda m: m.filename)
+        files = sorted((member for member in archive.infolist() if not member.is_dir()), key=_zip_name)
         check_expansion(stream.seek(0, 2), sum(member.file_size for member in files))
         for member in files:
             if member.flag_bits & 1:
                 raise Unreadable("it is encrypted. Unpack it yourself and give the folder")
             is_link = member.external_attr >> 28 == 0o12
-            yield member.filename, None if is_link else partial(archive.open, member)
+            yield _zip_name(member), None if is_link else partial(archive.open, member)
 
 
 def tar_members(stream: IO[bytes]) -> Iterator[Member]:
-    with tarfile.open(fileobj=stream, mode="r|", errors="replace") as archive:
+    with tarfile.open(fileobj=stream, mode="r|", encoding="utf-8") as archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
             if not member.isdir():

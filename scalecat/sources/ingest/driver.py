@@ -12,6 +12,7 @@ from scalecat.runtime.blocks import held_blocks
 from scalecat.runtime.passes import PLACE, map_blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
+from scalecat.sources.formats import NEEDS_EXTRA, lacking_library
 from scalecat.sources.formats.frames import partitions
 from scalecat.sources.ingest.piece_store import Report, store_piece
 from scalecat.sources.ingest.pieces import Slice
@@ -106,6 +107,12 @@ def _ingest(source: Source, url: str, scratch: bool) -> Corpus:
         warn(
             f"{source.path}: skipped {seen.skipped_files:,} files that are not text or lie outside the class folders "
             f"({listed(seen.skipped_examples)}). To read one, give it as a source of its own."
+            + (f" {NEEDS_EXTRA}." if lacking_library() else "")
+        )
+    if seen.scans:
+        warn(
+            f"{source.path}: {len(seen.scans):,} files hold no text, as scans do, and were read as empty documents "
+            f"({', '.join(seen.scans[:5])}). Give them a text layer with an OCR program."
         )
     for encoding, line in seen.guessed.items():
         warn(
@@ -140,6 +147,7 @@ def _add_report(seen: Reading, report: Report, name: str) -> None:
     for encoding, line in report.get("guessed", {}).items():  # an older work folder has none
         seen.decoded(encoding, line)
     seen.notes.update(report["notes"])
+    seen.scans += report.get("scans", [])
     seen.skipped_files += report["skipped_files"]
     seen.skipped_examples = [*seen.skipped_examples, *report["skipped_examples"]][:5]
 

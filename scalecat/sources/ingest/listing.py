@@ -4,17 +4,20 @@ import os
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from scalecat.errors import ScalecatError
-from scalecat.sources.formats import DOCUMENTS, format_of
+from scalecat.errors import ScalecatError, warn
+from scalecat.sources.formats import DOCUMENTS, format_of, lacking_library
+from scalecat.sources.ingest.own_outputs import EXPORTS, is_receipt, may_mark_output, own_outputs
 from scalecat.sources.ingest.table_folders import is_marker, logs_around, refuse_logged_tables
-from scalecat.store.files import PathLike, locate
+from scalecat.store.files import PathLike, locate, printable
+from scalecat.store.overwriting import stream_hash
 
 NOT_CLASSES = {"unlabeled", "unlabelled", "unsup"}
 _WILDCARD = re.compile(r"[*?\[]")
@@ -35,7 +38,13 @@ def is_hidden(name: str) -> bool:
     if is_marker(name):
         return True
     parts = name.split("/")
-    return parts[-1] in ("Thumbs.db", "desktop.ini") or any(p.startswith((".", "__MACOSX")) for p in parts)
+    is_lock = parts[-1].startswith("~$")  # beside a file that is open in Word or Excel
+    return is_lock or parts[-1] in ("Thumbs.db", "desktop.ini") or any(p.startswith((".", "__MACOSX")) for p in parts)
+
+
+def is_listed(name: str) -> bool:
+    """Receipts are hidden, but are needed to tell our own outputs."""
+    return not is_hidden(posixpath.dirname(name) if is_receipt(name) else name)
 
 
 def _walk(fs: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
@@ -48,12 +57,34 @@ def _walk(fs: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
     # fsspec's own walk passes over linked and unreadable folders in silence.
     found = {}
     for folder, subfolders, names in os.walk(path, onerror=refuse, followlinks=True):
+        folder = folder.replace(os.path.sep, "/").rstrip("/")  # as fsspec spells paths, on Windows too
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         for name in names:
-            if not is_hidden(name):
+            if is_listed(name):
                 status = os.stat(f"{folder}/{name}")
                 found[f"{folder}/{name}"] = {"size": status.st_size, "mtime": status.st_mtime}
     return found
+
+
+def _without_own_outputs(fs: AbstractFileSystem, base: str, found: Collection[str], is_glob: bool) -> set[str]:
+    """The places of the files that are input."""
+    places = {place for place in found if is_listed(place[len(base) :].lstrip("/"))}
+    if is_glob:  # a pattern may match an output, and not the marker that shows it to be ours
+        folders = {str(up) for place in places for up in PurePosixPath(place[len(base) :].lstrip("/")).parents}
+        beside = [path for up in folders for path in fs.ls(base if up == "." else f"{base}/{up}", detail=False)]
+        places.update(filter(may_mark_output, beside))
+
+    def hashes(wanted: list[str]) -> dict[str, str]:
+        digests = {}
+        for place in wanted:
+            with fs.open(place, "rb") as file:
+                digests[place] = stream_hash(file)
+        return digests
+
+    ours, exports = own_outputs(places, fs.cat_file, hashes)
+    if exports:
+        warn(f"{base}: {EXPORTS.format(exports)}.")
+    return places.intersection(found) - ours
 
 
 def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[str]]:
@@ -72,15 +103,17 @@ def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[s
     else:
         raise ScalecatError(f"{source} does not exist. Check the path.")
 
+    inputs = set(found) if alone else _without_own_outputs(fs, base, found, is_glob=base != path)
     files = []
     for place, info in sorted(found.items()):
-        name = place[len(base) :].lstrip("/")
-        if alone or not is_hidden(name):
+        name = printable(place[len(base) :].lstrip("/"))
+        if place in inputs:
             url = place if isinstance(fs, LocalFileSystem) else fs.unstrip_protocol(place)
             stamp = next((info[key] for key in ("ETag", "mtime", "created") if key in info), "")
             files.append(File(url, name, info["size"] or 0, str(stamp), format_of(name, format, alone), alone=alone))
     if not files:
-        raise ScalecatError(f"{source} holds no files. Check the path.")
+        others = " but hidden ones and scalecat's own outputs" if found else ""
+        raise ScalecatError(f"{source} holds no files{others}. Check the path.")
 
     if alone and files[0].format == "binary":
         raise ScalecatError(f"{source} is in a format that scalecat does not read. Save it as CSV, .xlsx or text.")
@@ -92,8 +125,12 @@ def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[s
 def sort_out(files: Sequence[File]) -> tuple[list[File], list[str]]:
     """The files to read, with their folders' classes, and the names of the others.
 
-    Beside tables, a few loose documents are read-me files and the like.
+    Beside tables, a few loose documents are read-me files and the like. A minority of files that need
+    a missing extra are skipped too, where a majority stops the run.
     """
+    lacking = lacking_library()
+    if 2 * sum(file.format in lacking for file in files) < sum(file.format != "binary" for file in files):
+        files = [replace(file, format="binary") if file.format in lacking else file for file in files]
     documents = [file.name for file in files if file.format in DOCUMENTS]
     tables = sum(file.format not in (*DOCUMENTS, "binary") for file in files)
     are_read_me_files = tables > 0 and len(documents) <= max(tables, 3)

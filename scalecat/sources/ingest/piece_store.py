@@ -34,6 +34,7 @@ class Report(TypedDict, total=False):
     bad: list[dict[str, Any]]
     skipped_files: int
     skipped_examples: list[str]
+    scans: list[str]
 
 
 def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str, scratch: bool, place: Place) -> Report:
@@ -66,6 +67,7 @@ def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str,
         "bad": [asdict(bad) for bad in reading.bad],
         "skipped_files": reading.skipped_files,
         "skipped_examples": reading.skipped_examples,
+        "scans": reading.scans,
     }
     write_attributes(url, dict(report))
     return report

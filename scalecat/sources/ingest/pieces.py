@@ -11,14 +11,18 @@ from scalecat.sources.formats.archives import members
 from scalecat.sources.formats.csv import pass_header
 from scalecat.sources.formats.csv_layout import Layout
 from scalecat.sources.formats.parquet import read_parquet
-from scalecat.sources.formats.text import read_document
-from scalecat.sources.ingest.listing import File, is_hidden, sort_out
+from scalecat.sources.formats.text import read_documents
+from scalecat.sources.ingest.listing import File, is_listed, sort_out
+from scalecat.sources.ingest.own_outputs import EXPORTS, MARKER_BYTES, may_mark_output, own_outputs
 from scalecat.sources.ingest.readers import blamed, opened, read_records, read_text_records, unpacked
 from scalecat.sources.ingest.table_folders import refuse_logged_tables, with_partition
+from scalecat.sources.limits import read_whole
 from scalecat.sources.records import Reading, Record, from_rows
 from scalecat.sources.streams.chunks import Window, next_line
 from scalecat.sources.streams.decoding import Utf8Stream
 from scalecat.store.corpus import CorpusBlock, number_missing_ids
+from scalecat.store.files import printable
+from scalecat.store.overwriting import stream_hash
 
 DOCUMENT_BYTES_AT_ONCE = 2**22
 
@@ -69,19 +73,39 @@ def _read_file(file: File, reading: Reading) -> Iterator[pa.Table | Record]:
 
 
 def _read(stream: IO[bytes], file: File, reading: Reading) -> Iterator[pa.Table | Record]:
-    reading.file, reading.position, first = file.url, 0, 1
+    reading.file, reading.position, first = printable(file.url), 0, 1
     if file.format in DOCUMENTS:
-        if (text := read_document(stream, file.name, file.format, reading)) is not None:
-            yield file.name, text, file.label if reading.use_labels else ""
+        for identifier, text in read_documents(stream, file.name, file.format, reading):
+            yield identifier, text, file.label if reading.use_labels else ""
         return
     for table in with_partition(read_records(stream, file.format, reading), file.name, reading):
         yield table.set_column(0, "id", number_missing_ids(table["id"], file.name, first))
         first += len(table)
 
 
+def _input_members(stream: IO[bytes], archive: File, reading: Reading) -> list[tuple[str, bool]]:
+    """The name of each member that is neither hidden nor our own output, and whether it is a regular file."""
+    names, markers = [], {}
+    for name, opener in members(stream, archive.format):
+        if is_listed(name):
+            names.append((name, bool(opener)))
+            if opener and may_mark_output(name):
+                with opener() as member:
+                    markers[name] = read_whole(member, MARKER_BYTES) or b""
+
+    def hashes(wanted: list[str]) -> dict[str, str]:
+        with opened(archive) as again:
+            found = members(again, archive.format)
+            return {name: stream_hash(opener()) for name, opener in found if opener and name in wanted}
+
+    ours, exports = own_outputs(dict(names), lambda name: markers.get(name, b""), hashes)
+    reading.notes[EXPORTS] += exports
+    return [(name, regular) for name, regular in names if name not in ours]
+
+
 def _read_archive(stream: IO[bytes], archive: File, reading: Reading) -> Iterator[pa.Table | Record]:
     """Twice through: which folders are classes shows only when all names are known."""
-    names = [(name, bool(opener)) for name, opener in members(stream, archive.format) if not is_hidden(name)]
+    names = _input_members(stream, archive, reading)
     refuse_logged_tables(archive.url, [name for name, _ in names])
     given = None if reading.options.format in ARCHIVES else reading.options.format
     files = []
@@ -119,7 +143,7 @@ class Slice:
         return with_partition(self._records(reading), self.file.name, reading)
 
     def _records(self, reading: Reading) -> Iterator[pa.Table]:
-        reading.file = self.file.url
+        reading.file = printable(self.file.url)
         with opened(self.file) as stream:
             if self.file.format == "parquet":
                 yield from read_parquet(stream, reading, range(self.start, self.stop))

@@ -20,9 +20,7 @@ _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 def encoding_of(sample: bytes) -> str:
     found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_CANDIDATES, compat_names=False)
-    name = codecs.lookup(found["encoding"] or "utf-8").name
-    # chardet names a code page for ASCII with a control character, which would garble any UTF-8 after it.
-    return "ascii" if sample.isascii() and not name.startswith("utf") else name
+    return codecs.lookup(found["encoding"] or "utf-8").name
 
 
 def undecodable(encoding: str | None) -> str:
@@ -64,7 +62,8 @@ class Utf8Stream:
 
     def _more(self, size: int, first: bool = False) -> bytes:
         data = self.stream.read(max(size, 8))
-        if self.encoding is None and (first or not data.isascii()):
+        # UTF-16 without a byte-order mark may have no high bytes, but it has zeros.
+        if self.encoding is None and (not data.isascii() or (first and b"\0" in data)):
             start = 0
             if not first and (found := _NOT_ASCII.search(data)):
                 start = data.rfind(b"\n", 0, found.start()) + 1
