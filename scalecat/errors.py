@@ -1,10 +1,22 @@
 """What scalecat raises and warns with when the user can put the matter right."""
 
+import re
 import warnings
+
+_PASSWORD = re.compile(r"(?<=://)[^\s/?#]*@")
+_QUERY = re.compile(r"(https?://[^\s?]*)\?\S*?(?=[.,:;)'\"]*(?:\s|$))", re.IGNORECASE)
+
+
+def without_tokens(text: str) -> str:
+    """The text less the query strings and passwords of the URLs in it."""
+    return _QUERY.sub(r"\1", _PASSWORD.sub("", text))
 
 
 class ScalecatError(ValueError):
     """A problem with the input or the set-up. The message gives the cause, then the remedy."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(without_tokens(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class RunError(ScalecatError):
@@ -24,4 +36,4 @@ class ScalecatWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, ScalecatWarning, stacklevel=3)
+    warnings.warn(without_tokens(message), ScalecatWarning, stacklevel=3)

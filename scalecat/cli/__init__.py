@@ -54,8 +54,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ScalecatError as error:
         say(f"scalecat: error: {error}")
         return 2
-    except OSError as error:
-        say(f"scalecat: error: {error}. Check the path, its permissions and the free space, then run again.")
+    except Exception as error:
+        from scalecat.store.faults import explain
+
+        if clear := explain(error):
+            say(f"scalecat: error: {clear}")
+        elif isinstance(error, OSError):
+            say(f"scalecat: error: {error}. Check the path, its permissions and the free space, then run again.")
+        else:
+            raise
         return 2
     except KeyboardInterrupt:
         say("scalecat: interrupted. The same command resumes from what was finished.")

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from scalecat.errors import without_tokens
+
 if TYPE_CHECKING:
     from tqdm import tqdm
 
@@ -19,7 +21,7 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     clear_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
-    print(clear_progress_bar + printable(message), file=sys.stderr, flush=True)
+    print(clear_progress_bar + printable(without_tokens(message)), file=sys.stderr, flush=True)
 
 
 def show_warning(message: Warning | str, *details: object, **more: object) -> None:

@@ -73,7 +73,7 @@ def _evaluate(args: Namespace, warnings: list[str]) -> Result:
         result |= {"audit": counted["audit"], "counted": counted}
     if args.report:
         features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
-        about = Run(printable(args.model), list(map(printable, args.sources)), date.today(), warnings)
+        about = Run(printable(args.model), [printable(str(source.path)) for source in sources], date.today(), warnings)
         with write_file(args.report, REPORT) as file:
             file.write(report(found, result, model.summary_, model.tfidf_.terms_, features, themes, run=about).encode())
     return {**result, "report": args.report}

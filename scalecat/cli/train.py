@@ -6,6 +6,7 @@ from scalecat.cli.console import Result
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.model_summary import describe_model, next_commands
 from scalecat.cli.session import list_sources, session
+from scalecat.errors import without_tokens
 from scalecat.linalg.eigen import block_width
 from scalecat.reduce.pca import task_bytes
 from scalecat.sources.ingest import read_sources
@@ -22,7 +23,10 @@ def describe(result: Result) -> Iterator[str]:
 
 def _pile(args: Namespace) -> list[str]:
     """The words that name the pool in a later command. A URL may hold a token, and standard input is gone."""
-    paths = ["SOURCE" if "?" in path or path.endswith("/stdin") else path for path in args.unlabeled or args.sources]
+    paths = [
+        "SOURCE" if "?" in path or without_tokens(path) != path or path.endswith("/stdin") else path
+        for path in args.unlabeled or args.sources
+    ]
     flags = [word for column in args.text_column for word in ("--text-column", column)]
     for name in ("id_column", "format", "encoding"):
         if value := getattr(args, name):

@@ -14,7 +14,8 @@ from typing import TypedDict
 
 import psutil
 
-from scalecat.errors import ScalecatError
+from scalecat.errors import RunError, ScalecatError
+from scalecat.store.faults import explained
 from scalecat.store.files import PathLike, absolute, children, head, is_local, locate, remove, write_whole
 
 HEARTBEAT_SECONDS, STALE_SECONDS = 10, 60
@@ -81,11 +82,12 @@ def claimed(output: PathLike) -> Iterator[str]:
     url, done = f"{folder}/.{name}.claim", threading.Event()
     if is_local(url):
         os.makedirs(folder, exist_ok=True)
-    _take(url, output)
+    with explained(output):
+        _take(url, output)
 
     def keep_fresh() -> None:
         while not done.wait(HEARTBEAT_SECONDS):
-            with suppress(OSError), write_whole(url) as file:
+            with suppress(OSError, RunError), write_whole(url) as file:
                 file.write(_signature())
 
     heartbeat = threading.Thread(target=keep_fresh, daemon=True)

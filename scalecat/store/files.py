@@ -8,14 +8,34 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from functools import wraps
+from typing import IO, Any, ParamSpec, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from scalecat.errors import ScalecatError
+from scalecat.store.faults import Denied, explained, read_only, storage_options
 
 PathLike = str | os.PathLike[str]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _explaining(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function whose first argument is a URL: see `faults.explained`."""
+
+    @wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with explained(str(args[0])):
+            return function(*args, **kwargs)
+
+    return wrapped
+
+
+def is_web(url: PathLike) -> bool:
+    return os.fspath(url).startswith(("http://", "https://"))
+
 
 # As in `zip://a.csv::b.zip` and `simplecache::s3://bucket/a.csv`.
 _CHAIN = re.compile(r"(zip|tar)://.*::|(simple|file|block)cache::|\w+(://.*)?::\w+://")
@@ -23,15 +43,20 @@ _CHAIN = re.compile(r"(zip|tar)://.*::|(simple|file|block)cache::|\w+(://.*)?::\
 
 def _url_to_fs(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """fsspec takes every `::` for a chain of file systems, but a file's name may hold one too."""
+    options = storage_options(url) or {}
     if "::" not in url or _CHAIN.match(url):
-        fs, path = fsspec.core.url_to_fs(url)
+        fs, path = fsspec.core.url_to_fs(url, **options)
     else:
-        fs, path = fsspec.core.url_to_fs(url.replace("::", "\0"))  # which no name can hold
+        fs, path = fsspec.core.url_to_fs(url.replace("::", "\0"), **options)  # which no name can hold
         path = path.replace("\0", "::")
     return fs, path
 
 
 def locate(url: PathLike) -> tuple[fsspec.AbstractFileSystem, str]:
+    if is_web(url):
+        from scalecat.store.web import WebFileSystem  # aiohttp is slow to import
+
+        return WebFileSystem(), os.fspath(url).replace(" ", "%20")
     try:
         fs, path = _url_to_fs(os.fspath(url))
     except (ImportError, ValueError) as error:
@@ -53,6 +78,7 @@ def absolute(url: PathLike) -> str:
     return locate(url)[1] if is_local(url) else os.fspath(url).rstrip("/")
 
 
+@_explaining
 def exists(url: PathLike) -> bool:
     fs, path = locate(url)
     fs.invalidate_cache()
@@ -61,12 +87,14 @@ def exists(url: PathLike) -> bool:
     return bool(fs.isfile(path) or children(os.fspath(url)))
 
 
+@_explaining
 def head(url: PathLike) -> bytes:
     """The first few kilobytes of a file."""
     fs, path = locate(url)
     return bytes(fs.head(path, 4096))
 
 
+@_explaining
 def move(url: str, target: str) -> None:
     """Move a file or a folder within one file system. An object store copies, then deletes."""
     fs, path = locate(url)
@@ -81,6 +109,7 @@ def move(url: str, target: str) -> None:
         fs.rm_file(name)
 
 
+@_explaining
 def file_sizes(url: str) -> dict[str, int]:
     """The files at any depth in a folder, by their paths within it. A link counts as a file."""
     fs, path = locate(url)
@@ -99,6 +128,7 @@ def file_sizes(url: str) -> dict[str, int]:
     return sizes
 
 
+@_explaining
 def remove(url: str) -> None:
     fs, path = locate(url)
     fs.invalidate_cache()
@@ -106,6 +136,7 @@ def remove(url: str) -> None:
         fs.rm(path, recursive=True)
 
 
+@_explaining
 def children(url: str) -> list[str]:
     """Names directly inside a folder; none if there is no such folder."""
     fs, path = locate(url)
@@ -124,19 +155,22 @@ def write_whole(url: PathLike, before_replacing: Callable[[], None] = lambda: No
 
     This replaces anything. For a path that the user chose, use `overwriting.write_file`.
     """
+    if is_web(url):
+        raise read_only(os.fspath(url))
     fs, path = locate(url)
     if fs.async_impl:
         # An object store has no rename, but shows an upload only once it is committed.
-        upload = fs.open(path, "wb", autocommit=False)
-        try:
-            yield upload
-            before_replacing()
-        except BaseException:
-            upload.discard()
-            upload.closed = True  # or the garbage collector would flush it
-            raise
-        upload.close()
-        upload.commit()
+        with explained(url):
+            upload = fs.open(path, "wb", autocommit=False)
+            try:
+                yield upload
+                before_replacing()
+            except BaseException:
+                upload.discard()
+                upload.closed = True  # or the garbage collector would flush it
+                raise
+            upload.close()
+            upload.commit()
         return
     if not isinstance(fs, LocalFileSystem):
         # The others, such as `memory://`, may empty the old file as soon as it is opened.
@@ -166,9 +200,21 @@ def read_attributes(url: str) -> dict[str, Any] | None:
     Groups are plain JSON here, not `zarr.open_group`: `scalecat info` then needs no NumPy.
     """
     fs, path = locate(url)
+    if is_web(url) and "?" in url:  # nothing lies below a query string
+        return None
     try:
-        return dict(json.loads(fs.cat_file(f"{path}/zarr.json"))["attributes"])
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        with explained(url):
+            content = fs.cat_file(f"{path}/zarr.json")
+    except Denied:
+        # Without the right to list, a store answers "denied" for a key that does not exist.
+        if fs.isfile(path):
+            return None
+        raise
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        return dict(json.loads(content)["attributes"])
+    except (ValueError, KeyError, TypeError):
         return None
 
 

@@ -11,8 +11,9 @@ from scipy import sparse
 from zarr.abc.codec import BytesBytesCodec
 from zarr.codecs import ZstdCodec
 
-from scalecat.errors import ScalecatError
+from scalecat.errors import RunError, ScalecatError
 from scalecat.linalg.types import Block, is_sparse
+from scalecat.store.faults import explained, storage_options
 from scalecat.store.files import absolute, is_local, read_attributes, write_attributes
 
 SMALL = ZstdCodec(level=1)
@@ -35,16 +36,18 @@ def write_group(
 ) -> dict[str, str]:
     """Write each array as one chunk, then the metadata that declares the group complete. Returns the checksums."""
     for name, array in arrays.items():
-        stored = zarr.create_array(
-            _store(f"{url}/{name}"),
-            shape=array.shape,
-            dtype=array.dtype,
-            chunks=tuple(max(1, length) for length in array.shape),
-            compressors=(compressors or {}).get(name),
-            config={"write_empty_chunks": True},
-            overwrite=True,
-        )
-        stored[...] = array
+        with explained(url):
+            stored = zarr.create_array(
+                _store(f"{url}/{name}"),
+                shape=array.shape,
+                dtype=array.dtype,
+                chunks=tuple(max(1, length) for length in array.shape),
+                compressors=(compressors or {}).get(name),
+                config={"write_empty_chunks": True},
+                overwrite=True,
+                storage_options=storage_options(url),
+            )
+            stored[...] = array
     checksums = {name: checksum(array) for name, array in arrays.items()}
     write_attributes(url, {**(attributes or {}), "checksums": checksums})
     return checksums
@@ -69,7 +72,13 @@ def read_group(url: str, names: Iterable[str] | None = None) -> tuple[dict[str, 
     arrays = {}
     for name in attributes["checksums"] if names is None else names:
         try:
-            array = np.asarray(zarr.open_array(_store(f"{url}/{name}"), mode="r", zarr_format=3)[...])
+            with explained(url):
+                stored = zarr.open_array(
+                    _store(f"{url}/{name}"), mode="r", zarr_format=3, storage_options=storage_options(url)
+                )
+                array = np.asarray(stored[...])
+        except RunError:
+            raise
         except (FileNotFoundError, ValueError, RuntimeError, TypeError) as error:
             raise _damaged(f"{url}/{name}") from error
         # Zarr reads a missing chunk as zeros.

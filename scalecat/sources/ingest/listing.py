@@ -15,8 +15,10 @@ from fsspec.implementations.local import LocalFileSystem
 from scalecat.errors import ScalecatError, warn
 from scalecat.sources.formats import DOCUMENTS, format_of, lacking_library
 from scalecat.sources.ingest.own_outputs import EXPORTS, is_receipt, may_mark_output, own_outputs
+from scalecat.sources.ingest.remote import drop_folder_markers, is_file, stamp_of, web_name
 from scalecat.sources.ingest.table_folders import is_marker, logs_around, refuse_logged_tables
-from scalecat.store.files import PathLike, locate, printable
+from scalecat.store.faults import explained
+from scalecat.store.files import PathLike, is_web, locate, printable
 from scalecat.store.overwriting import stream_hash
 
 NOT_CLASSES = {"unlabeled", "unlabelled", "unsup"}
@@ -32,6 +34,7 @@ class File:
     format: str
     label: str = ""
     alone: bool = False  # whether it is the whole source
+    ranges: bool = True  # whether a part can be read without all that lies before it
 
 
 def is_hidden(name: str) -> bool:
@@ -89,11 +92,18 @@ def _without_own_outputs(fs: AbstractFileSystem, base: str, found: Collection[st
 
 def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[str]]:
     """The source's files in order of name, and the names of those that are not documents."""
+    with explained(source):
+        return _list_files(source, format)
+
+
+def _list_files(source: PathLike, format: str | None) -> tuple[list[File], list[str]]:
     fs, path = locate(source)
     fs.invalidate_cache()
-    alone = fs.isfile(path)
+    alone = is_file(fs, path)
     if alone:
         base, found = posixpath.dirname(path), {path: fs.info(path)}
+    elif is_web(source) and "*" not in path.partition("?")[0]:
+        raise ScalecatError(f"{source} does not exist (HTTP 404). Check the URL.")
     elif fs.isdir(path):
         base, found = path, _walk(fs, path)
     elif wildcard := _WILDCARD.search(path):
@@ -103,14 +113,26 @@ def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[s
     else:
         raise ScalecatError(f"{source} does not exist. Check the path.")
 
+    if not isinstance(fs, LocalFileSystem):
+        found = drop_folder_markers(found)
     inputs = set(found) if alone else _without_own_outputs(fs, base, found, is_glob=base != path)
     files = []
     for place, info in sorted(found.items()):
-        name = printable(place[len(base) :].lstrip("/"))
+        name = printable(web_name(place) if alone and is_web(source) else place[len(base) :].lstrip("/"))
         if place in inputs:
             url = place if isinstance(fs, LocalFileSystem) else fs.unstrip_protocol(place)
-            stamp = next((info[key] for key in ("ETag", "mtime", "created") if key in info), "")
-            files.append(File(url, name, info["size"] or 0, str(stamp), format_of(name, format, alone), alone=alone))
+            stamp = info["mtime"] if isinstance(fs, LocalFileSystem) else stamp_of(info)
+            files.append(
+                File(
+                    url,
+                    name,
+                    info["size"] or 0,
+                    str(stamp),
+                    format_of(name, format, alone),
+                    alone=alone,
+                    ranges=info.get("partial", True),
+                )
+            )
     if not files:
         others = " but hidden ones and scalecat's own outputs" if found else ""
         raise ScalecatError(f"{source} holds no files{others}. Check the path.")

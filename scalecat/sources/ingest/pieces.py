@@ -6,6 +6,7 @@ from typing import IO, Protocol, runtime_checkable
 
 import pyarrow as pa
 
+from scalecat.errors import without_tokens
 from scalecat.sources.formats import ARCHIVES, DOCUMENTS, format_of
 from scalecat.sources.formats.archives import members
 from scalecat.sources.formats.csv import pass_header
@@ -73,7 +74,7 @@ def _read_file(file: File, reading: Reading) -> Iterator[pa.Table | Record]:
 
 
 def _read(stream: IO[bytes], file: File, reading: Reading) -> Iterator[pa.Table | Record]:
-    reading.file, reading.position, first = printable(file.url), 0, 1
+    reading.file, reading.position, first = printable(without_tokens(file.url)), 0, 1
     if file.format in DOCUMENTS:
         for identifier, text in read_documents(stream, file.name, file.format, reading):
             yield identifier, text, file.label if reading.use_labels else ""
@@ -143,7 +144,7 @@ class Slice:
         return with_partition(self._records(reading), self.file.name, reading)
 
     def _records(self, reading: Reading) -> Iterator[pa.Table]:
-        reading.file = printable(self.file.url)
+        reading.file = printable(without_tokens(self.file.url))
         with opened(self.file) as stream:
             if self.file.format == "parquet":
                 yield from read_parquet(stream, reading, range(self.start, self.stop))

@@ -27,7 +27,8 @@ from scalecat.sources.streams.decoding import SAMPLE_BYTES, Utf8Stream
 
 def plan(files: Sequence[File], options: ReadOptions) -> Iterator[Piece]:
     def divisible(file: File) -> bool:
-        return file.size > options.block_size and look_up(file.format).divisible and not compression_of(file.name)
+        is_large = file.size > options.block_size
+        return is_large and file.ranges and look_up(file.format).divisible and not compression_of(file.name)
 
     for large, run in groupby(files, divisible):
         if large:

@@ -22,6 +22,7 @@ from scalecat.sources.formats.unknown import format_by_content
 from scalecat.sources.ingest.listing import File
 from scalecat.sources.records import BadRecord, Reading
 from scalecat.sources.streams.decoding import Utf8Stream, undecodable
+from scalecat.store.faults import explained
 from scalecat.store.files import locate
 
 PACKED_TABLE_BYTES = 256 * 2**20
@@ -32,7 +33,8 @@ _BROKEN = (OSError, EOFError, NotImplementedError, pa.ArrowException, lzma.LZMAE
 def blamed(name: str, format: str) -> Iterator[None]:
     """Put a file's name on whatever goes wrong with it as a whole."""
     try:
-        yield
+        with explained(name):
+            yield
     except limits.Unreadable as problem:
         raise ScalecatError(f"{name}: {problem}.") from None
     except UnicodeError as error:

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 
 from dask.base import tokenize
 
+from scalecat.errors import without_tokens
 from scalecat.runtime.blocks import BLOCK_BYTES
 from scalecat.sources.formats import Kind, compression_of, look_up
 from scalecat.sources.ingest.listing import File, list_files
@@ -13,7 +14,7 @@ from scalecat.sources.ingest.pieces import Copy, Piece
 from scalecat.sources.ingest.planning import plan
 from scalecat.sources.records import ReadOptions
 from scalecat.store.corpus import CorpusBlock, open_corpus
-from scalecat.store.files import PathLike
+from scalecat.store.files import PathLike, is_web, locate
 from scalecat.store.versions import kind_of, open_root
 
 
@@ -43,6 +44,8 @@ class Source:
             self.stored = open_corpus(path)
         else:
             self.files, self.skipped = list_files(path, options.format)
+            if is_web(path):  # from here on it only names the source, and the files hold the whole URL
+                self.path = without_tokens(locate(path)[1])
         content = "\0".join(f"{file.url}\0{file.name}\0{file.size}\0{file.stamp}" for file in self.files)
         stored = [asdict(block) for block in self.stored or []]
         self.key = tokenize(content, stored, asdict(options), use_labels)
