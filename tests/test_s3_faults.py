@@ -2,17 +2,18 @@
 
 import http.client
 import threading
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
 
 import pytest
 import s3fs
-from test_s3 import needs_weed, s3  # noqa: F401
 
 from scalecat.cli import main
 from scalecat.sources.ingest.listing import list_files
 from scalecat.store import faults
+from tests.test_s3 import needs_weed, s3  # noqa: F401
 
 
 class Proxy(BaseHTTPRequestHandler):
@@ -84,9 +85,9 @@ def test_faults_of_the_store(proxy, files, capsys):
 
     expected = succeeds("test.jsonl", "local.csv")
 
-    # Each read fails more often than the S3 client would try by itself.
-    calls = count(1)
-    proxy.fault = lambda method, path: (500, "InternalError") if next(calls) % faults.ATTEMPTS else None
+    # Each kind of request at first fails more often than the S3 client would try by itself.
+    calls = defaultdict(lambda: count(1))
+    proxy.fault = lambda method, path: (500, "InternalError") if next(calls[method, path]) < faults.ATTEMPTS else None
     assert succeeds(source, "passing.csv") == expected
 
     # The store goes down once a block is stored.
