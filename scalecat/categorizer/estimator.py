@@ -100,7 +100,7 @@ class Categorizer(Exploring, Counting):
     ['sport', 'money']
     """
 
-    stored = ("tfidf_", "learner_", "classes_", "labelled_hashes_", "profile_", "summary_")
+    stored = ("tfidf_", "learner_", "classes_", "labelled_hashes_", "descriptions_", "profile_", "summary_")
     machine_settings = ("work_dir", "cache")
 
     def __init__(
