@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from dask_ml.cluster import KMeans
+from dask_ml.preprocessing import StandardScaler
 from dask_ml.wrappers import Incremental
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import adjusted_rand_score
@@ -128,5 +129,6 @@ def test_the_views_go_into_dask_ml(files, topics):
     clusters = KMeans(3, random_state=0).fit(features.reduced).labels_.compute()
     assert adjusted_rand_score(topics.labels, clusters) > 0.9
     y = in_blocks(np.unique(topics.labels, return_inverse=True)[1], features.reduced.chunks[0])
-    learner = Incremental(SGDClassifier(random_state=0), random_state=0).fit(features.reduced, y, classes=[0, 1, 2])
-    assert learner.score(features.reduced, y) > 0.9
+    scaled = StandardScaler().fit_transform(features.reduced)  # one pass of SGD needs columns of unit variance
+    learner = Incremental(SGDClassifier(random_state=0), random_state=0).fit(scaled, y, classes=[0, 1, 2])
+    assert learner.score(scaled, y) > 0.9
