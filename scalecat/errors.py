@@ -2,9 +2,13 @@
 
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _PASSWORD = re.compile(r"(?<=://)[^\s/?#]*@")
 _QUERY = re.compile(r"(https?://[^\s?]*)\?\S*?(?=[.,:;)'\"]*(?:\s|$))", re.IGNORECASE)
+_unwarned = ContextVar("unwarned", default=False)
 
 
 def without_tokens(text: str) -> str:
@@ -36,4 +40,15 @@ class ScalecatWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(without_tokens(message), ScalecatWarning, stacklevel=3)
+    if not _unwarned.get():
+        warnings.warn(without_tokens(message), ScalecatWarning, stacklevel=3)
+
+
+@contextmanager
+def unwarned() -> Iterator[None]:
+    """Silence `warn` in this thread. A filter of `warnings` would hold for all threads."""
+    token = _unwarned.set(True)
+    try:
+        yield
+    finally:
+        _unwarned.reset(token)

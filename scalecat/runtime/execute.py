@@ -1,7 +1,9 @@
 """Run a task graph on the caller's Dask client if there is one, and on threads otherwise."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -22,8 +24,22 @@ from scalecat.runtime.blocks import Graph
 from scalecat.runtime.progress import Progress
 from scalecat.runtime.watchdog import Watchdog, lost_scheduler
 
+_in_this_thread = ContextVar("in_this_thread", default=False)
+
+
+@contextmanager
+def in_this_thread() -> Iterator[None]:
+    """Keep small work off the cluster. Dask's own setting would hold for all threads."""
+    token = _in_this_thread.set(True)
+    try:
+        yield
+    finally:
+        _in_this_thread.reset(token)
+
 
 def _scheduler() -> Callable:
+    if _in_this_thread.get():
+        return get_sync
     try:
         get_worker()
     except ValueError:
