@@ -1,0 +1,102 @@
+// A field that finds a class as its name is typed, or names a new one.
+
+import { className, el, fill } from "./dom.js";
+import { unsent } from "./outbox.js";
+import { state } from "./state.js";
+
+let made = 0;
+
+/** The classes on the server, and those named by answers that have not reached it yet. */
+export function classNames() {
+  const named = unsent().flatMap((entry) => entry.body.labels ?? []);
+  return [...new Set([...state.classes.map(({ name }) => name), ...named])];
+}
+
+const plain = (text) => text.normalize("NFKC").toLowerCase().replace(/[\s_./-]+/g, " ").trim();
+
+/** The names that hold every typed word. The very name comes first, then those whose words start so. */
+function matching(names, typed) {
+  const query = plain(typed);
+  const words = query.split(" ");
+  const rank = (name) => {
+    if (name === typed) return 0;
+    if (plain(name) === query) return 1;
+    if (plain(name).startsWith(query)) return 2;
+    return words.every((word) => ` ${plain(name)}`.includes(` ${word}`)) ? 3 : 4;
+  };
+  return names.filter((name) => words.every((word) => plain(name).includes(word))).sort((a, b) => rank(a) - rank(b));
+}
+
+/** `onLeave` is called on Escape, and `onEmpty` on Enter with nothing chosen. */
+export function picker({ onPick, onLeave, onEmpty, mayAdd = true }) {
+  const id = `picker-${made++}`;
+  const title = mayAdd ? "Type a class, or name a new one" : "Type a class";
+  const list = el("ul", { id, role: "listbox", "aria-label": "Classes", tabindex: -1, hidden: true });
+  const input = el("input", {
+    role: "combobox", "aria-label": title, "aria-controls": id, "aria-expanded": "false", placeholder: title,
+    dir: "auto", autocomplete: "off", spellcheck: "false",
+    onfocus: open, oninput: open, onblur: close, onkeydown: press,
+  });
+  let options = [];
+  let active = -1;
+
+  function open() {
+    const typed = input.value.trim();
+    const names = classNames();
+    options = matching(names, typed);
+    if (mayAdd && typed && !names.includes(typed)) options.push(typed);
+    const items = options.map((name, index) => {
+      const onmousedown = (event) => {
+        event.preventDefault(); // The field keeps the focus.
+        pick(name);
+      };
+      const mark = !names.includes(name) && el("span", { class: "tag" }, "New class");
+      return el("li", { id: `${id}-${index}`, role: "option", onmousedown }, className(name), mark);
+    });
+    fill(list, items, typed && items.length === 0 ? el("li", { class: "note" }, "No class has that name.") : null);
+    expand(list.children.length > 0);
+    highlight(typed && items.length > 0 ? 0 : -1);
+  }
+
+  function expand(expanded) {
+    list.hidden = !expanded;
+    input.setAttribute("aria-expanded", String(expanded));
+  }
+
+  function close() {
+    expand(false);
+    highlight(-1);
+  }
+
+  function highlight(index) {
+    list.children[active]?.removeAttribute("aria-selected");
+    active = index;
+    list.children[active]?.setAttribute("aria-selected", "true");
+    list.children[active]?.scrollIntoView({ block: "nearest" });
+    input.setAttribute("aria-activedescendant", list.children[active]?.id ?? "");
+  }
+
+  function pick(name) {
+    input.value = "";
+    close();
+    onPick(name);
+  }
+
+  function press(event) {
+    if (event.isComposing) return; // This Enter ends a Korean syllable.
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (step) {
+      if (list.hidden) open();
+      highlight(Math.min(Math.max(active + step, 0), options.length - 1));
+    } else if (event.key === "Enter") {
+      if (active >= 0) pick(options[active]);
+      else if (!event.repeat && !input.value) onEmpty?.();
+    } else if (event.key === "Escape") {
+      input.value = "";
+      onLeave();
+    } else return;
+    event.preventDefault();
+  }
+
+  return { node: el("div", { class: "picker" }, input, el("kbd", { "aria-hidden": "true" }, "/"), list), input };
+}

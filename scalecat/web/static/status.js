@@ -1,0 +1,89 @@
+// The header's word on saving, and the alerts under it.
+
+import { button, el, plural, redraw } from "./dom.js";
+import { discardRefused, outbox, refused, unsent } from "./outbox.js";
+import { connection, state } from "./state.js";
+
+const isAnswer = (entry) => entry.path !== "skip";
+
+function alert(title, text, ...actions) {
+  return el("div", { class: "alert" }, el("p", {}, el("b", {}, title), " ", text), actions);
+}
+
+/** A quoted CSV cell. The apostrophe keeps a spreadsheet from running it, and scalecat takes it off again. */
+function cell(text) {
+  const safe = /^'*[=+\-@\t\r]/.test(text) ? `'${text}` : text;
+  return `"${safe.replaceAll('"', '""')}"`;
+}
+
+function downloadUnsaved(path, name) {
+  const answers = [...refused(), ...unsent()].filter((entry) => entry.path === path);
+  const latest = new Map(answers.map((entry) => [entry.body.id, entry]));
+  const kept = [...latest.values()].filter(({ body }) => body.labels !== null);
+  const rows = kept.map(({ body, text }) => [body.id, text, labelCell(body.labels)].map(cell).join(","));
+  const file = new Blob([["\ufeffid,text,label", ...rows, ""].join("\r\n")], { type: "text/csv" });
+  el("a", { href: URL.createObjectURL(file), download: name }).click();
+}
+
+const labelCell = (labels) => (state.multi_label ? JSON.stringify(labels) : labels[0]);
+
+function downloads(entries) {
+  const kinds = [
+    ["label", "Download unsaved labels", "unsaved-labels.csv"],
+    ["audit/label", "Download unsaved audit answers", "unsaved-audit.csv"],
+  ];
+  return kinds
+    .filter(([path]) => entries.some((entry) => entry.path === path))
+    .map(([path, title, name]) => button(title, () => downloadUnsaved(path, name), { "data-focus": name }));
+}
+
+function trouble(waiting) {
+  const kept = waiting.length > 0 ? ` This browser keeps ${plural(waiting.length, "unsaved answer")} until then.` : "";
+  const status = connection.error?.status;
+  if (status === 0) {
+    const remedy = `Run the command again with --port ${location.port}, and open the address that it prints.`;
+    return alert("The server is gone.", remedy + kept, downloads(waiting));
+  }
+  if (status === 401 || status === 403) {
+    const remedy = "Open the address that the running command printed.";
+    return alert("The server does not know this tab.", remedy + kept, downloads(waiting));
+  }
+  if (connection.error) return alert("The server has a problem.", connection.error.message + kept, downloads(waiting));
+  if (outbox.error && waiting.length > 0) {
+    const title = `${plural(waiting.length, "answer is", "answers are")} not saved yet.`;
+    return alert(title, `${outbox.error.message} The page keeps trying.`, downloads(waiting));
+  }
+  return null;
+}
+
+function refusal(entries) {
+  if (entries.length === 0) return null;
+  const title = `${plural(entries.length, "answer was", "answers were")} refused.`;
+  const reasons = [...new Set(entries.map((entry) => entry.refused))].join(" ");
+  return alert(title, reasons, downloads(entries), button("Discard", discardRefused, { "data-focus": "discard" }));
+}
+
+function saving(waiting, rejected) {
+  const stuck = (connection.error || outbox.error ? waiting.length : 0) + rejected.length;
+  if (stuck > 0) return ["bad", `${stuck} not saved`];
+  if (waiting.length > 0) return ["busy", "Saving…"];
+  if (connection.error) return ["bad", "No server"];
+  return state.phase === "ready" ? ["good", "All saved"] : ["", ""];
+}
+
+export function showStatus() {
+  const [waiting, rejected] = [unsent().filter(isAnswer), refused()];
+  const saved = document.getElementById("saved");
+  [saved.className, saved.textContent] = saving(waiting, rejected);
+  saved.title = state.labels_file ?? "";
+  const source = document.getElementById("source");
+  source.textContent = source.title = state.source ?? "";
+
+  const errors = [connection.error?.message, outbox.error?.message];
+  const shown = [errors, errors.some(Boolean) && waiting.length, rejected.length, state.fit_error];
+  redraw(document.getElementById("alerts"), shown, () => [
+    trouble(waiting),
+    refusal(rejected),
+    state.fit_error && alert("The model could not be refitted.", `${state.fit_error} Labels are still saved.`),
+  ]);
+}

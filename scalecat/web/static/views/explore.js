@@ -1,0 +1,75 @@
+// The pile's themes, and search. This is where the first classes get their names.
+
+import { get } from "../api.js";
+import { button, el, empty, failure, fill, note, number, plural, redraw, waiting } from "../dom.js";
+import { rows } from "../rows.js";
+import { state } from "../state.js";
+
+const card = (...content) => el("section", { class: "card" }, content);
+
+async function themes() {
+  const { themes: found } = await get("themes");
+  if (found.length === 0) return card(empty("No themes", "The pile is too small or too uniform to split. Search it instead."));
+  const theme = ({ size, terms, documents }) => {
+    const title = el("h2", { dir: "auto" }, terms.slice(0, 6).join(", "));
+    return card(title, note(`About ${plural(size, "document")}`), rows(documents, { ticked: true }));
+  };
+  return el("div", { class: "themes" }, found.map(theme));
+}
+
+async function matches(q, by) {
+  const { documents } = await get("search", { q, by });
+  if (documents.length === 0) {
+    const remedy = by === "words" && state.meaning ? "Try other words, or search by meaning." : "Try other words.";
+    return card(empty("Nothing found", remedy));
+  }
+  const title = el("h2", {}, plural(documents.length, "match", "matches"), " for “", el("bdi", {}, q), "”");
+  return card(title, rows(documents, { words: q.split(/\s+/) }));
+}
+
+export function explore() {
+  const results = el("div");
+  const next = el("div");
+  const input = el("input", { type: "search", dir: "auto", placeholder: "Search the pile", "aria-label": "Search" });
+  const meaning = state.meaning ? "By meaning" : "By meaning (needs an encoder)";
+  const by = el(
+    "select",
+    { "aria-label": "Search by", onchange: () => input.value.trim() && load() },
+    el("option", { value: "words" }, "By words"),
+    el("option", { value: "meaning", disabled: !state.meaning }, meaning),
+  );
+  const back = button("Back to the themes", () => {
+    input.value = "";
+    input.focus();
+    load();
+  }, { class: "quiet" });
+  let latest = 0;
+
+  async function load() {
+    const turn = ++latest;
+    const query = input.value.trim();
+    back.hidden = !query;
+    fill(results, card(waiting(query ? "Searching" : "Finding the themes")));
+    const loading = query ? matches(query, by.value) : themes();
+    const content = await loading.catch((error) => card(failure("That did not work", error.message, load)));
+    if (turn === latest) fill(results, content);
+  }
+
+  function update() {
+    const count = state.classes.length;
+    const title = `Label with ${plural(count, "class", "classes")}`;
+    redraw(next, count, () => count > 0 && el("a", { class: "button primary", href: "#label" }, title));
+  }
+
+  const onsubmit = (event) => {
+    event.preventDefault();
+    load();
+  };
+  const sample = state.sample < state.documents ? ` Themes and search use a sample of ${number(state.sample)}.` : "";
+  const lead = note(`Find documents that belong together, untick those that do not, and give them a class.${sample}`);
+  const heading = el("div", {}, el("h1", {}, `Explore ${plural(state.documents, "document")}`), lead);
+  const form = el("form", { class: "bar search", role: "search", onsubmit }, input, by, el("button", {}, "Search"), back);
+  load();
+  const node = el("div", {}, el("div", { class: "heading" }, heading, next), form, results);
+  return { node, update, keys: () => ({ "/": () => input.focus() }) };
+}

@@ -1,0 +1,160 @@
+// One document, one key.
+
+import { get } from "../api.js";
+import { chooser } from "../chooser.js";
+import { button, className, el, empty, failure, fill, kbd, redraw, waiting } from "../dom.js";
+import { send } from "../outbox.js";
+import { Queue } from "../queue.js";
+import { marked, reading } from "../reading.js";
+import { state } from "../state.js";
+import { progress } from "./progress.js";
+
+const MODES = { useful: "Most useful", class: "More of one class", suspect: "Suspect labels" };
+const NOTHING = {
+  useful: ["Nothing is left to label", "Every document in the sample is labelled or skipped."],
+  class: ["No more of this class", "The model knows of no other document that may belong to it."],
+  suspect: ["No suspect labels", "A label shows here when the model, taught by your other labels, disagrees with it."],
+};
+
+const done = []; // answers that can be undone, oldest first
+let showWords = false;
+
+/** After a rename, an undo would bring the old name back. */
+export const forgetAnswers = () => done.splice(0);
+
+export function label(parameters) {
+  const card = el("section", { class: "card" });
+  const modes = el("div", { class: "bar modes" });
+  const last = el("p", { class: "note last", role: "status" });
+  const side = progress((name) => start("class", name));
+  let queue, keys, version;
+
+  function start(mode, name = queue?.query.label) {
+    const names = state.classes.map((one) => one.name);
+    if (!Object.hasOwn(MODES, mode) || (mode === "class" && names.length === 0)) mode = "useful";
+    const query = mode === "class" ? { mode, label: names.includes(name) ? name : names[0] } : { mode };
+    history.replaceState(null, "", `#label?${new URLSearchParams(query)}`);
+    const started = new Queue(query, () => queue === started && show());
+    queue = started;
+    queue.refresh();
+    showModes();
+    show();
+  }
+
+  function showModes() {
+    const names = state.classes.map((one) => one.name);
+    const { mode, label: chosen } = queue.query;
+    redraw(modes, [queue.query, names], () => {
+      const tabs = Object.entries(MODES).map(([key, title]) => {
+        const disabled = key === "class" && names.length === 0;
+        return button(title, () => start(key), { "aria-pressed": String(key === mode), disabled });
+      });
+      const options = names.map((name) => el("option", { value: name, selected: name === chosen }, name));
+      const onchange = (event) => start("class", event.target.value);
+      const select = el("select", { "aria-label": "Class", "data-focus": "class", onchange }, options);
+      return [el("div", { class: "segments", role: "group", "aria-label": "Queue" }, tabs), mode === "class" && select];
+    });
+  }
+
+  function nextMode() {
+    const order = Object.keys(MODES).filter((mode) => mode !== "class" || state.classes.length > 0);
+    start(order[(order.indexOf(queue.query.mode) + 1) % order.length], queue.current?.suggested[0]);
+  }
+
+  function record(path, body, undoing) {
+    const doc = queue.current;
+    const key = send(path, { id: doc.id, ...body }, { text: doc.text });
+    done.push({ doc, path, key, undoing, labels: body.labels });
+    queue.advance();
+    show();
+  }
+
+  const answer = (labels) => record("label", { labels }, { labels: queue.current.labels });
+  const skip = () => record("skip", { skipped: true }, { skipped: false });
+
+  function undo() {
+    if (done.length === 0) return;
+    const { doc, path, key, undoing } = done.pop();
+    send(path, { id: doc.id, ...undoing }, { text: doc.text, undoes: key });
+    queue.putBack(doc);
+    show();
+  }
+
+  function showLast() {
+    if (done.length === 0) return fill(last);
+    const { doc, labels } = done.at(-1);
+    const names = labels?.map((name) => el("b", {}, className(name))) ?? [];
+    const verdict = names.length > 0 ? names : el("b", {}, labels ? "No label applies" : "Skipped");
+    fill(last, "Last:", verdict, el("bdi", { class: "clipped" }, doc.text.slice(0, 200)));
+  }
+
+  function nothing(undoButton) {
+    if (queue.error) return failure("The next documents could not be fetched", queue.error.message, () => queue.refresh());
+    if (queue.fetching) return waiting("Choosing documents");
+    return empty(...NOTHING[queue.query.mode], undoButton);
+  }
+
+  function show() {
+    const doc = queue.current;
+    const undoButton = button(["Undo", kbd("U")], undo, { disabled: done.length === 0 });
+    showLast();
+    keys = { u: undo, m: nextMode };
+    if (!doc) return fill(card, nothing(undoButton));
+
+    const text = reading(doc.text);
+    const words = el("span", { class: "words" });
+    const rest = () => text.focus({ preventScroll: true });
+    const toggleWords = () => {
+      showWords = !showWords;
+      wordsButton.ariaPressed = String(showWords);
+      explain(doc, text, words);
+      rest();
+    };
+    const attributes = { class: "quiet", "aria-pressed": String(showWords) };
+    const wordsButton = button(["Deciding words", kbd("W")], toggleWords, attributes);
+    const keep = doc.labels && (() => answer(doc.labels));
+    const actions = [keep && button(["Keep my label", kbd("K")], keep), button(["Skip", kbd("S")], skip), undoButton];
+    const choices = chooser(doc, { onAnswer: answer, rest, actions });
+    const given = doc.labels && el("p", { class: "given-label" }, "You chose ", ...listed(doc.labels));
+    const top = el("div", { class: "about" }, el("bdi", { class: "clipped" }, `Document ${doc.id}`), words, wordsButton);
+    fill(card, top, text, given, choices.node);
+    card.dataset.id = doc.id;
+    keys = { ...keys, ...choices.keys, s: skip, w: toggleWords, k: keep };
+    if (!document.activeElement.matches("select, dialog *")) rest();
+    if (showWords) explain(doc, text, words);
+  }
+
+  function update() {
+    showModes();
+    side.update();
+    if (version !== state.model_version || queue.error) queue.refresh();
+    version = state.model_version;
+  }
+
+  version = state.model_version;
+  start(parameters.get("mode"), parameters.get("label"));
+  const node = el("div", { class: "columns" }, el("div", {}, modes, card, last), side.node);
+  return { node, update, keys: () => keys };
+}
+
+function listed(labels) {
+  if (labels.length === 0) return [el("b", {}, "no label")];
+  return labels.flatMap((name, index) => [index > 0 && ", ", el("b", {}, className(name))]);
+}
+
+/** Mark the words that speak for the suggestion, or take the marks off. */
+async function explain(doc, text, line) {
+  const name = doc.suggested[0] ?? doc.guesses[0]?.label;
+  let words = [];
+  let message = name ? "No word stands out" : "No suggestion yet";
+  if (showWords && name) {
+    try {
+      ({ words } = await get("words", { id: doc.id, label: name }));
+    } catch (error) {
+      message = error.message;
+    }
+  }
+  if (!showWords) words = [];
+  if (doc.text.trim()) fill(text, marked(doc.text.trim(), words));
+  fill(line, showWords && (words.length > 0 ? words.map((word) => el("bdi", {}, word)) : message));
+}
