@@ -2,6 +2,7 @@
 
 import { button, el, plural, redraw } from "./dom.js";
 import { discardRefused, outbox, refused, unsent } from "./outbox.js";
+import { downloadUnsaved } from "./rescue.js";
 import { connection, state } from "./state.js";
 
 const isAnswer = (entry) => entry.path !== "skip";
@@ -9,23 +10,6 @@ const isAnswer = (entry) => entry.path !== "skip";
 function alert(title, text, ...actions) {
   return el("div", { class: "alert" }, el("p", {}, el("b", {}, title), " ", text), actions);
 }
-
-/** A quoted CSV cell. The apostrophe keeps a spreadsheet from running it, and scalecat takes it off again. */
-function cell(text) {
-  const safe = /^'*[=+\-@\t\r]/.test(text) ? `'${text}` : text;
-  return `"${safe.replaceAll('"', '""')}"`;
-}
-
-function downloadUnsaved(path, name) {
-  const answers = [...refused(), ...unsent()].filter((entry) => entry.path === path);
-  const latest = new Map(answers.map((entry) => [entry.body.id, entry]));
-  const kept = [...latest.values()].filter(({ body }) => body.labels !== null);
-  const rows = kept.map(({ body, text }) => [body.id, text, labelCell(body.labels)].map(cell).join(","));
-  const file = new Blob([["\ufeffid,text,label", ...rows, ""].join("\r\n")], { type: "text/csv" });
-  el("a", { href: URL.createObjectURL(file), download: name }).click();
-}
-
-const labelCell = (labels) => (state.multi_label ? JSON.stringify(labels) : labels[0]);
 
 function downloads(entries) {
   const kinds = [

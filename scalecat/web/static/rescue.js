@@ -1,0 +1,28 @@
+// Answers that the server never got, as a CSV file that `train` reads. It is written as sources/spreadsheet.py and
+// sources/label_sets.py would write it.
+
+import { el } from "./dom.js";
+import { refused, unsent } from "./outbox.js";
+import { state } from "./state.js";
+
+const HEADER = 'id,"text",label'; // These quotes say that cells which look like formulas are escaped.
+const FORMULA = /^'*[ \n\f]*[=+\-@\t\r＝＋－＠]/;
+
+function cell(text) {
+  const safe = FORMULA.test(text) ? `'${text}` : text;
+  return `"${safe.replaceAll('"', '""')}"`;
+}
+
+function labelCell(labels) {
+  if (!state.multi_label) return labels[0];
+  return labels.map((name) => name.replaceAll("|", "\\|")).join("|") || "(none)";
+}
+
+export function downloadUnsaved(path, name) {
+  const answers = [...refused(), ...unsent()].filter((entry) => entry.path === path);
+  const latest = new Map(answers.map((entry) => [entry.body.id, entry]));
+  const kept = [...latest.values()].filter(({ body }) => body.labels !== null);
+  const rows = kept.map(({ body, text }) => [body.id, text, labelCell(body.labels)].map(cell).join(","));
+  const file = new Blob([["\ufeff" + HEADER, ...rows, ""].join("\n")], { type: "text/csv" });
+  el("a", { href: URL.createObjectURL(file), download: name }).click();
+}
