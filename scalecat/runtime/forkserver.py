@@ -6,6 +6,7 @@ This module imports nothing heavy, so that process gets going while the client d
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -46,10 +47,12 @@ def start_early(preload: str) -> None:
     from multiprocessing import forkserver
 
     # Ctrl-C reaches the whole process group. Workers inherit this, and leave it to the client.
-    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    is_main = threading.current_thread() is threading.main_thread()  # no other may set a handler
+    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN) if is_main else None
     try:
         with worker_environment():
             forkserver.set_forkserver_preload([preload])
             forkserver.ensure_running()
     finally:
-        signal.signal(signal.SIGINT, on_interrupt)
+        if is_main:
+            signal.signal(signal.SIGINT, on_interrupt)
