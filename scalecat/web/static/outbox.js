@@ -15,7 +15,7 @@ const tab = crypto.randomUUID();
 let clock = 0;
 let sending = false;
 
-const prefix = () => `scalecat ${JSON.stringify([state.labels_file, state.source, state.documents])} `;
+const prefix = () => `scalecat ${JSON.stringify(state.labels_path)} `;
 const announce = () => listeners.forEach((listener) => listener());
 
 function stored() {

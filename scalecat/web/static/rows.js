@@ -16,7 +16,7 @@ function ask(title, doc, onAnswer) {
     close();
     onAnswer(labels);
   };
-  const remove = doc.labels && button("Remove label", () => answer(null));
+  const remove = doc.labels && !doc.in_source && button("Remove label", () => answer(null));
   const actions = [remove, button("Cancel", close, { class: "quiet" })];
   const choices = chooser(doc, { onAnswer: answer, rest: () => box.focus(), onLeave: close, actions });
   const box = dialog(title, doc.text && el("p", { class: "excerpt", dir: "auto" }, doc.text.slice(0, FOLDED)), choices.node);

@@ -11,18 +11,23 @@ export const connection = { error: null };
 
 const listeners = [];
 let timer;
-let latest = 0;
+let polling = false;
+let again = false;
 
 export const onState = (listener) => listeners.push(listener);
 
+/** Read the state now, or as soon as the reading that is under way has ended. */
 export async function poll() {
+  again = polling;
+  if (polling) return;
+  polling = true;
   clearTimeout(timer);
-  const turn = ++latest;
   const outcome = await get("state", {}, AbortSignal.timeout(PATIENCE_MS)).catch((error) => error);
-  if (turn !== latest) return;
+  polling = false;
   connection.error = outcome instanceof Error ? outcome : null;
   if (!connection.error) Object.assign(state, outcome);
   const busy = state.phase === "loading" || state.fitting || state.finish?.status === "running";
-  timer = setTimeout(poll, busy && !connection.error ? BUSY_MS : IDLE_MS);
+  const pause = busy && !connection.error ? BUSY_MS : IDLE_MS;
+  timer = setTimeout(poll, again ? 0 : pause);
   for (const listener of listeners) listener();
 }

@@ -5,6 +5,8 @@ import { discardRefused, outbox, refused, unsent } from "./outbox.js";
 import { downloadUnsaved } from "./rescue.js";
 import { connection, state } from "./state.js";
 
+let dismissed = null; // the notice that the person has read
+
 const isAnswer = (entry) => entry.path !== "skip";
 
 function alert(title, text, ...actions) {
@@ -37,7 +39,16 @@ function trouble(waiting) {
     const title = `${plural(waiting.length, "answer is", "answers are")} not saved yet.`;
     return alert(title, `${outbox.error.message} The page keeps trying.`, downloads(waiting));
   }
-  return null;
+  return state.file_error ? alert("Labels cannot be saved.", state.file_error) : null;
+}
+
+function notice() {
+  if (!state.notice || state.notice === dismissed) return null;
+  const dismiss = () => {
+    dismissed = state.notice;
+    showStatus();
+  };
+  return alert("The file has changed.", state.notice, button("Dismiss", dismiss, { "data-focus": "dismiss" }));
 }
 
 function refusal(entries) {
@@ -64,10 +75,12 @@ export function showStatus() {
   source.textContent = source.title = state.source ?? "";
 
   const errors = [connection.error?.message, outbox.error?.message];
-  const shown = [errors, errors.some(Boolean) && waiting.length, rejected.length, state.fit_error];
+  const shown = [errors, errors.some(Boolean) && waiting.length, rejected.length];
+  shown.push(state.fit_error, state.file_error, state.notice, dismissed);
   redraw(document.getElementById("alerts"), shown, () => [
     trouble(waiting),
     refusal(rejected),
+    notice(),
     state.fit_error && alert("The model could not be refitted.", `${state.fit_error} Labels are still saved.`),
   ]);
 }

@@ -5,7 +5,7 @@ import { chooser } from "../chooser.js";
 import { button, className, el, empty, failure, kbd, meter, note, number, redraw, waiting } from "../dom.js";
 import { send, unsent } from "../outbox.js";
 import { reading } from "../reading.js";
-import { connection } from "../state.js";
+import { connection, state } from "../state.js";
 
 const PURPOSE = "You label a random sample, with no suggestions. That gives each class's count in the whole pile, " +
   "with an interval. The answers are kept apart, and the model does not learn from them.";
@@ -17,15 +17,20 @@ function counts(sheet) {
     const name = el("td", {}, className(label), meter(high / most, low / most));
     return el("tr", {}, name, el("td", {}, number(count)), el("td", {}, `${number(low)} to ${number(high)}`));
   };
-  const head = el("tr", {}, ["Class", "Count", "Interval"].map((title) => el("th", {}, title)));
+  const head = el("tr", {}, ["Class", "Count", "90% interval"].map((title) => el("th", {}, title)));
   return el("table", { class: "counts" }, el("thead", {}, head), el("tbody", {}, sheet.counts.map(line)));
+}
+
+function commandOf(sheet) {
+  return el("details", {}, el("summary", {}, "The same from the command line"), el("pre", { tabindex: 0 }, sheet.command));
 }
 
 export function audit() {
   const card = el("section", { class: "card" }, waiting("Opening the audit"));
   const total = el("div");
   const table = el("div", { class: "scroll" });
-  const side = el("aside", { class: "card", "aria-label": "Counts", hidden: true }, total, table);
+  const command = el("div");
+  const side = el("aside", { class: "card", "aria-label": "Counts", hidden: true }, total, table, command);
   const done = [];
   const answered = new Set(); // A fetch that began before an answer was saved still lists its document.
   let sheet = null;
@@ -62,9 +67,13 @@ export function audit() {
   function pause(undoButton) {
     const start = (title) => button(title, draw, { class: "primary" });
     if (problem || sheet.status === "failed") return failure("The audit could not start", problem ?? sheet.error, draw);
-    if (sheet.status === "idle") return empty("Check the counts with an audit", PURPOSE, start("Start an audit"));
-    if (sheet.status === "running") return waiting("Drawing the sample", sheet);
-    if (sheet.answered < sheet.drawn) return waiting("Saving your answers");
+    if (sheet.status === "idle") {
+      const title = sheet.answered > 0 ? "Go on with the audit" : "Start an audit";
+      return empty("Check the counts with an audit", PURPOSE, start(title));
+    }
+    if (sheet.status === "running") return waiting("Training a model for the audit, and drawing the sample", sheet);
+    if (sheet.answered < sheet.drawn) return waiting("Fetching the next documents");
+    if (sheet.drawn >= state.documents) return empty("Every document is answered", "There is none left to draw.", undoButton);
     return empty("The sample is answered", "More answers make the intervals narrower.", start("Draw more"), undoButton);
   }
 
@@ -105,12 +114,14 @@ export function audit() {
       show();
     }
     side.hidden = !sheet.drawn;
-    redraw(total, [sheet.answered, sheet.drawn, sheet.note], () => [
+    redraw(total, [sheet.answered, sheet.drawn, sheet.note, sheet.error], () => [
       el("div", { class: "total" }, el("b", {}, number(sheet.answered)), el("span", {}, `answered of ${number(sheet.drawn)} drawn`)),
       el("progress", { max: sheet.drawn || 1, value: sheet.answered, "aria-label": "Answered" }),
       sheet.note && note(sheet.note),
+      sheet.status === "ready" && sheet.error && el("p", { class: "problem" }, sheet.error),
     ]);
     redraw(table, sheet.counts, () => counts(sheet));
+    redraw(command, [sheet.command, Boolean(sheet.counts)], () => sheet.counts && commandOf(sheet));
   }
 
   return { node: el("div", { class: "columns audit" }, card, side), update, keys: () => keys };
