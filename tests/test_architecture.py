@@ -4,7 +4,7 @@ from pathlib import Path
 import scalecat
 
 LAYERS = ["errors", "linalg", "store", "runtime", "sources", "text", "embed", "reduce", "features", "learn"]
-LAYERS += ["audit", "outputs", "report", "categorizer", "live", "experiments", "cli", "__main__"]
+LAYERS += ["audit", "outputs", "report", "categorizer", "live", "web", "experiments", "cli", "__main__"]
 
 
 def test_imports_point_down_only():

@@ -34,6 +34,12 @@ def at_least(lowest: int) -> Callable[[str], int]:
     return whole_number
 
 
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**16:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
 def size(text: str) -> int:
     from dask.utils import parse_bytes
 
@@ -252,6 +258,19 @@ def parser() -> argparse.ArgumentParser:
         _caching,
         first="model",
     )
+    label = command(
+        "label",
+        "label documents in the browser, while a model learns from the answers",
+        "tickets.csv --labels labels.csv",
+        _reading,
+        _methods,
+        _running,
+        _caching,
+    )
+    add = label.add_argument
+    add("--labels", required=True, metavar="FILE.csv", help="where the answers go; an existing file is continued")
+    add("--port", type=port, default=0, metavar="N", help="on this machine's loopback (default: 0, any free one)")
+    add("-o", "--output", metavar="MODEL", help="the folder for the finished model (default: FILE.model)")
     ingest = command(
         "ingest",
         "store sources as a corpus that later commands read quickly",
@@ -261,7 +280,7 @@ def parser() -> argparse.ArgumentParser:
         output="CORPUS",
     )
     train.add_argument("--verbose", action="store_true", help="also show the features, the rounds and their weights")
-    for taker in (train, ingest):
+    for taker in (train, label, ingest):
         taker.add_argument("--unlabeled", action="append", default=[], metavar="SOURCE", help="its labels are ignored")
     command(
         "export",

@@ -10,4 +10,5 @@ def wants_local_cluster(args: Namespace, source_bytes: int) -> bool:
     if "scheduler" not in args or args.scheduler is not None:
         return False
     asked = args.workers or args.memory_limit or args.performance_report
-    return bool(asked or args.command not in ("predict", "evaluate", "suggest", "count") or source_bytes > FEW_BYTES)
+    is_light = args.command in ("predict", "evaluate", "suggest", "count", "label")
+    return bool(asked or not is_light or source_bytes > FEW_BYTES)

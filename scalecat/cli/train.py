@@ -34,12 +34,16 @@ def _pile(args: Namespace) -> list[str]:
     return [*paths, *flags]
 
 
+def settings_of(args: Namespace) -> Categorizer:
+    settings = [name for name in Categorizer().get_params() if name in args and name != "work_dir"]
+    return Categorizer(**{name: getattr(args, name) for name in settings})
+
+
 def run(args: Namespace) -> Result:
     load_stop_words(args.stop_words)
     sources = list_sources(args)
     check_writable(args.output, "model", input_paths(args, sources))
-    settings = [name for name in Categorizer().get_params() if name in args and name != "work_dir"]
-    model = Categorizer(**{name: getattr(args, name) for name in settings})
+    model = settings_of(args)
     terms = min(Tfidf().max_terms or 0, sum(source.size for source in sources) // 20)
     reduces = (args.reduce or args.method) not in ("linear", "df", "none")
     per_task = task_bytes(terms, block_width(min(args.dims, 1000))) if reduces else 0

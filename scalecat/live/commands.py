@@ -36,13 +36,20 @@ class Commands:
     settings: Categorizer
     reading: Mapping[str, object]
     running: Mapping[str, object]
+    unlabeled: Sequence[str] = ()
+    output: str | None = None  # the model's folder
 
     def _beside(self, ending: str) -> str:
         return f"{os.path.splitext(self.labels_file)[0]}.{ending}"
 
     @property
+    def pile(self) -> Sequence[str]:
+        """What is predicted, reported on and audited."""
+        return self.unlabeled or self.sources
+
+    @property
     def model(self) -> str:
-        return self._beside("model")
+        return self.output or self._beside("model")
 
     @property
     def predictions(self) -> str:
@@ -69,14 +76,17 @@ class Commands:
         methods = {
             name: value for name, value in settings.items() if name not in _NOT_FLAGS and value != defaults[name]
         }
-        return ["train", *self._with_labels(), "-o", model, *_flags(methods), *self._shared()]
+        pool = _flags({"unlabeled": list(self.unlabeled)})
+        return ["train", *self._with_labels(), *pool, "-o", model, *_flags(methods), *self._shared()]
 
     def finish(self) -> list[list[str]]:
+        # `predict` cannot ignore one source's labels and keep another's.
+        predicted = self.unlabeled or [*self._with_labels(), "--keep-labels"]
         return [
             self.train(self.model),
-            ["predict", self.model, *self._with_labels(), "--keep-labels", "-o", self.predictions, *self._shared()],
-            ["evaluate", self.model, *self.sources, "--report", self.report, *self._shared(cache=False)],
+            ["predict", self.model, *predicted, "-o", self.predictions, *self._shared()],
+            ["evaluate", self.model, *self.pile, "--report", self.report, *self._shared(cache=False)],
         ]
 
     def count(self, sheet: str) -> list[str]:
-        return ["count", self.audit_model, *self.sources, "--audit", sheet, *self._shared()]
+        return ["count", self.audit_model, *self.pile, "--audit", sheet, *self._shared()]

@@ -41,18 +41,33 @@ def worker_environment() -> Iterator[None]:
         os.environ.update(before)
 
 
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C reaches the whole process group. Processes started meanwhile leave it to the client."""
+    if threading.current_thread() is threading.main_thread():
+        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, on_interrupt)
+        return
+    # Another thread may only block the signal. The tracker goes first, since starting it lifts the block.
+    from multiprocessing import resource_tracker
+
+    with worker_environment():
+        resource_tracker.ensure_running()
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
 def start_early(preload: str) -> None:
     if start_method() != "forkserver":
         return
     from multiprocessing import forkserver
 
-    # Ctrl-C reaches the whole process group. Workers inherit this, and leave it to the client.
-    is_main = threading.current_thread() is threading.main_thread()  # no other may set a handler
-    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN) if is_main else None
-    try:
-        with worker_environment():
-            forkserver.set_forkserver_preload([preload])
-            forkserver.ensure_running()
-    finally:
-        if is_main:
-            signal.signal(signal.SIGINT, on_interrupt)
+    with _uninterrupted(), worker_environment():
+        forkserver.set_forkserver_preload([preload])
+        forkserver.ensure_running()

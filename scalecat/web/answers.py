@@ -1,0 +1,151 @@
+"""The labels in force: those of the sources, overruled by the labels file. The live model is told of each change."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import xxhash
+
+from scalecat.errors import ScalecatError, unwarned
+from scalecat.live import Document, Labelled, Live
+from scalecat.sources.spelling import spellings
+from scalecat.web.classes import Cells, ClassesFile
+from scalecat.web.labels_file import LabelsFile, with_answer
+from scalecat.web.mending import Mender
+from scalecat.web.rows import Row
+
+NONE_OF_THESE = "other"  # unless --other names it
+
+
+class Answers:
+    """One thread changes this. Any may read `labels` and `classes`, which are replaced and never altered.
+
+    The page knows a document by a key. That is its id, unless the file has another text under the same id.
+    """
+
+    def __init__(
+        self, live: Live, file: LabelsFile, classes_file: ClassesFile, cells: Cells, in_sources: Collection[str]
+    ) -> None:
+        """`in_sources` names the classes of which the sources have more labels than the pile holds."""
+        self.live, self.pile, self.file, self.classes_file, self.cells = live, live.pile, file, classes_file, cells
+        self.settings, self._in_sources = self.pile.settings, in_sources
+        self.other = NONE_OF_THESE if self.settings.other is None else str(self.settings.other)
+        self.described = list(self.pile.descriptions)  # as --classes has them
+        self.labels: dict[str, Labelled] = {}  # the oldest first
+        self.classes: list[str] = []
+        self.version = 0
+        self._outside: dict[str, Document] = {}  # the file's documents that the pile lacks
+        self._spelt: Mapping[str, str] = {}
+        self._read_version = -1
+        in_pile = [*self.pile.documents, *((id, given.text) for id, given in self.pile.source_labels.items())]
+        file.mend_with(Mender(in_pile))
+        self._follow()
+
+    def document(self, key: str) -> Document:
+        if (found := self.pile.document(key) or self._outside.get(key)) is None:
+            raise ScalecatError(f"There is no document {key!r}. Reload the page.")
+        return found
+
+    def _key(self, row: Row) -> str:
+        key, found = row.id, self.pile.document(row.id) or self._outside.get(row.id)
+        if found is not None and found.text == row.text:
+            return key
+        if found is not None or not key:
+            key = f"{row.id}#{xxhash.xxh32_hexdigest(row.text.encode())}"
+        self._outside[key] = Document(row.id, row.text)
+        return key
+
+    def sync(self) -> str | None:
+        """Take in an outside edit, and say why the file cannot be used, if it cannot."""
+        problem = self.file.problem()
+        if self.file.version != self._read_version:
+            self._follow()
+        return problem
+
+    def _follow(self) -> None:
+        labels = dict(self.pile.source_labels)
+        for row in self.file.rows:
+            if (names := self.cells.names(row.label)) is not None:
+                labels.pop(key := self._key(row), None)
+                labels[key] = Labelled(row.text, names)
+        described = [(self.classes_file.renamed.get(name, name), text) for name, text in self.described]
+        fixed = [name for name, _ in described] + ([] if self.settings.other is None else [self.other])
+        counts = Counter(name for given in labels.values() for name in given.labels)
+        with unwarned():  # `train` will say which spellings it merges
+            self._spelt = spelt = spellings(counts, fixed, self.settings.rename)
+        if any(name != spelt[name] for name in counts):
+            labels = {key: given._replace(labels=self._respelt(given.labels)) for key, given in labels.items()}
+        if labels != self.labels or described != self.pile.descriptions or self._read_version < 0:
+            self.pile.descriptions = described
+            self.live.set_labels(labels)
+            self.version += 1
+        used = set(spelt.values())
+        with unwarned():
+            added = spellings(Counter(self.classes_file.added), [*fixed, *used], self.settings.rename).values()
+        self.classes = list(dict.fromkeys([*fixed, *sorted(used - set(added)), *added]))
+        self.labels, self._read_version = labels, self.file.version
+
+    def _respelt(self, names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self._spelt.get(name, name) for name in names))
+
+    def named(self, typed: Sequence[str] | None) -> list[str] | None:
+        """The classes that a person means. Those that are new are added."""
+        if typed is None:
+            return None
+        self.cells.cell(typed)
+        names: list[str] = []
+        for name in typed:
+            name = self.cells.checked(name, [*self.classes, *names])
+            names.append((self.settings.rename or {}).get(name, name))
+        if new := [name for name in names if name not in self.classes]:
+            self.classes_file.add(new)
+            self._follow()
+        return names
+
+    def give(self, key: str, typed: Sequence[str] | None) -> Sequence[str] | None:
+        """Returns the document's earlier labels, once the new are on disk. None takes the file's label back."""
+        self.sync()
+        document, earlier = self.document(key), self.labels.get(key)
+        cell = self.cells.cell(self.named(typed))
+        self.file.change(lambda rows: with_answer(rows, document.id, document.text, cell))
+        self._follow()
+        return None if earlier is None else earlier.labels
+
+    def rename(self, old: str, typed: str) -> str:
+        """Returns the new name. The sources are not ours to change, so their labels get rows that overrule them."""
+        self.sync()
+        if old not in self.classes:
+            raise ScalecatError(f"There is no class {old!r}. Reload the page.")
+        if old == self.settings.other or old in (self.settings.class_shares or ()):
+            raise ScalecatError(f"{old!r} is named by --other or --class-shares. Change that flag, and start again.")
+        if old in self._respelt(list(self._in_sources)):
+            raise ScalecatError(
+                f"The sources have more labels {old!r} than this page holds. Start again with --rename OLD=NEW."
+            )
+        new = self.cells.checked(typed, [name for name in self.classes if name != old])
+        new = (self.settings.rename or {}).get(new, new)
+
+        def edit(rows: list[Row]) -> list[Row]:
+            in_file = {(row.id, row.text) for row in rows if row.label.strip()}
+            overruling = [
+                Row(id, given.text, self.cells.cell(given.labels))
+                for id, given in self.pile.source_labels.items()
+                if old in self._respelt(given.labels) and (id, given.text) not in in_file
+            ]
+            return self.renamed([*overruling, *rows], old, new)
+
+        self.file.change(edit)
+        try:
+            self.classes_file.rename(old, new, [name for name, _ in self.described])
+        finally:
+            self._follow()
+        return new
+
+    def renamed(self, rows: list[Row], old: str, new: str) -> list[Row]:
+        def of_row(row: Row) -> Row:
+            names = self._respelt(self.cells.names(row.label) or ())
+            if old not in names:
+                return row
+            return replace(row, label=self.cells.cell([new if name == old else name for name in names]))
+
+        return list(map(of_row, rows))

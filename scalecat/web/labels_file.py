@@ -1,0 +1,101 @@
+"""A person's answers, in a CSV file that other programs may edit while the page is open."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from scalecat.store.files import PathLike
+from scalecat.web.durable import ChangedMeanwhile, DurableFile, NotSaved
+from scalecat.web.rows import BrokenFile, Header, Row, as_csv, parse
+
+Edit = Callable[[list[Row]], list[Row]]
+TRIES = 5
+
+
+def beside(path: PathLike, name: str) -> str:
+    """`labels.csv` and `audit.csv` give `labels.audit.csv`."""
+    return f"{os.path.splitext(path)[0]}.{name}"
+
+
+class LabelsFile:
+    """The file has the last word, so every change begins by reading it."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.file, self.name = DurableFile(path), os.fspath(path)
+        self.header = Header()
+        self.rows: list[Row] = []
+        self.version = 0  # grows whenever the rows change
+        self.notice: str | None = None
+        self._mend: Edit = list
+        self._is_parsed = True
+        self.refresh()
+
+    def mend_with(self, mend: Edit) -> None:
+        """`mend` undoes what a spreadsheet did to ids and texts. The file gets them back with the next change."""
+        self._mend, self.rows = mend, mend(self.rows)
+
+    def refresh(self, trust_stamp: bool = True) -> None:
+        """Take in an outside edit. Raises for as long as the file cannot be read."""
+        if self.file.reread(trust_stamp):
+            self._is_parsed = False
+        if self._is_parsed:
+            return
+        if self.file.content.strip():
+            header, rows = parse(self.file.content, self.name)
+            rows = self._mend(rows)
+            self._set_aside(rows)
+            self.header, self.rows = header, rows
+            self.version += 1
+        elif self.rows:
+            self.file.replace(as_csv(self.header, self.rows))
+            self.notice = f"{self.name} was deleted or emptied, so it was written again."
+        self._is_parsed = True
+
+    def _set_aside(self, rows: list[Row]) -> None:
+        """An editor that saves an old copy drops the answers given since. That looks just like deleting them."""
+        kept = {(row.id, row.text, row.label) for row in rows}
+        if gone := [row for row in self.rows if row.label and (row.id, row.text, row.label) not in kept]:
+            aside = LabelsFile(beside(self.name, "replaced.csv"))
+            aside.change(lambda earlier: [*earlier, *(replace(row, notes=()) for row in gone)])
+            self.notice = (
+                f"{self.name} was edited outside this page, which changed or removed {len(gone):,} of its labels. "
+                f"The earlier ones are kept in {aside.name}."
+            )
+
+    def change(self, edit: Edit) -> None:
+        """Returns once the edited rows are on disk. If it raises, nothing has changed."""
+        for _ in range(TRIES):
+            try:
+                self.refresh(trust_stamp=False)
+                rows = edit(self.rows)
+                if (rows or self.rows) and (content := as_csv(self.header, rows)) != self.file.content:
+                    self.file.replace(content)
+                    self.rows = rows
+                    self.version += 1
+                return
+            except ChangedMeanwhile:
+                continue
+        raise NotSaved(f"Another program keeps writing {self.name}. Close it, then try again.")
+
+    def problem(self) -> str | None:
+        """Refresh, and say why the file cannot be used, if it cannot."""
+        try:
+            self.refresh()
+        except ChangedMeanwhile:
+            pass  # the next refresh reads it
+        except (BrokenFile, NotSaved) as error:
+            return str(error)
+        return None
+
+
+def with_answer(rows: list[Row], id: str, text: str, label: str) -> list[Row]:
+    """The document's row changes where it stands. Without a label it goes, unless it has notes."""
+    mine = [at for at, row in enumerate(rows) if row.id == id and row.text == text]
+    if not mine:
+        return [*rows, Row(id, text, label)] if label else rows
+    edited = list(rows)
+    for at in reversed(mine):
+        edited[at] = replace(rows[at], label=label if at == mine[-1] else "")
+        if not edited[at].label and not any(rows[at].notes):
+            del edited[at]
+    return edited
