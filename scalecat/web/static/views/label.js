@@ -16,6 +16,8 @@ const NOTHING = {
   suspect: ["No suspect labels", "A label shows here when the model, taught by your other labels, disagrees with it."],
 };
 
+const FIRST_FIT_MS = 2000;
+
 const done = []; // answers that can be undone, oldest first
 let showWords = false;
 
@@ -27,7 +29,13 @@ export function label(parameters) {
   const modes = el("div", { class: "bar modes" });
   const last = el("p", { class: "note last", role: "status" });
   const side = progress((name) => start("class", name));
+  const opened = performance.now();
   let queue, keys, version;
+
+  /** A document keeps the suggestion that it was shown with, so the first is worth a short wait. */
+  function awaitsFirstModel() {
+    return state.model_version === 0 && state.classes.length > 1 && performance.now() - opened < FIRST_FIT_MS;
+  }
 
   function start(mode, name = queue?.query.label) {
     const names = state.classes.map((one) => one.name);
@@ -36,7 +44,7 @@ export function label(parameters) {
     history.replaceState(null, "", `#label?${new URLSearchParams(query)}`);
     const started = new Queue(query, () => queue === started && show());
     queue = started;
-    queue.refresh();
+    if (!awaitsFirstModel()) queue.refresh();
     showModes();
     show();
   }
@@ -90,7 +98,7 @@ export function label(parameters) {
 
   function nothing(undoButton) {
     if (queue.error) return failure("The next documents could not be fetched", queue.error.message, () => queue.refresh());
-    if (queue.fetching) return waiting("Choosing documents");
+    if (queue.fetching || !queue.loaded) return waiting("Choosing documents");
     return empty(...NOTHING[queue.query.mode], undoButton);
   }
 
@@ -127,7 +135,8 @@ export function label(parameters) {
   function update() {
     showModes();
     side.update();
-    if (version !== state.model_version || queue.error) queue.refresh();
+    const isDue = !queue.loaded && !queue.fetching && !awaitsFirstModel();
+    if (version !== state.model_version || queue.error || isDue) queue.refresh();
     version = state.model_version;
   }
 
