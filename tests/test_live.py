@@ -47,11 +47,11 @@ def write_sheet(path, rows):
         csv.writer(file).writerows([("id", "text", "label"), *rows])
 
 
-def learnt(pile, labels=None, classes=None):
+def learnt(pile, labels=None):
     """The model after one refit, with its threads stopped."""
     live = Live(pile)
     if labels is not None:
-        live.set_labels(labels, classes)
+        live.set_labels(labels)
     live.wait(120)
     live.close()
     return live
@@ -155,11 +155,10 @@ def test_a_wrong_label_is_suspect(pile, topics):
     assert learnt(pile, labels).snapshot.queue("suspect")[0].id == "7"
 
 
-def test_class_names_alone_give_a_model_and_a_renamed_one_goes(source, topics):
+def test_class_names_alone_give_a_model(source, topics):
     keywords = {f"class{c}": " ".join(f"topic{c}x{i}" for i in range(30)) for c in range(3)}
     pile = pile_of(source, classes=keywords)
     assert accuracy(learnt(pile).snapshot, topics) > 0.8
-    assert learnt(pile, {}, ["class0", "class1"]).snapshot.fit.classes == ["class0", "class1"]
 
 
 def test_one_class_against_other(source, topics):
@@ -175,6 +174,22 @@ def test_several_labels(tmp_path, topics):
     snapshot = learnt(pile_of(path, multi_label=True)).snapshot
     assert len(snapshot.labels) == 60
     assert np.mean([sorted(snapshot.guess(str(row)).suggested) == sets[row] for row in range(60, 600)]) > 0.8
+
+
+@pytest.mark.parametrize("changed", [{"method": "linear"}, {"method": "knn"}, {"reduce": "df", "dims": 400}])
+def test_other_methods(source, topics, changed):
+    live = learnt(pile_of(source, **changed), truth(topics, range(90)))
+    assert (live.error, len(live.snapshot.queue()), accuracy(live.snapshot, topics) > 0.6) == (None, 20, True)
+
+
+@pytest.mark.parametrize("texts", [["one text"], ["goal", "bank", "late goal"], ["가나 다라", "!!!", "", "שלום עולם"]])
+def test_a_tiny_pile_can_be_labelled_to_its_end(tmp_path, texts):
+    pile, labels = pile_of(write_jsonl(tmp_path / "pile.jsonl", texts, [None] * len(texts))), {}
+    assert len(pile.themes()) == (1 if len(texts) > 1 else 0)
+    while documents := (live := learnt(pile, labels)).snapshot.queue():
+        labels[documents[0].id] = Labelled(documents[0].text, ("ab"[len(labels) % 2],))
+        assert live.error is None
+    assert (live.error, sorted(given.text for given in labels.values())) == (None, sorted(filter(None, texts)))
 
 
 def test_requests_coalesce_and_a_failed_fit_is_survived(pile, topics, monkeypatch):
@@ -202,7 +217,7 @@ def test_requests_coalesce_and_a_failed_fit_is_survived(pile, topics, monkeypatc
 
 
 def test_helping_measures_the_predictions_that_changed(pile, topics, snapshot):
-    early = fitting.fit(pile, truth(topics, range(30)) | {"0": Labelled(topics.texts[0], ("class0",))}, [])
+    early = fitting.fit(pile, truth(topics, range(30)), [])
     early.of_sample[:150] = np.roll(snapshot.fit.of_sample[:150], 1, axis=1)
     early.of_sample[150:] = snapshot.fit.of_sample[150:]
     helping = Helping().after(early, 10).after(snapshot.fit, 15)

@@ -76,17 +76,19 @@ def fit(pile: Pile, labels: Mapping[str, Labelled], descriptions: Sequence[tuple
     for name, view in pile.views.items():
         views[name] = Matrix(held_blocks(name, (n_rows,), [stack([own[name], view[pool]])]), view[:0], False)
     meaning = pile.meaning if pool_is_encoded(pile) and pile.settings.method == "sequel" else None
-    # Without terms the learner trains no student, whose only purpose is to spare the encoder's time.
-    embedder = meaning and Embedder(meaning.encoder, pile.settings.embeddings != "auto", np.zeros(0, object))
+    embedder = None
+    if meaning:  # without terms the learner trains no student, which takes long and only spares the encoder's time
+        embedder = Embedder(meaning.encoder, pile.settings.embeddings != "auto", terms=np.zeros(0, object))
     strings = held_blocks("texts", (n_rows,), [as_strings([*texts, *(pile.texts[row] for row in pool)])])
     named = named_rows(list(descriptions), targets, pile.viewer)
     learner.fit_views(views, pile.viewer.reducer, targets, strings, embedder, named)
 
+    meaning = meaning if isinstance(learner.block_scorer(), Cascade) else None
     return Fit(
         learner,
         list(map(str, learner.classes_)),
         _probabilities(learner, pile.views, meaning.vectors if meaning else None),
         _probabilities(learner, own, meaning.encoder.encode(texts) if meaning else None),
         [position for position, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
-        isinstance(learner.block_scorer(), Cascade),
+        meaning is not None,
     )

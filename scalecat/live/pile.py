@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
+from scipy import sparse
 
 from scalecat.categorizer import Categorizer
 from scalecat.categorizer.names import describe_classes
@@ -112,7 +113,8 @@ class Pile:
         return [self.documents[row] for row in np.argsort(-scores, kind="stable")[:n] if scores[row] > 0]
 
     def _by_words(self, query: str) -> np.ndarray:
-        scores = (self.views[TERMS] @ self.views_of([query])[TERMS].T).toarray().ravel()
+        asked: sparse.csr_matrix = self.views_of([query])[TERMS]
+        scores = self.views[TERMS] @ asked.toarray()[0]
         for word in query.split()[:MOST_QUERY_WORDS]:  # the vocabulary lacks rare words, such as an order's number
             scores += np.asarray(pc.match_substring(self._strings, word, ignore_case=True))
         return scores

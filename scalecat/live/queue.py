@@ -7,14 +7,13 @@ from scalecat.features.views import REDUCED, TERMS
 from scalecat.learn.outcome import margins
 from scalecat.learn.sequel.constants import WORDS_IN_GRAPH
 from scalecat.linalg.products import unit_rows
-from scalecat.linalg.types import Block
+from scalecat.linalg.types import Block, is_sparse
 from scalecat.live.fitting import Fit
 from scalecat.live.pile import Pile
 
 PICKS = 60  # documents that are chosen to complement one another. A refit comes long before they run out
 CANDIDATES = 2000
 EXPLORING = 3  # labels per class. With fewer, classes are still being found and the model's doubt says little
-SHARPNESS = 3  # a document stands for another by their cosine to this power
 
 
 def _points(pile: Pile, texts: list[str]) -> Block:
@@ -27,8 +26,9 @@ def _points(pile: Pile, texts: list[str]) -> Block:
 
 
 def _likeness(left: Block, right: Block) -> np.ndarray:
+    """Cosines cubed, as in the learner's graph, so that a document stands only for those close to it."""
     cosines = left @ right.T
-    cosines = np.maximum(cosines.toarray() if sparse.issparse(cosines) else cosines, 0)
+    cosines = np.maximum(cosines.toarray() if is_sparse(cosines) else cosines, 0)
     return cosines * cosines * cosines
 
 
@@ -56,7 +56,8 @@ def useful_order(pile: Pile, fit: Fit | None, labelled: list[str]) -> np.ndarray
     doubt = np.ones(len(pile))
     if fit is not None and len(labelled) >= EXPLORING * len(fit.classes):
         doubt = 1 - margins(fit.of_sample, fit.learner.multi_label)
-    doubt[np.diff(pile.views[TERMS].indptr) == 0] = 0  # without a known term, a label teaches little
+    terms: sparse.csr_matrix = pile.views[TERMS]
+    doubt[np.diff(terms.indptr) == 0] = 0  # without a known term, a label teaches little
     rows = rows[np.argsort(-doubt[rows], kind="stable")]
     candidates = rows[:CANDIDATES]
     if len(candidates) == 0:

@@ -1,7 +1,7 @@
 """The threads that keep a snapshot up to date with the labels, so that typing never waits."""
 
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from scalecat.errors import unwarned, warn
 from scalecat.live.finish import in_words
@@ -38,15 +38,15 @@ class Live:
         for thread in self._threads:
             thread.start()
 
-    def set_labels(self, labels: Mapping[str, Labelled], classes: Collection[str] | None = None) -> None:
+    def set_labels(self, labels: Mapping[str, Labelled]) -> None:
         """Replace all labels, those of the sources too, and return at once. Calls during a refit share the next.
 
-        If the names of all `classes` are given, any other class of `--classes` is dropped: it was renamed or merged.
+        The pile's `descriptions` are read again, since a class of `--classes` may have been renamed.
         """
         multi_label = self.pile.settings.multi_label
         with self._changed:
             self._labels = {id_: given for id_, given in labels.items() if given.labels or multi_label}
-            self._descriptions = [pair for pair in self.pile.descriptions if classes is None or pair[0] in classes]
+            self._descriptions = list(self.pile.descriptions)
             self._ask()
 
     @property
