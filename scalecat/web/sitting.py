@@ -33,6 +33,7 @@ class Sitting:
                 "id": key,
                 "text": self.answers.document(key).text,
                 "labels": labels[key].labels if key in labels else None,
+                "in_source": key in self.pile.source_labels,  # such a label can be overruled, but not removed
                 "guesses": [{"label": name, "probability": share} for name, share in guess.ranked[:GUESSES]],
                 "suggested": guess.suggested,
             }

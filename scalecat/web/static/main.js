@@ -36,7 +36,7 @@ function showStart() {
   view = null;
   if (!starting.isConnected) fill(main, starting);
   redraw(starting, [state.phase, state.loading, connection.error?.message], () => {
-    if (state.phase === "failed") return failure("The documents could not be read", state.error);
+    if (state.phase === "failed") return failure("Labelling could not start", state.error);
     if (connection.error) return failure("No connection", connection.error.message);
     return waiting("Reading the documents", state.loading ?? {});
   });

@@ -6,10 +6,12 @@ import { poll, state } from "./state.js";
 
 const REFUSALS = [400, 404, 413, 422]; // Sending the same answer again would not help.
 
+const REPLACED = "scalecat-replaced"; // [key, labels] for the latest answers that overwrote a label
+const MOST_REPLACED = 200;
+
 export const outbox = { error: null };
 
 const inMemory = new Map(); // entries for which localStorage had no room
-const replaced = new Map(); // for each saved entry, the labels that it replaced on the server
 const listeners = [];
 const tab = crypto.randomUUID();
 let clock = 0;
@@ -57,22 +59,41 @@ export function discardRefused() {
 export function send(path, body, { text = "", undoes = null } = {}) {
   clock = Math.max(clock + 1, Date.now());
   const key = `${prefix()}${clock} ${tab}`;
-  keep({ key, time: clock, path, body, text, undoes });
+  keep({ key, time: clock, path, body, text, undoes, tries: 0 });
   announce();
   flush();
   return key;
 }
 
+function replaced() {
+  try {
+    return JSON.parse(localStorage.getItem(REPLACED)) ?? [];
+  } catch {
+    return [];
+  }
+}
+
+function noteReplaced(key, labels) {
+  try {
+    localStorage.setItem(REPLACED, JSON.stringify([...replaced(), [key, labels]].slice(-MOST_REPLACED)));
+  } catch {
+    // An undo then restores the labels that this tab knew of.
+  }
+}
+
 async function deliver(entry) {
   // Another tab may have labelled the document since this one fetched it. An undo brings that label back.
-  const earlier = replaced.get(entry.undoes);
+  const earlier = new Map(replaced()).get(entry.undoes);
   const { previous } = await post(entry.path, earlier ? { ...entry.body, labels: earlier } : entry.body);
-  if (JSON.stringify(previous) !== JSON.stringify(entry.body.labels)) replaced.set(entry.key, previous);
+  // An answer that is sent again, because its first reply was lost, finds itself there.
+  const isRepeat = entry.tries > 0 && JSON.stringify(previous) === JSON.stringify(entry.body.labels);
+  if (previous && !isRepeat) noteReplaced(entry.key, previous);
 }
 
 async function drain() {
   for (let entry = unsent()[0]; entry; entry = unsent()[0]) {
     try {
+      keep({ ...entry, tries: entry.tries + 1 });
       await deliver(entry);
       forget(entry);
     } catch (error) {

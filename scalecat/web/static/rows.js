@@ -21,8 +21,12 @@ function ask(title, doc, onAnswer) {
   const choices = chooser(doc, { onAnswer: answer, rest: () => box.focus(), onLeave: close, actions });
   const box = dialog(title, doc.text && el("p", { class: "excerpt", dir: "auto" }, doc.text.slice(0, FOLDED)), choices.node);
   box.tabIndex = -1;
-  box.addEventListener("keydown", (event) => dispatch(event, choices.keys));
-  choices.input.focus();
+  box.addEventListener("keydown", (event) => {
+    dispatch(event, choices.keys);
+    const isLetter = /^(\p{L}|Process)$/u.test(event.key) && !event.ctrlKey && !event.metaKey;
+    if (isLetter) choices.input.focus(); // The letter lands in the field.
+  });
+  (box.querySelector(".choice") ? box : choices.input).focus();
 }
 
 function excerpt(text, words) {

@@ -26,6 +26,7 @@ function downloads(entries) {
 function trouble(waiting) {
   const kept = waiting.length > 0 ? ` This browser keeps ${plural(waiting.length, "unsaved answer")} until then.` : "";
   const status = connection.error?.status;
+  if (state.phase === "failed") return null; // The page says why the command ended.
   if (status === 0) {
     const remedy = `Run the command again with --port ${location.port}, and open the address that it prints.`;
     return alert("The server is gone.", remedy + kept, downloads(waiting));

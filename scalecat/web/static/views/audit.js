@@ -22,7 +22,7 @@ function counts(sheet) {
 }
 
 function commandOf(sheet) {
-  return el("details", {}, el("summary", {}, "The same from the command line"), el("pre", { tabindex: 0 }, sheet.command));
+  return el("details", {}, el("summary", {}, "The same from the command line"), el("pre", {}, sheet.command));
 }
 
 export function audit() {

@@ -16,7 +16,7 @@ function commands() {
     copy.textContent = await navigator.clipboard.writeText(text).then(() => "Copied", () => "Could not copy");
   });
   const top = el("div", { class: "bar pages" }, el("h2", {}, "The same from the command line"), copy);
-  return el("section", { class: "card" }, top, el("pre", { tabindex: 0 }, text));
+  return el("section", { class: "card" }, top, el("pre", {}, text));
 }
 
 export function finish() {

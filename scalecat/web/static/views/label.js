@@ -58,8 +58,19 @@ export function label(parameters) {
         return button(title, () => start(key), { "aria-pressed": String(key === mode), disabled });
       });
       const options = names.map((name) => el("option", { value: name, selected: name === chosen }, name));
-      const onchange = (event) => start("class", event.target.value);
-      const select = el("select", { "aria-label": "Class", "data-focus": "class", onchange }, options);
+      // Someone who steps through the classes with the arrow keys stays in the list until Enter.
+      let byKeys = false;
+      const onkeydown = (event) => {
+        byKeys = true;
+        if (event.key !== "Enter") return;
+        event.preventDefault();
+        card.querySelector(".text")?.focus();
+      };
+      const onchange = ({ target }) => {
+        if (!byKeys) target.blur();
+        start("class", target.value);
+      };
+      const select = el("select", { "aria-label": "Class", "data-focus": "class", onchange, onkeydown }, options);
       return [el("div", { class: "segments", role: "group", "aria-label": "Queue" }, tabs), mode === "class" && select];
     });
   }
