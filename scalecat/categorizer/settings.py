@@ -21,6 +21,8 @@ from scalecat.text.tfidf import Tfidf
 if TYPE_CHECKING:
     from scalecat.categorizer.estimator import Categorizer
 
+PCA_SAMPLE = 60_000  # documents that the basis of a larger corpus is sought among
+
 
 def _reduction(model: "Categorizer") -> str:
     return model.reduce or ("none" if model.method == "linear" else "pca")
@@ -33,7 +35,7 @@ def tfidf_of(model: "Categorizer") -> Tfidf:
 def reducer_of(model: "Categorizer") -> Reducer | None:
     match _reduction(model):
         case "pca":
-            return RandomizedPCA(model.dims, random_state=model.seed)
+            return RandomizedPCA(model.dims, random_state=model.seed, sample_size=PCA_SAMPLE)
         case "kernel-pca":
             return KernelPCA(model.dims, model.kernel, model.kernel_solver, random_state=model.seed)
         case "local-pca":

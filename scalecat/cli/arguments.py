@@ -92,7 +92,7 @@ def _reading(command: argparse.ArgumentParser) -> None:
     add("--format", choices=FORMATS, help="default: by each file's suffix")
     add("--encoding", type=encoding, help="default: detected")
     add("--skip-bad", action="store_true", help="go on past bad records, and write them to OUTPUT.bad.jsonl")
-    add("--block-size", type=size, metavar="SIZE", help="text per task (default: 16MiB)")
+    add("--block-size", type=size, metavar="SIZE", help="text per task (default: 16MiB, or less for a small source)")
 
 
 def _running(command: argparse.ArgumentParser) -> None:

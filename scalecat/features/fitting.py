@@ -83,7 +83,10 @@ def _fit(
     reducer = clone(reduction) if reduction else None
     if reducer:
         reducer.check_memory(sum(firsts.rows), 1)  # what the rows alone rule out is refused before any long pass
-    terms = reduced = store.keep(TERMS, tfidf.fit_blocks(store.texts.strings, firsts), tfidf)
+    terms = tfidf.fit_blocks(store.texts.strings, firsts)
+    if store.cache:  # otherwise each pass weighs the stored counts again, which is quicker than reading weights
+        terms = store.keep(TERMS, terms, tfidf)
+    reduced = terms
     if reducer:
         reduced = reducer.fit_reduced(Matrix(firsts.of(terms), tfidf.no_rows(), True)).blocks
         if not firsts.is_everything:

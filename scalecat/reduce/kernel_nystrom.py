@@ -1,5 +1,7 @@
 """Nyström kernel PCA: linear PCA of each row's projection onto the span of some landmarks."""
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
@@ -49,7 +51,8 @@ def solve(kernel: Kernel, basis: Shelf, X: Matrix, count: int) -> tuple[np.ndarr
     whiten -= whiten.mean(axis=0)
 
     inputs = kernel, landmarks, shift.astype(X.meta.dtype)
-    sums, upper = remembered(STAGE, X.blocks, inputs, lambda: reduce_blocks(STAGE, _moments, [X.blocks], *inputs))
+    add_up = partial(reduce_blocks, STAGE, _moments, [X.blocks], *inputs, result_bytes=K.nbytes)
+    sums, upper = remembered(STAGE, X.blocks, inputs, add_up)
     scatter = upper + np.triu(upper, 1).T - np.outer(sums, sums / n_rows)
     values, vectors = descending_eigh(whiten.T @ scatter @ whiten, noise)
     coefficients = whiten @ vectors[:, :count]

@@ -130,7 +130,7 @@ class LocalPCA(Reducer):
                 W[own, : basis.shape[1]] = basis
             operand = prepared(W, sparse.csr_matrix(X.meta))
             multiply = partial(reduce_blocks, self.stage, _local_scatter_times, [X.blocks], self.clusters_, operand)
-            Y = remembered(self.stage, X.blocks, (self.clusters_, W), lambda: dense(multiply()))
+            Y = remembered(self.stage, X.blocks, (self.clusters_, W), lambda: dense(multiply(result_bytes=W.nbytes)))
             centred = (Y[o, : Q.shape[1]] - n_rows * np.outer(mean[o], mean[o] @ Q) for o, Q in zip(members, bases))
             return [image / max(n_rows - 1, 1) for image in centred]
 

@@ -1,11 +1,14 @@
 """Randomized PCA of row blocks, centred implicitly."""
 
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_scalar
 
+from scalecat.linalg.compiling import compiled
 from scalecat.linalg.eigen import block_width, descending_eigh, krylov, leading_signs, nystrom_eigenpairs, rounding
 from scalecat.linalg.products import Operand, dense, prepared, times, transposed_times
 from scalecat.linalg.types import Block, Seed, is_sparse
@@ -13,22 +16,35 @@ from scalecat.reduce.base import Projection, Reducer, generator_from, project_li
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.memory import require_memory
 from scalecat.runtime.passes import reduce_blocks
+from scalecat.runtime.thinning import thinned
 from scalecat.runtime.workspace import remembered
+
+
+@compiled()
+def _add_by_column(columns: np.ndarray, values: np.ndarray, totals: np.ndarray) -> None:
+    for k in range(len(columns)):
+        column, value = np.uint64(columns[k]), np.float64(values[k])
+        totals[column, 0] += value
+        totals[column, 1] += value * value
 
 
 def column_sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
     """Each column's sum and sum of squares."""
     if not is_sparse(block):
         return block.sum(axis=0, dtype=np.float64), np.square(block, dtype=np.float64).sum(axis=0)
-    columns, values = block.indices.astype(np.intp), block.data.astype(np.float64)
-    return np.bincount(columns, values, block.shape[1]), np.bincount(columns, values**2, block.shape[1])
+    totals = np.zeros((block.shape[1], 2))
+    _add_by_column(np.require(block.indices, requirements="W"), np.require(block.data, requirements="W"), totals)
+    return totals[:, 0], totals[:, 1]
+
+
+def _mean_and_variance(sums: np.ndarray, squares: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    mean = sums / n_rows
+    return mean, np.maximum(squares / n_rows - mean**2, 0)
 
 
 def moments(stage: str, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and variance. One pass."""
-    sums, squares = reduce_blocks(stage, column_sums, [X.blocks])
-    mean = sums / X.shape[0]
-    return mean, np.maximum(squares / X.shape[0] - mean**2, 0)
+    return _mean_and_variance(*reduce_blocks(stage, column_sums, [X.blocks]), X.shape[0])
 
 
 def scatter_times(block: Block, W: Operand | None, shift: np.ndarray | None) -> Operand:
@@ -40,9 +56,22 @@ def scatter_times(block: Block, W: Operand | None, shift: np.ndarray | None) -> 
     return product.toarray() if is_sparse(product) else product
 
 
+def _sums_within(block: Block, basis: Operand, shift: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """The column sums, and `ZᵀZ` for the coordinates `Z` of `block - shift` in the basis."""
+    coordinates = dense(times(block if shift is None else block - shift, basis))
+    return *column_sums(block), (coordinates.T @ coordinates).astype(np.float64)
+
+
 def task_bytes(n_columns: int, width: int) -> int:
     """A worker holds the operand, its own sums and some waiting to be combined, each twice while it travels."""
     return 4 * n_columns * 12 * min(width, n_columns)
+
+
+class _Spectrum(NamedTuple):
+    mean: np.ndarray
+    variance: np.ndarray  # of each column
+    values: np.ndarray  # the covariance's leading eigenvalues
+    vectors: np.ndarray
 
 
 class RandomizedPCA(Reducer):
@@ -60,6 +89,10 @@ class RandomizedPCA(Reducer):
         Three capture 99% of the variance that exact components would on tf-idf. Use more where the
         last components themselves must be accurate.
     random_state : int, RandomState or None
+    sample_size : int, optional
+        With at least twice as many rows, those passes read only about this many, evenly spaced, and
+        find some more directions than are needed. One pass over all rows then gives the means, the
+        variances and the best components among those directions.
 
     Attributes
     ----------
@@ -73,10 +106,13 @@ class RandomizedPCA(Reducer):
     stored = ("mean_", "components_", "explained_variance_", "explained_variance_ratio_")
     stage = "PCA"
 
-    def __init__(self, n_components: int = 100, n_passes: int = 3, random_state: Seed = 0) -> None:
+    def __init__(
+        self, n_components: int = 100, n_passes: int = 3, random_state: Seed = 0, sample_size: int | None = None
+    ) -> None:
         self.n_components = n_components
         self.n_passes = n_passes
         self.random_state = random_state
+        self.sample_size = sample_size
 
     def check_memory(self, n_rows: int, n_columns: int) -> None:
         width = block_width(min(self.n_components, n_rows))
@@ -89,14 +125,35 @@ class RandomizedPCA(Reducer):
     def _fit(self, X: Matrix) -> None:
         check_scalar(self.n_passes, "n_passes", (int, np.integer), min_val=1)
         (n_rows, n_columns), dtype = X.shape, X.meta.dtype
+        width, step = block_width(min(self.n_components, n_rows)), 1
+        if self.sample_size is not None and width * self.n_passes < n_columns:
+            check_scalar(self.sample_size, "sample_size", (int, np.integer), min_val=1)
+            step = n_rows // max(self.sample_size, 10 * width)
+        if step < 2:
+            mean, variance, values, vectors = self._iterate(X, self.n_components)
+        else:
+            sample = replace(X, blocks=thinned(f"{self.stage} sample", X.blocks, step))
+            mean, variance, values, vectors = self._best_within(X, self._iterate(sample, width))
+
+        self.mean_ = mean
+        cancelled = rounding(dtype) * float(mean @ mean) if sparse.issparse(X.meta) else 0.0
+        self.n_components_ = min(self.n_components, n_rows - 1, int((values > cancelled).sum()))
+        self.explained_variance_ = values[: self.n_components_]
+        self.explained_variance_ratio_ = self.explained_variance_ * (n_rows - 1) / max(n_rows * variance.sum(), 1e-300)
+        vectors = vectors[:, : self.n_components_]
+        self.components_ = np.ascontiguousarray((vectors * leading_signs(vectors)).T, dtype)
+
+    def _iterate(self, X: Matrix, count: int) -> _Spectrum:
+        """At least the `count` leading eigenpairs, if the rank allows."""
+        (n_rows, n_columns), dtype = X.shape, X.meta.dtype
         mean, variance = moments(self.stage, X)
-        self.mean_ = mean = mean.astype(dtype)
+        mean = mean.astype(dtype)
         # Dense blocks are centred outright, since a large mean would cancel their digits away.
         shift = None if sparse.issparse(X.meta) else mean
 
         def covariance_times(W: np.ndarray | None) -> np.ndarray:
-            operand = None if W is None else prepared(W, X.meta)
-            multiply = partial(reduce_blocks, self.stage, scatter_times, [X.blocks], operand, shift)
+            operand, size = (None, 0) if W is None else (prepared(W, X.meta), W.nbytes)
+            multiply = partial(reduce_blocks, self.stage, scatter_times, [X.blocks], operand, shift, result_bytes=size)
             product = remembered(self.stage, X.blocks, W, lambda: dense(multiply()))
             if shift is None:
                 product -= np.outer(mean, n_rows * (mean if W is None else mean @ W))
@@ -105,22 +162,23 @@ class RandomizedPCA(Reducer):
 
         width = block_width(min(self.n_components, n_rows))
         if width * self.n_passes >= n_columns:
-            values, vectors = descending_eigh(covariance_times(None), rounding(dtype))
-        else:
-            # Starting on the columns that vary most is worth most of a pass.
-            start = generator_from(self.random_state).random((n_columns, width), dtype) - dtype.type(0.5)
-            start *= (variance / max(variance.max(), 1e-300) + 1e-4).astype(dtype)[:, None]
-            passes = 1 if self.n_components >= n_rows else self.n_passes
-            values, vectors = nystrom_eigenpairs(
-                *krylov(covariance_times, start, passes), self.n_components, rounding(dtype)
-            )
+            return _Spectrum(mean, variance, *descending_eigh(covariance_times(None), rounding(dtype)))
+        # Starting on the columns that vary most is worth most of a pass.
+        start = generator_from(self.random_state).random((n_columns, width), dtype) - dtype.type(0.5)
+        start *= (variance / max(variance.max(), 1e-300) + 1e-4).astype(dtype)[:, None]
+        basis, image = krylov(covariance_times, start, 1 if self.n_components >= n_rows else self.n_passes)
+        return _Spectrum(mean, variance, *nystrom_eigenpairs(basis, image, count, rounding(dtype)))
 
-        cancelled = rounding(dtype) * float(mean @ mean) if shift is None else 0.0
-        self.n_components_ = min(self.n_components, n_rows - 1, int((values > cancelled).sum()))
-        self.explained_variance_ = values[: self.n_components_]
-        self.explained_variance_ratio_ = self.explained_variance_ * (n_rows - 1) / max(n_rows * variance.sum(), 1e-300)
-        vectors = vectors[:, : self.n_components_]
-        self.components_ = np.ascontiguousarray((vectors * leading_signs(vectors)).T, dtype)
+    def _best_within(self, X: Matrix, of_sample: _Spectrum) -> _Spectrum:
+        """The eigenpairs of all rows' covariance within the span of the sample's vectors (Rayleigh-Ritz). One pass."""
+        n_rows, dtype, basis = X.shape[0], X.meta.dtype, of_sample.vectors
+        shift = None if sparse.issparse(X.meta) else of_sample.mean
+        add_up = partial(reduce_blocks, self.stage, _sums_within, [X.blocks], prepared(basis, X.meta), shift)
+        sums, squares, scatter = remembered(self.stage, X.blocks, basis, add_up)
+        mean, variance = _mean_and_variance(sums, squares, n_rows)
+        centre = (mean if shift is None else mean - shift) @ basis
+        values, turn = descending_eigh((scatter - n_rows * np.outer(centre, centre)) / (n_rows - 1), rounding(dtype))
+        return _Spectrum(mean.astype(dtype), variance, values, basis @ turn.astype(dtype))
 
     def projection(self, like: Block) -> Projection:
         return partial(project_linearly, prepared(self.components_.T, like), self.components_ @ self.mean_)

@@ -18,6 +18,7 @@ from scalecat.linalg.types import Block, is_sparse
 from scalecat.store.groups import read_block
 
 BLOCK_BYTES = 16 * 2**20
+SMALL_BLOCK_BYTES, FEWEST_BLOCKS = 4 * 2**20, 8
 ROW_BYTES = 256  # what a row costs besides its content, so that blocks of short rows stay small too
 
 T = TypeVar("T", covariant=True)
@@ -136,6 +137,11 @@ def _row_bytes(X: Block) -> np.ndarray:
     if is_sparse(X):
         return np.diff(X.indptr) * 8
     return np.full(len(X), X[:1].nbytes)
+
+
+def block_bytes_for(total_bytes: int) -> int:
+    """A small corpus gets smaller blocks, so that several workers have a share of it."""
+    return min(BLOCK_BYTES, max(SMALL_BLOCK_BYTES, -(-total_bytes // FEWEST_BLOCKS)))
 
 
 def split_rows(row_bytes: np.ndarray, block_bytes: int = BLOCK_BYTES) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Passes over row blocks: map each block in order, or reduce them all in a fixed tree.
 
-Graphs go to the scheduler in bounded batches. How a reduction is grouped depends on the number of
-blocks alone, so its floating-point result is the same for any number of workers.
+Graphs go to the scheduler in bounded batches. How a reduction is grouped depends on the data
+alone, so its floating-point result is the same for any number of workers.
 """
 
 import math
@@ -12,6 +12,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 
@@ -22,6 +23,8 @@ from scalecat.runtime.progress import Progress
 
 FAN_IN = 4
 LONGEST_SPAN = 16
+MANY_TASKS = 512  # enough for any cluster. More only burden the scheduler
+LIGHT_RESULT = 32 * 2**20  # bytes that a task may hand on for each block that it reads
 SPANS_PER_BATCH = 1024
 
 R = TypeVar("R")  # what a block function returns
@@ -99,20 +102,27 @@ def add(left: Any, right: Any) -> Any:
     return left + right
 
 
+def _span(n_blocks: int, result_bytes: int) -> int:
+    """How many consecutive blocks one task folds: one, unless there are very many or their results are heavy."""
+    for_weight = min(math.ceil(result_bytes / LIGHT_RESULT), math.isqrt(n_blocks // 2))
+    return min(LONGEST_SPAN, max(1, n_blocks // MANY_TASKS, for_weight))
+
+
 def reduce_blocks(
     stage: str,
     function: Callable[..., R],
     inputs: Sequence[Blocks],
     *arguments: object,
     combine: Callable[[R, R], R] = add,
+    result_bytes: int = 0,
 ) -> R:
     """Combine `function(*blocks, *arguments)` over all blocks, in row order. One pass.
 
-    A task folds a span of consecutive blocks, since a partial result can be larger than a block.
+    Give `result_bytes` where one block's result can be much larger than the block.
     """
     job = _Job(function, arguments, tuple(blocks.steps for blocks in inputs), combine)
     count = len(inputs[0].rows)
-    span = min(LONGEST_SPAN, math.isqrt(count // 2) or 1)
+    span = _span(count, result_bytes)
     progress = Progress(stage, sum(inputs[0].rows))
 
     def run(batch: range) -> R:
@@ -151,14 +161,18 @@ def gather(stage: str, blocks: Blocks[Block]) -> Block:
     return stack(map_blocks(stage, identity, [blocks]))
 
 
+def _rows_of(block: Block, rows: np.ndarray) -> Block:
+    return block.take(rows) if isinstance(block, pa.Array | pa.ChunkedArray) else block[rows]
+
+
 def _take(*arguments: Any) -> tuple[list[Block], ...]:
-    *blocks, rows, place = arguments
-    start, stop = np.searchsorted(rows, [place.start, place.start + blocks[0].shape[0]])
-    return tuple([block[rows[start:stop] - place.start]] for block in blocks)
+    *blocks, rows, offsets, finish, place = arguments
+    start, stop = np.searchsorted(rows, offsets[place.index : place.index + 2])
+    return tuple([finish(_rows_of(block, rows[start:stop] - place.start))] for block in blocks)
 
 
-def take_rows(stage: str, inputs: Sequence[Blocks], rows: np.ndarray) -> tuple[Block, ...]:
-    """Bring the given rows of each input to the client, in the given order. One pass."""
+def take_rows(stage: str, inputs: Sequence[Blocks], rows: np.ndarray, finish: Step = identity) -> tuple[Block, ...]:
+    """Bring the given rows of each input to the client, in the given order. Workers `finish` them first. One pass."""
     order = np.argsort(rows, kind="stable")
-    parts = reduce_blocks(stage, _take, inputs, np.asarray(rows)[order], PLACE)
+    parts = reduce_blocks(stage, _take, inputs, np.asarray(rows)[order], inputs[0].offsets, finish, PLACE)
     return tuple(stack(part)[np.argsort(order)] for part in parts)

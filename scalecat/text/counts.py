@@ -35,7 +35,7 @@ def count_terms(texts: Strings, tokenizer: Tokenizer, ngrams: int) -> Counted:
     spelling, spelling_ends = to_buffers(distinct)
     return {
         "indptr": indptr,
-        "indices": indices,
+        "indices": indices.astype(np.uint16) if len(hashes) <= 2**16 else indices,
         "counts": counts.astype(np.min_scalar_type(counts.max(initial=0))),
         "hashes": hashes,
         "frequency": frequency,
@@ -126,31 +126,39 @@ def spell(counted: Counted, numbers: np.ndarray) -> pa.Array:
 
 def weigh(counted: Counted, vocabulary: np.ndarray, idf: np.ndarray, sublinear: bool) -> sparse.csr_matrix:
     """Rows of unit length over the vocabulary's columns, in order of first occurrence."""
-    counts = counted["counts"].astype(np.float32)
+    weight_of_count = np.arange(int(counted["counts"].max(initial=0)) + 1, dtype=np.float32)
     if sublinear:
-        counts = np.log(counts, out=counts)
-        counts += 1
+        weight_of_count[1:] = np.log(weight_of_count[1:]) + 1
     columns = columns_of(counted["hashes"], vocabulary)
-    indptr, indices = _weigh(counted["indptr"], counted["indices"], counts, columns, np.array(idf, np.float32))
-    return sparse.csr_matrix((counts[: len(indices)], indices, indptr), shape=(len(indptr) - 1, len(idf)))
+    own_idf = np.where(columns >= 0, np.asarray(idf, np.float32)[columns], np.float32(0))
+    arrays = _weigh(counted["indptr"], counted["indices"], counted["counts"], weight_of_count, columns, own_idf)
+    return sparse.csr_matrix(arrays, shape=(len(counted["indptr"]) - 1, len(idf)))
 
 
 @compiled()
 def _weigh(
-    ends: np.ndarray, terms: np.ndarray, values: np.ndarray, columns: np.ndarray, idf: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Compacts `values` in place."""
-    indptr, indices = np.zeros(len(ends), np.int32), np.empty(len(terms), np.int32)
+    ends: np.ndarray,
+    terms: np.ndarray,
+    counts: np.ndarray,
+    weight_of_count: np.ndarray,
+    columns: np.ndarray,
+    idf: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A CSR matrix's arrays. `columns` and `idf` are by the block's own terms, with -1 and 0 for unknown ones."""
+    indptr = np.zeros(len(ends), np.int32)
+    indices, values = np.empty(len(terms), np.int32), np.empty(len(terms), np.float32)
     size = np.uint64(0)
     for row in range(len(ends) - 1):
+        first, squares = size, 0.0
         for k in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
-            indices[size], values[size] = columns[terms[k]], values[k]
-            size += np.uint64(columns[terms[k]] >= 0)
-        squares = 0.0
-        for k in range(np.uint64(indptr[row]), size):
-            values[k] *= idf[np.uint32(indices[k])]
-            squares += values[k] * values[k]
+            term = terms[k]
+            value = weight_of_count[counts[k]] * idf[term]
+            indices[size], values[size] = columns[term], value
+            squares += value * value
+            size += np.uint64(columns[term] >= 0)  # an unknown term is written over, which spares a branch
         if squares:
-            values[indptr[row] : size] *= np.float32(1 / np.sqrt(squares))
+            scale = np.float32(1 / np.sqrt(squares))
+            for k in range(first, size):
+                values[k] *= scale
         indptr[row + 1] = size
-    return indptr, indices[:size]
+    return values[:size], indices[:size], indptr

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from scalecat.errors import ScalecatError
-from scalecat.runtime.blocks import BLOCK_BYTES, Blocks, as_blocks, held_blocks, split_rows
+from scalecat.runtime.blocks import Blocks, as_blocks, block_bytes_for, held_blocks, split_rows
 from scalecat.store.hashing import hash_strings
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray
@@ -29,11 +29,12 @@ def as_strings(texts: Iterable[str | None] | Strings) -> Strings:
         raise ScalecatError(f"Cannot read the documents: {error}. Give a list of strings, one per document.") from None
 
 
-def text_blocks(texts: Documents, block_size: int = BLOCK_BYTES) -> Blocks[Strings]:
+def text_blocks(texts: Documents, block_size: int | None = None) -> Blocks[Strings]:
     if isinstance(texts, da.Array | Blocks):
         return as_blocks(texts).map(as_strings)
     strings = as_strings(texts)
-    rows = split_rows(np.asarray(pc.binary_length(strings)), block_size)
+    lengths = np.asarray(pc.binary_length(strings))
+    rows = split_rows(lengths, block_size or block_bytes_for(int(lengths.sum())))
     # A pickled slice would carry the whole array's bytes to the worker; `take` copies its own.
     parts = [strings.take(np.arange(a, b)) for a, b in pairwise(np.cumsum([0, *rows]))] if rows[1:] else [strings]
     key = xxhash.xxh3_128_hexdigest(hash_strings(strings).tobytes() + repr(rows).encode())

@@ -112,7 +112,7 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
     labelled, codes, originals = rows.take(kept), training.codes[kept], np.searchsorted(kept, originals[kept])
     labelled_texts, drawn_texts, n_names = [], [], 0
     if training.texts is not None:
-        (beginnings,) = take_rows("sample", [training.texts.map(_beginnings)], wanted)
+        (beginnings,) = take_rows("sample", [training.texts], wanted, _beginnings)
         labelled_texts, drawn_texts = beginnings[kept].tolist(), beginnings[n_labels:].tolist()
     if named := training.named:  # each name is one more labelled text
         names, n_names = Rows.of(named.views, prefixes), len(named.codes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from scalecat.features.views import Views, together
+from scalecat.features.views import TERMS, Views, together
 from scalecat.learn.base import Training, pool_mask
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel.evidence import Evidence
@@ -112,9 +112,9 @@ def label_pool(
 
         def run() -> Summary:
             in_pieces = sliced(_block_sums, stage.bias.size)
-            rest = reduce_blocks(
-                name, in_pieces, [views], evidence.prefixes, stage.for_many_blocks(), soft_labels, gate, left_out, PLACE
-            )
+            arguments = evidence.prefixes, stage.for_many_blocks(), soft_labels, gate, left_out, PLACE
+            sums_bytes = 4 * stage.bias.size * training.views[TERMS].shape[1]
+            rest = reduce_blocks(name, in_pieces, [views], *arguments, result_bytes=sums_bytes)
             total = whole + rest
             return vars(replace(total, by_class={view: total.of(view) for view in total.by_class}))
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from dask.base import tokenize
 
 from scalecat.errors import without_tokens
-from scalecat.runtime.blocks import BLOCK_BYTES
+from scalecat.runtime.blocks import BLOCK_BYTES, block_bytes_for
 from scalecat.sources.formats import Kind, compression_of, look_up
 from scalecat.sources.ingest.listing import File, list_files
 from scalecat.sources.ingest.pieces import Copy, Piece
@@ -46,9 +46,11 @@ class Source:
             self.files, self.skipped = list_files(path, options.format)
             if is_web(path):  # from here on it only names the source, and the files hold the whole URL
                 self.path = without_tokens(locate(path)[1])
+        if options.block_size == BLOCK_BYTES:
+            self.options = replace(options, block_size=block_bytes_for(self.size))
         content = "\0".join(f"{file.url}\0{file.name}\0{file.size}\0{file.stamp}" for file in self.files)
         stored = [asdict(block) for block in self.stored or []]
-        self.key = tokenize(content, stored, asdict(options), use_labels)
+        self.key = tokenize(content, stored, asdict(self.options), use_labels)
 
     @property
     def size(self) -> int:

@@ -1,0 +1,40 @@
+"""Every so-manyth row of a matrix, as blocks of its own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from dask.base import tokenize
+from dask.task_spec import List
+
+from scalecat.linalg.types import Block
+from scalecat.runtime.blocks import Blocks, Step, realise, stack
+from scalecat.runtime.joins import side_by_side, starts_of
+from scalecat.runtime.workspace import keep
+
+FEWEST_BLOCKS = 6
+
+
+def _some_rows(pair: tuple[Block, int], step: int) -> Block:
+    block, start = pair
+    return block[np.arange(-start % step, block.shape[0], step)]
+
+
+def _stacked(sources: Sequence[object], steps: Sequence[Step]) -> Block:
+    return stack(realise(steps, source) for source in sources)
+
+
+def thinned(stage: str, blocks: Blocks[Block], step: int) -> Blocks[Block]:
+    """Rows 0, `step`, 2 `step` and so on, whatever the blocks are. One pass.
+
+    The few rows of each block are stored, and then joined into blocks that are no larger than the given ones.
+    """
+    rows = np.diff(-(-blocks.offsets // step))
+    cut = side_by_side(blocks, starts_of(blocks)).map(_some_rows, step)
+    cut = Blocks(cut.key, tuple(rows.tolist()), cut.sources, cut.steps, cut.graph).only(np.flatnonzero(rows).tolist())
+    pieces = keep(stage, cut, in_memory=True)
+
+    count = len(pieces.rows)
+    groups = np.array_split(np.arange(count), min(count, max(FEWEST_BLOCKS, -(-len(rows) // step))))
+    sources = [List(*(pieces.sources[i] for i in group)) for group in groups]
+    joined: Blocks = Blocks(tokenize(pieces.key), tuple(sum(pieces.rows[i] for i in g) for g in groups), sources)
+    return keep(stage, joined.map(_stacked, pieces.steps), in_memory=True)
