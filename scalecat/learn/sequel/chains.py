@@ -70,5 +70,11 @@ class Chains:
     def log_loss(self, scores: np.ndarray, weights: np.ndarray) -> float:
         return float(-weights @ np.log(self.probability_of_truth(scores) + 1e-30))
 
+    def is_guessing(self, scores: np.ndarray) -> bool:
+        """Whether enough held-out labels show that equal scores would fit them better."""
+        weights = self.weights()
+        is_worse = self.log_loss(scores, weights) > self.log_loss(np.zeros_like(scores), weights)
+        return is_worse and weights.sum() >= constants.ENOUGH_TO_JUDGE
+
     def probability_of_truth(self, scores: np.ndarray) -> np.ndarray:
         return softmax(scores.astype(float))[np.arange(len(scores)), self.truth]

@@ -71,6 +71,7 @@ DOUBT_IF_EVEN, DOUBT_IF_UNEVEN = 0.5, 12.0
 WAIT = 2  # rounds before uneven labels' shares are questioned. Until then a stage starves the small classes
 FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
 TRUST_IN_NAMES = 0.5  # where a class has only a name, estimated shares are drawn half way to equal ones
+ENOUGH_TO_JUDGE = 15  # held-out labels that can show a stage to be guessing
 TINY_SAMPLE = 30  # a sample of this size corrects the class biases half way
 
 # Confidence

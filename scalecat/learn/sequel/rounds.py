@@ -62,8 +62,11 @@ class Rounds:
         return mix_experts({name: self.fitted[name] for name in names}, self.evidence.chains)[0]
 
     def _shares(self, stage: Scored) -> np.ndarray:
-        estimated = estimate_shares(softmax(stage.sample[:, 0]), self.evidence.chains.counts, len(self.trail))
-        if (named := self.evidence.chains.only_named).any():  # how much a name draws says more of the name
+        chains = self.evidence.chains
+        # A stage that does no better than guessing would only report its own leanings as the pool's shares.
+        sample = stage.sample[:0] if chains.is_guessing(stage.held) else stage.sample
+        estimated = estimate_shares(softmax(sample[:, 0]), chains.counts, len(self.trail))
+        if (named := chains.only_named).any():  # how much a name draws says more of the name
             trust = constants.TRUST_IN_NAMES if named.all() or len(self.trail) >= constants.WAIT else 0.0
             estimated = softmax(trust * np.log(estimated))
         return estimated if self.known_shares is None else completed(self.known_shares, estimated)
