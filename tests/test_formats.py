@@ -165,9 +165,10 @@ def test_the_label_1_is_one_class(folder):
     assert {label for *_, label in read(*names, saved("a.xlsx", as_xlsx([HEADER, ("x", "x", 1.0)])))} == {"1"}
 
 
-def test_labels_that_look_alike_are_reported(folder):
-    with pytest.warns(ScalecatWarning, match="'Spam' and 'spam '"):
-        read(write("a.csv", [("1", "one", "Spam"), ("2", "two", "spam ")]))
+def test_labels_that_look_alike_are_merged_with_a_note(folder):
+    path = write("a.csv", [("1", "win cash", "Spam"), ("2", "win big", "spam "), ("3", "see you", "ham")])
+    with pytest.warns(ScalecatWarning, match="Merged labels .* 'spam ' into 'Spam'"):
+        assert Categorizer("linear").fit(path).classes_.tolist() == ["Spam", "ham"]
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.parquet", "a.txt"])

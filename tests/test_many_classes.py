@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from scalecat import Categorizer
-from scalecat.learn.sequel import constants, graph, term_weights
+from scalecat.learn.sequel import constants, neighbours, term_weights
 from scalecat.learn.sequel.logistic import fit_logistic
 from scalecat.linalg import sums
 from scalecat.runtime import slices
@@ -30,7 +30,7 @@ def test_logistic_regression_matches_scikit_learn():
 
 @pytest.mark.parametrize("count", [2, 5, 70])
 def test_the_graph_and_spreading_match_numpy(count, monkeypatch):
-    monkeypatch.setattr(graph, "ROWS_AT_ONCE", 16)
+    monkeypatch.setattr(neighbours, "ROWS_AT_ONCE", 16)
     points = np.random.default_rng(0).normal(0.5, size=(count, 8)).astype(np.float32)
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     cosines = points @ points.T - 9 * np.eye(count)
@@ -38,10 +38,10 @@ def test_the_graph_and_spreading_match_numpy(count, monkeypatch):
     links = is_near * np.maximum(cosines, 0) ** 3
     links = links + links.T
     degrees = links.sum(axis=1) + 1e-9
-    expected, found = links / np.sqrt(np.outer(degrees, degrees)), graph.neighbour_graph(points)
+    expected, found = links / np.sqrt(np.outer(degrees, degrees)), neighbours.neighbour_graph(points)
     np.testing.assert_allclose(found.toarray(), expected, atol=1e-5)
     paths = sum(np.linalg.matrix_power(constants.ONWARD * expected, n) for n in range(constants.SPREADS + 1))
-    np.testing.assert_allclose(graph.spread(found, np.eye(2)), paths[:, :2], atol=1e-4)
+    np.testing.assert_allclose(neighbours.spread(found, np.eye(2)), paths[:, :2], atol=1e-4)
 
 
 @pytest.mark.parametrize("width", [1, 15, 1000])

@@ -80,7 +80,7 @@ def find_returned(corpus: Corpus) -> tuple[list[Row], int]:
 
     replaced: dict[Row, None] = {}
     corrected = 0
-    for row in returned:
+    for row in reversed(returned):  # of two empty rows, the earlier one stays
         copies = [
             other
             for other in originals[row.text]
