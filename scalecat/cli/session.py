@@ -1,5 +1,6 @@
 """What the commands that read documents share: their sources, a cluster and a work folder."""
 
+import codecs
 import errno
 import hashlib
 import posixpath
@@ -17,7 +18,7 @@ from scalecat.cli.destinations import check_side_outputs, guarded, input_paths, 
 from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
 from scalecat.cli.unused_flags import warn_of_unused_flags
 from scalecat.errors import RunError, ScalecatError
-from scalecat.outputs.tables import is_audit_sheet
+from scalecat.outputs.tables import is_audit_sheet, labels_header
 from scalecat.report.dashboard import TOPIC, Publisher
 from scalecat.runtime.cluster import connect
 from scalecat.runtime.forkserver import start_early
@@ -27,10 +28,10 @@ from scalecat.runtime.progress import watching
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.ingest import Source
 from scalecat.sources.ingest.source import holds_label_sets
-from scalecat.sources.records import ReadOptions
+from scalecat.sources.records import ReadOptions, column_key
 from scalecat.sources.spreadsheet import AUDIT_SHEET
 from scalecat.store.claims import claimed
-from scalecat.store.files import absolute, remove, write_whole
+from scalecat.store.files import absolute, head, remove, write_whole
 from scalecat.store.versions import open_root
 
 
@@ -49,11 +50,25 @@ def _is_multi_label(args: Namespace) -> bool:
 
 
 def _audit_sheets(args: Namespace, options: ReadOptions) -> list[str]:
-    """The audit sheets among the sources, if the flags name the columns of the user's own files beside them."""
-    if {*options.text_column, options.label_column, options.id_column} <= {*AUDIT_SHEET, None}:
+    """Audit sheets and labels files among the sources, if the flags name the columns of other files beside them."""
+    named = {name for name in (*options.text_column, options.label_column, options.id_column) if name} - {*AUDIT_SHEET}
+    if not named:
         return []
-    sheets = [path for path in args.sources if is_audit_sheet(path)]
+
+    def has_only_notes(path: str) -> bool:
+        """Besides id, text and label."""
+        found = set(map(column_key, labels_header(path)))
+        return bool(found) and found.isdisjoint(column_key(part) for name in named for part in (name, *name.split(".")))
+
+    sheets = [path for path in args.sources if is_audit_sheet(path) or has_only_notes(path)]
     return sheets if len(sheets) < len(args.sources) or getattr(args, "unlabeled", []) else []
+
+
+def _as_written(path: str, options: ReadOptions) -> ReadOptions:
+    """A labels file is CSV in UTF-8, whatever the flags say of the pile."""
+    if (options.format or options.encoding) and labels_header(path) and head(path).startswith(codecs.BOM_UTF8):
+        return replace(options, format=None, encoding=None)
+    return options
 
 
 def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
@@ -65,7 +80,7 @@ def list_sources(args: Namespace, use_labels: bool = True) -> list[Source]:
     unlabeled = [Source(path, options, use_labels=False) for path in getattr(args, "unlabeled", [])]
     sheets = _audit_sheets(args, options)
     plain = replace(options, text_column=(), label_column=None, id_column=None)
-    sources = [Source(path, plain if path in sheets else options, use_labels) for path in args.sources]
+    sources = [Source(p, _as_written(p, plain if p in sheets else options), use_labels) for p in args.sources]
     for source in sources:
         source.offers_unlabeled = "unlabeled" in args
     return [*sources, *unlabeled]

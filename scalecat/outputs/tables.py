@@ -71,6 +71,16 @@ def is_audit_sheet(path: PathLike) -> bool:
     return list(AUDIT_SHEET) in (_own_columns(path), re.split("[,;]", names.strip().replace('"', "")))
 
 
+def labels_header(path: PathLike) -> list[str]:
+    """The columns of a CSV file that has id, text and label among them. Empty for any other file."""
+    fs, place = locate(path)
+    if not str(path).lower().endswith(".csv") or not fs.isfile(place):
+        return []
+    line = head(path).removeprefix(codecs.BOM_UTF8).partition(b"\n")[0].decode(errors="replace")
+    names = re.split("[,;]", line.strip().replace('"', ""))
+    return names if set(AUDIT_SHEET) <= set(names) else []
+
+
 def _is_table_of(columns: Sequence[str], path: PathLike) -> bool:
     found = _own_columns(path)
     is_audit = columns is AUDIT_SHEET and is_audit_sheet(path)  # an export has the same columns, and is no sheet

@@ -26,13 +26,14 @@ class DurableFile:
         self.name = os.fspath(path)
         self.path = Path(os.path.realpath(path))  # a link stays a link
         self.content = b""  # as last read or written; empty if there was no file
-        self._stamp: tuple[int, ...] | None = ()
+        self._stamp: tuple[int, ...] | None = None  # of the file when it was last found to hold `content`
+        self._is_new = True
 
-    def _stamp_now(self) -> tuple[int, ...] | None:
+    def _stamp_now(self) -> tuple[int, ...]:
         try:
             found = self.path.stat()
         except FileNotFoundError:
-            return None
+            return ()
         return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
     def _on_disk(self) -> bytes:
@@ -43,12 +44,13 @@ class DurableFile:
 
     def reread(self, trust_stamp: bool = True) -> bool:
         """Bring `content` up to date, and say whether it changed. A clock's tick can hide an edit from the stamp."""
+        is_new, self._is_new = self._is_new, False
         try:
             stamp = self._stamp_now()
             if (trust_stamp and stamp == self._stamp) or self._on_disk() == self.content:
                 self._stamp = stamp
                 return False
-            for _ in range(10 if self._stamp != () else 0):
+            for _ in range(0 if is_new else 10):
                 time.sleep(SETTLE_SECONDS)
                 earlier, stamp = stamp, self._stamp_now()
                 if stamp == earlier:
