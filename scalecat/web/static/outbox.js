@@ -8,6 +8,7 @@ const REFUSALS = [400, 404, 413, 422]; // Sending the same answer again would no
 
 const REPLACED = "scalecat-replaced"; // [key, labels] for the latest answers that overwrote a label
 const MOST_REPLACED = 200;
+const SETTLE_MS = 150;
 
 export const outbox = { error: null };
 
@@ -16,6 +17,7 @@ const listeners = [];
 const tab = crypto.randomUUID();
 let clock = 0;
 let sending = false;
+let otherTabWrote = false;
 
 const prefix = () => `scalecat ${JSON.stringify(state.labels_path)} `;
 const announce = () => listeners.forEach((listener) => listener());
@@ -91,6 +93,9 @@ async function deliver(entry) {
 }
 
 async function drain() {
+  // The lock can arrive before the other tab's last writes do, and an answer sent twice could overrule a later one.
+  if (otherTabWrote) await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
+  otherTabWrote = false;
   for (let entry = unsent()[0]; entry; entry = unsent()[0]) {
     try {
       keep({ ...entry, tries: entry.tries + 1 });
@@ -119,7 +124,10 @@ export async function flush() {
   announce();
 }
 
-addEventListener("storage", announce);
+addEventListener("storage", () => {
+  otherTabWrote = true;
+  announce();
+});
 addEventListener("beforeunload", (event) => {
   if (inMemory.size > 0 || (outbox.error && unsent().length > 0)) event.preventDefault();
 });

@@ -1,0 +1,109 @@
+"""`scalecat label` as a process, on synthetic tickets, and a person at its page."""
+
+import csv
+import os
+import random
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+from playwright.sync_api import expect
+
+from benchmarks.label_client import Client
+
+# .ci/check-wheel names the installed command here.
+COMMAND = [os.environ["SCALECAT_COMMAND"]] if "SCALECAT_COMMAND" in os.environ else [sys.executable, "-m", "scalecat"]
+WORDS = {
+    "billing": "invoice refund charge payment receipt price fee tax",
+    "delivery": "parcel courier tracking late address package depot van",
+    "login": "password reset locked email code token profile username",
+}
+
+
+def tickets(count=240):
+    """(id, text, class). An id starts with its class, so that a test knows the right answer."""
+    generator, names = random.Random(0), list(WORDS)
+    for number in range(count):
+        name = names[number % len(names)]
+        words = generator.sample(WORDS[name].split(), 4) + generator.sample(["today", "urgent", "help", "thanks"], 2)
+        yield f"{name}-{number}", " ".join(generator.sample(words, len(words))), name
+
+
+def write_csv(path, header, rows):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+class Server(Client):
+    """Its folder gets tickets.csv, and labels.csv with the first `labelled` tickets."""
+
+    def __init__(self, folder, *flags, labelled=0, extra=()):
+        self.folder, self.flags, self.port = folder, flags, 0
+        rows = list(tickets())
+        write_csv(folder / "tickets.csv", ["id", "text"], [*(row[:2] for row in rows), *extra])
+        if labelled:
+            write_csv(folder / "labels.csv", ["id", "text", "label"], rows[:labelled])
+        self.start()
+
+    def start(self):
+        words = ["label", "tickets.csv", "--labels", "labels.csv", "--port", str(self.port)]
+        words += ["--embeddings", "none", "--dims", "10", "--workers", "1", *self.flags]
+        self.process = psutil.Popen([*COMMAND, *words], cwd=self.folder, stdout=subprocess.PIPE, text=True)
+        super().__init__(self.process.stdout.readline().strip())
+
+    def kill(self):
+        with suppress(psutil.NoSuchProcess):
+            for process in [self.process, *self.process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self.process.wait()
+        self.process.stdout.close()
+
+    def labels(self, name="labels.csv"):
+        return {row["id"]: row["label"] for row in read_csv(self.folder / name) if row["label"]}
+
+
+class Person:
+    def __init__(self, page, server):
+        self.page, self.server = page, server
+
+    def open(self, view=""):
+        """Once the model has caught up with the labels."""
+        self.server.settled()
+        self.page.goto("about:blank")
+        self.page.goto(f"{self.server.address}#{view}")
+        self.wait_until_saved()
+        return self
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def type_class(self, typed):
+        self.press("/")
+        self.page.keyboard.type(typed)
+        self.press("Enter")
+
+    def go(self, view):
+        self.press("Escape", f"Shift+{view[0]}")
+        expect(self.page.locator("nav [aria-current]")).to_have_text(view)
+
+    def document(self):
+        """The id of the document on the screen."""
+        return self.page.locator(".card:has(.text)").get_attribute("data-id")
+
+    def answer(self):
+        """Press the number of the right class. Returns the id and the class."""
+        id_ = self.document()
+        name = id_.split("-")[0]
+        self.press(self.page.locator(".choice", has_text=name).locator("kbd").inner_text())
+        return id_, name
+
+    def wait_until_saved(self):
+        expect(self.page.locator("#saved")).to_have_text("All saved")
