@@ -6,6 +6,8 @@ import pytest
 from scalecat import ScalecatError
 from scalecat.runtime import memory, passes
 from scalecat.runtime.blocks import as_blocks
+from scalecat.sources.ingest import Source
+from scalecat.sources.records import ReadOptions
 
 VALUES = np.arange(100) ** 2
 BLOCKS = as_blocks(VALUES, (7, 0, *[3] * 31))
@@ -16,6 +18,20 @@ def test_passes_give_every_row_once_and_in_order(spans_per_batch, monkeypatch):
     monkeypatch.setattr(passes, "SPANS_PER_BATCH", spans_per_batch)
     assert passes.reduce_blocks("list", list, [BLOCKS]) == VALUES.tolist()
     assert passes.gather("gather", BLOCKS).tolist() == VALUES.tolist()
+
+
+@pytest.mark.parametrize(("n_blocks", "n_tasks"), [(84, 84), (840, 840), (8192, 512)])
+def test_a_reduction_has_work_for_many(n_blocks, n_tasks, monkeypatch):
+    counts = []
+    monkeypatch.setattr(passes, "execute", lambda graph, keys, work, progress: counts.append(len(work)) or [0])
+    passes.reduce_blocks("sum", np.sum, [as_blocks(np.zeros(n_blocks), (1,) * n_blocks)])
+    assert counts == [n_tasks]
+
+
+@pytest.mark.parametrize(("mebibytes", "n_blocks"), [(1, 1), (33, 8), (200, 14)])
+def test_a_small_corpus_is_cut_for_several_workers(folder, mebibytes, n_blocks):
+    (folder / "a.jsonl").write_text(('{"text": "' + "a" * 1011 + '"}\n') * 1024 * mebibytes)
+    assert len(Source("a.jsonl", ReadOptions()).pieces()) == n_blocks
 
 
 def test_rows_come_in_the_order_asked_for():

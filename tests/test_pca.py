@@ -57,3 +57,20 @@ def test_square_blocks_and_lazy_output():
 def test_fewer_rows_or_columns_than_asked_for(rows, columns, dims):
     X = np.random.default_rng(0).random((rows, columns))
     np.testing.assert_allclose(RandomizedPCA(100).fit_transform(X), PCA(dims).fit_transform(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("form", ["sparse", "dense", "blocks"])
+def test_a_sample_finds_the_basis_and_all_rows_give_the_figures(form):
+    """The topics alternate, so a sample of every fourth row would see only one of them."""
+    generator = np.random.default_rng(0)
+    topics = sparse.random(4, 300, 0.1, random_state=0).toarray()[np.arange(2000) % 4]
+    X = topics + sparse.random(2000, 300, 0.02, random_state=1).toarray() * generator.random((2000, 1))
+    given = {"sparse": sparse.csr_matrix(X), "dense": X, "blocks": in_blocks(sparse.csr_matrix(X), 70)}[form]
+    ours, exact = RandomizedPCA(3, sample_size=500).fit(given), PCA(3, svd_solver="full").fit(X)
+    assert subspace_angles(ours.components_.T, exact.components_.T).max() < 0.05
+    np.testing.assert_allclose(ours.mean_, exact.mean_, atol=1e-12)
+    np.testing.assert_allclose(
+        ours.explained_variance_, ((X - X.mean(axis=0)) @ ours.components_.T).var(axis=0, ddof=1)
+    )
+    np.testing.assert_allclose(ours.components_, RandomizedPCA(3, sample_size=500).fit(X).components_, atol=1e-6)
+    assert not np.allclose(ours.components_, RandomizedPCA(3).fit(X).components_, atol=1e-6)

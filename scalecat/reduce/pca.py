@@ -90,7 +90,7 @@ class RandomizedPCA(Reducer):
         last components themselves must be accurate.
     random_state : int, RandomState or None
     sample_size : int, optional
-        With at least twice as many rows, those passes read only about this many, evenly spaced, and
+        With at least twice as many rows, those passes read only about this many, drawn at random, and
         find some more directions than are needed. One pass over all rows then gives the means, the
         variances and the best components among those directions.
 
@@ -132,7 +132,9 @@ class RandomizedPCA(Reducer):
         if step < 2:
             mean, variance, values, vectors = self._iterate(X, self.n_components)
         else:
-            sample = replace(X, blocks=thinned(f"{self.stage} sample", X.blocks, step))
+            sample = replace(
+                X, blocks=thinned(f"{self.stage} sample", X.blocks, step, generator_from(self.random_state))
+            )
             mean, variance, values, vectors = self._best_within(X, self._iterate(sample, width))
 
         self.mean_ = mean

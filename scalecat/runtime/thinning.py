@@ -1,4 +1,4 @@
-"""Every so-manyth row of a matrix, as blocks of its own."""
+"""A sample of a matrix's rows, as blocks of its own."""
 
 from collections.abc import Sequence
 
@@ -14,22 +14,25 @@ from scalecat.runtime.workspace import keep
 FEWEST_BLOCKS = 6
 
 
-def _some_rows(pair: tuple[Block, int], step: int) -> Block:
+def _some_rows(pair: tuple[Block, int], chosen: np.ndarray) -> Block:
     block, start = pair
-    return block[np.arange(-start % step, block.shape[0], step)]
+    first, last = np.searchsorted(chosen, [start, start + block.shape[0]])
+    return block[chosen[first:last] - start]
 
 
 def _stacked(sources: Sequence[object], steps: Sequence[Step]) -> Block:
     return stack(realise(steps, source) for source in sources)
 
 
-def thinned(stage: str, blocks: Blocks[Block], step: int) -> Blocks[Block]:
-    """Rows 0, `step`, 2 `step` and so on, whatever the blocks are. One pass.
+def thinned(stage: str, blocks: Blocks[Block], step: int, generator: np.random.Generator) -> Blocks[Block]:
+    """One row at random from each run of `step` rows, whatever the blocks are. One pass.
 
     The few rows of each block are stored, and then joined into blocks that are no larger than the given ones.
     """
-    rows = np.diff(-(-blocks.offsets // step))
-    cut = side_by_side(blocks, starts_of(blocks)).map(_some_rows, step)
+    runs = sum(blocks.rows) // step
+    chosen = step * np.arange(runs) + generator.integers(step, size=runs)
+    rows = np.diff(np.searchsorted(chosen, blocks.offsets))
+    cut = side_by_side(blocks, starts_of(blocks)).map(_some_rows, chosen)
     cut = Blocks(cut.key, tuple(rows.tolist()), cut.sources, cut.steps, cut.graph).only(np.flatnonzero(rows).tolist())
     pieces = keep(stage, cut, in_memory=True)
 

@@ -35,7 +35,7 @@ def read_sources(sources: Sequence[Source], work: Workspace, merge: bool = True)
     parts = []
     for source in sources:
         if source.stored is None:
-            parts.append(_ingest(source, work.folder("corpus", source.key), scratch=True))
+            parts.append(_ingest(source, work.folder("corpus", source.key)))
         else:
             summary = open_root(source.path)["summary"]
             blocks = [replace(block, use_labels=source.use_labels) for block in source.stored]
@@ -47,7 +47,7 @@ def read_sources(sources: Sequence[Source], work: Workspace, merge: bool = True)
 def ingest(sources: Sequence[Source], path: PathLike) -> Corpus:
     """Store the sources as one corpus at `path`."""
     with new_generation(path, "corpus", tokenize([source.key for source in sources])) as generation:
-        parts = [_ingest(source, f"{generation.url}/{i}", scratch=False) for i, source in enumerate(sources)]
+        parts = [_ingest(source, f"{generation.url}/{i}") for i, source in enumerate(sources)]
         corpus = _finish(Corpus.joined(parts), sources, merge=True)
         write_index(generation.url, corpus.blocks)
         generation.summary = corpus.summary()
@@ -69,14 +69,14 @@ def _finish(corpus: Corpus, sources: Sequence[Source], merge: bool) -> Corpus:
     return corpus
 
 
-def _ingest(source: Source, url: str, scratch: bool) -> Corpus:
+def _ingest(source: Source, url: str) -> Corpus:
     corpus = Corpus()
     pieces = source.pieces()
     if source.data is None:
         blocks = held_blocks(source.key, tuple(piece.size for piece in pieces), pieces)
     else:
         blocks = partitions(source.data, source.key)
-    settings = source.options, source.use_labels, url, scratch
+    settings = source.options, source.use_labels, url
     seen = Reading(source.options, source.use_labels)  # by all tasks together
     seen.skip_files(source.skipped)
     records = 0  # like `seen.position`, so far in the file that is being sliced

@@ -37,7 +37,7 @@ class Report(TypedDict, total=False):
     scans: list[str]
 
 
-def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str, scratch: bool, place: Place) -> Report:
+def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str, place: Place) -> Report:
     """Write the blocks of a piece, or of a partition of Python data, then the report that marks it as complete."""
     url = f"{url}/{place.index}"
     if (stored := read_attributes(url)) is not None:
@@ -49,7 +49,7 @@ def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str,
     empty = 0
     try:
         for table in _in_blocks(tables, options.block_size):
-            blocks.append((len(table), write_corpus_block(f"{url}/{len(blocks)}", table, scratch)))
+            blocks.append((len(table), write_corpus_block(f"{url}/{len(blocks)}", table)))
             counts = pc.value_counts(table["label"]).to_pylist()
             classes.update({count["values"]: count["counts"] for count in counts if count["values"]})
             empty += pc.sum(pc.equal(table["text"], "")).as_py()
