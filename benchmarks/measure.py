@@ -1,6 +1,7 @@
 """Time and memory of calls and of whole commands."""
 
 import csv
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,11 +27,12 @@ class Run:
     stdout: str
     total_gib: float  # the peak of all processes together, with shared pages counted once (PSS)
     largest_gib: float  # the peak of the largest process (RSS)
+    disk_bytes: int  # the peak use of the disk that holds the temporary folder
 
 
 def run(*command: Any, memory: bool = False) -> Run:
     """With `memory`, all of the command's processes are sampled a few times a second."""
-    total = largest = 0
+    total = largest = disk = 0
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = psutil.Popen([str(word) for word in command], stdout=out, stderr=errors)
@@ -38,6 +40,7 @@ def run(*command: Any, memory: bool = False) -> Run:
             with suppress(psutil.Error):
                 sizes = [p.memory_full_info() for p in (process, *process.children(recursive=True))]
                 total, largest = max(total, sum(s.pss for s in sizes)), max(largest, *(s.rss for s in sizes))
+            disk = max(disk, shutil.disk_usage(tempfile.gettempdir()).used)
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                 process.wait(0.5)
         status = process.wait()
@@ -45,7 +48,7 @@ def run(*command: Any, memory: bool = False) -> Run:
         out.seek(0), errors.seek(0)
         if status:
             raise RuntimeError(f"{command} failed:\n{errors.read()[-3000:]}")
-        return Run(seconds, out.read(), total / GIB, largest / GIB)
+        return Run(seconds, out.read(), total / GIB, largest / GIB, disk)
 
 
 def race(calls: dict[str, Callable[[], Any]], repeats: int) -> tuple[dict[str, float], dict[str, Any]]:

@@ -3,13 +3,15 @@
 million   train and predict beside the scikit-learn script; growth from 100,000
 workers   two workers against one at a million, each the best of three
 others    dask-ml's hashing with incremental SGD, and fastText, at a million
-ten       ten million documents (needs about 60 GB of disk)
+ten       ten million documents (needs about 40 GB of disk): memory, scratch data, and 64 workers by simulation
+shares    the less busy of two workers' share of the tasks, on 25,000 reviews, for every method and reduction
 graph     a reduction's graphs at the block count of a billion documents, built but not run
 """
 
 import argparse
 import json
 import pickle
+import shutil
 import sys
 import tempfile
 import time
@@ -18,11 +20,12 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks import corpora, grown
+from benchmarks import corpora, grown, recorded
 from benchmarks.measure import PEER, SCALECAT, Run, accuracy, race, report, run
 from scalecat.runtime import passes
 from scalecat.runtime.blocks import identity, stored_blocks
 
+RECORDED = (sys.executable, "-m", "benchmarks.recorded")
 MEMORY_LIMIT = ("--memory-limit", "1GiB")
 LIMITS = ("--workers", 2, *MEMORY_LIMIT)
 
@@ -33,8 +36,9 @@ def _test_accuracy(folder: Path, predict: Any) -> float:
     return accuracy(folder / "test.csv", split.test_labels)
 
 
-def _train(corpus: Path, *flags: Any) -> Run:
-    done = run(*SCALECAT, "train", corpus, "-o", corpus.with_name("model"), "--json", *flags, memory=True)
+def _train(corpus: Path, *flags: Any, program: Any = SCALECAT) -> Run:
+    train = (*program, "train", corpus, "-o", corpus.with_name("model"), "--json", *flags)
+    done = run(*train, memory=True)
     summary = json.loads(done.stdout)
     covered = [step["documents"] for step in (summary["vocabulary"], summary["reduction"], *summary["rounds"][1:])]
     print(f"train {corpus.name} {flags}: {done.seconds:.1f} s, {done.total_gib:.2f} GiB, covered {covered}", flush=True)
@@ -77,9 +81,28 @@ def others(folder: Path) -> None:
 def ten(folder: Path) -> None:
     corpus = grown.corpus(folder, 10_000_000)
     print(f"{corpus.stat().st_size / 1e9:.1f} GB")
-    _train(corpus, *LIMITS)
+    before = shutil.disk_usage(folder).used
+    done = _train(corpus, *LIMITS, program=(*RECORDED, folder / "record.json"))
+    print(f"scratch data: {(done.disk_bytes - before) / corpus.stat().st_size:.2f}x the source")
+    record = json.loads((folder / "record.json").read_text())
+    one, many = (sum(recorded.simulated_seconds(graph, count) for graph in record["graphs"]) for count in (1, 64))
+    client = record["client_seconds"]
+    print(f"{sum(map(len, record['graphs'])):,} tasks in {len(record['graphs'])} graphs")
+    print(f"simulated passes: one worker {one:.1f} s, 64 workers {many:.1f} s, {one / many:.1f}x")
+    print(f"with the client's own {client:.1f} s: {(one + client) / (many + client):.1f}x", flush=True)
     done = _predict(corpus, folder / "ours.csv")
     print(f"predict: {done.seconds:.0f} s, {done.total_gib:.2f} GiB; accuracy {_test_accuracy(folder, _predict):.1f}")
+
+
+def shares(folder: Path) -> None:
+    split = corpora.imdb()
+    corpus = corpora.write_jsonl(folder / "reviews.jsonl", split.texts[:25_000], split.draw(200, seed=0)[:25_000])
+    train = (*RECORDED, folder / "record.json", "train", corpus, "-o", folder / "model", "--workers", 2)
+    methods = [("--method", name) for name in ("sequel", "sequel-paper", "knn", "linear")]
+    for flags in [*methods, *(("--reduce", name) for name in ("kernel-pca", "local-pca", "df"))]:
+        run(*train, *flags)
+        graphs = json.loads((folder / "record.json").read_text())["graphs"]
+        print(f"{' '.join(flags)}: {recorded.least_share(graphs, 2):.0%} of {sum(map(len, graphs))} tasks", flush=True)
 
 
 def graph(folder: Path) -> None:
@@ -92,7 +115,7 @@ def graph(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (million, workers, others, ten, graph)}
+    parts = {part.__name__: part for part in (million, workers, others, ten, shares, graph)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     for name in parser.parse_args().parts:
