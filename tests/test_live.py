@@ -141,6 +141,12 @@ def test_the_snapshot_follows_the_labels(snapshot, topics):
     assert snapshot.words(members[0].id, "class2")[0].startswith("topic2")
 
 
+def test_sizes_are_withheld_while_classes_are_still_being_found(pile, topics):
+    lone = {str(row): Labelled(topics.texts[row], (f"new{row}",)) for row in range(30, 35)}
+    progress = learnt(pile, truth(topics, range(30)) | lone).snapshot.progress()
+    assert (len(progress), {own.estimate for own in progress.values()}) == (8, {None})
+
+
 def test_the_useful_queue_is_of_doubtful_documents_without_labels(snapshot):
     everything = [document.id for document in snapshot.queue(n=1000)]
     assert sorted(map(int, everything)) == list(range(30, 600))
@@ -246,6 +252,7 @@ def test_commands_carry_the_settings():
     assert [(args.text_column, args.workers) for args in others] == [(["a", "b"], 2)] * 2
 
 
+@pytest.mark.slow
 def test_finishing_writes_the_outputs_and_spares_a_changed_file(commands, folder, topics):
     finishing = Finishing(commands, run)
     assert (finishing.start(), finishing.start()) == (True, False)
@@ -291,6 +298,6 @@ def test_the_encoder_joins_in_the_background(shared, tmp_path):
     assert pile.encoded == 0
     labels = {str(at): Labelled(split.texts[row], (split.labels[row],)) for at, row in list(enumerate(rows))[::30]}
     snapshot = learnt(pile, labels).snapshot
-    assert (snapshot.fit.uses_encoder, pile.encoded) == (True, len(pile))
+    assert (snapshot.fit.learner.embeddings_["used"], pile.encoded) == (True, len(pile))
     assert np.mean([snapshot.guess(id_).suggested == [split.labels[rows[int(id_)]]] for id_, _ in pile.documents]) > 0.9
     assert {split.labels[rows[int(d.id)]] for d in pile.search("teenagers", "meaning", 5)} == {"age_limit"}

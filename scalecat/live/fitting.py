@@ -13,7 +13,9 @@ from scalecat.learn.base import Learner
 from scalecat.learn.label_matrix import encode_sets
 from scalecat.learn.labels import Labels, encode_labels
 from scalecat.learn.sequel import Sequel
+from scalecat.learn.sequel.constants import SHORT
 from scalecat.learn.sequel.student import Cascade
+from scalecat.live.meaning import Meaning
 from scalecat.live.pile import Pile
 from scalecat.live.sample import Labelled
 from scalecat.runtime.blocks import held_blocks, stack
@@ -31,7 +33,7 @@ class Fit:
     of_sample: np.ndarray  # probabilities: (sample, classes)
     of_labelled: np.ndarray  # in the order of the labels
     slips: list[int]  # labels that the learner contradicts when they are held out
-    uses_encoder: bool
+    had_encoder: bool  # whether it was ready. The learner may still have done without
 
 
 def pool_is_encoded(pile: Pile) -> bool:
@@ -46,6 +48,15 @@ def _encoded(given: Sequence[Labelled], n_rows: int, extra: list[str], multi_lab
     if multi_label:
         return encode_sets(n_rows, rows, [own.labels for own in given])
     return encode_labels(n_rows, rows, np.array([own.labels[0] for own in given], object), extra)
+
+
+def _embedder(pile: Pile, meaning: Meaning) -> Embedder:
+    """Short texts always use the encoder: its work is done already, and the first few labels would misjudge it.
+
+    Without terms the learner trains no student, which takes long and only spares the encoder's time.
+    """
+    is_short = meaning.encoder.lengths(pile.texts[:POOL]).mean() <= SHORT
+    return Embedder(meaning.encoder, bool(is_short) or pile.settings.embeddings != "auto", terms=np.zeros(0, object))
 
 
 def _probabilities(learner: Learner, views: Views, vectors: np.ndarray | None) -> np.ndarray:
@@ -76,9 +87,7 @@ def fit(pile: Pile, labels: Mapping[str, Labelled], descriptions: Sequence[tuple
     for name, view in pile.views.items():
         views[name] = Matrix(held_blocks(name, (n_rows,), [stack([own[name], view[pool]])]), view[:0], False)
     meaning = pile.meaning if pool_is_encoded(pile) and pile.settings.method == "sequel" else None
-    embedder = None
-    if meaning:  # without terms the learner trains no student, which takes long and only spares the encoder's time
-        embedder = Embedder(meaning.encoder, pile.settings.embeddings != "auto", terms=np.zeros(0, object))
+    embedder = _embedder(pile, meaning) if meaning else None
     strings = held_blocks("texts", (n_rows,), [as_strings([*texts, *(pile.texts[row] for row in pool)])])
     named = named_rows(list(descriptions), targets, pile.viewer)
     learner.fit_views(views, pile.viewer.reducer, targets, strings, embedder, named)
@@ -90,5 +99,5 @@ def fit(pile: Pile, labels: Mapping[str, Labelled], descriptions: Sequence[tuple
         _probabilities(learner, pile.views, meaning.vectors if meaning else None),
         _probabilities(learner, own, meaning.encoder.encode(texts) if meaning else None),
         [position for position, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
-        meaning is not None,
+        embedder is not None,
     )

@@ -34,7 +34,7 @@ class Helping:
         before = self.fit
         if before is None or labels < self.labels - FEWEST or not set(before.classes) <= set(fit.classes):
             return Helping((), labels, fit)  # classes were renamed or merged, or many labels taken back
-        if before.uses_encoder != fit.uses_encoder:  # the change would not be the labels' doing
+        if before.had_encoder != fit.had_encoder:  # the change would not be the labels' doing
             return Helping(self.history, labels, fit)
         if labels - self.labels < max(FEWEST, GROWTH * self.labels):
             return self

@@ -13,7 +13,8 @@ from scalecat.live.pile import Pile
 
 PICKS = 60  # documents that are chosen to complement one another. A refit comes long before they run out
 CANDIDATES = 2000
-EXPLORING = 3  # labels per class. With fewer, classes are still being found and the model's doubt says little
+# With fewer labels than these, classes are still being found and the model's doubt says little.
+FEWEST, FEWEST_PER_CLASS = 20, 3
 
 
 def _points(pile: Pile, texts: list[str]) -> Block:
@@ -54,7 +55,7 @@ def useful_order(pile: Pile, fit: Fit | None, labelled: list[str]) -> np.ndarray
     known = set(labelled)
     rows = np.array([row for row, text in enumerate(pile.texts) if text not in known], int)
     doubt = np.ones(len(pile))
-    if fit is not None and len(labelled) >= EXPLORING * len(fit.classes):
+    if fit is not None and len(labelled) >= max(FEWEST, FEWEST_PER_CLASS * len(fit.classes)):
         doubt = 1 - margins(fit.of_sample, fit.learner.multi_label)
     terms: sparse.csr_matrix = pile.views[TERMS]
     doubt[np.diff(terms.indptr) == 0] = 0  # without a known term, a label teaches little

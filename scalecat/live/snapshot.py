@@ -18,6 +18,7 @@ from scalecat.live.queue import likeness_to
 from scalecat.live.sample import Document, Labelled
 
 FEWEST_FOR_ESTIMATE = 3  # labels of a class
+MOST_LONE = 0.1  # the share of labels that are alone in their class. It estimates the share of unfound classes (Good)
 
 
 class Guess(NamedTuple):
@@ -106,7 +107,8 @@ class Snapshot:
             for name in given.labels:
                 counts[name] = counts.get(name, 0) + 1
         sizes: dict[str, int] = {}
-        if self.fit:
+        # The documents of classes that are not found yet would be counted for the others.
+        if self.fit and list(counts.values()).count(1) <= MOST_LONE * len(self.labels):
             predicted = decide(self.fit.of_sample, multi_label=self.fit.learner.multi_label).given
             for name, size in zip(self.fit.classes, self.pile.size * self.pile.shares @ predicted):
                 if counts[name] >= FEWEST_FOR_ESTIMATE:
