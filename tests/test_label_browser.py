@@ -183,6 +183,16 @@ def test_a_refused_answer_is_shown_and_holds_up_no_other(window, running):
     assert (running.labels().get(refused), running.labels()[saved]) == (None, name)
 
 
+def test_a_failed_start_stays_on_the_page_after_the_command_has_ended(window, running):
+    page, failed = window.new_page(), {"phase": "failed", "error": "tickets.csv has no column text."}
+    page.route("**/api/state*", lambda route: route.abort())
+    page.route("**/api/state*", lambda route: route.fulfill(json=failed), times=1)
+    page.goto(running.address)
+    expect(page.locator("#saved")).to_have_text("No server")
+    expect(page.locator("main")).to_contain_text(failed["error"])
+    expect(page.locator("#alerts")).to_be_empty()
+
+
 def test_an_edit_of_the_file_is_announced(person, running):
     path = running.folder / "labels.csv"
     content = path.read_bytes()

@@ -17,7 +17,7 @@ function numbered(names, first) {
  * `onAnswer` gets the list of labels. `rest` moves the focus to where single keys work again.
  * The choices are fixed here, so that a refit cannot change what a key means.
  */
-export function chooser(doc, { onAnswer, rest, onLeave = rest, mayAdd = true, actions = [] }) {
+export function chooser(doc, { onAnswer, rest, onLeave = rest, actions = [] }) {
   const names = classNames();
   const multi = state.multi_label;
   const exists = (name) => names.includes(name) || name === state.other; // It may have been renamed since.
@@ -44,7 +44,10 @@ export function chooser(doc, { onAnswer, rest, onLeave = rest, mayAdd = true, ac
     ];
     const marked = !multi && suggested.includes(name);
     const pressed = multi ? String(ticked.has(name)) : null;
-    return button(content, () => choose(name), { class: marked ? "choice suggested" : "choice", "aria-pressed": pressed });
+    return button(content, () => choose(name), {
+      class: marked ? "choice suggested" : "choice",
+      "aria-pressed": pressed,
+    });
   }
 
   function draw() {
@@ -64,7 +67,7 @@ export function chooser(doc, { onAnswer, rest, onLeave = rest, mayAdd = true, ac
     ticked.delete(name); // Typing a name never unticks it.
     choose(name);
   };
-  const field = picker({ onPick, onLeave, mayAdd, onEmpty: multi ? confirm : null });
+  const field = picker({ onPick, onLeave, onEmpty: multi ? confirm : null });
   const buttons = [(multi || suggested.length > 0) && accept, button(["None of these", kbd("0")], none), actions];
   draw();
 

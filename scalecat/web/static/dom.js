@@ -47,6 +47,13 @@ export function className(name) {
   return el("bdi", { class: "name" }, parts);
 }
 
+/** Commands, whose lines wrap between words and never inside a flag. */
+export function code(text) {
+  return text
+    .split(/(--?[a-z-]+)/)
+    .map((part, index) => (index % 2 === 1 ? el("span", { class: "flag" }, part) : part));
+}
+
 /** A horizontal bar that is filled between two shares of its width. */
 export function meter(to, from = 0) {
   const node = el("span", { class: "meter", "aria-hidden": "true" });
@@ -64,7 +71,7 @@ export function empty(title, text, ...actions) {
 export function waiting(title, { stage, done, total } = {}) {
   const bar = el("progress", { "aria-label": title, max: total || null, value: total ? done : null });
   const count = total ? ` (${number(done)} of ${number(total)})` : "";
-  const detail = stage && note(stage[0].toUpperCase(), stage.slice(1), count);
+  const detail = stage && note(`Step: ${stage}${count}`);
   return el("div", { class: "empty" }, el("h2", {}, title), bar, detail);
 }
 

@@ -12,7 +12,12 @@ export function classNames() {
   return [...new Set([...state.classes.map(({ name }) => name), ...named])];
 }
 
-const plain = (text) => text.normalize("NFKC").toLowerCase().replace(/[\s_./-]+/g, " ").trim();
+const plain = (text) =>
+  text
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[\s_./-]+/g, " ")
+    .trim();
 
 /** The names that hold every typed word. The very name comes first, then those whose words start so. */
 function matching(names, typed) {
@@ -28,14 +33,23 @@ function matching(names, typed) {
 }
 
 /** `onLeave` is called on Escape, and `onEmpty` on Enter with nothing chosen. */
-export function picker({ onPick, onLeave, onEmpty, mayAdd = true }) {
+export function picker({ onPick, onLeave, onEmpty }) {
   const id = `picker-${made++}`;
-  const title = mayAdd ? "Type a class, or name a new one" : "Type a class";
+  const title = "Type a class, or name a new one";
   const list = el("ul", { id, role: "listbox", "aria-label": "Classes", tabindex: -1, hidden: true });
   const input = el("input", {
-    role: "combobox", "aria-label": title, "aria-controls": id, "aria-expanded": "false", placeholder: title,
-    dir: "auto", autocomplete: "off", spellcheck: "false",
-    onfocus: open, oninput: open, onblur: close, onkeydown: press,
+    role: "combobox",
+    "aria-label": title,
+    "aria-controls": id,
+    "aria-expanded": "false",
+    placeholder: title,
+    dir: "auto",
+    autocomplete: "off",
+    spellcheck: "false",
+    onfocus: open,
+    oninput: open,
+    onblur: close,
+    onkeydown: press,
   });
   let options = [];
   let active = -1;
@@ -44,7 +58,7 @@ export function picker({ onPick, onLeave, onEmpty, mayAdd = true }) {
     const typed = input.value.trim();
     const names = classNames();
     options = matching(names, typed);
-    if (mayAdd && typed && !names.includes(typed)) options.push(typed);
+    if (typed && !names.includes(typed)) options.push(typed);
     const items = options.map((name, index) => {
       const onmousedown = (event) => {
         event.preventDefault(); // The field keeps the focus.
@@ -53,9 +67,9 @@ export function picker({ onPick, onLeave, onEmpty, mayAdd = true }) {
       const mark = !names.includes(name) && el("span", { class: "tag" }, "New class");
       return el("li", { id: `${id}-${index}`, role: "option", onmousedown }, className(name), mark);
     });
-    fill(list, items, typed && items.length === 0 ? el("li", { class: "note" }, "No class has that name.") : null);
+    fill(list, items);
     expand(list.children.length > 0);
-    highlight(typed && items.length > 0 ? 0 : -1);
+    highlight(typed ? 0 : -1);
   }
 
   function expand(expanded) {

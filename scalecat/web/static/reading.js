@@ -22,7 +22,10 @@ function pattern(word) {
 
 /** The text as a list of strings and <mark> elements. */
 export function marked(text, words) {
-  const patterns = words.filter(Boolean).sort((a, b) => b.length - a.length).map(pattern);
+  const patterns = words
+    .filter(Boolean)
+    .sort((a, b) => b.length - a.length)
+    .map(pattern);
   if (patterns.length === 0) return [text];
   const parts = text.split(new RegExp(`(${patterns.join("|")})`, "iu"));
   return parts.map((part, index) => (index % 2 === 1 ? el("mark", {}, part) : part));

@@ -19,7 +19,11 @@ function ask(title, doc, onAnswer) {
   const remove = doc.labels && !doc.in_source && button("Remove label", () => answer(null));
   const actions = [remove, button("Cancel", close, { class: "quiet" })];
   const choices = chooser(doc, { onAnswer: answer, rest: () => box.focus(), onLeave: close, actions });
-  const box = dialog(title, doc.text && el("p", { class: "excerpt", dir: "auto" }, doc.text.slice(0, FOLDED)), choices.node);
+  const box = dialog(
+    title,
+    doc.text && el("p", { class: "excerpt", dir: "auto" }, doc.text.slice(0, FOLDED)),
+    choices.node,
+  );
   box.tabIndex = -1;
   box.addEventListener("keydown", (event) => {
     dispatch(event, choices.keys);
@@ -86,6 +90,10 @@ export function rows(documents, { ticked = false, words = [] } = {}) {
   };
   const together = button("", act);
   count();
-  const list = el("ul", { class: "rows", onchange: count, onfocusin: count }, all.map(({ node }) => node));
+  const list = el(
+    "ul",
+    { class: "rows", onchange: count, onfocusin: count },
+    all.map(({ node }) => node),
+  );
   return [list, el("div", { class: "bar together" }, together)];
 }

@@ -1,6 +1,6 @@
 // The header's word on saving, and the alerts under it.
 
-import { button, el, plural, redraw } from "./dom.js";
+import { button, code, el, plural, redraw } from "./dom.js";
 import { discardRefused, outbox, refused, unsent } from "./outbox.js";
 import { downloadUnsaved } from "./rescue.js";
 import { connection, state } from "./state.js";
@@ -10,7 +10,7 @@ let dismissed = null; // the notice that the person has read
 const isAnswer = (entry) => entry.path !== "skip";
 
 function alert(title, text, ...actions) {
-  return el("div", { class: "alert" }, el("p", {}, el("b", {}, title), " ", text), actions);
+  return el("div", { class: "alert" }, el("p", {}, el("b", {}, title), " ", code(text)), actions);
 }
 
 function downloads(entries) {

@@ -2,12 +2,13 @@
 
 import { get, post } from "../api.js";
 import { chooser } from "../chooser.js";
-import { button, className, el, empty, failure, kbd, meter, note, number, redraw, waiting } from "../dom.js";
+import { button, className, code, el, empty, failure, kbd, meter, note, number, redraw, waiting } from "../dom.js";
 import { send, unsent } from "../outbox.js";
 import { reading } from "../reading.js";
 import { connection, state } from "../state.js";
 
-const PURPOSE = "You label a random sample, with no suggestions. That gives each class's count in the whole pile, " +
+const PURPOSE =
+  "You label a random sample, with no suggestions. That gives each class's count in the whole pile, " +
   "with an interval. The answers are kept apart, and the model does not learn from them.";
 
 function counts(sheet) {
@@ -17,12 +18,16 @@ function counts(sheet) {
     const name = el("td", {}, className(label), meter(high / most, low / most));
     return el("tr", {}, name, el("td", {}, number(count)), el("td", {}, `${number(low)} to ${number(high)}`));
   };
-  const head = el("tr", {}, ["Class", "Count", "90% interval"].map((title) => el("th", {}, title)));
+  const head = el(
+    "tr",
+    {},
+    ["Class", "Count", "90% interval"].map((title) => el("th", {}, title)),
+  );
   return el("table", { class: "counts" }, el("thead", {}, head), el("tbody", {}, sheet.counts.map(line)));
 }
 
 function commandOf(sheet) {
-  return el("details", {}, el("summary", {}, "The same from the command line"), el("pre", {}, sheet.command));
+  return el("details", {}, el("summary", {}, "The same from the command line"), el("pre", {}, code(sheet.command)));
 }
 
 export function audit() {
@@ -73,7 +78,8 @@ export function audit() {
     }
     if (sheet.status === "running") return waiting("Training a model for the audit, and drawing the sample", sheet);
     if (sheet.answered < sheet.drawn) return waiting("Fetching the next documents");
-    if (sheet.drawn >= state.documents) return empty("Every document is answered", "There is none left to draw.", undoButton);
+    if (sheet.drawn >= state.documents)
+      return empty("Every document is answered", "There is none left to draw.", undoButton);
     return empty("The sample is answered", "More answers make the intervals narrower.", start("Draw more"), undoButton);
   }
 
@@ -85,8 +91,13 @@ export function audit() {
     }
     const text = reading(current.text);
     const rest = () => text.focus({ preventScroll: true });
-    const choices = chooser({}, { onAnswer: answer, rest, mayAdd: false, actions: [undoButton] });
-    const about = el("div", { class: "about" }, el("span", { class: "tag" }, "Audit"), "Drawn at random. No suggestions.");
+    const choices = chooser({}, { onAnswer: answer, rest, actions: [undoButton] });
+    const about = el(
+      "div",
+      { class: "about" },
+      el("span", { class: "tag" }, "Audit"),
+      "Drawn at random. No suggestions.",
+    );
     redraw(card, current.id, () => [about, text, choices.node]);
     card.dataset.id = current.id;
     keys = { ...choices.keys, u: undo };
@@ -96,7 +107,11 @@ export function audit() {
   async function update() {
     if (fetching) return;
     fetching = true;
-    const sent = new Set(unsent().filter(({ path }) => path === "audit/label").map(({ body }) => body.id));
+    const sent = new Set(
+      unsent()
+        .filter(({ path }) => path === "audit/label")
+        .map(({ body }) => body.id),
+    );
     try {
       sheet = await get("audit");
     } catch (error) {
@@ -115,7 +130,12 @@ export function audit() {
     }
     side.hidden = !sheet.drawn;
     redraw(total, [sheet.answered, sheet.drawn, sheet.note, sheet.error], () => [
-      el("div", { class: "total" }, el("b", {}, number(sheet.answered)), el("span", {}, `answered of ${number(sheet.drawn)} drawn`)),
+      el(
+        "div",
+        { class: "total" },
+        el("b", {}, number(sheet.answered)),
+        el("span", {}, `answered of ${number(sheet.drawn)} drawn`),
+      ),
       el("progress", { max: sheet.drawn || 1, value: sheet.answered, "aria-label": "Answered" }),
       sheet.note && note(sheet.note),
       sheet.status === "ready" && sheet.error && el("p", { class: "problem" }, sheet.error),

@@ -39,8 +39,17 @@ function rename(one) {
     box.close();
     poll();
   };
-  const form = nameForm(input, submit, confirm, button("Cancel", () => box.close(), { class: "quiet" }));
-  const names = el("datalist", { id: "names" }, others.map((value) => el("option", { value })));
+  const form = nameForm(
+    input,
+    submit,
+    confirm,
+    button("Cancel", () => box.close(), { class: "quiet" }),
+  );
+  const names = el(
+    "datalist",
+    { id: "names" },
+    others.map((value) => el("option", { value })),
+  );
   const box = dialog("Rename or merge", el("p", {}, className(one.name)), form, effect, names);
   oninput();
   input.select();
@@ -63,7 +72,11 @@ function line(one) {
 
 function table() {
   if (state.classes.length === 0) return empty("No classes yet", "Add one above, or name a theme in Explore.");
-  const head = el("tr", {}, ["Class", "Labels", "Est. size", ""].map((title) => el("th", {}, title)));
+  const head = el(
+    "tr",
+    {},
+    ["Class", "Labels", "Est. size", ""].map((title) => el("th", {}, title)),
+  );
   return el("table", { class: "classes" }, el("thead", {}, head), el("tbody", {}, state.classes.map(line)));
 }
 
@@ -73,7 +86,11 @@ function changes() {
   const most = Math.max(0.01, ...steps.map(({ changed }) => changed));
   const head = el("tr", {}, el("th", {}, "Labels"), el("th", { colspan: 2 }, "Predictions that changed"));
   const step = ({ labels, changed }) =>
-    el("tr", {}, [number(labels), meter(changed / most), percent(changed)].map((cell) => el("td", {}, cell)));
+    el(
+      "tr",
+      {},
+      [number(labels), meter(changed / most), percent(changed)].map((cell) => el("td", {}, cell)),
+    );
   return el("table", { class: "changes" }, el("thead", {}, head), el("tbody", {}, steps.map(step)));
 }
 
@@ -92,7 +109,9 @@ export function classes() {
     redraw(side, state.helping, () => [el("h2", {}, "Do more labels help?"), helping(), changes()]);
   }
 
-  const lead = note("The sizes are the live model's estimates for the whole pile. An audit gives counts with intervals.");
+  const lead = note(
+    "The sizes are the live model's estimates for the whole pile. An audit gives counts with intervals.",
+  );
   const heading = el("div", { class: "heading" }, el("div", {}, el("h1", {}, "Classes"), lead));
   const left = el("div", {}, nameForm(input, add, el("button", {}, "Add class")), list);
   const node = el("div", {}, heading, el("div", { class: "columns" }, left, side));

@@ -9,7 +9,8 @@ const card = (...content) => el("section", { class: "card" }, content);
 
 async function themes() {
   const { themes: found } = await get("themes");
-  if (found.length === 0) return card(empty("No themes", "The pile is too small or too uniform to split. Search it instead."));
+  if (found.length === 0)
+    return card(empty("No themes", "The pile is too small or too uniform to split. Search it instead."));
   const theme = ({ size, terms, documents }) => {
     const title = el("h2", { dir: "auto" }, terms.slice(0, 6).join(", "));
     return card(title, note(`About ${plural(size, "document")}`), rows(documents, { ticked: true }));
@@ -23,26 +24,30 @@ async function matches(q, by) {
     const remedy = by === "words" && state.meaning ? "Try other words, or search by meaning." : "Try other words.";
     return card(empty("Nothing found", remedy));
   }
-  const title = el("h2", {}, plural(documents.length, "match", "matches"), " for “", el("bdi", {}, q), "”");
-  return card(title, rows(documents, { words: q.split(/\s+/) }));
+  const title = el("h2", {}, "The best matches for “", el("bdi", {}, q), "”");
+  return card(title, rows(documents, { words: by === "words" ? q.split(/\s+/) : [] }));
 }
 
 export function explore() {
   const results = el("div");
   const next = el("div");
   const input = el("input", { type: "search", dir: "auto", placeholder: "Search the pile", "aria-label": "Search" });
-  const meaning = state.meaning ? "By meaning" : "By meaning (needs an encoder)";
+  const meaning = el("option", { value: "meaning" });
   const by = el(
     "select",
     { "aria-label": "Search by", onchange: () => input.value.trim() && load() },
     el("option", { value: "words" }, "By words"),
-    el("option", { value: "meaning", disabled: !state.meaning }, meaning),
+    meaning,
   );
-  const back = button("Back to the themes", () => {
-    input.value = "";
-    input.focus();
-    load();
-  }, { class: "quiet" });
+  const back = button(
+    "Back to the themes",
+    () => {
+      input.value = "";
+      input.focus();
+      load();
+    },
+    { class: "quiet" },
+  );
   let latest = 0;
 
   async function load() {
@@ -56,6 +61,9 @@ export function explore() {
   }
 
   function update() {
+    const lack = state.encoding ? "not ready yet" : "needs an encoder";
+    meaning.disabled = !state.meaning;
+    redraw(meaning, [state.meaning, lack], () => (state.meaning ? "By meaning" : `By meaning (${lack})`));
     const count = state.classes.length;
     const title = `Label with ${plural(count, "class", "classes")}`;
     redraw(next, count, () => count > 0 && el("a", { class: "button primary", href: "#label" }, title));
@@ -68,7 +76,14 @@ export function explore() {
   const sample = state.sample < state.documents ? ` Themes and search use a sample of ${number(state.sample)}.` : "";
   const lead = note(`Find documents that belong together, untick those that do not, and give them a class.${sample}`);
   const heading = el("div", {}, el("h1", {}, `Explore ${plural(state.documents, "document")}`), lead);
-  const form = el("form", { class: "bar search", role: "search", onsubmit }, input, by, el("button", {}, "Search"), back);
+  const form = el(
+    "form",
+    { class: "bar search", role: "search", onsubmit },
+    input,
+    by,
+    el("button", {}, "Search"),
+    back,
+  );
   load();
   const node = el("div", {}, el("div", { class: "heading" }, heading, next), form, results);
   return { node, update, keys: () => ({ "/": () => input.focus() }) };

@@ -1,22 +1,29 @@
 // Training on the whole pile, the results, and the commands that do the same.
 
 import { downloadAddress, post } from "../api.js";
-import { button, el, empty, failure, note, plural, redraw, waiting } from "../dom.js";
+import { button, code, el, empty, failure, note, plural, redraw, waiting } from "../dom.js";
 import { unsent } from "../outbox.js";
 import { poll, state } from "../state.js";
 
 function download({ name, url }) {
-  return el("a", { class: "button", href: downloadAddress(url), download: true, "data-focus": name }, `Download ${name}`);
+  return el(
+    "a",
+    { class: "button", href: downloadAddress(url), download: true, "data-focus": name },
+    `Download ${name}`,
+  );
 }
 
 function commands() {
   const text = state.finish.commands.join("\n");
   if (!text) return null;
   const copy = button("Copy", async () => {
-    copy.textContent = await navigator.clipboard.writeText(text).then(() => "Copied", () => "Could not copy");
+    copy.textContent = await navigator.clipboard.writeText(text).then(
+      () => "Copied",
+      () => "Could not copy",
+    );
   });
   const top = el("div", { class: "bar pages" }, el("h2", {}, "The same from the command line"), copy);
-  return el("section", { class: "card" }, top, el("pre", {}, text));
+  return el("section", { class: "card" }, top, el("pre", {}, code(text)));
 }
 
 export function finish() {
@@ -38,13 +45,20 @@ export function finish() {
     if (problem || status === "failed") return failure("The training did not finish", problem ?? error, train);
     if (status === "done") {
       const links = downloads.map(download);
-      if (stale) return empty("Your labels have changed since", "These results are from the earlier labels.", start("Train again"), links);
-      return empty("The pile is categorised", `All ${plural(state.documents, "document")} have a prediction.`, links);
+      if (stale)
+        return empty(
+          "Your labels have changed since",
+          "These results are from the earlier labels.",
+          start("Train again"),
+          links,
+        );
+      return empty("The pile is categorised", "The predictions and the report are ready.", links);
     }
     if (state.labelled === 0 && state.classes.length < 2) {
       return empty("Nothing to train on yet", "Label a few documents of each class first.", start("Train", true));
     }
-    const plan = `The model learns from your ${plural(state.labelled, "label")} and all ` +
+    const plan =
+      `The model learns from your ${plural(state.labelled, "label")} and all ` +
       `${plural(state.documents, "document")}, then predicts a class for each. You can go on labelling meanwhile.`;
     return empty("Train on the whole pile", plan, start("Train"), state.labelled > 0 && labels);
   }

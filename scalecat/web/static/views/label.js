@@ -108,7 +108,8 @@ export function label(parameters) {
   }
 
   function nothing(undoButton) {
-    if (queue.error) return failure("The next documents could not be fetched", queue.error.message, () => queue.refresh());
+    if (queue.error)
+      return failure("The next documents could not be fetched", queue.error.message, () => queue.refresh());
     if (queue.fetching || !queue.loaded) return waiting("Choosing documents");
     return empty(...NOTHING[queue.query.mode], undoButton);
   }
@@ -135,7 +136,13 @@ export function label(parameters) {
     const actions = [keep && button(["Keep my label", kbd("K")], keep), button(["Skip", kbd("S")], skip), undoButton];
     const choices = chooser(doc, { onAnswer: answer, rest, actions });
     const given = doc.labels && el("p", { class: "given-label" }, "You chose ", ...listed(doc.labels));
-    const top = el("div", { class: "about" }, el("bdi", { class: "clipped" }, `Document ${doc.id}`), words, wordsButton);
+    const top = el(
+      "div",
+      { class: "about" },
+      el("bdi", { class: "clipped" }, `Document ${doc.id}`),
+      words,
+      wordsButton,
+    );
     fill(card, top, text, given, choices.node);
     card.dataset.id = doc.id;
     keys = { ...keys, ...choices.keys, s: skip, w: toggleWords, k: keep };
@@ -170,8 +177,8 @@ async function explain(doc, text, line) {
   if (showWords && name) {
     try {
       ({ words } = await get("words", { id: doc.id, label: name }));
-    } catch (error) {
-      message = error.message;
+    } catch {
+      message = "Not available";
     }
   }
   if (!showWords) words = [];

@@ -32,7 +32,11 @@ export function progress(onChoose) {
     if (state.classes.length === 0) {
       return note("No classes yet. Press / to name one, or ", el("a", { href: "#explore" }, "explore the themes"), ".");
     }
-    const head = el("tr", {}, ["Class", "Labels", "Est. size"].map((title) => el("th", {}, title)));
+    const head = el(
+      "tr",
+      {},
+      ["Class", "Labels", "Est. size"].map((title) => el("th", {}, title)),
+    );
     return el("table", {}, el("thead", {}, head), el("tbody", {}, state.classes.map(line)));
   }
 

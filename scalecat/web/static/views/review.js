@@ -19,7 +19,11 @@ export function review(parameters) {
   function page(offset, { total, documents }) {
     if (total === 0) {
       const title = filter.value ? "No labels in this class" : "No labels yet";
-      return empty(title, "The labels that you give will be listed here.", el("a", { class: "button", href: "#label" }, "Label"));
+      return empty(
+        title,
+        "The labels that you give will be listed here.",
+        el("a", { class: "button", href: "#label" }, "Label"),
+      );
     }
     const turn = (title, to) => {
       const go = () => load(to).then(() => card.focus());
@@ -46,7 +50,12 @@ export function review(parameters) {
 
   fill(card, waiting("Fetching your labels"));
   load(0);
-  const heading = el("div", {}, el("h1", {}, "Review your labels"), note("Newest first. Choose a label to change or remove it."));
+  const heading = el(
+    "div",
+    {},
+    el("h1", {}, "Review your labels"),
+    note("Newest first. Choose a label to change or remove it."),
+  );
   const suspects = el("a", { class: "button", href: "#label?mode=suspect" }, "Check suspect labels");
   const top = el("div", { class: "heading" }, heading, el("div", { class: "bar" }, filter, suspects));
   return { node: el("div", { class: "single" }, top, card), update };
