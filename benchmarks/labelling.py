@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from benchmarks import corpora, synthetic_texts
 from benchmarks.label_client import Server
 from benchmarks.measure import run
-from scalecat import Categorizer
+from scalecat import Categorizer, ScalecatWarning
 from scalecat.experiments.draws import Split, draw_labels, with_labels_at
 
 FIRST_LABELS = 200  # given before the timings begin
@@ -197,5 +198,6 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3, help="for labels: random draws")
     parser.add_argument("--batch", type=int, default=20, help="for labels: answers between refits")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", ScalecatWarning)  # of classes with a single label
     with tempfile.TemporaryDirectory() as scratch:
         figures[arguments.figure](Path(scratch), arguments)

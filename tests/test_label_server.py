@@ -5,9 +5,11 @@ import errno
 import io
 import json
 import os
+import pty
 import resource
 import shlex
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -20,7 +22,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchmarks.label_client import Refused, Server
+from benchmarks.label_client import Client, Refused, Server
 from scalecat import Categorizer
 from scalecat.cli import label, main
 from scalecat.sources.label_sets import names_in
@@ -53,10 +55,13 @@ def saved():
     return {row["id"]: row["label"] for row in read()}
 
 
+def environment(**more):
+    """The command itself must flush its address."""
+    return {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent), "PYTHONUNBUFFERED": "", **more}
+
+
 def start(*words, **options):
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
-    environment.pop("PYTHONUNBUFFERED", None)  # the command itself must flush its address
-    server = Server(*(words or ["pile.csv"]), "--labels", "labels.csv", *QUICK, env=environment, **options)
+    server = Server(*(words or ["pile.csv"]), "--labels", "labels.csv", *QUICK, env=environment(), **options)
     server.ready()
     return server
 
@@ -377,3 +382,33 @@ def test_ctrl_c_while_finishing_leaves_no_process(pile):
     psutil.wait_procs(children, timeout=20)
     assert children and not [own for own in children if own.is_running() and own.status() != psutil.STATUS_ZOMBIE]
     assert len(saved()) == 15
+
+
+@pytest.mark.slow
+def test_a_terminal_gets_a_browser_at_the_printed_address(pile, folder):
+    (folder / "browser").write_text('#!/bin/sh\necho "$1" > draft && mv draft opened\n')
+    os.chmod("browser", 0o755)
+    screen, terminal = pty.openpty()
+    command = [sys.executable, "-m", "scalecat", "label", "pile.csv", "--labels", "labels.csv", *QUICK]
+    settings = environment(BROWSER=str(folder / "browser"), DISPLAY=":0")
+    with subprocess.Popen(command, stdout=terminal, env=settings) as process, open(screen) as shown:
+        try:
+            os.close(terminal)
+            Client(address := shown.readline().strip()).ready()
+            assert Path("opened").read_text().strip() == address
+        finally:
+            process.kill()
+
+
+@pytest.mark.slow
+def test_finishing_with_a_separate_pool_and_every_answer_taken_back(pile, cli):
+    write("seed.csv", [("id", "text", "label"), *zip("abcdefghijkl", TOPICS.test_texts, TOPICS.test_labels)])
+    with start("seed.csv", "--unlabeled", "pile.csv") as server:
+        server.post("label", id="007", labels=["class0"])
+        server.post("label", id="007", labels=None)
+        finish(server)
+        assert [row["id"].removeprefix("'") for row in read("labels.predictions.csv")] == list(TEXTS)
+        for id in AWKWARD:
+            server.post("label", id=id, labels=["class0"])
+    trained = cli("train", "seed.csv", "pile.csv", "labels.csv", "-o", "model", *QUICK, "--json").json()
+    assert (trained["documents"], trained["labelled"]) == (12 + len(TEXTS), 12 + len(AWKWARD))

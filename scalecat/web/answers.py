@@ -88,11 +88,12 @@ class Answers:
     def _respelt(self, names: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self._spelt.get(name, name) for name in names))
 
-    def named(self, typed: Sequence[str] | None) -> list[str] | None:
+    def cell_for(self, typed: Sequence[str] | None) -> str:
+        self.cells.cell(typed)  # an answer that is refused must add no class
+        return "" if typed is None else self.cells.cell(self.named(typed))
+
+    def named(self, typed: Sequence[str]) -> list[str]:
         """The classes that a person means. Those that are new are added."""
-        if typed is None:
-            return None
-        self.cells.cell(typed)
         names: list[str] = []
         for name in typed:
             name = self.cells.checked(name, [*self.classes, *names])
@@ -106,7 +107,7 @@ class Answers:
         """Returns the document's earlier labels, once the new are on disk. None takes the file's label back."""
         self.sync()
         document, earlier = self.document(key), self.labels.get(key)
-        cell = self.cells.cell(self.named(typed))
+        cell = self.cell_for(typed)
         self.file.change(lambda rows: with_answer(rows, document.id, document.text, cell))
         self._follow()
         return None if earlier is None else earlier.labels

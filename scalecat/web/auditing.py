@@ -37,12 +37,12 @@ class AuditSheet:
         earlier = self._given().get(id)
         if all(document.id != id for document in self._drawn):
             raise ScalecatError(f"The document {id!r} is not in the audit. Start the audit, or reload the page.")
-        cell = self.answers.cells.cell(self.answers.named(typed))
+        cell = self.answers.cell_for(typed)
 
         def edit(rows: list[Row]) -> list[Row]:
             """The whole draw in its order, as `suggest --audit` writes it."""
             found = {row.id: row for row in sorted(rows, key=lambda row: bool(row.label))}
-            sheet = [found.pop(own.id, None) or Row(own.id, own.text, "") for own in self._drawn]
+            sheet = [found.pop(own.id, Row(own.id, own.text, "")) for own in self._drawn]
             others = [row for row in rows if row.id in found and (row.label or any(row.notes))]
             return [replace(row, label=cell) if row.id == id else row for row in sheet] + others
 
@@ -55,8 +55,8 @@ class AuditSheet:
     def _counts(self, given: dict[str, tuple[str, ...]]) -> dict[str, object]:
         if self._counted[0] != (key := (given, self._drawn)):
             counts, note = self.job.counts(given)
-            rows = counts and [dict(zip(("label", "count", "low", "high"), count)) for count in counts]
-            self._counted = key, {"counts": rows, "note": note}
+            rows = [dict(zip(("label", "count", "low", "high"), count)) for count in counts or ()]
+            self._counted = key, {"counts": rows or None, "note": note}
         return self._counted[1]
 
     def state(self) -> dict[str, object]:

@@ -111,8 +111,7 @@ class Sitting:
         return {"total": len(keys), "documents": self._shown(keys[offset : offset + n])}
 
     def add_class(self, name: str) -> Json:
-        [added] = self.answers.named([name]) or ()
-        return {"name": added}
+        return {"name": self.answers.named([name])[0]}
 
     def rename_class(self, old: str, new: str) -> Json:
         self.audit.file.refresh()  # if the sheet cannot follow, nothing is renamed
