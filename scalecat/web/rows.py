@@ -30,7 +30,9 @@ class Row:
     @cached_property
     def cells(self) -> list[bytes]:
         """Ours, then the notes, ready to be written. Kept, since every answer writes all rows."""
-        ours = escaped(pa.table({"cell": [self.id, self.text, self.label]}))["cell"].to_pylist()
+        ours = [self.id, self.text, self.label]
+        if not all(cell[:1].isalnum() for cell in ours if cell):  # most rows can do without the slow call
+            ours = escaped(pa.table({"cell": ours}))["cell"].to_pylist()
         return [b'"%b"' % cell.replace('"', '""').encode() if cell else b"" for cell in (*ours, *self.notes)]
 
 
