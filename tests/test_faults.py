@@ -175,7 +175,7 @@ def test_workers_are_checked_first(client, tmp_path, monkeypatch):
 
 def test_counts_and_offsets_past_two_to_the_31():
     blocks = held_blocks("", (2**30,) * 5, [(np.array([7], np.uint64), np.array([2**30], np.uint32))] * 5)
-    assert [counts.tolist() for _, counts in tally("count", identity, blocks)] == [[5 * 2**30]]
+    assert tally("count", identity, blocks).counts.tolist() == [5 * 2**30]
     assert list(passes.map_blocks("start", lambda _, place: place.start, [blocks], passes.PLACE))[-1] == 2**32
     assert number_missing_ids(pa.array([""], pa.large_string()), "a", 2**32)[0].as_py() == "a:4294967296"
 

@@ -19,15 +19,6 @@ def _counts(hashes: np.ndarray) -> Tally:
     return np.unique(hashes, return_counts=True)
 
 
-def _repeated(hashes: Blocks[np.ndarray]) -> np.ndarray:
-    repeated, copies = np.zeros(0, np.uint64), np.zeros(0, np.int64)
-    for keys, counts in tally(STAGE, _counts, hashes):
-        repeated, copies = np.append(repeated, keys[counts > 1]), np.append(copies, counts[counts > 1])
-        most = np.sort(np.argsort(-copies, kind="stable")[:MOST_REPEATED])
-        repeated, copies = repeated[most], copies[most]
-    return repeated
-
-
 def _look_up(hashes: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each hash would stand in the ascending `wanted`, and whether it does."""
     places = np.minimum(np.searchsorted(wanted, hashes), len(wanted) - 1)
@@ -65,7 +56,7 @@ def _all_rows(hashes: np.ndarray) -> np.ndarray:
 
 def first_copies(hashes: Blocks[np.ndarray]) -> Selection:
     """The rows whose text has not occurred before."""
-    repeated = _repeated(hashes)
+    repeated = np.sort(tally(STAGE, _counts, hashes, min_count=2, limit=MOST_REPEATED).keys)
     if len(repeated) == 0:
         return Selection(hashes.map(_all_rows), hashes.rows)
     firsts = first_rows(STAGE, hashes, repeated)

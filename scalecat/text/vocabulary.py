@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import reduce_blocks
-from scalecat.runtime.tally import KEYS_PER_SWEEP, Tally, tally
+from scalecat.runtime.tally import KEYS_PER_TASK, Tally, tally
 from scalecat.text.counts import Counted, columns_of, spell
 
 STAGE = "vocabulary"
@@ -16,15 +16,10 @@ def _frequencies(counted: Counted) -> Tally:
     return counted["hashes"][order], counted["frequency"][order]
 
 
-def most_frequent(counted: Blocks, limit: int | None, min_df: int, budget: int = KEYS_PER_SWEEP) -> Tally:
+def most_frequent(counted: Blocks, limit: int | None, min_df: int, budget: int = KEYS_PER_TASK) -> Tally:
     """Hashes and document frequencies, most frequent first; the hash breaks ties."""
-    hashes, frequency = np.zeros(0, np.uint64), np.zeros(0, np.int64)
-    for more, counts in tally(STAGE, _frequencies, counted.select("hashes", "frequency"), budget):
-        hashes = np.concatenate([hashes, more[counts >= min_df]])
-        frequency = np.concatenate([frequency, counts[counts >= min_df]])
-        best = np.argsort(-frequency, kind="stable")[:limit]
-        hashes, frequency = hashes[best], frequency[best]
-    return hashes, frequency
+    found = tally(STAGE, _frequencies, counted.select("hashes", "frequency"), min_df, limit, budget)
+    return found.keys, found.counts
 
 
 Spelt = tuple[np.ndarray, pa.Array]

@@ -42,11 +42,9 @@ def _id_counts(table: pa.Table) -> Tally:
 
 
 def _repeated_ids(corpus: Corpus) -> tuple[int, list[int]]:
-    repeats, examples = 0, []
-    for hashes, counts in tally(STAGE, _id_counts, corpus.tables(["id"])):
-        repeats += int((counts - 1).sum())
-        examples += hashes[counts > 1][:3].tolist()
-    return repeats, examples[:3]
+    """How many documents have the id of an earlier one, and the hashes of the three commonest such ids."""
+    found = tally(STAGE, _id_counts, corpus.tables(["id"]), min_count=2, limit=3)
+    return found.repeats, found.keys.tolist()
 
 
 def _find_ids(table: pa.Table, hashes: list[int]) -> list[str]:
