@@ -12,7 +12,7 @@ from importlib import import_module
 
 from scalecat.cli.arguments import parser
 from scalecat.cli.console import say, show_warning
-from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
+from scalecat.cli.local_cluster import PRELOAD, expects_local_cluster
 from scalecat.cli.standard_input import spooled
 from scalecat.errors import ScalecatError, ScalecatWarning
 from scalecat.runtime.forkserver import start_early
@@ -33,8 +33,7 @@ def entry_point() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
-    local_files = filter(os.path.isfile, getattr(args, "sources", ()))
-    if wants_local_cluster(args, sum(map(os.path.getsize, local_files))):
+    if expects_local_cluster(args):
         start_early(PRELOAD)
     try:
         from scalecat.store.overwriting import forced  # not at the top: `--help` needs no fsspec

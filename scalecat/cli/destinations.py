@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from distributed import performance_report
-
 from scalecat.errors import ScalecatError, warn
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.ingest import Source
@@ -68,6 +66,8 @@ def _check_distinct(paths: Iterable[str]) -> None:
 @contextmanager
 def saved_performance_report(path: str) -> Iterator[None]:
     """Dask would write over whatever is at `path`, so it is given a temporary file."""
+    from distributed import performance_report
+
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, Path(path).name)  # Dask compresses by the suffix
         try:

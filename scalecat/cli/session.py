@@ -9,8 +9,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import fields, replace
-
-from distributed import Client
+from typing import TYPE_CHECKING
 
 from scalecat.categorizer import Categorizer
 from scalecat.cli.console import ProgressBars, say
@@ -19,8 +18,6 @@ from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
 from scalecat.cli.unused_flags import warn_of_unused_flags
 from scalecat.errors import RunError, ScalecatError
 from scalecat.outputs.tables import is_audit_sheet, labels_header
-from scalecat.report.dashboard import TOPIC, Publisher
-from scalecat.runtime.cluster import connect
 from scalecat.runtime.forkserver import start_early
 from scalecat.runtime.memory import PER_BLOCK_BYTE, encoder_bytes, local_workers, require_memory
 from scalecat.runtime.preflight import check_workers
@@ -33,6 +30,9 @@ from scalecat.sources.spreadsheet import AUDIT_SHEET
 from scalecat.store.claims import claimed
 from scalecat.store.files import absolute, head, remove, write_whole
 from scalecat.store.versions import open_root
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 def _output(args: Namespace) -> str | None:
@@ -108,7 +108,7 @@ def _marked(folder: str) -> Iterator[str]:
         remove(url)
 
 
-def _check_cluster(client: Client, args: Namespace, urls: Sequence[str]) -> None:
+def _check_cluster(client: "Client", args: Namespace, urls: Sequence[str]) -> None:
     if getattr(args, "cache", None):
         with _marked(args.cache) as mark:
             check_workers(client, [*urls, mark])
@@ -117,7 +117,9 @@ def _check_cluster(client: Client, args: Namespace, urls: Sequence[str]) -> None
 
 
 @contextmanager
-def _shown(client: Client, args: Namespace) -> Iterator[None]:
+def _shown(client: "Client", args: Namespace) -> Iterator[None]:
+    from scalecat.report.dashboard import TOPIC, Publisher
+
     say(f"Dashboard: {client.dashboard_link} (scalecat's page: /{TOPIC})")
     publisher, status = Publisher(client, args.command), "stopped"
     try:
@@ -150,6 +152,8 @@ def session(
         if args.scheduler or wants_local_cluster(args, sum(source.size for source in sources)):
             if not args.scheduler:
                 start_early(PRELOAD)
+            from scalecat.runtime.cluster import connect  # a run on threads does without distributed
+
             workers, memory_limit = local_workers(args.workers, args.memory_limit, task_bytes, per_worker)
             client = stack.enter_context(connect(args.scheduler, workers, memory_limit))
             if args.scheduler:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-import dask.array as da
 import numpy as np
 
 from scalecat.features.cache import ViewStore
 from scalecat.features.views import REDUCED, TERMS, Viewer, projection
-from scalecat.runtime.blocks import Blocks, to_dask
+from scalecat.runtime.blocks import Blocks, DaskArray, to_dask
 from scalecat.store.strings import from_buffers, to_buffers
 from scalecat.text.documents import Strings
 
@@ -16,9 +15,9 @@ from scalecat.text.documents import Strings
 class FeatureArrays:
     """Zarr-backed Dask arrays with a row per document, in input order, and the same known chunks."""
 
-    ids: da.Array  # strings; for texts in a list or an array, their positions
-    terms: da.Array  # blocks are SciPy CSR matrices
-    reduced: da.Array
+    ids: DaskArray  # strings; for texts in a list or an array, their positions
+    terms: DaskArray  # blocks are SciPy CSR matrices
+    reduced: DaskArray
 
 
 def _packed(ids: Strings) -> dict[str, np.ndarray]:

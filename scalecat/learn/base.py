@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
-import dask.array as da
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
@@ -19,7 +18,7 @@ from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block, Seed, is_sparse
 from scalecat.reduce.base import Reducer
 from scalecat.reduce.pca import RandomizedPCA
-from scalecat.runtime.blocks import Blocks
+from scalecat.runtime.blocks import Blocks, DaskArray
 from scalecat.runtime.matrices import Matrix, as_matrix
 from scalecat.runtime.passes import Place
 from scalecat.runtime.workspace import keep
@@ -177,11 +176,11 @@ class Learner(ScoredOnLabels, Storable):
         blocks = matrix.blocks.map(self.block_probabilities(matrix.meta))
         return Matrix(blocks, np.empty((0, len(self.classes_))), matrix.lazy)
 
-    def predict_proba(self, X: Any) -> np.ndarray | da.Array:
+    def predict_proba(self, X: Any) -> np.ndarray | DaskArray:
         """Shape (n_rows, n_classes); lazy for Dask input."""
         return self._lazy_probabilities(X).result("predict")
 
-    def predict(self, X: Any) -> np.ndarray | da.Array:
+    def predict(self, X: Any) -> np.ndarray | DaskArray:
         return most_probable(self._lazy_probabilities(X), self.classes_, self.multi_label)
 
     def __sklearn_tags__(self) -> Tags:
@@ -190,6 +189,6 @@ class Learner(ScoredOnLabels, Storable):
         return tags
 
 
-def most_probable(probabilities: Matrix, classes: np.ndarray, multi_label: bool = False) -> np.ndarray | da.Array:
+def most_probable(probabilities: Matrix, classes: np.ndarray, multi_label: bool = False) -> np.ndarray | DaskArray:
     blocks = probabilities.blocks.map(predicted_classes, classes, multi_label)
     return Matrix(blocks, np.empty(0, object) if multi_label else classes[:0], probabilities.lazy).result("predict")

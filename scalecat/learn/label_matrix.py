@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +12,7 @@ from sklearn.metrics import f1_score
 
 from scalecat.errors import ScalecatError
 from scalecat.learn.labels import Label, Labels, _label
-from scalecat.runtime.blocks import as_blocks
+from scalecat.runtime.blocks import as_blocks, is_dask_array
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.sources.label_sets import split_cell
 
@@ -56,7 +55,7 @@ def _is_indicator(y: Sequence[object]) -> bool:
 
 
 def _as_array(y: Any) -> Any:
-    if is_dask_collection(y) and not isinstance(y, da.Array):
+    if is_dask_collection(y) and not is_dask_array(y):
         y = y.to_dask_array(lengths=True) if hasattr(y, "to_dask_array") else list(y)
     if isinstance(y, pa.Array | pa.ChunkedArray):
         y = y.to_pylist()
@@ -64,7 +63,7 @@ def _as_array(y: Any) -> Any:
         return np.array(y) if _is_indicator(y) else np.fromiter(y, object, len(y))
     if sparse.issparse(y):
         return sparse.csr_matrix(y)
-    return y if isinstance(y, da.Array) else np.asarray(y)
+    return y if is_dask_array(y) else np.asarray(y)
 
 
 def labelled_sets(

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from scalecat.errors import ScalecatError
-from scalecat.runtime.blocks import Blocks, as_blocks, is_lazy
+from scalecat.runtime.blocks import Blocks, DaskArray, as_blocks, is_dask_array, is_lazy
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 
 Label: TypeAlias = str | bool | int | float
@@ -31,7 +30,7 @@ class Labels:
     matrix: np.ndarray | None = None
 
 
-Targets: TypeAlias = Iterable[object] | da.Array | Blocks | Labels | None  # what `y` may be
+Targets: TypeAlias = Iterable[object] | DaskArray | Blocks | Labels | None  # what `y` may be
 
 
 def _label(value: object, row: int) -> Label | None:
@@ -65,10 +64,10 @@ def _labelled(y: np.ndarray, place: Place) -> tuple[list[np.ndarray], list[np.nd
     return [rows + place.start], [y[rows]]
 
 
-def _as_array(y: Targets) -> np.ndarray | da.Array | Blocks:
+def _as_array(y: Targets) -> np.ndarray | DaskArray | Blocks:
     if is_dask_collection(y) and isinstance(y, Iterable) and not is_lazy(y):
         y = y.to_dask_array(lengths=True) if hasattr(y, "to_dask_array") else list(y)
-    if isinstance(y, da.Array | Blocks):
+    if isinstance(y, Blocks) or is_dask_array(y):
         return y
     if isinstance(y, pa.Array | pa.ChunkedArray):
         y = y.to_pylist()

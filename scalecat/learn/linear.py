@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from scalecat.features.views import REDUCED, Views
 from scalecat.learn.base import Learner, Scorer, Training
@@ -39,6 +38,8 @@ class LabelsOnly(Learner):
         self.bias_ = np.zeros(len(self.classes_))
         used = np.flatnonzero(np.asarray(abs(features).sum(axis=0)))  # the others' weights stay zero
         if len(used):
+            from sklearn.linear_model import LogisticRegression  # slow to import, and only this method needs it
+
             model = LogisticRegression(C=self.C, class_weight="balanced", max_iter=1000)
             model.fit(unit_rows(features[:, used]), training.codes)
             # With two classes scikit-learn scores only the second.

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier
 
 from scalecat.features.views import REDUCED, Views
 from scalecat.learn.base import Learner, Scorer, Seed, Training, pool_mask
@@ -156,6 +155,8 @@ class PaperSequel(Learner):
     def _fit(self, training: Training) -> None:
         classifier = self.classifier
         if classifier is None:
+            from sklearn.neural_network import MLPClassifier  # slow to import, and only this method needs it
+
             classifier = MLPClassifier((16,), solver="lbfgs", alpha=0.01, random_state=self.random_state)
         counts = np.bincount(training.codes)
         self.positives_ = [int(counts[1] <= counts[0])] if len(counts) == 2 else list(range(len(counts)))

@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
-from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from scalecat.features.texts import numbered_records
@@ -32,6 +31,8 @@ def representatives(features: Block, margin: np.ndarray, count: int) -> np.ndarr
     """Up to `count` candidates, least sure first: the most typical of each of `count` groups, none redundant."""
     features, order = unit_rows(features), np.arange(len(margin))
     if count < len(margin) and count <= MOST_GROUPS and features.shape[1]:
+        from sklearn.cluster import KMeans  # slow to import, and training does not need it
+
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # duplicates leave groups empty
             groups = KMeans(count, n_init=1, max_iter=20, random_state=0).fit(features, sample_weight=1.001 - margin)

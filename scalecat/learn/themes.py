@@ -4,12 +4,10 @@ import warnings
 from dataclasses import dataclass
 
 import dask
-import dask.array as da
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
-from sklearn.cluster import kmeans_plusplus
 from sklearn.utils.extmath import randomized_svd
 
 from scalecat.features.views import REDUCED, TERMS, TEXT, Views
@@ -74,7 +72,9 @@ def _cluster(points: np.ndarray, count: int, seed: int) -> np.ndarray:
     count = min(count, len(np.unique(points.round(4), axis=0)))
     if count < 2:
         return np.zeros(len(points), int)
+    import dask.array as da
     from dask_ml.cluster import KMeans
+    from sklearn.cluster import kmeans_plusplus
 
     # The sample is small: one chunk in this process is quickest, and k-means++ is quicker than dask-ml's k-means||.
     start = kmeans_plusplus(points, count, random_state=seed)[0]

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+import psutil
 from dask.system import CPU_COUNT
-from distributed.system import MEMORY_LIMIT
 
+MEMORY_LIMIT = psutil.virtual_memory().total
 MEMBERSHIP = Path("/proc/self/cgroup")
 CGROUPS = Path("/sys/fs/cgroup")
 
@@ -16,7 +17,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 def _cgroup_settings(controller: str, name: str) -> Iterator[list[str]]:
     """The words of the file `name` in this process's cgroup and in each above it. Version 2 has the controller "".
 
-    Dask reads the memory limit of the topmost group only. That is a container's, but not a job's or a service's.
+    The topmost group's limit is a container's. A job's or a service's is further down.
     """
     for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
         _, controllers, path = line.split(":", 2)
@@ -44,6 +45,8 @@ def allowed_cores() -> int:
 def allowed_memory() -> int:
     mebibytes = _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE")
     limits = [MEMORY_LIMIT, mebibytes * 2**20]
+    if hasattr(psutil, "RLIMIT_RSS"):  # `ulimit -m`, which some batch systems set
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_RSS)[1])
     for controller, name in (("", "memory.max"), ("", "memory.high"), ("memory", "memory.limit_in_bytes")):
         limits += [int(limit) for (limit,) in _cgroup_settings(controller, name) if limit != "max"]
     return min(limit for limit in limits if limit > 0)

@@ -1,12 +1,12 @@
 """Lazy row blocks, and their translation from and to NumPy, SciPy and Dask arrays."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
-from typing import Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, ForwardRef, Generic, TypeAlias, TypeGuard, TypeVar
 
-import dask.array as da
 import numpy as np
 from dask.base import tokenize
 from dask.core import flatten
@@ -16,6 +16,12 @@ from scipy import sparse
 
 from scalecat.linalg.types import Block, is_sparse
 from scalecat.store.groups import read_block
+
+# dask.array is slow to import, and the commands never need it. Annotations use this name for its arrays.
+if TYPE_CHECKING:
+    from dask.array import Array as DaskArray
+else:
+    DaskArray = ForwardRef("dask.array.Array")
 
 BLOCK_BYTES = 16 * 2**20
 SMALL_BLOCK_BYTES, FEWEST_BLOCKS = 4 * 2**20, 8
@@ -80,18 +86,23 @@ def stored_blocks(url: str, key: str, rows: tuple[int, ...], names: Sequence[str
     return Blocks(key, rows, [partial(read_block, f"{url}/{i}", names) for i in range(len(rows))], url=url)
 
 
-class BlockArray(da.Array):
-    """A Dask array that remembers its recipe, so that a pass can fuse with it."""
+def __getattr__(name: str) -> type:
+    """Earlier releases defined `BlockArray` here."""
+    if name != "BlockArray":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from scalecat.runtime.block_array import BlockArray
 
-    recipe: Blocks
+    return BlockArray
 
 
 def held_blocks(key: str, rows: tuple[int, ...], blocks: Iterable[U]) -> Blocks[U]:
     return Blocks(key, rows, [partial(identity, block) for block in blocks])
 
 
-def to_dask(blocks: Blocks, meta: Block, name: str) -> da.Array:
+def to_dask(blocks: Blocks, meta: Block, name: str) -> DaskArray:
     """A row-chunked array whose blocks are like `meta`, which has no rows and all the columns."""
+    from scalecat.runtime.block_array import BlockArray
+
     name = f"{name}-{blocks.key}"
     steps = DataNode(f"steps-{blocks.key}", blocks.steps)
     graph = {**blocks.graph, steps.key: steps}
@@ -103,21 +114,27 @@ def to_dask(blocks: Blocks, meta: Block, name: str) -> da.Array:
     return array
 
 
+def is_dask_array(X: object) -> TypeGuard[DaskArray]:
+    """Whoever made a Dask array has imported dask.array."""
+    return isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
 def is_lazy(X: object) -> bool:
-    return isinstance(X, da.Array | Blocks)
+    return isinstance(X, Blocks) or is_dask_array(X)
 
 
-def as_blocks(X: Block | da.Array | Blocks, rows: tuple[int, ...] | None = None) -> Blocks:
+def as_blocks(X: Block | DaskArray | Blocks, rows: tuple[int, ...] | None = None) -> Blocks:
     """Row blocks of a NumPy, SciPy or Dask array, cut like `rows` if that is given."""
     if isinstance(X, Blocks):
         return X
-    if not isinstance(X, da.Array):
+    if not is_dask_array(X):
         rows = rows or split_rows(_row_bytes(X))
         parts = [X[start:stop] for start, stop in pairwise(np.cumsum([0, *rows]))] if rows[1:] else [X]
         return held_blocks(tokenize(X, rows), rows, parts)
     # Assigning into a Dask array renames it, and its recipe is then out of date.
-    if isinstance(X, BlockArray) and X.name.endswith(X.recipe.key) and rows in (None, X.recipe.rows):
-        return X.recipe
+    recipe: Blocks | None = getattr(X, "recipe", None)
+    if recipe is not None and X.name.endswith(recipe.key) and rows in (None, recipe.rows):
+        return recipe
     if np.isnan(X.shape).any():
         X = X.copy().compute_chunk_sizes()
     X = X.rechunk((rows or X.chunks[0], *[-1] * (X.ndim - 1)))

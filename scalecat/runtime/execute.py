@@ -1,11 +1,12 @@
 """Run a task graph on the caller's Dask client if there is one, and on threads otherwise."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 from dask.base import get_scheduler
@@ -13,9 +14,6 @@ from dask.local import get_sync
 from dask.optimization import cull
 from dask.threaded import get as threaded_get
 from dask.typing import Key
-from distributed import Client, KilledWorker, as_completed, get_worker
-from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
 from threadpoolctl import ThreadpoolController
 
 from scalecat.errors import RunError
@@ -23,6 +21,9 @@ from scalecat.runtime.allocation import allowed_cores
 from scalecat.runtime.blocks import Graph
 from scalecat.runtime.progress import Progress
 from scalecat.runtime.watchdog import Watchdog, lost_scheduler
+
+if TYPE_CHECKING:
+    from distributed import Client, as_completed
 
 _in_this_thread = ContextVar("in_this_thread", default=False)
 
@@ -40,6 +41,10 @@ def in_this_thread() -> Iterator[None]:
 def _scheduler() -> Callable:
     if _in_this_thread.get():
         return get_sync
+    if "distributed" not in sys.modules and not dask.config.get("scheduler", None):
+        return threaded_get  # there can be no client, and `get_scheduler` would import distributed to look for one
+    from distributed import get_worker
+
     try:
         get_worker()
     except ValueError:
@@ -47,8 +52,12 @@ def _scheduler() -> Callable:
     return get_sync  # this is itself a task, as under ParallelPostFit, and must not wait for a free worker
 
 
-def current_client() -> Client | None:
+def current_client() -> "Client | None":
     client = getattr(_scheduler(), "__self__", None)
+    if client is None:
+        return None
+    from distributed import Client
+
     return client if isinstance(client, Client) else None
 
 
@@ -75,6 +84,10 @@ def execute(graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress
         progress.advance(sum(work.values()))
         return list(values)
 
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+
     try:
         return _on_cluster(client, graph, keys, work, progress)
     except KilledWorker:
@@ -87,8 +100,10 @@ def execute(graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress
 
 
 def _on_cluster(
-    client: Client, graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress: Progress
+    client: "Client", graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress: Progress
 ) -> list[Any]:
+    from distributed import as_completed
+
     futures = client.get(graph, [*keys, *(work.keys() - set(keys))], sync=False)
     wanted, pending = futures[: len(keys)], as_completed(futures)
     del futures  # a future pins its result on the worker, and partial sums are large
@@ -107,6 +122,6 @@ def _on_cluster(
         pending.clear()
 
 
-def _wait(pending: as_completed) -> bool:
+def _wait(pending: "as_completed") -> bool:
     with pending.thread_condition:
         return bool(pending.thread_condition.wait_for(pending.has_ready, timeout=2))

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from dask.array.utils import meta_from_array
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from scalecat.linalg.types import Block
-from scalecat.runtime.blocks import ROW_BYTES, BlockArray, Blocks, as_blocks, is_lazy, split_rows, to_dask
+from scalecat.runtime.blocks import ROW_BYTES, Blocks, as_blocks, is_lazy, split_rows, to_dask
 from scalecat.runtime.passes import gather
 
 HEAVY_ROWS = 2560
@@ -56,7 +55,9 @@ def as_matrix(estimator: BaseEstimator, X: Any, reset: bool, heavy: bool = False
         X = sparse.csr_matrix(X) if sparse.issparse(X) else X
         rows = split_rows(np.zeros(X.shape[0], int), HEAVY_ROWS * ROW_BYTES) if heavy else None
         return Matrix(as_blocks(X, rows), X[:0], lazy=False)
+    from dask.array.utils import meta_from_array
+
     dtype = X.dtype if X.dtype in FLOATS else np.dtype(np.float64)
     kind = sparse.csr_matrix if sparse.issparse(meta_from_array(X)) else np.empty
-    blocks = as_blocks(X) if isinstance(X, BlockArray) else as_blocks(X).map(_conform, dtype)
+    blocks = as_blocks(X) if hasattr(X, "recipe") else as_blocks(X).map(_conform, dtype)
     return Matrix(blocks, kind((0, X.shape[1]), dtype=dtype), lazy=True)

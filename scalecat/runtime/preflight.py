@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Sequence
-
-from distributed import Client
+from typing import TYPE_CHECKING
 
 from scalecat import __version__
 from scalecat.errors import ScalecatError, warn
 from scalecat.runtime.watchdog import Watchdog
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def check_workers(client: Client, urls: Sequence[str]) -> None:
+
+def check_workers(client: "Client", urls: Sequence[str]) -> None:
     """The scheduler and each worker run this version of scalecat, and each worker sees each of `urls`."""
 
     def probe(urls: Sequence[str]) -> tuple[str, list[str]]:  # nested, so that it is sent by value

@@ -1,13 +1,15 @@
 """Notice a cluster that will never finish, instead of waiting for it."""
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 from dask.utils import parse_timedelta
-from distributed import Client
 
 from scalecat.errors import RunError
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 PAUSED_SECONDS = 60
 NO_WORKER_SECONDS = 600  # a batch queue or an autoscaler may take a while
@@ -19,7 +21,7 @@ def lost_scheduler() -> RunError:
     return RunError("The connection to the Dask scheduler was lost. Bring the cluster back")
 
 
-def workers_of(client: Client) -> dict[str, Any]:
+def workers_of(client: "Client") -> dict[str, Any]:
     try:
         return dict(client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=ANSWER_SECONDS)["workers"])
     except (OSError, RuntimeError, AttributeError):  # a closed client has no `scheduler`
@@ -29,7 +31,7 @@ def workers_of(client: Client) -> dict[str, Any]:
 class Watchdog:
     """Make a new one whenever a task ends, and `check` it while none does."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: "Client") -> None:
         self.client = client
         self.patience = parse_timedelta(dask.config.get(NO_WORKER_SETTING, NO_WORKER_SECONDS))
         self.had_workers = self.none_paused = time.monotonic()

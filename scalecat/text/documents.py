@@ -4,18 +4,25 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import TypeAlias
 
-import dask.array as da
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
 from scalecat.errors import ScalecatError
-from scalecat.runtime.blocks import Blocks, as_blocks, block_bytes_for, held_blocks, split_rows
+from scalecat.runtime.blocks import (
+    Blocks,
+    DaskArray,
+    as_blocks,
+    block_bytes_for,
+    held_blocks,
+    is_dask_array,
+    split_rows,
+)
 from scalecat.store.hashing import hash_strings
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray
-Documents: TypeAlias = Iterable[str | None] | Strings | da.Array | Blocks
+Documents: TypeAlias = Iterable[str | None] | Strings | DaskArray | Blocks
 
 
 def as_strings(texts: Iterable[str | None] | Strings) -> Strings:
@@ -30,7 +37,7 @@ def as_strings(texts: Iterable[str | None] | Strings) -> Strings:
 
 
 def text_blocks(texts: Documents, block_size: int | None = None) -> Blocks[Strings]:
-    if isinstance(texts, da.Array | Blocks):
+    if isinstance(texts, Blocks) or is_dask_array(texts):
         return as_blocks(texts).map(as_strings)
     strings = as_strings(texts)
     lengths = np.asarray(pc.binary_length(strings))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-import dask.array as da
 import numpy as np
 from scipy import sparse
 from sklearn.base import TransformerMixin
@@ -11,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from scalecat.errors import ScalecatError
-from scalecat.runtime.blocks import Blocks, is_lazy, to_dask
+from scalecat.runtime.blocks import Blocks, DaskArray, is_lazy, to_dask
 from scalecat.runtime.joins import Selection, side_by_side
 from scalecat.runtime.passes import gather
 from scalecat.runtime.workspace import keep
@@ -93,10 +92,10 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         self.fit_blocks(text_blocks(X), in_memory=not is_lazy(X))
         return self
 
-    def fit_transform(self, X: Documents, y: object = None) -> sparse.csr_matrix | da.Array:
+    def fit_transform(self, X: Documents, y: object = None) -> sparse.csr_matrix | DaskArray:
         return self._output(X, keep("tf-idf", self.fit_blocks(text_blocks(X), in_memory=not is_lazy(X))))
 
-    def transform(self, X: Documents) -> sparse.csr_matrix | da.Array:
+    def transform(self, X: Documents) -> sparse.csr_matrix | DaskArray:
         check_is_fitted(self)
         return self._output(X, text_blocks(X).map(self.block_weights()))
 
@@ -156,7 +155,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         counts = counted.select("indptr", "indices", "counts", "hashes")
         return counts.map(weigh, self.hashes_, self.idf_, self.sublinear_tf)
 
-    def _output(self, X: Documents, blocks: Blocks[sparse.csr_matrix]) -> sparse.csr_matrix | da.Array:
+    def _output(self, X: Documents, blocks: Blocks[sparse.csr_matrix]) -> sparse.csr_matrix | DaskArray:
         if is_lazy(X):
             return to_dask(blocks, self.no_rows(), "tfidf")
         return gather("tf-idf", blocks)
