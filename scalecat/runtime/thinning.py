@@ -34,7 +34,7 @@ def thinned(stage: str, blocks: Blocks[Block], step: int, generator: np.random.G
     rows = np.diff(np.searchsorted(chosen, blocks.offsets))
     cut = side_by_side(blocks, starts_of(blocks)).map(_some_rows, chosen)
     cut = Blocks(cut.key, tuple(rows.tolist()), cut.sources, cut.steps, cut.graph).only(np.flatnonzero(rows).tolist())
-    pieces = keep(stage, cut, in_memory=True)
+    pieces: Blocks[Block] = keep(stage, cut, in_memory=True)
 
     count = len(pieces.rows)
     groups = np.array_split(np.arange(count), min(count, max(FEWEST_BLOCKS, -(-len(rows) // step))))
