@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from scalecat.features.embedded import Embedder
@@ -92,6 +91,8 @@ def predicted_classes(probabilities: np.ndarray, classes: np.ndarray, multi_labe
 class ScoredOnLabels(ClassifierMixin):
     def score(self, X: Any, y: Targets, sample_weight: np.ndarray | None = None) -> float:
         """Accuracy on the rows that have a label; for a multi-label model, micro F1."""
+        from sklearn.metrics import accuracy_score  # slow to import, and seldom needed
+
         predicted = np.asarray(self.predict(X))
         if getattr(self, "multi_label", False):
             separator = (getattr(self, "reading", None) or {}).get("label_separator")

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics.pairwise import pairwise_distances_chunked
 
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
@@ -34,6 +33,8 @@ class Candidates:
 
 def not_redundant(features: Block, count: int, known: Block | None = None) -> np.ndarray:
     """The first `count` rows that resemble neither a `known` row nor one taken before them."""
+    from sklearn.metrics.pairwise import pairwise_distances_chunked  # slow to import, and seldom needed
+
     features, taken = unit_rows(features), list[int]()
     closest = np.zeros(features.shape[0])
     if known is not None and min(*features.shape, *known.shape):

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 from dask.base import is_dask_collection
 from scipy import sparse
-from sklearn.metrics import f1_score
 
 from scalecat.errors import ScalecatError
 from scalecat.learn.labels import Label, Labels, _label
@@ -131,6 +130,8 @@ def label_lists(given: np.ndarray, classes: Iterable[object], undecided: np.ndar
 
 def micro_f1(y: Any, predicted: np.ndarray, classes: np.ndarray, weights: Any, separator: str | None) -> float:
     """Over the rows that are labelled. A label that is not among the `classes` counts as missed."""
+    from sklearn.metrics import f1_score  # slow to import, and seldom needed
+
     rows, truth, _ = labelled_sets(y, len(predicted), separator, classes)
     if len(rows) == 0:
         return float("nan")

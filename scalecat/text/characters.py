@@ -38,13 +38,18 @@ def _spell_out(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.nd
                 point = np.int64(data[i] & (0x7F >> length)) if length > 2 else 0
                 for k in range(1, length):
                     point = point << 6 | data[i + k] & 0x3F
-                if length < 3 or np.searchsorted(_SCRIPTS, point, side="right") % 2 == 0:
+                bounds_passed = 0
+                for bound in _SCRIPTS:
+                    bounds_passed += bound <= point
+                if length < 3 or bounds_passed % 2 == 0:
                     break
-                run[starts[count] : starts[count] + length] = data[i : i + length]
+                for k in range(length):
+                    run[starts[count] + k] = data[i + k]
                 starts[count + 1] = starts[count] + length
                 count, i = count + 1, i + length
             if count == 1:  # letters of any other script stay together
-                out[size : size + length] = data[i : i + length]
+                for k in range(length):
+                    out[size + k] = data[i + k]
                 size, i = size + length, i + length
                 continue
             run[starts[count]], starts[count + 1] = EDGE, starts[count] + 1
@@ -63,4 +68,7 @@ def _spell_out(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.nd
 
 def spell_out(words: pa.Array) -> pa.Array:
     """Each run of those scripts as its n-grams with spaces between them. `_` marks the run's edges."""
-    return from_buffers(*_spell_out(*to_buffers(words)))
+    data, offsets = to_buffers(words)
+    if data.max(initial=0) < 0xE0:  # no character of three bytes or more, so the loop need not be compiled
+        return from_buffers(data, offsets)
+    return from_buffers(*_spell_out(data, offsets))

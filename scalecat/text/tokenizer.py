@@ -83,17 +83,30 @@ class Tokenizer:
         return pc.if_else(dropped, "", terms)
 
 
-@compiled()
 def _expand(
     tokens: np.ndarray, token_ends: np.ndarray, terms_of_words: np.ndarray, term_ends: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Replace each word by its terms."""
     sizes = np.diff(term_ends).astype(np.uint32)
+    first = np.append(terms_of_words, np.uint32(0))[term_ends[:-1]]
+    return _write_terms(tokens, token_ends, terms_of_words, term_ends, sizes, first)
+
+
+@compiled()
+def _write_terms(
+    tokens: np.ndarray,
+    token_ends: np.ndarray,
+    terms_of_words: np.ndarray,
+    term_ends: np.ndarray,
+    sizes: np.ndarray,
+    first: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`sizes` holds each word's number of terms, and `first` the first of them."""
     total = 0
     for word in tokens:
         total += int(sizes[word])
-    first = np.append(terms_of_words, np.uint32(0))[term_ends[:-1]]
-    terms, ends = np.empty(total + 1, np.uint32), np.zeros_like(token_ends)
+    terms, ends = np.empty(total + 1, np.uint32), np.empty(len(token_ends), np.int64)
+    ends[0] = 0
     count = np.uint64(0)
     for row in range(len(ends) - 1):
         for word in tokens[token_ends[row] : token_ends[row + 1]]:

@@ -69,7 +69,7 @@ def _grown(table: np.ndarray) -> np.ndarray:
             slot = _slot(table[old, 0], table[old, 1] >> _U(32), mask)
             while larger[slot, 1]:
                 slot = (slot + _U(1)) & mask
-            larger[slot] = table[old]
+            larger[slot, 0], larger[slot, 1] = table[old, 0], table[old, 1]
     return larger
 
 

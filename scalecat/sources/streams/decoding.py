@@ -3,8 +3,6 @@
 import codecs
 import re
 
-import chardet
-
 from scalecat.sources.limits import Readable
 
 SAMPLE_BYTES = 2**20
@@ -19,6 +17,8 @@ _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 
 def encoding_of(sample: bytes) -> str:
+    import chardet  # slow to import, and seldom needed
+
     found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_CANDIDATES, compat_names=False)
     return codecs.lookup(found["encoding"] or "utf-8").name
 
