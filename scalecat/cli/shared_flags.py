@@ -1,0 +1,114 @@
+"""The flags that several commands share.
+
+A flag added to the command itself is an everyday one, which `--help` shows first. The rest go in titled groups.
+"""
+
+from argparse import ArgumentParser
+
+from scalecat.cli.flag_values import Renaming, at_least, class_shares, encoding, size
+from scalecat.sources.formats import FORMATS
+
+SOURCE_HELP = "a file, folder, glob, URL or ingested corpus, or - for standard input"
+
+
+def reading(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("sources", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
+    add(
+        "--text-column",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="the column with the text (default: text); repeat it to join several",
+    )
+    add("--label-column", metavar="NAME", help="the column with the labels (default: label)")
+    add = command.add_argument_group("reading the sources").add_argument
+    add("--id-column", metavar="NAME", help="the column with the ids (default: id, or else the path and row number)")
+    add(
+        "--multi-label", action="store_true", help="a document has any number of labels; models and corpora remember it"
+    )
+    add("--label-separator", metavar="TEXT", help="with --multi-label, splits a cell into labels, as | always does")
+    add("--format", choices=FORMATS, metavar="FORMAT", help="one of %(choices)s (default: by each file's suffix)")
+    add("--encoding", type=encoding, help="the files' character encoding, such as cp1252 (default: detected)")
+    add("--skip-bad", action="store_true", help="go on past bad records, and write them to OUTPUT.bad.jsonl")
+
+
+def counting(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--audit", action="append", default=[], metavar="SHEET", help="a filled sheet of `suggest --audit`; repeatable")
+    add("--by", metavar="COLUMN", help="count each value of this column of the source")
+    add("--period", choices=["day", "week", "month", "year"], help="with --by, group the column's dates")
+
+
+def learning(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--classes", metavar="FILE", help="a table of class names in `label`, with any keywords in `text`")
+    add("--other", metavar="NAME", help="the label for documents of no class; it needs no example")
+    add("--rename", action=Renaming, metavar="OLD=NEW", help="rename a label, or merge it with another; repeatable")
+    add(
+        "--embeddings",
+        default="auto",
+        metavar="auto|none|NAME|FOLDER",
+        help="a pretrained text encoder (default: auto); none learns from words alone, and never uses the network",
+    )
+
+    add = command.add_argument_group("changing how it learns (seldom needed)").add_argument
+    add(
+        "--class-shares",
+        type=class_shares,
+        metavar="A=0.9,B=0.1",
+        help="each class's share of the documents, if you know it (default: estimated)",
+    )
+    add("--stop-words", nargs="?", const="english", metavar="english|FILE", help="words to ignore (default: none)")
+    add("--stem", action="store_true", help="reduce English words to their Porter stems")
+    add("--ngrams", type=at_least(1), default=1, metavar="N", help="count runs of up to N words (default: 1)")
+    add("--seed", type=at_least(0), default=0, metavar="N", help="for all random choices (default: 0)")
+    add(
+        "--method",
+        choices=["sequel", "sequel-paper", "knn", "linear"],
+        default="sequel",
+        help="the learner (default: sequel); linear ignores the unlabeled documents",
+    )
+    add(
+        "--reduce",
+        choices=["pca", "kernel-pca", "local-pca", "df", "none"],
+        help="how the terms are reduced to a few dimensions (default: pca, and none for linear)",
+    )
+    add("--dims", type=at_least(1), default=100, metavar="N", help="dimensions after reduction (default: 100)")
+    add("--kernel", choices=["rbf", "poly", "sigmoid"], default="rbf", help="for kernel-pca (default: rbf)")
+    add(
+        "--kernel-solver",
+        choices=["auto", "exact", "nystrom"],
+        default="auto",
+        help="for kernel-pca (default: auto, which chooses by the number of documents)",
+    )
+    add("--clusterer", choices=["som", "kmeans"], default="som", help="for local-pca (default: som)")
+    add("--neighbors", type=at_least(1), default=100, metavar="N", help="for knn (default: 100)")
+
+
+def running(command: ArgumentParser, has_blocks: bool, has_cache: bool) -> None:
+    add = command.add_argument_group("large jobs and clusters").add_argument
+    add(
+        "--workers",
+        type=at_least(1),
+        metavar="N",
+        help="worker processes (default: one per core, as far as the memory goes; small jobs use threads instead)",
+    )
+    add("--memory-limit", type=size, metavar="SIZE", help="the memory of each worker, such as 2GiB")
+    add("--work-dir", metavar="PATH", help="the folder for scratch data (default: beside the output)")
+    if has_cache:
+        add("--cache", metavar="FOLDER", help="keep features here, for later commands to reuse")
+    if has_blocks:
+        add(
+            "--block-size", type=size, metavar="SIZE", help="text per task (default: 16MiB, or less for a small source)"
+        )
+    add("--scheduler", metavar="ADDRESS", help="join this Dask cluster instead of starting one")
+    add("--performance-report", metavar="FILE.html", help="save Dask's report of the run")
+
+
+def general(command: ArgumentParser, writes: bool) -> None:
+    add = command.add_argument_group("general").add_argument
+    add("--json", action="store_true", help="print the result as JSON")
+    if writes:
+        add("--force", action="store_true", help="replace a file that a person made or changed")
+    add("-h", "--help", action="help", help="show this help")
