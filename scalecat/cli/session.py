@@ -118,16 +118,19 @@ def _check_cluster(client: "Client", args: Namespace, urls: Sequence[str]) -> No
 
 @contextmanager
 def _shown(client: "Client", args: Namespace) -> Iterator[None]:
-    from scalecat.report.dashboard import TOPIC, Publisher
+    from scalecat.report.dashboard import Publisher
 
-    say(f"Dashboard: {client.dashboard_link} (scalecat's page: /{TOPIC})")
     publisher, status = Publisher(client, args.command), "stopped"
+    say(f"Dashboard: {publisher.address}")
     try:
         with watching(publisher), ExitStack() as report:
             if args.performance_report:
                 report.enter_context(saved_performance_report(args.performance_report))
             yield
         status = "finished"
+    except Exception:
+        status = "failed"
+        raise
     finally:
         publisher.send(status=status)
 

@@ -1,73 +1,70 @@
-"""The page /scalecat on the Dask dashboard: the stages, their speed, and SEQUEL's rounds."""
+"""Tell the scheduler how a run is going, for the page /scalecat on the Dask dashboard."""
 
+import asyncio
 import time
+import uuid
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urljoin
 
-from distributed import Client, Scheduler
-from tornado.web import RequestHandler
+from distributed import Client
 
-from scalecat.report.markup import page, table, tag
-from scalecat.report.rounds import rounds_table
+from scalecat.report.run_page import ENDINGS, TOPIC, State, install
 
-TOPIC = "scalecat"
-EVERY_SECONDS = 0.5
+EVERY_SECONDS = 1.0
+PATIENCE = 2.0  # seconds that an ending run waits for the scheduler to take note
 STAGES_SHOWN = 12
 
 
-def render(state: dict[str, Any]) -> str:
-    stages = [
-        [s["stage"], s["passes"], tag("progress", value=s["done"], max=max(s["total"], 1))]
-        + [f"{s['done']:,} of {s['total']:,}", f"{s['done'] / max(s['seconds'], 1e-3):,.0f} {s['unit']} a second"]
-        for s in state["stages"]
-    ]
-    rounds = [tag("h2", "SEQUEL's rounds"), table(*rounds_table(state["rounds"]))] if state["rounds"] else []
-    now = tag("p", f"{state['command']}: {state['status']}. ", tag("a", "Dask's status page", href="status"))
-    return page("scalecat", now, table(["stage", "pass", "", "done", "speed"], stages), *rounds, refresh=True)
-
-
-class Page(RequestHandler):
-    def initialize(self, scheduler: Scheduler) -> None:
-        self.scheduler = scheduler
-
-    def get(self) -> None:
-        self.write(render(self.scheduler.get_metadata([TOPIC])))
-
-
-def _install(dask_scheduler: Any) -> None:
-    if not hasattr(dask_scheduler, "has_scalecat_page"):
-        dask_scheduler.has_scalecat_page = True
-        dask_scheduler.http_application.add_handlers(".*", [(f"/{TOPIC}", Page, {"scheduler": dask_scheduler})])
-
-
 class Publisher:
-    """A watcher that keeps the latest run's state on the scheduler."""
+    """A watcher that keeps a run's state on the scheduler: at the start of each pass, and every second.
+
+    End with `send(status="finished")`, or "failed" or "stopped". If the client closes first, the run has died.
+    """
 
     def __init__(self, client: Client, command: str) -> None:
         self.client: Any = client
-        self.sent = self.began = 0.0
-        self.state: dict[str, Any] = {"command": command, "status": "starting", "stages": [], "rounds": []}
+        self.address = urljoin(client.dashboard_link, f"/{TOPIC}")
+        self.run, self.began = uuid.uuid4().hex, time.monotonic()
+        self.state: State = {"command": command, "client": client.id, "status": "starting", "stages": [], "rounds": []}
+        self._in_order = asyncio.Lock()
+        client.run_on_scheduler(install)
         self.send()
-        client.run_on_scheduler(_install)
+        self.client.loop.add_callback(self._tick)
 
     def __call__(self, event: dict[str, Any]) -> None:
-        now, stages = time.monotonic(), self.state["stages"]
+        """The client's thread reads the state meanwhile, so lists are replaced and never changed."""
         if "round" in event:
-            self.state["rounds"] = [*self.state["rounds"][-99:], event]
-        else:
-            passes = stages.pop()["passes"] if stages and stages[-1]["stage"] == event["stage"] else 0
-            self.began = self.began if event["done"] else now
-            latest = {**event, "passes": passes + (event["done"] == 0), "seconds": now - self.began}
-            self.state.update(stages=[*stages[1 - STAGES_SHOWN :], latest], status=event["stage"])
-        if now - self.sent > EVERY_SECONDS or "round" in event:
+            self.send(rounds=[*self.state["rounds"][-99:], event])
+            return
+        now, stages, passes = time.monotonic(), self.state["stages"], 0
+        if stages and stages[-1]["stage"] == event["stage"]:
+            stages, passes = stages[:-1], stages[-1]["passes"]
+        is_start = event["done"] == 0
+        if is_start:
+            self.began, passes = now, passes + 1
+        latest = {**event, "passes": passes, "seconds": now - self.began}
+        self.state.update(stages=[*stages[1 - STAGES_SHOWN :], latest], status=event["stage"])
+        if is_start:
             self.send()
 
     def send(self, **changes: object) -> None:
+        """Only an ending is waited for, since the client may close next. A lost scheduler is the pass's to report."""
         self.state.update(changes)
-        self.sent = time.monotonic()
-        # Without waiting for an answer, so that a lost scheduler is the pass's to report.
-        self.client.loop.add_callback(self._post, {**self.state, "stages": list(self.state["stages"])})
+        if self.client.status != "running":
+            return
+        posted = asyncio.run_coroutine_threadsafe(self._post(), self.client.loop.asyncio_loop)
+        if self.state["status"] in ENDINGS:
+            with suppress(TimeoutError):
+                posted.result(PATIENCE)
 
-    async def _post(self, state: dict[str, object]) -> None:
-        with suppress(OSError, RuntimeError, AttributeError):
-            await self.client.scheduler.set_metadata(keys=[TOPIC], value=state)
+    async def _tick(self) -> None:
+        if self.client.status == "running" and self.state["status"] not in ENDINGS:
+            await self._post()
+            self.client.loop.call_later(EVERY_SECONDS, self._tick)
+
+    async def _post(self) -> None:
+        async with self._in_order:
+            times = {"updated": time.strftime("%Y-%m-%d %H:%M:%S %Z"), "pass_seconds": time.monotonic() - self.began}
+            with suppress(OSError, RuntimeError, AttributeError):
+                await self.client.scheduler.scalecat_post(run=self.run, state={**self.state, **times})

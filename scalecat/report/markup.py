@@ -1,5 +1,7 @@
 """HTML in which users' text stays text."""
 
+import base64
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -67,13 +69,16 @@ def section(title: str, note: str, *content: Markup) -> Markup:
     return tag("section", tag("h2", title), tag("p", note, class_="note"), *content)
 
 
-def page(title: str, *content: Markup, refresh: bool = False) -> str:
+def page(title: str, *content: Markup, script: str = "") -> str:
+    """No script but `script` may run, and it may talk only to the page's own server."""
     policy = "default-src 'none'; style-src 'unsafe-inline'"
+    if script:
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        policy += f"; script-src 'sha256-{digest}'; connect-src 'self'"
+        content = (*content, tag("script", Markup(script)))
     head = (
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
-        + '<meta http-equiv="refresh" content="1">'
-        * refresh
     )
     body = tag("body", tag("h1", title), *content)
     return f'<!doctype html><html lang="en"><head>{head}{tag("title", title)}<style>{STYLE}</style></head>{body}</html>'
