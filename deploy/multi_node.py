@@ -2,7 +2,9 @@
 
 The scheduler, two workers, the S3 store and the client each get a network namespace and a private
 /tmp, and are started by `deploy/start`. All data is on S3, and all links use TLS. The corpus is synthetic.
-Arguments name the methods to cover besides the default; without any, all are.
+No node has a route to the internet. Only the client has the encoder, which must be in its Hugging Face cache:
+any earlier `scalecat train` with the default --embeddings puts it there.
+Arguments name the runs to cover besides the default; without any, all are.
 """
 
 import json
@@ -18,11 +20,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import ExitStack
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+from distributed import Client, get_task_stream
+from s3fs import S3FileSystem
+
+from scalecat import Workspace
+from scalecat.runtime.blocks import as_blocks
+from scalecat.runtime.tally import tally
+from scalecat.store.hashing import hash_numbers
+
 DEPLOY = Path(__file__).resolve().parent
+SUBNET = "10.213.0.0/24"
 NODES = {name: f"10.213.0.{i}" for i, name in enumerate(("scheduler", "store", "worker1", "worker2", "client"), 1)}
 SCHEDULER = f"tls://{NODES['scheduler']}:8786"
 BLOCKS = ["--block-size", "200kB"]
@@ -32,7 +46,12 @@ RUNS = {
     "exact": ["--reduce", "kernel-pca", "--kernel-solver", "exact"],
     "nystrom": ["--reduce", "kernel-pca", "--kernel-solver", "nystrom"],
     "local-pca": ["--reduce", "local-pca"],
+    "embeddings": ["--embeddings", "Xenova/all-MiniLM-L6-v2"],
+    "other": ["--other", "rest"],
+    "multi-label": ["--multi-label"],
 }
+COUNTED = ("default", "embeddings", "other", "multi-label")
+FEW_TASKS = 4  # the scheduler may well give fewer to one worker
 
 
 def namespace(node: str) -> str:
@@ -72,9 +91,10 @@ def private_tmp(staging: Path) -> str:
 def launch(stack: ExitStack, folder: Path, node: str, *command: str) -> subprocess.Popen[bytes]:
     private = private_tmp(Path(tempfile.mkdtemp(dir=folder)))
     log = None if node == "client" else stack.enter_context(open(folder / f"{node}.log", "wb"))  # noqa: SIM115
+    no_models = {} if node == "client" else dict.fromkeys(["HF_HOME", "HF_HUB_CACHE"], "/tmp/no-models")
     process = subprocess.Popen(
         ["ip", "netns", "exec", namespace(node), "sh", "-c", private, "sh", DEPLOY / "start", *command],
-        env={**os.environ, "LISTEN": NODES[node]},
+        env={**os.environ, **no_models, "LISTEN": NODES[node]},
         stdout=log,
         stderr=log,
         start_new_session=True,
@@ -116,16 +136,28 @@ def start_all() -> int:
         return status
 
 
-def scalecat(*words: str, on_cluster: bool = True) -> subprocess.Popen[bytes]:
+def scalecat(*words: str, on_cluster: bool = True, stdout: int = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
     plain = {name: value for name, value in os.environ.items() if not name.startswith("DASK_")}
     flags, environment = (["--scheduler", SCHEDULER], None) if on_cluster else ([], plain)
-    return subprocess.Popen(["scalecat", *words, *BLOCKS, *flags], env=environment, stdout=subprocess.DEVNULL)
+    return subprocess.Popen(["scalecat", *words, *BLOCKS, *flags], env=environment, stdout=stdout)
+
+
+def output_of(*words: str, on_cluster: bool = True) -> bytes:
+    """What a command prints. It must end well."""
+    command = scalecat(*words, on_cluster=on_cluster, stdout=subprocess.PIPE)
+    printed = command.communicate()[0]
+    if command.returncode:
+        sys.exit(f"FAILED scalecat {shlex.join(words)}")
+    return printed
+
+
+failures: list[str] = []
 
 
 def require(condition: object, claim: str) -> None:
     print("ok    " if condition else "FAILED", claim, flush=True)
     if not condition:
-        sys.exit(1)
+        failures.append(claim)
 
 
 def greeted(certificate: bool) -> bool:
@@ -142,43 +174,92 @@ def greeted(certificate: bool) -> bool:
         return False
 
 
-def as_client(methods: list[str]) -> None:
-    import s3fs
-    from distributed import Client, get_task_stream
-
+def write_pool(name: str) -> str:
+    """The corpus for one of the `RUNS`, with 60 labels or fewer. Returns the file's name."""
     sys.path.insert(0, str(DEPLOY.parent))
     from tests.synthetic import topics
 
-    client, s3 = Client(SCHEDULER, timeout=120), s3fs.S3FileSystem(use_listings_cache=False)
+    split = topics(4000, signal=0.1)
+    texts, labels = list(split.texts), list(split.draw(60, 0))
+    if name == "embeddings":  # short, to spare the encoder
+        texts = [" ".join(text.split()[:6]) for text in texts]
+    if name == "other":
+        labels = [None if label == "class2" else label for label in labels]
+    if name == "multi-label":  # each text is joined to the one of its kind before it, labelled or not
+        for rows in ([i for i, label in enumerate(labels) if bool(label) == kind] for kind in (True, False)):
+            pairs = [
+                (i, f"{texts[i]} {texts[j]}", labels[i] and sorted({labels[i], labels[j]})) for j, i in pairwise(rows)
+            ]
+            for i, text, both in pairs:
+                texts[i], labels[i] = text, both
+        labels = [[label] if isinstance(label, str) else label for label in labels]
+    records = (
+        {"text": text, "label": label, "shop": f"shop{i % 3}"} for i, (text, label) in enumerate(zip(texts, labels))
+    )
+    path = Path("pool.jsonl" if name == "default" else f"pool-{name}.jsonl")
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path.name
+
+
+def predictions(s3: S3FileSystem, model: str, pool: str) -> bytes:
+    output_of("predict", f"s3://data/{model}", f"s3://data/{pool}", "-o", f"s3://data/{model}.csv")
+    return s3.cat(f"data/{model}.csv")
+
+
+def check_run(client: Client, s3: S3FileSystem, name: str) -> None:
+    """Train, predict and count on the cluster, and again on the client's own node."""
+    pool, flags = write_pool(name), ["--dims", "20", *RUNS[name]]
+    s3.put(pool, f"data/{pool}")
+    local = scalecat("train", pool, "-o", name, *flags, on_cluster=False)
+    with get_task_stream(client) as stream:
+        output_of("train", f"s3://data/{pool}", "-o", f"s3://data/{name}", *flags)
+        remote = predictions(s3, name, pool)
+    workers = defaultdict(list)
+    for task in stream.data:
+        if isinstance(task["key"], tuple) and "_combine" not in task["key"][0]:
+            workers[re.sub("-.*", "", task["key"][0])].append(task["worker"])
+    shared = [stage for stage, seen in workers.items() if len(set(seen)) == 2]
+    alone = {stage: len(seen) for stage, seen in workers.items() if stage not in shared}
+    claim = f"{name}: both workers ran {shared}; one ran only stages of under {FEW_TASKS} tasks {alone}"
+    require(shared and all(tasks < FEW_TASKS for tasks in alone.values()), claim)
+    if name == "embeddings":
+        require(any(stage.startswith("encode") for stage in shared), f"{name}: both workers ran the encoder")
+
+    assert local.wait() == 0
+    output_of("predict", name, pool, "-o", f"{name}.csv", on_cluster=False)
+    require(remote == Path(f"{name}.csv").read_bytes(), f"{name}: predictions equal a local run's, byte for byte")
+    if name in COUNTED:
+        flags = ["--by", "shop", "--json"]
+        there = output_of("count", f"s3://data/{name}", f"s3://data/{pool}", "--work-dir", "s3://data/work", *flags)
+        here = output_of("count", name, pool, *flags, on_cluster=False)
+        counts = json.loads(there)["counts"]
+        require(counts and counts == json.loads(here)["counts"], f"{name}: {len(counts)} counts equal a local run's")
+
+
+def check_shuffle() -> None:
+    """No corpus here is large enough to need the shuffle, so it is given a tiny budget."""
+    keys = hash_numbers(np.random.default_rng(0).integers(3000, size=5000).astype(np.uint64))
+    blocks = as_blocks(keys, (1250,) * 4)
+    with Workspace("s3://data/work"):
+        found = tally("shuffle", partial(np.unique, return_counts=True), blocks, budget=100)
+    counts = dict(zip(found.keys.tolist(), found.counts.tolist()))
+    require(counts == Counter(keys.tolist()), "counts that are shuffled through the store are exact")
+
+
+def as_client(runs: list[str]) -> None:
+    client, s3 = Client(SCHEDULER, timeout=120), S3FileSystem(use_listings_cache=False)
     client.wait_for_workers(2, timeout=120)
-    split = topics(8000, signal=0.1)
-    lines = (json.dumps({"text": text, "label": label}) + "\n" for text, label in zip(split.texts, split.draw(60, 0)))
-    Path("pool.jsonl").write_text("".join(lines))
     for _ in range(120):
         time.sleep(0.5 * bool(socket.socket().connect_ex((NODES["store"], 8333))))  # until the store listens
     require(socket.socket().connect_ex((NODES["scheduler"], 8787)), "the dashboard is closed to other nodes")
+    routes = client.run(subprocess.check_output, ["ip", "route"], text=True).values()
+    require([route.split()[0] for route in "".join(routes).splitlines()] == [SUBNET] * 2, "workers have no route out")
     s3.mkdir("data")
-    s3.put("pool.jsonl", "data/pool.jsonl")
+    check_shuffle()
+    for name in dict.fromkeys(["default", *(runs or RUNS)]):
+        check_run(client, s3, name)
+
     source = "s3://data/pool.jsonl"
-
-    def predictions(model: str) -> bytes:
-        assert scalecat("predict", f"s3://data/{model}", source, "-o", f"s3://data/{model}.csv").wait() == 0
-        return s3.cat(f"data/{model}.csv")
-
-    for name in dict.fromkeys(["default", *(methods or RUNS)]):
-        flags = RUNS[name]
-        with get_task_stream(client) as stream:
-            assert scalecat("train", source, "-o", f"s3://data/{name}", "--dims", "20", *flags).wait() == 0
-            remote = predictions(name)
-        workers = defaultdict(set)
-        for task in stream.data:
-            if isinstance(task["key"], tuple) and "_combine" not in task["key"][0]:
-                workers[re.sub("-.*", "", task["key"][0])].add(task["worker"])
-        require(workers and all(len(seen) == 2 for seen in workers.values()), f"{name}: both workers ran {[*workers]}")
-        assert scalecat("train", "pool.jsonl", "-o", name, "--dims", "20", *flags, on_cluster=False).wait() == 0
-        assert scalecat("predict", name, "pool.jsonl", "-o", f"{name}.csv", on_cluster=False).wait() == 0
-        require(remote == Path(f"{name}.csv").read_bytes(), f"{name}: predictions equal a local run's, byte for byte")
-
     require(scalecat("train", "pool.jsonl", "-o", "s3://data/no").wait() == 2, "a path that workers lack is reported")
     without = {name: value for name, value in os.environ.items() if "__CLIENT__" not in name}
     refused = subprocess.run(["scalecat", "train", source, "-o", "s3://data/no", "--scheduler", SCHEDULER], env=without)
@@ -186,13 +267,17 @@ def as_client(methods: list[str]) -> None:
     require(greeted(certificate=True) and not greeted(certificate=False), "and the scheduler itself refuses it")
 
     run = scalecat("train", source, "-o", "s3://data/cut", "--dims", "20")
-    while run.poll() is None and client.get_metadata("scalecat")["status"] not in ("tf-idf", "PCA"):
+    while run.poll() is None and client.get_metadata("scalecat")["status"] != "PCA":
         time.sleep(0.02)
     subprocess.run(["ip", "-n", os.environ["SWITCH"], "link", "set", "worker2", "down"], check=True)
     require(run.poll() is None and run.wait() == 0, "the run finishes with one worker's link cut in the middle")
-    require(predictions("cut") == Path("default.csv").read_bytes(), "and its predictions are the same")
+    require(
+        predictions(s3, "cut", "pool.jsonl") == Path("default.csv").read_bytes(), "and its predictions are the same"
+    )
     left = [path for path in s3.find("data") if ".work/" in path or ".claim" in path]
     require(not left, f"no scratch data is left {left[:5] or ''}")
+    if failures:
+        sys.exit(f"{len(failures)} of the checks failed.")
 
 
 if __name__ == "__main__":
