@@ -56,8 +56,9 @@ def _encoder(result: Result) -> Iterator[str]:
     if not choice["used"]:
         yield printable(f"Encoder: {choice['model']} was not used, because {choice['reason']}.")
         return
-    yield printable(f"Encoder: {choice['model']} read {choice['documents']:,} documents, because {choice['reason']}.")
-    yield f"It will also read what words leave in doubt: about {_roughly(choice['share_encoded'])} of such a pile."
+    yield printable(f"Encoder: {choice['model']} read {choice['documents']:,} texts, because {choice['reason']}.")
+    share = _roughly(choice["share_encoded"])
+    yield f"`predict` will use it only where the words alone are not enough: for {share} of documents like these."
 
 
 def _workings(result: Result) -> Iterator[str]:

@@ -9,6 +9,7 @@ from scalecat.cli.session import list_sources, session
 from scalecat.errors import without_tokens
 from scalecat.linalg.eigen import block_width
 from scalecat.reduce.pca import task_bytes
+from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import read_sources
 from scalecat.store.versions import check_writable
 from scalecat.text.tfidf import Tfidf
@@ -21,11 +22,13 @@ def describe(result: Result) -> Iterator[str]:
     yield from next_commands(result["model"], result["pile"])
 
 
-def _pile(args: Namespace) -> list[str]:
+def _pile(args: Namespace, corpus: Corpus) -> list[str]:
     """The words that name the pool in a later command. A URL may hold a token, and standard input is gone."""
+    # A file of labels usually repeats documents of the pile, and `predict` and `count` would take those twice.
+    with_pool = [path for path, part in zip(args.sources, corpus.by_source()) if part.classes.total() < len(part)]
     paths = [
         "SOURCE" if "?" in path or without_tokens(path) != path or path.endswith("/stdin") else path
-        for path in args.unlabeled or args.sources
+        for path in args.unlabeled or with_pool or args.sources
     ]
     flags = [word for column in args.text_column for word in ("--text-column", column)]
     for name in ("id_column", "format", "encoding"):
@@ -52,4 +55,4 @@ def run(args: Namespace) -> Result:
         model.fit(corpus).save(args.output)
         for suspect in model.summary_.get("mislabelled", ()):  # after saving: a model keeps no text
             suspect["text"] = " ".join(corpus.text_at(suspect["row"])[:500].split())[:70]
-    return {"model": args.output, **model.summary_, "pile": _pile(args), "verbose": args.verbose}
+    return {"model": args.output, **model.summary_, "pile": _pile(args, corpus), "verbose": args.verbose}

@@ -179,7 +179,7 @@ class Sequel(Learner):
             )
         if self.other is not None and known is None and not (chains.truth < len(order) - 1).any():
             warn(
-                f"No class has two labels, so the share of {str(self.other)!r} is only a guess. "
+                f"No class has two labelled documents, so the share of {str(self.other)!r} is only a guess. "
                 "Label a few documents of each class, or give --class-shares."
             )
         if self.no_estimate_because_ == STRANGERS:

@@ -12,7 +12,7 @@ from scalecat.learn.sequel.rounds import Rounds
 from scalecat.store.declared import Summary
 
 STRANGERS = "much of the pool seems to fit no class"
-OTHER = "the labels say too little about the documents of no class"
+OTHER = "scalecat makes none for a model with --other"
 NOTHING_HELD_OUT = "no class has two labelled documents"
 
 
