@@ -7,6 +7,7 @@ any earlier `scalecat train` with the default --embeddings puts it there.
 Arguments name the runs to cover besides the default; without any, all are.
 """
 
+import io
 import json
 import os
 import re
@@ -28,6 +29,7 @@ from pathlib import Path
 
 import numpy as np
 from distributed import Client, get_task_stream
+from pyarrow import csv, parquet
 from s3fs import S3FileSystem
 
 from scalecat import Workspace
@@ -39,7 +41,7 @@ DEPLOY = Path(__file__).resolve().parent
 SUBNET = "10.213.0.0/24"
 NODES = {name: f"10.213.0.{i}" for i, name in enumerate(("scheduler", "store", "worker1", "worker2", "client"), 1)}
 SCHEDULER = f"tls://{NODES['scheduler']}:8786"
-BLOCKS = ["--block-size", "200kB"]
+BLOCKS = ["--block-size", "400kB"]
 RUNS = {
     "default": [],
     "sequel-paper": ["--method", "sequel-paper"],
@@ -179,9 +181,11 @@ def write_pool(name: str) -> str:
     sys.path.insert(0, str(DEPLOY.parent))
     from tests.synthetic import topics
 
-    split = topics(4000, signal=0.1)
+    # Workers label only what lies beyond the client's sample: 4,000 documents, or 12,000 with these two flags.
+    is_large = name in ("embeddings", "other")
+    split = topics(17_000, signal=0.5) if is_large else topics(8000, signal=0.1)
     texts, labels = list(split.texts), list(split.draw(60, 0))
-    if name == "embeddings":  # short, to spare the encoder
+    if is_large:  # but short, to spare the encoder
         texts = [" ".join(text.split()[:6]) for text in texts]
     if name == "other":
         labels = [None if label == "class2" else label for label in labels]
@@ -222,6 +226,8 @@ def check_run(client: Client, s3: S3FileSystem, name: str) -> None:
     alone = {stage: len(seen) for stage, seen in workers.items() if stage not in shared}
     claim = f"{name}: both workers ran {shared}; one ran only stages of under {FEW_TASKS} tasks {alone}"
     require(shared and all(tasks < FEW_TASKS for tasks in alone.values()), claim)
+    if name in COUNTED:
+        require("round_1" in shared, f"{name}: both workers labelled the pool")
     if name == "embeddings":
         require(any(stage.startswith("encode") for stage in shared), f"{name}: both workers ran the encoder")
 
@@ -234,6 +240,14 @@ def check_run(client: Client, s3: S3FileSystem, name: str) -> None:
         here = output_of("count", name, pool, *flags, on_cluster=False)
         counts = json.loads(there)["counts"]
         require(counts and counts == json.loads(here)["counts"], f"{name}: {len(counts)} counts equal a local run's")
+
+
+def check_parts(s3: S3FileSystem) -> None:
+    output_of("predict", "s3://data/default", "s3://data/pool.jsonl", "-o", "s3://data/parts/")
+    parts = [parquet.read_table(io.BytesIO(s3.cat(path))) for path in sorted(s3.glob("data/parts/*.parquet"))]
+    labels = [label for part in parts for label in part["label"].to_pylist()]
+    expected = csv.read_csv("default.csv")["label"].to_pylist()
+    require(len(parts) > 1 and labels == expected, f"the {len(parts)} parts of -o FOLDER/ hold a local run's labels")
 
 
 def check_shuffle() -> None:
@@ -258,6 +272,7 @@ def as_client(runs: list[str]) -> None:
     check_shuffle()
     for name in dict.fromkeys(["default", *(runs or RUNS)]):
         check_run(client, s3, name)
+    check_parts(s3)
 
     source = "s3://data/pool.jsonl"
     require(scalecat("train", "pool.jsonl", "-o", "s3://data/no").wait() == 2, "a path that workers lack is reported")
