@@ -19,6 +19,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from scalecat import Categorizer, ScalecatError
+from scalecat.learn.sequel import constants
 from scalecat.runtime import passes, preflight, watchdog, workspace
 from scalecat.runtime.blocks import Blocks, held_blocks, identity
 from scalecat.runtime.progress import watching
@@ -31,6 +32,13 @@ pytestmark = pytest.mark.slow
 
 TRAIN = ("train", "train.jsonl", "--dims", "10", "--block-size", "30kB")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+
+
+@pytest.fixture(autouse=True)
+def small_sample(monkeypatch):
+    """A pool that fits in the client's sample would need no pass in its rounds."""
+    monkeypatch.setattr(constants, "SAMPLE", 100)
+    monkeypatch.setattr(constants, "ENCODED_SAMPLE", 100)
 
 
 def same_model(topics, *paths):
@@ -58,7 +66,7 @@ def test_workers_killed_in_every_stage_and_one_added(topics):
         model = Categorizer(dims=10).fit(in_blocks(topics.texts, 60), topics.draw(12, seed=0))
         return model.predict_proba(topics.test_texts)
 
-    expected, stages = probabilities(), {"count terms", "vocabulary", "tf-idf", "PCA", "project", "round 1"}
+    expected, stages = probabilities(), {"count terms", "vocabulary", "PCA", "project", "round 1"}
     forks = {"distributed.worker.multiprocessing-method": "forkserver", "distributed.scheduler.allowed-failures": 9}
     with dask.config.set(forks), LocalCluster(n_workers=2, **LOOPBACK) as cluster, Client(cluster) as client:
 
@@ -83,7 +91,7 @@ def test_a_rerun_keeps_finished_passes_and_notices_changes(cli, files, topics, m
         return stages_of(cli, "new", *flags)
 
     stages = rerun()
-    assert not {"count terms", "tf-idf", "project"} & set(stages) and stages.count("PCA") == 1  # the means
+    assert not {"count terms", "project"} & set(stages) and stages.count("PCA") == 1  # the means
     assert cli(*TRAIN, "-o", "whole").status == 0 and same_model(topics, "new", "whole")
     assert "count terms" in rerun("--stem")
 
@@ -98,7 +106,7 @@ def test_a_rerun_keeps_finished_passes_and_notices_changes(cli, files, topics, m
 def test_a_killed_run_leaves_no_process_and_resumes(cli, files, topics, how):
     command = [sys.executable, "-m", "scalecat", *TRAIN, "-o", "new", "--workers", "2"]
     run = psutil.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-    while run.poll() is None and not list(files.glob(".new.work/tf-idf*")):
+    while run.poll() is None and not list(files.glob(".new.work/project*")):
         time.sleep(0.01)
     children = run.children(recursive=True)
     os.killpg(run.pid, how) if how == signal.SIGINT else run.kill()
@@ -193,5 +201,5 @@ def test_the_dashboard_page_and_the_performance_report(cli, files, cluster):
         cluster.dashboard_link.replace("status", "scalecat")
     ) as response:
         page = response.read().decode()
-    assert all(words in page for words in ("tf-idf", "documents a second", "held-out accuracy"))
+    assert all(words in page for words in ("project", "documents a second", "held-out accuracy"))
     assert "count_terms" in Path("report.html").read_text()
