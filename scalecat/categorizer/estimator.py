@@ -16,6 +16,7 @@ from scalecat.categorizer.exploring import Exploring
 from scalecat.categorizer.given import GivenLabels
 from scalecat.categorizer.names import Classes, describe_classes, named_rows
 from scalecat.categorizer.predicting import records_of
+from scalecat.categorizer.prepared import release
 from scalecat.categorizer.renaming import renamed
 from scalecat.categorizer.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
 from scalecat.embed.loading import find_encoder, portable_choice
@@ -174,6 +175,7 @@ class Categorizer(Exploring, Counting):
             embedder = Embedder(encoder, self.embeddings != "auto", terms, cache) if encoder else None
             named = named_rows(descriptions, labels, features.viewer)
             learner.fit_views(features.views, features.viewer.reducer, labels, features.texts, embedder, named)
+        release(self)
         self.tfidf_, self.learner_, self.classes_ = features.viewer.tfidf, learner, learner.classes_
         self.labelled_hashes_, self.descriptions_ = given.hashes, dict(descriptions) or None
         self.profile_ = profile

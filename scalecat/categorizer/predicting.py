@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pyarrow as pa
 from sklearn.utils.validation import check_is_fitted
 
 from scalecat.categorizer.frames import frame_labels, frame_probabilities, is_dask_frame
+from scalecat.categorizer.prepared import Prepared, prepared_for
 from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.texts import Texts, numbered_records
 from scalecat.features.views import Viewer, Views
@@ -19,7 +20,8 @@ from scalecat.learn.explain import deciding_terms
 from scalecat.learn.labels import Label
 from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block
-from scalecat.runtime.blocks import Blocks, is_lazy
+from scalecat.runtime.blocks import ROW_BYTES, SMALL_BLOCK_BYTES, Blocks, is_lazy
+from scalecat.runtime.execute import one_blas_thread
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.slices import sliced
 from scalecat.runtime.workspace import Workspace, workspace
@@ -57,6 +59,8 @@ class Predicting(ScoredOnLabels, Storable):
         if is_dask_frame(X):
             return frame_probabilities(X, self.block_scorer(), self.classes_, self._read_options())
         with self._documents(X) as documents:
+            if self._is_small(documents):
+                return self._at_once(documents, self._prepared().score)
             self._check_input(documents)
             return self._probabilities(documents).result("predict")
 
@@ -65,9 +69,12 @@ class Predicting(ScoredOnLabels, Storable):
         if is_dask_frame(X):
             return frame_labels(self.predict_proba(X), self.classes_, self.multi_label)
         with self._documents(X) as documents:
+            classify = partial(_classify, self._prepared().score, self.classes_, self.multi_label)
+            in_slices = sliced(classify, len(self.classes_), np.append)
+            if self._is_small(documents):
+                return self._at_once(documents, in_slices)
             self._check_input(documents)
-            classify = partial(_classify, self.learner_.block_scorer(), self.classes_, self.multi_label)
-            blocks = self.views(documents).map(sliced(classify, len(self.classes_), np.append))
+            blocks = self.views(documents).map(in_slices)
             return Matrix(
                 blocks, np.empty(0, object if self.multi_label else self.classes_.dtype), is_lazy(documents)
             ).result("predict")
@@ -75,12 +82,12 @@ class Predicting(ScoredOnLabels, Storable):
     def views(self, documents: Corpus | Documents) -> Blocks[Views]:
         """Blocks of the documents in each view, for one pass. They come from the cache if there is one."""
         if self.cache is None:
-            return Texts.strings_of(documents).map(self._viewer().block_views())
+            return Texts.strings_of(documents).map(self._prepared().view)
         return ViewStore(Texts.of(documents), open_cache(self.cache)).views(self._viewer())
 
     def block_scorer(self) -> Callable[[Strings], np.ndarray]:
         """A picklable function from Arrow strings to their class probabilities."""
-        return partial(_score_texts, self._viewer().block_views(), self.learner_.block_scorer())
+        return partial(_score_texts, *self._prepared())
 
     def block_functions(self) -> tuple[Callable[[Strings], Block], Callable[[Block], np.ndarray]]:
         """Picklable functions from Arrow strings to tf-idf rows, and from those to class probabilities.
@@ -110,6 +117,24 @@ class Predicting(ScoredOnLabels, Storable):
             if sum(texts.rows) >= FEWEST:
                 self.warn_if_unfamiliar(TextSample.of_blocks(texts))
 
+    def _is_small(self, documents: Corpus | Documents) -> TypeGuard[Strings]:
+        """Whether these are texts in memory that make one block, and are not worth a place in the cache."""
+        if not isinstance(documents, pa.Array | pa.ChunkedArray):
+            return False
+        if self.cache is not None and len(documents) >= FEWEST:
+            return False
+        return documents.nbytes + ROW_BYTES * len(documents) <= SMALL_BLOCK_BYTES
+
+    def _at_once(self, texts: Strings, function: Callable[[Views], np.ndarray]) -> np.ndarray:
+        """In this thread. One block would be one task, so a graph or a cluster could only add to the time."""
+        if len(texts) >= FEWEST:
+            self.warn_if_unfamiliar(TextSample.of(texts))
+        with one_blas_thread():
+            return function(self._prepared().view(texts))
+
+    def _prepared(self) -> Prepared:
+        return prepared_for(self, lambda: Prepared(self._viewer().block_views(), self.learner_.block_scorer()))
+
     def _viewer(self) -> Viewer:
         check_is_fitted(self)
         return Viewer(self.tfidf_, self.learner_.reducer_)
@@ -127,7 +152,7 @@ class Predicting(ScoredOnLabels, Storable):
         return read_sources([Source(X, self._read_options(), use_labels)], work, merge) if is_source(X) else X
 
     def _probabilities(self, documents: Corpus | Documents) -> Matrix:
-        blocks = self.views(documents).map(self.learner_.block_scorer())
+        blocks = self.views(documents).map(self._prepared().score)
         return Matrix(blocks, np.empty((0, len(self.classes_))), is_lazy(documents))
 
 

@@ -17,6 +17,7 @@ from scalecat.cli.destinations import check_side_outputs, guarded, input_paths, 
 from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster
 from scalecat.cli.unused_flags import warn_of_unused_flags
 from scalecat.errors import RunError, ScalecatError
+from scalecat.outputs.parts import is_folder
 from scalecat.outputs.tables import is_audit_sheet, labels_header
 from scalecat.runtime.forkserver import start_early
 from scalecat.runtime.memory import PER_BLOCK_BYTE, encoder_bytes, local_workers, require_memory
@@ -162,7 +163,7 @@ def session(
             if args.scheduler:
                 read = [url for source in sources for url in source.landmarks()]
                 written = [f"{work.url}/zarr.json"]
-                if claim and args.command == "ingest":
+                if claim and (args.command == "ingest" or (args.command == "predict" and is_folder(args.output))):
                     written.append(claim)
                 _check_cluster(client, args, [*read, *shared, *written])
             require_memory(*plan, per_worker=per_worker)

@@ -73,13 +73,19 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """As on a worker: tasks already fill the cores, and the order of addition stays the same."""
+    with _thread_pools().limit(limits=1):
+        yield
+
+
 def execute(graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress: Progress) -> list[Any]:
     """The values of `keys`. Progress advances by `work[key]` as each of those tasks ends."""
     graph, _ = cull(dict(graph), list(keys))
     client = current_client()
     if client is None:
-        # One BLAS thread per task, as on a worker: tasks already fill the cores.
-        with _thread_pools().limit(limits=1):
+        with one_blas_thread():
             values = _scheduler()(graph, list(keys), num_workers=parallelism())
         progress.advance(sum(work.values()))
         return list(values)

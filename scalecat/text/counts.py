@@ -17,6 +17,7 @@ from scalecat.linalg.compiling import compiled
 from scalecat.store.hashing import hash_strings, mix
 from scalecat.store.strings import from_buffers, to_buffers
 from scalecat.text.documents import Strings
+from scalecat.text.lookup import Lookup
 from scalecat.text.tokenizer import Tokenizer
 
 Counted = dict[str, np.ndarray]
@@ -107,8 +108,8 @@ def _count(levels: np.ndarray, ends: np.ndarray, n_terms: int) -> tuple[np.ndarr
 
 
 def columns_of(hashes: np.ndarray, vocabulary: np.ndarray) -> np.ndarray:
-    """Each hash's position in `vocabulary`, or -1."""
-    return np.array(pc.index_in(pa.array(hashes), pa.array(vocabulary)).fill_null(-1))
+    """Each hash's position in `vocabulary`, or -1. To ask many times, keep a `Lookup`."""
+    return Lookup(vocabulary).columns_of(hashes)
 
 
 def spell(counted: Counted, numbers: np.ndarray) -> pa.Array:
@@ -124,12 +125,12 @@ def spell(counted: Counted, numbers: np.ndarray) -> pa.Array:
     return pc.replace_with_mask(texts, pa.array(longer), joined)
 
 
-def weigh(counted: Counted, vocabulary: np.ndarray, idf: np.ndarray, sublinear: bool) -> sparse.csr_matrix:
+def weigh(counted: Counted, vocabulary: Lookup, idf: np.ndarray, sublinear: bool) -> sparse.csr_matrix:
     """Rows of unit length over the vocabulary's columns, in order of first occurrence."""
     weight_of_count = np.arange(int(counted["counts"].max(initial=0)) + 1, dtype=np.float32)
     if sublinear:
         weight_of_count[1:] = np.log(weight_of_count[1:]) + 1
-    columns = columns_of(counted["hashes"], vocabulary)
+    columns = vocabulary.columns_of(counted["hashes"])
     own_idf = np.where(columns >= 0, np.asarray(idf, np.float32)[columns], np.float32(0))
     arrays = _weigh(counted["indptr"], counted["indices"], counted["counts"], weight_of_count, columns, own_idf)
     return sparse.csr_matrix(arrays, shape=(len(counted["indptr"]) - 1, len(idf)))

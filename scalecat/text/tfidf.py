@@ -18,12 +18,13 @@ from scalecat.store.declared import Storable, Summary
 from scalecat.store.files import PathLike
 from scalecat.text.counts import Counted, count_terms, weigh
 from scalecat.text.documents import Documents, Strings, text_blocks
+from scalecat.text.lookup import Lookup
 from scalecat.text.tokenizer import VERSION, WORDS_ONLY, Tokenizer, load_stop_words
 from scalecat.text.vocabulary import most_frequent, spellings
 
 
 def _weights(
-    tokenizer: Tokenizer, ngrams: int, vocabulary: np.ndarray, idf: np.ndarray, sublinear: bool, texts: Strings
+    tokenizer: Tokenizer, ngrams: int, vocabulary: Lookup, idf: np.ndarray, sublinear: bool, texts: Strings
 ) -> sparse.csr_matrix:
     return weigh(count_terms(texts, tokenizer, ngrams), vocabulary, idf, sublinear)
 
@@ -101,7 +102,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
 
     def block_weights(self) -> Callable[[Strings], sparse.csr_matrix]:
         """A picklable function from Arrow strings to their tf-idf rows."""
-        return partial(_weights, self._tokenizer(), self.ngrams, self.hashes_, self.idf_, self.sublinear_tf)
+        return partial(_weights, self._tokenizer(), self.ngrams, Lookup(self.hashes_), self.idf_, self.sublinear_tf)
 
     def count_words(self, texts: Strings) -> Counted:
         """The texts' single terms, known to the vocabulary or not."""
@@ -153,7 +154,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         self.terms_ = spellings(counted, self.hashes_)
         self.idf_ = (np.log((1 + self.n_documents_) / (1 + self.document_frequency_)) + 1).astype(np.float32)
         counts = counted.select("indptr", "indices", "counts", "hashes")
-        return counts.map(weigh, self.hashes_, self.idf_, self.sublinear_tf)
+        return counts.map(weigh, Lookup(self.hashes_), self.idf_, self.sublinear_tf)
 
     def _output(self, X: Documents, blocks: Blocks[sparse.csr_matrix]) -> sparse.csr_matrix | DaskArray:
         if is_lazy(X):

@@ -32,6 +32,10 @@ class TextSample:
         return cls(hashes, pc.utf8_slice_codeunits(texts.take(rows), 0, LONGEST).to_numpy(zero_copy_only=False))
 
     @classmethod
+    def empty(cls) -> "TextSample":
+        return cls(np.zeros(0, np.uint64), np.zeros(0, object))
+
+    @classmethod
     def of_blocks(cls, texts: Blocks[Strings]) -> "TextSample":
         return reduce_blocks("sample texts", cls.of, [texts])
 

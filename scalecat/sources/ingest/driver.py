@@ -2,13 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from dask.base import tokenize
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.runtime.blocks import held_blocks
+from scalecat.runtime.blocks import Blocks, held_blocks
 from scalecat.runtime.passes import PLACE, map_blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
@@ -25,17 +25,25 @@ from scalecat.store.files import PathLike
 from scalecat.store.overwriting import BAD_RECORDS, write_file
 from scalecat.store.versions import new_generation, open_root
 
+ReadPieces = Callable[[Source, Blocks, str], Iterator[Report]]  # runs a task on each piece, which writes below a URL
 
-def read_sources(sources: Sequence[Source], work: Workspace, merge: bool = True) -> Corpus:
+
+def _store_pieces(source: Source, pieces: Blocks, url: str) -> Iterator[Report]:
+    return map_blocks("read", store_piece, [pieces], source.options, source.use_labels, url, PLACE, unit="bytes")
+
+
+def read_sources(
+    sources: Sequence[Source], work: Workspace, merge: bool = True, read: ReadPieces = _store_pieces
+) -> Corpus:
     """The sources as one corpus. Raw ones are stored in `work`; ingested ones are used where they lie.
 
     With `merge`, a labelled record replaces its unlabeled copies and those that earlier sources labelled,
-    and other repeats are reported.
+    and other repeats are reported. `predict` gives a `read` of its own, which stores scores in place of texts.
     """
     parts = []
     for source in sources:
         if source.stored is None:
-            parts.append(_ingest(source, work.folder("corpus", source.key)))
+            parts.append(_ingest(source, work.folder("corpus", source.key), read))
         else:
             summary = open_root(source.path)["summary"]
             blocks = [replace(block, use_labels=source.use_labels) for block in source.stored]
@@ -69,18 +77,17 @@ def _finish(corpus: Corpus, sources: Sequence[Source], merge: bool) -> Corpus:
     return corpus
 
 
-def _ingest(source: Source, url: str) -> Corpus:
+def _ingest(source: Source, url: str, read: ReadPieces = _store_pieces) -> Corpus:
     corpus = Corpus()
     pieces = source.pieces()
     if source.data is None:
         blocks = held_blocks(source.key, tuple(piece.size for piece in pieces), pieces)
     else:
         blocks = partitions(source.data, source.key)
-    settings = source.options, source.use_labels, url
     seen = Reading(source.options, source.use_labels)  # by all tasks together
     seen.skip_files(source.skipped)
     records = 0  # like `seen.position`, so far in the file that is being sliced
-    for i, report in enumerate(map_blocks("read", store_piece, [blocks], *settings, PLACE, unit="bytes")):
+    for i, report in enumerate(read(source, blocks, url)):
         piece = pieces[i] if source.data is None else None
         if piece is None:
             origin, continues = "row", True

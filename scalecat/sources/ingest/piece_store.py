@@ -1,7 +1,7 @@
-"""The task that stores one piece as corpus blocks."""
+"""The task that reads one piece, and stores it as corpus blocks."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from itertools import pairwise
 from typing import Any, TypedDict, cast
@@ -42,6 +42,14 @@ def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str,
     url = f"{url}/{place.index}"
     if (stored := read_attributes(url)) is not None:
         return cast(Report, stored)
+    report = read_piece(piece, options, use_labels, lambda number, table: write_corpus_block(f"{url}/{number}", table))
+    if "stopped" not in report:
+        write_attributes(url, dict(report))
+    return report
+
+
+def read_piece(piece: object, options: ReadOptions, use_labels: bool, take: Callable[[int, pa.Table], str]) -> Report:
+    """Hand each block of records to `take`, with its number. `take` returns the block's digest."""
     reading = Reading(options, use_labels)
     tables = piece.read(reading) if isinstance(piece, Piece) else Frame(piece).read(reading)
     blocks: list[tuple[int, str]] = []
@@ -49,13 +57,13 @@ def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str,
     empty = 0
     try:
         for table in _in_blocks(tables, options.block_size):
-            blocks.append((len(table), write_corpus_block(f"{url}/{len(blocks)}", table)))
+            blocks.append((len(table), take(len(blocks), table)))
             counts = pc.value_counts(table["label"]).to_pylist()
             classes.update({count["values"]: count["counts"] for count in counts if count["values"]})
             empty += pc.sum(pc.equal(table["text"], "")).as_py()
     except BadRecord as bad:
         return {"stopped": asdict(bad)}  # only the client can tell how far into the file the piece began
-    report: Report = {
+    return {
         "blocks": blocks,
         "classes": dict(classes),
         "empty": empty,
@@ -69,8 +77,6 @@ def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str,
         "skipped_examples": reading.skipped_examples,
         "scans": reading.scans,
     }
-    write_attributes(url, dict(report))
-    return report
 
 
 def _in_blocks(tables: Iterable[pa.Table], block_size: int) -> Iterator[pa.Table]:

@@ -23,6 +23,12 @@ def holds_label_sets(path: PathLike) -> bool:
     return kind_of(path) == "corpus" and bool(open_root(path)["summary"].get("multi_label"))
 
 
+def text_bytes(file: File) -> int:
+    """Roughly the bytes of text in a file."""
+    is_packed = look_up(file.format).kind in (Kind.ARCHIVE, Kind.BINARY) or compression_of(file.name)
+    return 5 * file.size if is_packed else file.size
+
+
 class Source:
     """One source, listed but not yet read, so that a mistaken path is found before any work."""
 
@@ -56,10 +62,7 @@ class Source:
     def size(self) -> int:
         """Roughly the bytes of text."""
         size = sum(min(1000 * block.stored_rows, BLOCK_BYTES) for block in self.stored or [])
-        for file in self.files:
-            is_packed = look_up(file.format).kind in (Kind.ARCHIVE, Kind.BINARY) or compression_of(file.name)
-            size += 5 * file.size if is_packed else file.size
-        return size
+        return size + sum(map(text_bytes, self.files))
 
     def landmarks(self) -> list[str]:
         """Files that whoever can read this source must see."""
