@@ -13,12 +13,14 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import s3fs
 
 from scalecat import Categorizer
 from scalecat.cli import main
 from scalecat.outputs import parts, scoring
 from scalecat.sources.ingest import piece_store
 from scalecat.text.lookup import Lookup
+from tests.test_s3 import needs_weed, s3  # noqa: F401
 
 SMALL = ("--block-size", "20kB")
 
@@ -95,7 +97,8 @@ def test_parts_hold_the_table_in_input_order(run, cli, topics, model, flags):
     assert result["documents"] == len(expected) > 0
     assert Path("out/_SUCCESS").exists() and len(list(Path("out").glob("part-*"))) > 2
     pd.testing.assert_frame_equal(pd.read_parquet("out"), expected)
-    assert dd.read_parquet("out")["id"].compute().tolist() == expected["id"].tolist()
+    ids = "scalecat_id" if flags == ("--keep-columns",) else "id"
+    assert dd.read_parquet("out")[ids].compute().tolist() == expected[ids].tolist()
 
 
 def test_an_interrupted_folder_is_not_marked_and_leaves_no_stale_part(run, topics, monkeypatch):
@@ -133,6 +136,24 @@ def test_the_folder_is_neither_an_input_nor_a_file(run, topics):
     for _ in range(2):  # the second run finds the parts of the first inside its source
         assert run("docs", "-o", "docs/out/")[0] == 0
         assert len(pd.read_parquet("docs/out")) == len(topics.test_texts)
+
+
+@pytest.mark.slow
+@needs_weed
+def test_parts_on_s3(s3, run, monkeypatch, request):  # noqa: F811
+    fs, environment = s3
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    request.addfinalizer(s3fs.S3FileSystem.clear_instance_cache)
+    assert run("pile.jsonl", "-o", "one.parquet")[0] == 0
+    for sources in (["pile.jsonl", "test.jsonl"], ["pile.jsonl"]):
+        assert run(*sources, "-o", "s3://bucket/out/")[0::2] == (0, "")
+    assert fs.exists("bucket/out/_SUCCESS")
+    pd.testing.assert_frame_equal(pd.read_parquet("bucket/out", filesystem=fs), pd.read_parquet("one.parquet"))
+    fs.pipe("bucket/out/part-00001.parquet", b"mine")
+    assert "has been changed" in run("pile.jsonl", "-o", "s3://bucket/out/")[2]
+    assert run("pile.jsonl", "-o", "s3://bucket/out/", "--force")[0] == 0
 
 
 def test_lookup_agrees_with_a_dict():
