@@ -123,7 +123,7 @@ def _predict(commands: Commands) -> None:
     purpose = "write each document's id, label and confidence, in input order"
     command = _command(commands, "predict", purpose, "MODEL SOURCE... -o FILE", "model pool.jsonl -o predictions.csv")
     _model(command)
-    _output(command)
+    _output(command, help=f"{TABLE_HELP}; or FOLDER/ for Parquet parts, which the workers write")
     add = command.add_argument
     add("--keep-columns", action="store_true", help="also write the source's own columns")
     add("--keep-labels", action="store_true", help="a document that a person labelled keeps that label")
