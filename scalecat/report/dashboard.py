@@ -28,9 +28,10 @@ class Publisher:
         self.run, self.began = uuid.uuid4().hex, time.monotonic()
         self.state: State = {"command": command, "client": client.id, "status": "starting", "stages": [], "rounds": []}
         self._in_order = asyncio.Lock()
+        self._loop: Any = client.loop
         client.run_on_scheduler(install)
         self.send()
-        self.client.loop.add_callback(self._tick)
+        self._loop.add_callback(self._tick)
 
     def __call__(self, event: dict[str, Any]) -> None:
         """The client's thread reads the state meanwhile, so lists are replaced and never changed."""
@@ -53,7 +54,7 @@ class Publisher:
         self.state.update(changes)
         if self.client.status != "running":
             return
-        posted = asyncio.run_coroutine_threadsafe(self._post(), self.client.loop.asyncio_loop)
+        posted = asyncio.run_coroutine_threadsafe(self._post(), self._loop.asyncio_loop)
         if self.state["status"] in ENDINGS:
             with suppress(TimeoutError):
                 posted.result(PATIENCE)
@@ -61,7 +62,7 @@ class Publisher:
     async def _tick(self) -> None:
         if self.client.status == "running" and self.state["status"] not in ENDINGS:
             await self._post()
-            self.client.loop.call_later(EVERY_SECONDS, self._tick)
+            self._loop.call_later(EVERY_SECONDS, self._tick)
 
     async def _post(self) -> None:
         async with self._in_order:

@@ -125,7 +125,8 @@ def _next_level(stage: str, parts: Sequence[_Part], folder: str, documents: int)
     """The same keys in narrower ranges, each of which lies in `FAN` times fewer files."""
     starts = range(0, len(parts[0].files), FAN)
     ways = min(FAN, len(starts))
-    tasks, finer = [], []
+    tasks: list[_Part] = []
+    finer: list[_Part] = []
     for part in parts:
         files = [f"{folder}/{len(tasks) + i}" for i in range(len(starts))]
         tasks += [replace(part, files=part.files[start : start + FAN]) for start in starts]
