@@ -4,10 +4,11 @@ import asyncio
 import time
 import uuid
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urljoin
 
 from distributed import Client
+from tornado.ioloop import IOLoop
 
 from scalecat.report.run_page import ENDINGS, TOPIC, State, install
 
@@ -28,7 +29,7 @@ class Publisher:
         self.run, self.began = uuid.uuid4().hex, time.monotonic()
         self.state: State = {"command": command, "client": client.id, "status": "starting", "stages": [], "rounds": []}
         self._in_order = asyncio.Lock()
-        self._loop: Any = client.loop
+        self._loop = cast("IOLoop", client.loop)  # only a closed client has none
         client.run_on_scheduler(install)
         self.send()
         self._loop.add_callback(self._tick)
@@ -54,7 +55,7 @@ class Publisher:
         self.state.update(changes)
         if self.client.status != "running":
             return
-        posted = asyncio.run_coroutine_threadsafe(self._post(), self._loop.asyncio_loop)
+        posted = asyncio.run_coroutine_threadsafe(self._post(), self.client.loop.asyncio_loop)
         if self.state["status"] in ENDINGS:
             with suppress(TimeoutError):
                 posted.result(PATIENCE)
