@@ -12,12 +12,12 @@ from numba import njit
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Numba's `njit` without the GIL. The code is kept on disk if there is a folder that may be written."""
-    options = {"nogil": True, "no_cfunc_wrapper": True, **options}  # no loop is called through a C pointer
+    options = {"no_cfunc_wrapper": True, **options}  # no loop is called through a C pointer
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
-            return njit(cache=True, **options)(function)
+            return njit(nogil=True, cache=True, **options)(function)
         except RuntimeError:  # a read-only install and no writable home: each process compiles for itself
-            return njit(**options)(function)
+            return njit(nogil=True, **options)(function)
 
     return decorate
