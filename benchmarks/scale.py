@@ -1,7 +1,7 @@
 """Time and memory on the synthetic corpus of `grown`.
 
 million   train and predict beside the scikit-learn script; growth from 100,000
-workers   two workers against one at a million, each the best of three
+workers   two workers against one at a million
 others    dask-ml's hashing with incremental SGD, and fastText, at a million
 ten       ten million documents (needs about 40 GB of disk): memory, scratch data, and 64 workers by simulation
 shares    the less busy of two workers' share of the tasks, on 25,000 reviews, for every method and reduction
@@ -65,7 +65,7 @@ def million(folder: Path) -> None:
 def workers(folder: Path) -> None:
     """Memory is not sampled: the sampler would take time from two workers, and none from one."""
     train: Any = (*SCALECAT, "train", grown.corpus(folder, 1_000_000), "-o", folder / "model", *MEMORY_LIMIT)
-    seconds, _ = race({count: partial(run, *train, "--workers", count) for count in ("1", "2")}, 3)
+    seconds, _ = race({count: partial(run, *train, "--workers", count) for count in ("1", "2")}, 1)
     print(f"two workers {seconds['2']:.1f} s, one {seconds['1']:.1f} s: {seconds['1'] / seconds['2']:.2f}x", flush=True)
 
 
