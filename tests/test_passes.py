@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from scalecat import ScalecatError
 from scalecat.runtime import memory, passes
 from scalecat.runtime.blocks import as_blocks
+from scalecat.runtime.execute import one_blas_thread
 from scalecat.sources.ingest import Source
 from scalecat.sources.records import ReadOptions
 
@@ -37,6 +39,17 @@ def test_a_small_corpus_is_cut_for_several_workers(folder, mebibytes, n_blocks):
 def test_rows_come_in_the_order_asked_for():
     rows = np.array([50, 99, 0, 7, 50, 6])
     assert passes.take_rows("take", [BLOCKS], rows)[0].tolist() == VALUES[rows].tolist()
+
+
+def test_overlapping_calls_leave_blas_threads_as_they_were():
+    with threadpool_limits(2):
+        before = threadpool_info()
+        first, second = one_blas_thread(), one_blas_thread()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert threadpool_info() != before
+        second.__exit__(None, None, None)
+        assert threadpool_info() == before
 
 
 def test_each_thread_of_a_worker_needs_its_own_memory():

@@ -25,6 +25,7 @@ _kept: WeakKeyDictionary[Storable, tuple[list[object], Prepared]] = WeakKeyDicti
 def _attributes(estimator: Storable) -> list[object]:
     """Those of its stages too, since a stage can be fitted again on its own."""
     found = list(vars(estimator).values())
+    found += [part for value in found if isinstance(value, dict) for part in value.values()]
     for stage in [value for value in found if isinstance(value, Storable)]:
         found += _attributes(stage)
     return found

@@ -1,9 +1,10 @@
 """Run a task graph on the caller's Dask client if there is one, and on threads otherwise."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -73,11 +74,27 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+_limit_lock, _limit_users, _limit = threading.Lock(), 0, ExitStack()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """As on a worker: tasks already fill the cores, and the order of addition stays the same."""
-    with _thread_pools().limit(limits=1):
+    """As on a worker: tasks already fill the cores, and the order of addition stays the same.
+
+    The limit holds for the whole process, so the first thread to come sets it and the last to leave lifts it.
+    """
+    global _limit_users
+    with _limit_lock:
+        if _limit_users == 0:
+            _limit.enter_context(_thread_pools().limit(limits=1))
+        _limit_users += 1
+    try:
         yield
+    finally:
+        with _limit_lock:
+            _limit_users -= 1
+            if _limit_users == 0:
+                _limit.close()
 
 
 def execute(graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress: Progress) -> list[Any]:

@@ -1,5 +1,6 @@
 """A sample of a matrix's rows, as blocks of its own."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from scalecat.runtime.joins import side_by_side, starts_of
 from scalecat.runtime.workspace import keep
 
 FEWEST_BLOCKS = 6
+MOST_PIECES = 512  # that one task joins
 
 
 def _some_rows(pair: tuple[Block, int], chosen: np.ndarray) -> Block:
@@ -37,7 +39,8 @@ def thinned(stage: str, blocks: Blocks[Block], step: int, generator: np.random.G
     pieces: Blocks[Block] = keep(stage, cut, in_memory=True)
 
     count = len(pieces.rows)
-    groups = np.array_split(np.arange(count), min(count, max(FEWEST_BLOCKS, -(-len(rows) // step))))
+    n_blocks = max(FEWEST_BLOCKS, math.ceil(len(rows) / step), math.ceil(count / MOST_PIECES))
+    groups = np.array_split(np.arange(count), min(count, n_blocks))
     sources = [List(*(pieces.sources[i] for i in group)) for group in groups]
     joined: Blocks = Blocks(tokenize(pieces.key), tuple(sum(pieces.rows[i] for i in g) for g in groups), sources)
     return keep(stage, joined.map(_stacked, pieces.steps), in_memory=True)

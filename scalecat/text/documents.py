@@ -11,6 +11,7 @@ import xxhash
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import (
+    BLOCK_BYTES,
     Blocks,
     DaskArray,
     as_blocks,
@@ -36,12 +37,12 @@ def as_strings(texts: Iterable[str | None] | Strings) -> Strings:
         raise ScalecatError(f"Cannot read the documents: {error}. Give a list of strings, one per document.") from None
 
 
-def text_blocks(texts: Documents, block_size: int | None = None) -> Blocks[Strings]:
+def text_blocks(texts: Documents, block_size: int = BLOCK_BYTES) -> Blocks[Strings]:
     if isinstance(texts, Blocks) or is_dask_array(texts):
         return as_blocks(texts).map(as_strings)
     strings = as_strings(texts)
     lengths = np.asarray(pc.binary_length(strings))
-    rows = split_rows(lengths, block_size or block_bytes_for(int(lengths.sum())))
+    rows = split_rows(lengths, min(block_size, block_bytes_for(int(lengths.sum()))))
     # A pickled slice would carry the whole array's bytes to the worker; `take` copies its own.
     parts = [strings.take(np.arange(a, b)) for a, b in pairwise(np.cumsum([0, *rows]))] if rows[1:] else [strings]
     key = xxhash.xxh3_128_hexdigest(hash_strings(strings).tobytes() + repr(rows).encode())
