@@ -91,6 +91,12 @@ def long_documents():
     return texts, classes[:12] + [None] * 24
 
 
+def test_many_english_names_do_not_vouch_for_the_language_of_the_pile(taught, topics):
+    names = [f"{animal} and {food}" for animal, food in product(WORDS["animal"].split(), WORDS["food"].split()[:7])]
+    with pytest.raises(ScalecatError, match="and 102 more, and no encoder is in use"):
+        fit(topics.texts[:300], None, classes=names)
+
+
 @pytest.mark.parametrize("kind", ["language", "long"])
 def test_auto_stays_on_words_and_a_name_does_not(taught, topics, kind):
     texts, y = long_documents() if kind == "long" else (topics.texts[:40], [*topics.labels[:24], *[None] * 16])

@@ -41,6 +41,14 @@ def test_rows_come_in_the_order_asked_for():
     assert passes.take_rows("take", [BLOCKS], rows)[0].tolist() == VALUES[rows].tolist()
 
 
+def test_taking_rows_reads_only_their_blocks():
+    read = []
+    blocks = BLOCKS.map(lambda block: read.append(int(block[0])) or block)
+    assert passes.take_rows("take", [blocks], np.array([99, 8]))[0].tolist() == [99**2, 8**2]
+    assert sorted(read) == [7**2, 97**2]
+    assert passes.take_rows("take", [BLOCKS], np.zeros(0, int))[0].tolist() == []
+
+
 def test_overlapping_calls_leave_blas_threads_as_they_were():
     with threadpool_limits(2):
         before = threadpool_info()

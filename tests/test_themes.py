@@ -9,6 +9,9 @@ from scalecat import Categorizer, Tfidf
 from scalecat.cli import main
 from scalecat.errors import ScalecatWarning
 from scalecat.learn import themes
+from scalecat.runtime.blocks import as_blocks
+from scalecat.text import unfamiliar
+from scalecat.text.documents import as_strings
 
 
 def texts_about(topic, count, seed=0):
@@ -80,3 +83,14 @@ def test_predict_warns_once_of_unfamiliar_input_and_of_no_other(pile, tmp_path, 
     with warnings.catch_warnings():
         warnings.simplefilter("error", ScalecatWarning)
         older.predict(strange)
+
+
+def test_a_large_pile_is_sampled_from_end_to_end_whatever_its_blocks(monkeypatch):
+    monkeypatch.setattr(unfamiliar, "LARGE", 1000)
+    texts = np.array([f"text {i}" for i in range(4000)], object)
+    one, many = (
+        unfamiliar.TextSample.of_pile(as_blocks(texts, rows).map(as_strings)) for rows in [(4000,), (40,) * 100]
+    )
+    assert one.texts.tolist() == many.texts.tolist()
+    per_quarter = np.bincount([int(text.split()[1]) // 1000 for text in one.texts])
+    assert per_quarter.tolist() == [124] * 4

@@ -170,7 +170,7 @@ class Categorizer(Exploring, Counting):
             learner.check_classes(given.labels.classes)
             features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
             labels, positions = given.laid_over(features)
-            profile = profile_of(TextSample.of_blocks(features.texts), features.viewer.tfidf)
+            profile = profile_of(TextSample.of_pile(features.texts), features.viewer.tfidf)
             terms = features.viewer.tfidf.terms_
             embedder = Embedder(encoder, self.embeddings != "auto", terms, cache) if encoder else None
             named = named_rows(descriptions, labels, features.viewer)

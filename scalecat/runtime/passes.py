@@ -172,7 +172,14 @@ def _take(*arguments: Any) -> tuple[list[Block], ...]:
 
 
 def take_rows(stage: str, inputs: Sequence[Blocks], rows: np.ndarray, finish: Step = identity) -> tuple[Block, ...]:
-    """Bring the given rows of each input to the client, in the given order. Workers `finish` them first. One pass."""
-    order = np.argsort(rows, kind="stable")
-    parts = reduce_blocks(stage, _take, inputs, np.asarray(rows)[order], inputs[0].offsets, finish, PLACE)
+    """Bring the given rows of each input to the client, in the given order. Workers `finish` them first.
+
+    One pass over the blocks that hold any of them.
+    """
+    order, offsets = np.argsort(rows, kind="stable"), inputs[0].offsets
+    rows = np.asarray(rows, np.int64)[order]
+    used, places = np.unique(np.searchsorted(offsets, rows, side="right") - 1, return_inverse=True)
+    inputs = [blocks.only(used.tolist() or [0]) for blocks in inputs]
+    rows = rows - offsets[used[places]] + inputs[0].offsets[places]
+    parts = reduce_blocks(stage, _take, inputs, rows, inputs[0].offsets, finish, PLACE)
     return tuple(stack(part)[np.argsort(order)] for part in parts)

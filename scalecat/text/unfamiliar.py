@@ -7,13 +7,14 @@ import pyarrow.compute as pc
 
 from scalecat.errors import warn
 from scalecat.runtime.blocks import Blocks
-from scalecat.runtime.passes import reduce_blocks
+from scalecat.runtime.passes import reduce_blocks, take_rows
 from scalecat.store.hashing import hash_strings
 from scalecat.text.counts import columns_of
 from scalecat.text.documents import Strings, as_strings
 from scalecat.text.tfidf import Tfidf
 
 SAMPLE, LONGEST = 500, 4000  # texts, and characters of each
+LARGE, STRETCHES = 200_000, 16  # a pile of more documents is sampled in so many places
 FEWEST = 100  # with fewer distinct texts, in training or in the input, nothing is said
 TIMES_AS_COMMON = 10  # a term may be this much more common than in training, since the mix of topics may change
 MOST_UNFAMILIAR = 0.08  # held-out texts of the same kind reach about 0.03
@@ -29,7 +30,7 @@ class TextSample:
     @classmethod
     def of(cls, texts: Strings) -> "TextSample":
         hashes, rows = _lowest(hash_strings(texts))
-        return cls(hashes, pc.utf8_slice_codeunits(texts.take(rows), 0, LONGEST).to_numpy(zero_copy_only=False))
+        return cls(hashes, _beginnings(texts.take(rows)))
 
     @classmethod
     def empty(cls) -> "TextSample":
@@ -39,9 +40,23 @@ class TextSample:
     def of_blocks(cls, texts: Blocks[Strings]) -> "TextSample":
         return reduce_blocks("sample texts", cls.of, [texts])
 
+    @classmethod
+    def of_pile(cls, texts: Blocks[Strings]) -> "TextSample":
+        """Of distinct texts. A large pile is read in a few evenly spaced stretches, and not all through."""
+        n_rows = sum(texts.rows)
+        if n_rows <= LARGE:
+            return cls.of_blocks(texts)
+        starts = n_rows * np.arange(STRETCHES) // STRETCHES
+        rows = np.add.outer(starts, np.arange(SAMPLE // STRETCHES)).ravel()
+        return cls.of(as_strings(take_rows("sample texts", [texts], rows, _beginnings)[0]))
+
     def __add__(self, other: "TextSample") -> "TextSample":
         hashes, rows = _lowest(np.concatenate([self.hashes, other.hashes]))
         return TextSample(hashes, np.concatenate([self.texts, other.texts])[rows])
+
+
+def _beginnings(texts: Strings) -> np.ndarray:
+    return pc.utf8_slice_codeunits(texts, 0, LONGEST).to_numpy(zero_copy_only=False)
 
 
 def _lowest(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -47,8 +47,9 @@ def _require_keywords(named: Named, labelled: np.ndarray, classes: list[Label]) 
     """Without an encoder, a class is found only by a label or by a keyword that the documents use."""
     found = {*labelled, *named.codes[np.ravel(named.views[TERMS].sum(axis=1)) > 0]}
     if lost := [repr(str(name)) for code, name in enumerate(classes) if code not in found]:
+        listed = ", ".join(lost[:10]) + (f" and {len(lost) - 10:,} more" if lost[10:] else "")
         raise ScalecatError(
-            f"The documents hold no keyword of {', '.join(lost)}, and no encoder is in use. Give each such class "
+            f"The documents hold no keyword of {listed}, and no encoder is in use. Give each such class "
             "some words that its documents use, in the `text` column of --classes, or label an example."
         )
 

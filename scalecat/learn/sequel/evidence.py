@@ -15,7 +15,7 @@ from scalecat.learn.sequel.chains import Chains
 from scalecat.learn.sequel.neighbours import neighbour_graph, spread
 from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.linalg.products import unit_rows
-from scalecat.runtime.blocks import stack
+from scalecat.runtime.blocks import Blocks, stack
 from scalecat.runtime.passes import take_rows
 from scalecat.text.documents import Strings
 
@@ -62,7 +62,12 @@ class Gathered:
     in_pool: np.ndarray  # which of the drawn rows have no label
     prefixes: tuple[int, ...]
     labelled_texts: list[str]  # their beginnings, and only where there is an encoder to read them
-    drawn_texts: list[str]
+    texts: Blocks[Strings] | None
+
+    @cached_property
+    def drawn_texts(self) -> list[str]:
+        """Their beginnings. One pass over the texts, which is saved where the encoder proves of no use."""
+        return [] if self.texts is None else _beginnings_at(self.texts, self.drawn_rows)
 
     def evidence(self, sample_size: int) -> Evidence:
         """With the first rows of the pool that were drawn as its sample."""
@@ -95,8 +100,12 @@ def _beginnings(texts: Strings) -> np.ndarray:
     return pc.utf8_slice_codeunits(texts, 0, BEGINNING).fill_null("").to_numpy(zero_copy_only=False)
 
 
+def _beginnings_at(texts: Blocks[Strings], rows: np.ndarray) -> list[str]:
+    return take_rows("sample", [texts], rows, _beginnings)[0].tolist()
+
+
 def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.Generator, size: int = 0) -> Gathered:
-    """One pass, and another for the texts. A label that is given several times to the same terms counts once."""
+    """One pass. A label that is given several times to the same terms counts once."""
     for_draw, for_folds = generator.spawn(2)
     n_labels, count = len(training.rows), max(size, constants.SAMPLE) + min(len(training.rows), 10 * constants.SAMPLE)
     drawn = _draw(training.views[TERMS].shape[0], max(count, constants.ENCODED_SAMPLE), for_draw)
@@ -110,10 +119,8 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
     given = training.codes if training.matrix is None else np.packbits(training.matrix, axis=1)
     kept = np.sort(np.unique(np.column_stack([originals, given]), axis=0, return_index=True)[1])
     labelled, codes, originals = rows.take(kept), training.codes[kept], np.searchsorted(kept, originals[kept])
-    labelled_texts, drawn_texts, n_names = [], [], 0
-    if training.texts is not None:
-        (beginnings,) = take_rows("sample", [training.texts], wanted, _beginnings)
-        labelled_texts, drawn_texts = beginnings[kept].tolist(), beginnings[n_labels:].tolist()
+    labelled_texts = [] if training.texts is None else _beginnings_at(training.texts, training.rows[kept])
+    n_names = 0
     if named := training.named:  # each name is one more labelled text
         names, n_names = Rows.of(named.views, prefixes), len(named.codes)
         labelled = Rows({view: stack([block, names[view]]) for view, block in labelled.views.items()})
@@ -121,4 +128,4 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
         kept, labelled_texts = np.append(kept, np.full(n_names, -1)), labelled_texts + named.texts
     chains, in_pool = Chains(codes, originals, for_folds, n_names), ~np.isin(drawn, training.rows)
     sample = rows.take(slice(n_labels, None))
-    return Gathered(labelled, kept, chains, sample, drawn, in_pool, prefixes, labelled_texts, drawn_texts)
+    return Gathered(labelled, kept, chains, sample, drawn, in_pool, prefixes, labelled_texts, training.texts)

@@ -15,6 +15,8 @@ from scalecat.learn.sequel.stage import TERM_VECTORS, Rows
 from scalecat.learn.sequel.term_weights import fits_dense
 from scalecat.store.declared import Summary
 
+ENOUGH_TEXTS = 100
+
 
 def _gain_on_labels(evidence: Evidence, vectors: np.ndarray) -> tuple[float, float]:
     """The held-out loss that the encoder removes from experts on the labels alone: in all, and as a share."""
@@ -37,6 +39,13 @@ def _term_table(embedder: Embedder, labelled: Rows, sample: Rows) -> np.ndarray:
     return table - usage @ table / max(usage.sum(), 1e-9)
 
 
+def _typical_texts(gathered: Gathered) -> list[str]:
+    """Enough texts to tell the language by. The labelled ones will do if they are many, and are not mere names."""
+    if (~gathered.chains.is_name).sum() >= ENOUGH_TEXTS:
+        return [text for text, is_name in zip(gathered.labelled_texts, gathered.chains.is_name) if not is_name]
+    return [*gathered.labelled_texts[:200], *gathered.drawn_texts[:200]]
+
+
 def consult(
     embedder: Embedder,
     gathered: Gathered,
@@ -51,7 +60,7 @@ def consult(
     lengths = encoder.lengths(gathered.labelled_texts)
     choice: Summary = {"model": encoder.name, "used": False}
     if not embedder.asked_for:
-        if not encoder.knows([*gathered.labelled_texts[:200], *gathered.drawn_texts[:200]]):
+        if not encoder.knows(_typical_texts(gathered)):
             return words_only, choice | {"reason": "it does not know the language of these texts"}
         if lengths.sum() > constants.LABEL_TOKENS:
             return words_only, choice | {"reason": "reading so many labelled documents would exceed its budget"}
