@@ -372,7 +372,7 @@ def test_several_labels(pile):
 
 @pytest.mark.slow
 def test_ctrl_c_while_finishing_leaves_no_process(pile):
-    with start(start_new_session=True) as server:
+    with start("pile.csv", "--workers", "1", start_new_session=True) as server:
         teach(server)
         server.post("finish")
         server.until(lambda state: state["finish"]["stage"] != "start")

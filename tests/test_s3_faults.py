@@ -70,7 +70,7 @@ def test_faults_of_the_store(proxy, files, capsys):
     fs.put("test.jsonl", source)
 
     def predict(source, output):
-        status = main(["predict", "model", source, "-o", output, "--block-size", "20kB"])
+        status = main(["predict", "model", source, "-o", output, "--block-size", "8kB"])
         return status, capsys.readouterr().err
 
     def refusal(source=source, output="refused.csv"):
