@@ -45,8 +45,8 @@ def _train(corpus: Path, *flags: Any, program: Any = SCALECAT) -> Run:
     return done
 
 
-def _predict(corpus: Path, output: Path) -> Run:
-    return run(*SCALECAT, "predict", corpus.with_name("model"), corpus, "-o", output, *LIMITS, memory=True)
+def _predict(corpus: Path, output: Path, memory: bool = False) -> Run:
+    return run(*SCALECAT, "predict", corpus.with_name("model"), corpus, "-o", output, *LIMITS, memory=memory)
 
 
 def million(folder: Path) -> None:
@@ -90,7 +90,7 @@ def ten(folder: Path) -> None:
     print(f"{sum(map(len, record['graphs'])):,} tasks in {len(record['graphs'])} graphs")
     print(f"simulated passes: one worker {one:.1f} s, 64 workers {many:.1f} s, {one / many:.1f}x")
     print(f"with the client's own {client:.1f} s: {(one + client) / (many + client):.1f}x", flush=True)
-    done = _predict(corpus, folder / "ours.csv")
+    done = _predict(corpus, folder / "ours.csv", memory=True)
     print(f"predict: {done.seconds:.0f} s, {done.total_gib:.2f} GiB; accuracy {_test_accuracy(folder, _predict):.1f}")
 
 

@@ -44,10 +44,8 @@ def peak_bytes(pid):
     [
         "ingest pile.jsonl -o corpus",
         "train pile.jsonl -o default",
-        pytest.param(
-            "train pile.jsonl -o bigrams --method linear --ngrams 2",
-            marks=pytest.mark.xfail(reason="the plan does not grow with --ngrams", strict=True),
-        ),
+        "train pile.jsonl -o words --method linear",
+        "train pile.jsonl -o bigrams --method linear --ngrams 2",
         "predict model pile.jsonl -o out.csv",
     ],
 )

@@ -20,7 +20,7 @@ from scalecat.errors import RunError, ScalecatError
 from scalecat.outputs.parts import is_folder
 from scalecat.outputs.tables import is_audit_sheet, labels_header
 from scalecat.runtime.forkserver import start_early
-from scalecat.runtime.memory import PER_BLOCK_BYTE, encoder_bytes, local_workers, require_memory
+from scalecat.runtime.memory import PER_BLOCK_BYTE, SCORING, encoder_bytes, local_workers, require_memory
 from scalecat.runtime.preflight import check_workers
 from scalecat.runtime.progress import watching
 from scalecat.runtime.workspace import Workspace
@@ -184,5 +184,5 @@ def model_session(args: Namespace, model: Categorizer, sources: Sequence[Source]
     """Most models travel with the tasks. Workers read kNN's references and a kernel's rows themselves."""
     shelved = model.method == "knn" or model.reduce == "kernel-pca"
     cascade = getattr(model.learner_, "cascade_", None)
-    per_worker = encoder_bytes(cascade["encoder"].graph.nbytes) if cascade else 0
+    per_worker = encoder_bytes(cascade["encoder"].graph.nbytes) if cascade else SCORING
     return session(args, sources, [f"{absolute(args.model)}/zarr.json"] if shelved else [], per_worker=per_worker)

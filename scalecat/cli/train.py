@@ -9,6 +9,7 @@ from scalecat.cli.session import list_sources, session
 from scalecat.errors import without_tokens
 from scalecat.linalg.eigen import block_width
 from scalecat.reduce.pca import task_bytes
+from scalecat.runtime.memory import PHRASE_COUNTS, SCORING
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import read_sources
 from scalecat.store.versions import check_writable
@@ -47,10 +48,13 @@ def run(args: Namespace) -> Result:
     sources = list_sources(args)
     check_writable(args.output, "model", input_paths(args, sources))
     model = settings_of(args)
-    terms = min(Tfidf().max_terms or 0, sum(source.size for source in sources) // 20)
+    size = sum(source.size for source in sources)
+    terms = min(Tfidf().max_terms or 0, size // 20)
     reduces = (args.reduce or args.method) not in ("linear", "df", "none")
     per_task = task_bytes(terms, block_width(min(args.dims, 1000))) if reduces else 0
-    with session(args, sources, per_task=per_task) as work:
+    if args.ngrams > 1:
+        per_task = max(per_task, min(PHRASE_COUNTS, 10 * size))
+    with session(args, sources, per_task=per_task, per_worker=0 if reduces else SCORING) as work:
         corpus = read_sources(sources, work)
         model.fit(corpus).save(args.output)
         for suspect in model.summary_.get("mislabelled", ()):  # after saving: a model keeps no text

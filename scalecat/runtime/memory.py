@@ -11,7 +11,9 @@ from scalecat.runtime.execute import current_client
 from scalecat.runtime.watchdog import workers_of
 
 MIB = 2**20
-IDLE_WORKER = 300 * MIB  # the interpreter, the libraries and the compiled loops
+IDLE_WORKER = 300 * MIB  # the interpreter, and the libraries that read and store
+SCORING = 130 * MIB  # the libraries and compiled loops that count and score, and a model of ordinary size
+PHRASE_COUNTS = 250 * MIB  # what merging the counts of word pairs and triples adds, in a large source
 PER_BLOCK_BYTE = 14  # what reading, tokenising or scoring a block takes, per byte of its text
 ENCODER_RUNTIME = 100 * MIB  # ONNX Runtime, the tokenizer and a batch's activations
 PER_GRAPH_BYTE = 5  # an encoder's weights as they arrive, as they are parsed and as the session packs them
@@ -32,15 +34,15 @@ def encoder_bytes(graph_bytes: int) -> int:
     return ENCODER_RUNTIME + PER_GRAPH_BYTE * graph_bytes
 
 
-def worker_bytes(per_task: float, threads: int) -> int:
+def worker_bytes(per_task: float, threads: int, per_worker: int) -> int:
     """The most that a worker is planned to hold. `tests/test_memory.py` compares it with measured peaks."""
-    return int(IDLE_WORKER + threads * per_task)
+    return int(IDLE_WORKER + per_worker + threads * per_task)
 
 
 def local_workers(workers: int | None, memory_limit: int | None, per_task: float, per_worker: int) -> tuple[int, int]:
     """How many workers to start here, and the memory limit of each. What the user has chosen stands."""
     memory = allowed_memory()
-    needed = math.ceil((worker_bytes(per_task, 1) + per_worker) / USABLE)
+    needed = math.ceil(worker_bytes(per_task, 1, per_worker) / USABLE)
     fitting = (memory - CLIENT) // (memory_limit or max(needed, ROOMY_WORKER))
     workers = workers or max(1, min(allowed_cores(), fitting))
     return workers, memory_limit or memory // workers
@@ -57,7 +59,7 @@ def require_memory(
     """`remedy` is a way to need less. `limits` are those of workers that have not started yet."""
     remedy = f", or {remedy}" if remedy else ""
     for limit, threads in limits or worker_limits():
-        needed = int((worker_bytes(per_task, threads) + per_worker) / USABLE)
+        needed = int(worker_bytes(per_task, threads, per_worker) / USABLE)
         if needed > limit:
             raise ScalecatError(
                 f"{work} needs about {format_bytes(needed)} per worker, and a worker has {format_bytes(limit)}. "
