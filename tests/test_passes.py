@@ -69,3 +69,10 @@ def test_each_thread_of_a_worker_needs_its_own_memory():
 def test_work_too_large_for_the_client_is_refused():
     with pytest.raises(ScalecatError, match="on this machine"):
         memory.require_memory("A pass", 0, on_client=2**60)
+
+
+def test_a_block_size_that_was_asked_for_holds_for_a_small_source(tmp_path):
+    path = tmp_path / "a.jsonl"
+    path.write_text('{"text": "a short message about nothing at all"}\n' * 250_000)
+    assert len(Source(path, ReadOptions()).pieces()) > 1
+    assert len(Source(path, ReadOptions(block_size=16 * 2**20)).pieces()) == 1

@@ -144,7 +144,7 @@ def session(
     check_side_outputs(args, sources)
     warn_of_unused_flags(args, sources)
     output = _output(args)
-    block = max((min(source.size, source.options.block_size) for source in sources), default=0)
+    block = max((min(source.size, source.options.block_bytes) for source in sources), default=0)
     task_bytes = PER_BLOCK_BYTE * block + per_task
     plan = (f"`{args.command}`", task_bytes)
     if args.memory_limit and not args.scheduler:  # a worker with too little would not even start

@@ -64,7 +64,7 @@ def score_sources(sources: Sequence[Source], work: Workspace, make_rows: RowMake
     def score_pieces(source: Source, pieces: Blocks, url: str) -> Iterator[Report]:
         nonlocal sample
         sizes = [_text_bytes(read()) for read in pieces.sources if callable(read)]
-        longest = max(MOST_BLOCKS * source.options.block_size, sum(sizes) // (PIECES_PER_WORKER * parallelism()))
+        longest = max(MOST_BLOCKS * source.options.block_bytes, sum(sizes) // (PIECES_PER_WORKER * parallelism()))
         stage = "predict" if min(sizes, default=0) <= longest else "read"
         settings = source.options, source.use_labels, url, make_rows, digest, longest
         for report, more in map_blocks(stage, _score_piece, [pieces], *settings, PLACE, unit="bytes"):

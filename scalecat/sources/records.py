@@ -46,7 +46,7 @@ class ReadOptions:
     id_column: str | None = None
     format: str | None = None
     encoding: str | None = None
-    block_size: int = BLOCK_BYTES
+    block_size: int | None = None  # without one, a `Source` chooses it from its own size
     skip_bad: str | None = None  # the file that bad records go to, instead of stopping the run
     multi_label: bool = False
     label_separator: str | None = None
@@ -54,6 +54,10 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.label_separator is not None and not self.multi_label:
             raise ScalecatError("--label-separator gives a document several labels. Train with --multi-label too.")
+
+    @property
+    def block_bytes(self) -> int:
+        return self.block_size or BLOCK_BYTES
 
     @property
     def paths(self) -> list[str]:

@@ -45,7 +45,7 @@ def read_delimited(stream: Utf8Stream, reading: Reading, tabs: bool, known: Layo
         layout = layout.having_seen(data)
         return layout.last_end(data)
 
-    for data in chunks(stream, max(reading.options.block_size, SAMPLE_BYTES), last_end):
+    for data in chunks(stream, max(reading.options.block_bytes, SAMPLE_BYTES), last_end):
         # Arrow parses well-formed records. What it would refuse or misread is gone through one by one.
         table = _parse_well_formed(data, layout, columns, reading)
         if table is None:

@@ -89,7 +89,7 @@ def is_spread_out(head: bytes) -> bool:
 def read_json(stream: Utf8Stream, reading: Reading, whole_file: bool = True) -> Iterator[pa.Table]:
     if whole_file and is_spread_out(stream.peek()):
         return _read_values(stream, reading)
-    parts = chunks(stream, reading.options.block_size)
+    parts = chunks(stream, reading.options.block_bytes)
     return (_parse_uniform(data, reading) or _parse_lines(data, reading, stream.encoding) for data in parts)
 
 
@@ -171,7 +171,7 @@ def _read_values(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     text, in_array, ended = "", False, False
     while not ended:
-        data = stream.read(max(min(reading.options.block_size, 2**22), len(text)))
+        data = stream.read(max(min(reading.options.block_bytes, 2**22), len(text)))
         ended = not data
         text += decoder.decode(data, final=ended)
         at, rows = 0, []

@@ -16,7 +16,7 @@ def read_plain_lines(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]
 
 def parse_lines(stream: Utf8Stream, reading: Reading, parse: Callable[[str], Record]) -> Iterator[pa.Table]:
     """A record for each line that is not blank. `parse` may raise `Unreadable`."""
-    for data in chunks(stream, min(reading.options.block_size, 2**22)):
+    for data in chunks(stream, min(reading.options.block_bytes, 2**22)):
         lines = [] if data.isspace() else data.splitlines()
         rows = []
         for number, line in enumerate(lines, 1):

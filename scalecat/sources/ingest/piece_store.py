@@ -56,7 +56,7 @@ def read_piece(piece: object, options: ReadOptions, use_labels: bool, take: Call
     classes: Counter[str] = Counter()
     empty = 0
     try:
-        for table in _in_blocks(tables, options.block_size):
+        for table in _in_blocks(tables, options.block_bytes):
             blocks.append((len(table), take(len(blocks), table)))
             counts = pc.value_counts(table["label"]).to_pylist()
             classes.update({count["values"]: count["counts"] for count in counts if count["values"]})

@@ -27,7 +27,7 @@ from scalecat.sources.streams.decoding import SAMPLE_BYTES, Utf8Stream
 
 def plan(files: Sequence[File], options: ReadOptions) -> Iterator[Piece]:
     def divisible(file: File) -> bool:
-        is_large = file.size > options.block_size
+        is_large = file.size > options.block_bytes
         return is_large and file.ranges and look_up(file.format).divisible and not compression_of(file.name)
 
     for large, run in groupby(files, divisible):
@@ -36,7 +36,7 @@ def plan(files: Sequence[File], options: ReadOptions) -> Iterator[Piece]:
                 yield from _slices(file, options) or [WholeFiles((file,))]
         else:
             small = list(run)
-            for start, stop in _groups([file.size for file in small], options.block_size):
+            for start, stop in _groups([file.size for file in small], options.block_bytes):
                 yield WholeFiles(tuple(small[start:stop]))
 
 
@@ -49,7 +49,7 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
     with opened(file) as stream:
         if file.format == "parquet":
             sizes = row_group_sizes(stream)
-            return [Slice(file, a, b, sum(sizes[a:b])) for a, b in _groups(sizes, options.block_size) if a < b]
+            return [Slice(file, a, b, sum(sizes[a:b])) for a, b in _groups(sizes, options.block_bytes) if a < b]
         text = Utf8Stream(stream, options.encoding)
         head, encoding, layout, start = text.peek(), text.encoding, None, 0
         if file.format == "unknown":
@@ -67,7 +67,7 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
                 return []
             start = header_bytes(Window(stream, 0, SAMPLE_BYTES).read(SAMPLE_BYTES), layout)
     # An even number of slices keeps two workers busy to the end.
-    count = 2 * math.ceil(file.size / (2 * options.block_size))
+    count = 2 * math.ceil(file.size / (2 * options.block_bytes))
     cuts = np.unique(np.linspace(start, file.size, count + 1, dtype=np.int64)).tolist()
     if layout is not None:
         cuts = _between_records(file, layout, cuts)

@@ -52,7 +52,7 @@ class Source:
             self.files, self.skipped = list_files(path, options.format)
             if is_web(path):  # from here on it only names the source, and the files hold the whole URL
                 self.path = without_tokens(locate(path)[1])
-        if options.block_size == BLOCK_BYTES:
+        if options.block_size is None:
             self.options = replace(options, block_size=block_bytes_for(self.size))
         content = "\0".join(f"{file.url}\0{file.name}\0{file.size}\0{file.stamp}" for file in self.files)
         stored = [asdict(block) for block in self.stored or []]
