@@ -1,10 +1,9 @@
 """Accuracy from few labels, with default settings, beside scikit-learn and the MiniLM script.
 
-table        the protocol's four corpora and two kinds of draw
-harm         the loss against labels only, from 2 labels per class to 2,000, and with strangers in the pool
-calibration  calibration error and the accuracy estimate's interval, over 20 draws
-suggest      five rounds of `suggest` against as many random picks
-korean       200 labels on the Korean reviews, against words and characters
+table    accuracy and calibration error, on the protocol's four corpora and two kinds of draw
+harm     the loss against labels only, from 2 labels per class to 2,000, and with strangers in the pool
+suggest  five rounds of `suggest` against as many random picks
+korean   200 labels on the Korean reviews, against words and characters
 """
 
 import argparse
@@ -26,6 +25,12 @@ from scalecat.report.survey import confidence_bins
 LABELS = {"20ng": 200, "r8": 80, "webkb": 12, "imdb": 200}
 PEERS = True
 RESPLIT = ("webkb", "spam")
+
+
+def judge(classes: np.ndarray, probabilities: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """Accuracy and calibration error."""
+    right = classes[probabilities.argmax(axis=1)] == truth
+    return 100 * right.mean(), calibration_error(confidence_bins(probabilities.max(axis=1), right))
 
 
 class FittedPCA(RandomizedPCA):
@@ -67,6 +72,10 @@ class Features:
 
     def ours(self, y: np.ndarray) -> float:
         return self.accuracy(self.categorizer(y))
+
+    def judged(self, y: np.ndarray) -> tuple[float, float]:
+        model = self.categorizer(y)
+        return judge(model.classes_, model.predict_proba(self.split.test_texts), self.split.test_labels)
 
     def minilm_probabilities(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The MiniLM script's classes, and its probabilities for the test texts."""
@@ -120,16 +129,17 @@ def show(*cells: Any) -> None:
 
 
 def table(names: list[str], seeds: range) -> None:
-    show(
-        "corpus", "labels", "draw", "scalecat", "labels only", "self-training", "self-training on LSA", "MiniLM script"
-    )
+    peers = ("labels only", "self-training", "self-training on LSA", "MiniLM script") if PEERS else ()
+    show("corpus", "labels", "draw", "scalecat", "calibration error", *peers)
     for name in names or LABELS:
         for equal in (False, True):
-            scores = [
-                [d.ours(y), *([*d.peers(y), d.minilm(y)] if PEERS else [])]
-                for d, y in draws(name, LABELS[name], equal, seeds)
-            ]
-            show(name, LABELS[name], "equal" if equal else "proportional", *np.mean(scores, axis=0))
+            found = []
+            for data, y in draws(name, LABELS[name], equal, seeds):
+                found.append([*data.judged(y)])
+                if PEERS:
+                    found[-1] += [*data.peers(y), data.minilm(y)]
+            ours, error, *theirs = np.mean(found, axis=0)
+            show(name, LABELS[name], "equal" if equal else "proportional", ours, f"{error:.3f}", *theirs)
 
 
 def harm(names: list[str], seeds: range) -> None:
@@ -145,22 +155,6 @@ def harm(names: list[str], seeds: range) -> None:
             ]
             cells.append(" / ".join(f"{gain:+.1f}" for gain in gains) or "-")
         show(name, *cells)
-
-
-def calibration(names: list[str], seeds: range) -> None:
-    show("corpus, 200 labels", "calibration error", "interval's width", "intervals that hold the accuracy")
-    for name in names or LABELS:
-        found = []
-        for data, y in draws(name, 200, False, range(seeds.start, seeds.start + 20)):
-            model = data.categorizer(y)
-            probabilities, estimate = model.predict_proba(data.split.test_texts), model.summary_["accuracy_estimate"]
-            right = model.classes_[probabilities.argmax(axis=1)] == data.split.test_labels
-            error = calibration_error(confidence_bins(probabilities.max(axis=1), right))
-            found.append(
-                [error, estimate["high"] - estimate["low"], estimate["low"] <= right.mean() <= estimate["high"]]
-            )
-        error, width, held = np.mean(found, axis=0)
-        show(name, f"{error:.3f}", 100 * width, f"{held:.0%}")
 
 
 def suggestions(names: list[str], seeds: range) -> None:
@@ -191,13 +185,13 @@ def korean(names: list[str], seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"table": table, "harm": harm, "calibration": calibration, "suggest": suggestions, "korean": korean}
+    parts = {"table": table, "harm": harm, "suggest": suggestions, "korean": korean}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", nargs="?", choices=parts, default="table")
     parser.add_argument("--corpora", nargs="+", choices=corpora.SPLITS, default=[])
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0, help="settings are chosen on seeds from 100 up")
-    parser.add_argument("--no-peers", action="store_true", help="leave the table's other columns empty")
+    parser.add_argument("--no-peers", action="store_true", help="table: scalecat alone")
     args = parser.parse_args()
     PEERS = not args.no_peers
     warnings.simplefilter("ignore")

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import corpora, synthetic_texts
-from benchmarks.few_labels import Features, show
+from benchmarks.few_labels import Features, judge, show
 from benchmarks.measure import MINILM, SCALECAT, accuracy, race, report, run
 from scalecat import Categorizer
 from scalecat.experiments.draws import Split
@@ -41,12 +41,6 @@ def load(name: str, args: Namespace) -> Split:
     return Split(split.texts[train], split.labels[train], split.test_texts[test], split.test_labels[test])
 
 
-def judge(classes: np.ndarray, probabilities: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """Accuracy and calibration error."""
-    right = classes[probabilities.argmax(axis=1)] == truth
-    return 100 * right.mean(), calibration_error(confidence_bins(probabilities.max(axis=1), right))
-
-
 def accuracies(args: Namespace, folder: Path) -> None:
     peers = ("MiniLM script", "its calibration error", "scikit-learn, labels only")
     show("corpus", "scalecat", "calibration error", *(peers if args.peers else ()))
@@ -55,8 +49,7 @@ def accuracies(args: Namespace, folder: Path) -> None:
         truth = data.split.test_labels
         for seed in args.seeds:
             y = draw(data.split, seed)
-            model = data.categorizer(y)
-            found.append([*judge(model.classes_, model.predict_proba(data.split.test_texts), truth)])
+            found.append([*data.judged(y)])
             if args.peers:
                 found[-1] += [*judge(*data.minilm_probabilities(y), truth), data.labels_only(y)]
         means = np.mean(found, axis=0)
