@@ -1,5 +1,7 @@
 """Passes over blocks, against plain NumPy."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -58,6 +60,18 @@ def test_overlapping_calls_leave_blas_threads_as_they_were():
         assert threadpool_info() != before
         second.__exit__(None, None, None)
         assert threadpool_info() == before
+
+
+def test_a_thread_lifts_the_blas_limit_that_another_one_set():
+    before = threadpool_info()
+    first, second = one_blas_thread(), one_blas_thread()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
+        other.submit(second.__exit__, None, None, None).result()
+    assert threadpool_info() == before
 
 
 def test_each_thread_of_a_worker_needs_its_own_memory():

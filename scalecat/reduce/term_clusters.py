@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from scalecat.runtime.execute import one_blas_thread
+
 SIDE = 10
 EPOCHS = 25
 
@@ -33,8 +35,9 @@ def k_means(vectors: np.ndarray, count: int, generator: np.random.Generator) -> 
 
     distinct = np.unique(vectors, axis=0)
     start = generator.permutation(distinct)[:count]
-    cells = KMeans(len(start), init=start, max_iter=EPOCHS).fit(vectors).labels_
-    return np.asarray(cells), np.ones((len(start), len(start)))
+    with one_blas_thread():  # dask-ml's tasks each set the limit of the whole process, and can leave it wrong
+        cells = np.asarray(KMeans(len(start), init=start, max_iter=EPOCHS).fit(vectors).labels_)
+    return cells, np.ones((len(start), len(start)))
 
 
 def merge(vectors: np.ndarray, cells: np.ndarray, apart: np.ndarray, count: int, least: int) -> np.ndarray:

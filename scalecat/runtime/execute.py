@@ -71,7 +71,13 @@ def parallelism() -> int:
 
 @cache
 def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _hand_over_thread_pools() -> None:
+    """threadpoolctl obeys only the thread that last set a limit, until that thread leaves a `with` block."""
+    with _thread_pools().limit(limits=None):
+        pass
 
 
 _limit_lock, _limit_users, _limit = threading.Lock(), 0, ExitStack()
@@ -86,7 +92,8 @@ def one_blas_thread() -> Iterator[None]:
     global _limit_users
     with _limit_lock:
         if _limit_users == 0:
-            _limit.enter_context(_thread_pools().limit(limits=1))
+            _limit.callback(_thread_pools().limit(limits=1).restore_original_limits)
+            _hand_over_thread_pools()
         _limit_users += 1
     try:
         yield
@@ -95,6 +102,7 @@ def one_blas_thread() -> Iterator[None]:
             _limit_users -= 1
             if _limit_users == 0:
                 _limit.close()
+                _hand_over_thread_pools()
 
 
 def execute(graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress: Progress) -> list[Any]:
