@@ -204,7 +204,8 @@ def read_attributes(url: str) -> dict[str, Any] | None:
         return None
     try:
         with explained(url):
-            content = fs.cat_file(f"{path}/zarr.json")
+            # With a start, s3fs sends no HEAD first, whose answer has no body to say why it failed.
+            content = fs.cat_file(f"{path}/zarr.json", start=0)
     except Denied:
         # Without the right to list, a store answers "denied" for a key that does not exist.
         if fs.isfile(path):
