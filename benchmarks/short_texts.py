@@ -36,8 +36,10 @@ def draw(split: Split, seed: int) -> np.ndarray:
 def load(name: str, args: Namespace) -> Split:
     """The corpus, or with --classes only its first few classes."""
     split = corpora.SPLITS[name](0)
+    if args.classes is None:
+        return split
     kept = sorted(set(split.labels))[: args.classes]
-    train, test = np.isin(split.labels, kept), np.isin(split.test_labels, kept)
+    train, test = np.flatnonzero(np.isin(split.labels, kept)), np.isin(split.test_labels, kept)
     return Split(split.texts[train], split.labels[train], split.test_texts[test], split.test_labels[test])
 
 
