@@ -5,10 +5,11 @@ import warnings
 import numpy as np
 import pytest
 from distributed import Client
-from sklearn.metrics import f1_score
+from sklearn.metrics import average_precision_score, f1_score
 
 from benchmarks import corpora
 from scalecat import Categorizer, ScalecatError, ScalecatWarning
+from scalecat.learn.sequel import constants
 from tests import synthetic
 
 WANTED = ["class0", "class1", "class2"]
@@ -69,6 +70,17 @@ def test_one_rare_class_is_enough(pile):
     model = words(other="a rest").fit(pile.texts, labels(pile, ["class4"], 5))
     assert f1_score(truth(pile, ["class4"]), model.predict(pile.test_texts), pos_label="class4") > 0.7
     assert 0.04 < model.summary_["class_shares"]["class4"] < 0.16
+
+
+def test_soft_targets_rank_a_rare_class_better(shared, monkeypatch):
+    def precision(seed):
+        texts, member, y = shared.needle(shared.SPLITS["stackoverflow"](0), seed)
+        model = Categorizer(embeddings="none", other="other").fit(texts, y)
+        return average_precision_score(member, -model.predict_proba(texts)[:, list(model.classes_).index("other")])
+
+    soft = np.mean([precision(seed) for seed in (100, 101, 102)])
+    monkeypatch.setattr(constants, "ONE_CLASS_SOFTNESS", 1.0)
+    assert soft > np.mean([precision(seed) for seed in (100, 101, 102)]) + 0.01
 
 
 @pytest.mark.parametrize("known", [{"a rest": 0.6}, {"class1": 0.15}])

@@ -57,6 +57,7 @@ STRAY = 0.02  # the share of labels that may rank anywhere
 UNCLAIMED = 3.0  # a stranger's odds are divided by the best class's probability to this power
 NONSENSE = 20  # the gate learns from one scrambled document for so many real ones
 ENCODER_IN_GATE = 2.0  # the length of the encoder's vector, where the terms count 1
+ONE_CLASS_SOFTNESS = 0.5  # with one wanted class, the gate learns from log odds times this
 MANY_STRANGERS, STRANGER_EVIDENCE = 0.4, 5.0  # the share, and the log likelihood ratio, that earn a warning
 
 # Rounds

@@ -74,6 +74,9 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
             chances = membership.chances(1 - shares[-1])
             scores = np.log(with_other(membership.by_class, 1 - chances, n_wanted) + 1e-9)[:, None].astype(np.float32)
             taught = softmax(scores + match_shares(scores, shares))[:, 0]
+    if n_wanted == 1:  # beside a rare class nearly every target is next to 0, which hides the documents that come close
+        taught = taught**constants.ONE_CLASS_SOFTNESS
+        taught /= taught.sum(axis=1, keepdims=True)
 
     n_nonsense = min(n_sample, 1 + n_sample // constants.NONSENSE)
     one_hot = np.eye(n_wanted + 1)
