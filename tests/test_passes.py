@@ -2,8 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import numpy as np
 import pytest
+from distributed import Client, get_worker
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from scalecat import ScalecatError
@@ -49,6 +51,17 @@ def test_taking_rows_reads_only_their_blocks():
     assert passes.take_rows("take", [blocks], np.array([99, 8]))[0].tolist() == [99**2, 8**2]
     assert sorted(read) == [7**2, 97**2]
     assert passes.take_rows("take", [BLOCKS], np.zeros(0, int))[0].tolist() == []
+
+
+def test_a_pass_of_few_tasks_is_spread_over_the_workers():
+    def worker(block):
+        return [get_worker().address]
+
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        Client(n_workers=2, threads_per_worker=1, processes=False, dashboard_address="127.0.0.1:0"),
+    ):
+        assert len(set(passes.reduce_blocks("few", worker, [as_blocks(VALUES, (25,) * 4)]))) == 2
 
 
 def test_overlapping_calls_leave_blas_threads_as_they_were():

@@ -75,7 +75,9 @@ class _Graph:
     def span(self, indices: range) -> Key:
         key = (f"{self.name}-{self.run}", indices.start)
         span = [List(Place(i, int(self.offsets[i])), *(b.sources[i] for b in self.inputs)) for i in indices]
-        self.tasks[key] = Task(key, _Job.on_span, self.job.ref(), *span)
+        # Dask gives a pass with few tasks to the one worker that holds the job, unless they are marked as producers.
+        is_free = not any(blocks.graph for blocks in self.inputs)
+        self.tasks[key] = Task(key, _Job.on_span, self.job.ref(), *span, _data_producer=is_free)
         self.work[key] = int(self.offsets[indices.stop] - self.offsets[indices.start])
         return key
 
