@@ -11,7 +11,8 @@ import numpy as np
 
 from benchmarks.corpora import OTHER, SPLITS, mostly_other
 from scalecat import Categorizer
-from scalecat.audit.estimates import (
+from scalecat.learn.outcome import decide
+from scalecat.scored.audit.estimates import (
     Audited,
     Estimate,
     estimate_accuracy,
@@ -19,8 +20,7 @@ from scalecat.audit.estimates import (
     estimate_precision,
     estimate_recall,
 )
-from scalecat.audit.sampling import class_shares, draw, sampling_rates
-from scalecat.learn.outcome import decide
+from scalecat.scored.audit.sampling import class_shares, draw, sampling_rates
 
 CORPORA = {"banking": "BANKING77, mostly other", "clinc": "CLINC150, mostly other", "20ng": "20 Newsgroups"}
 

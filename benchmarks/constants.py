@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks import corpora
 from benchmarks.few_labels import Features, show
 from scalecat.learn.sequel import constants
-from scalecat.report.metrics import calibration_error
-from scalecat.report.survey import confidence_bins
+from scalecat.scored.metrics import calibration_error
+from scalecat.scored.survey import confidence_bins
 
 LABELS = {"20ng": (40, 200), "r8": (16, 80), "webkb": (4, 12), "imdb": (12, 200), "spam": (12, 200)}
 POOL, TEST = 5000, 2500

@@ -29,8 +29,8 @@ from scalecat import Encoder, MultiLabelSequel, RandomizedPCA, Sequel, Tfidf
 from scalecat.embed.loading import find_encoder
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, TEXT, Views
+from scalecat.labels.targets import Labels, encode_labels
 from scalecat.learn.base import Learner
-from scalecat.learn.labels import Labels, encode_labels
 from scalecat.runtime.blocks import as_blocks
 from scalecat.runtime.matrices import Matrix
 from scalecat.text.documents import as_strings, text_blocks

@@ -3,15 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from scalecat import _moved
-
 __version__ = "0.2.0"
-
-_moved.install()
 
 # Resolved on first use, so that `scalecat --help` does not wait for scikit-learn and Dask.
 _HOMES = {
-    "Categorizer": "scalecat.categorizer",
+    "Categorizer": "scalecat.api.categorizer",
     "CosineKNN": "scalecat.learn.knn",
     "DocumentFrequency": "scalecat.reduce.document_frequency",
     "Encoder": "scalecat.embed.encoder",
@@ -30,7 +26,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from scalecat.categorizer import Categorizer as Categorizer
+    from scalecat.api.categorizer import Categorizer as Categorizer
     from scalecat.embed.encoder import Encoder as Encoder
     from scalecat.errors import ScalecatError as ScalecatError
     from scalecat.errors import ScalecatWarning as ScalecatWarning

@@ -240,10 +240,10 @@ def categorizer():
 def helpers():
     """As the notebooks and the benchmarks call them."""
     from scalecat.experiments.draws import Split
-    from scalecat.learn.suggest import suggest
-    from scalecat.report.metrics import calibration_error
-    from scalecat.report.survey import confidence_bins
     from scalecat.runtime.progress import watching
+    from scalecat.scored.metrics import calibration_error
+    from scalecat.scored.suggest import suggest
+    from scalecat.scored.survey import confidence_bins
     from scalecat.store.hashing import hash_strings
     from scalecat.text.documents import as_strings, text_blocks
 

@@ -7,7 +7,8 @@ from scipy import sparse
 
 from scalecat import Workspace
 from scalecat.experiments.draws import Split
-from scalecat.sources.ingest import Source, read_sources
+from scalecat.labels.reading import read_for_training
+from scalecat.sources.ingest import Source
 from scalecat.sources.records import ReadOptions
 
 
@@ -33,6 +34,6 @@ def in_blocks(X, rows):
 def read(*paths, **options):
     """The sources' records as (id, text, label)."""
     with Workspace() as work:
-        corpus = read_sources([Source(path, ReadOptions(**options)) for path in paths], work)
+        corpus = read_for_training([Source(path, ReadOptions(**options)) for path in paths], work)
         table = pa.concat_tables([block.read() for block in corpus.blocks])
     return [(row["id"], row["text"], row["label"]) for row in table.to_pylist()]

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import scalecat
 
-LAYERS = ["errors", "linalg", "store", "runtime", "sources", "text", "embed", "reduce", "features", "learn"]
-LAYERS += ["audit", "outputs", "report", "categorizer", "live", "web", "experiments", "cli", "__main__"]
+LAYERS = ["errors", "linalg", "store", "runtime", "sources", "text", "embed", "reduce", "features", "labels", "learn"]
+LAYERS += ["scored", "outputs", "report", "api", "web", "experiments", "cli", "__main__"]
 
 
 def test_imports_point_down_only():

@@ -6,10 +6,6 @@ from typing import NoReturn, TypeAlias
 
 from scalecat import __version__
 from scalecat.cli.flag_values import at_least, port, share
-from scalecat.cli.flag_values import class_shares as class_shares
-from scalecat.cli.flag_values import encoding as encoding
-from scalecat.cli.flag_values import size as size
-from scalecat.cli.shared_flags import SOURCE_HELP as SOURCE_HELP
 from scalecat.cli.shared_flags import counting, general, learning, reading, running
 
 Commands: TypeAlias = "argparse._SubParsersAction[_Parser]"

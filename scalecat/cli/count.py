@@ -1,12 +1,12 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from scalecat.audit.groups import check_period
-from scalecat.categorizer import Categorizer
+from scalecat.api.categorizer import Categorizer
 from scalecat.cli.console import Result, printable, table
 from scalecat.cli.session import list_sources, model_session
+from scalecat.labels.reading import read_pile
 from scalecat.report.counts import accuracy_in_words, caveats, count_cells, score_rows
-from scalecat.sources.ingest import read_sources
+from scalecat.scored.groups import check_period
 
 
 def run(args: Namespace) -> Result:
@@ -14,7 +14,7 @@ def run(args: Namespace) -> Result:
     model, sources = Categorizer.load(args.model), list_sources(args, use_labels=False)
     model.cache = args.cache
     with model_session(args, model, sources) as work:
-        corpus = read_sources(sources, work, merge=False)
+        corpus = read_pile(sources, work)
         return model.count_read(corpus, sources, work, args.audit, args.by, args.period)
 
 

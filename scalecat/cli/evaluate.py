@@ -2,22 +2,22 @@ from argparse import Namespace
 from collections.abc import Iterator
 from datetime import date
 
-from scalecat.audit.groups import check_period
-from scalecat.categorizer import Categorizer
+from scalecat.api.categorizer import Categorizer
 from scalecat.cli.console import Result, printable, remembered_warnings, table
 from scalecat.cli.count import describe_audit
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.session import list_sources, model_session
 from scalecat.errors import ScalecatError, warn
+from scalecat.labels.reading import read_pile
+from scalecat.labels.spelling import respelt, spellings
 from scalecat.report.headline import Run, flattered
-from scalecat.report.metrics import scores
 from scalecat.report.page import TITLE, report
 from scalecat.report.rounds import percent
-from scalecat.report.survey import survey_views
-from scalecat.sources.ingest import read_sources
+from scalecat.scored.groups import check_period
+from scalecat.scored.metrics import scores
+from scalecat.scored.survey import survey_views
 from scalecat.sources.label_sets import count_names, report_joined
 from scalecat.sources.records import listed
-from scalecat.sources.spelling import respelt, spellings
 from scalecat.store.files import head
 from scalecat.store.overwriting import FileKind, check_file, write_file
 from scalecat.text.unfamiliar import TextSample
@@ -37,7 +37,7 @@ def _evaluate(args: Namespace, warnings: list[str]) -> Result:
     if args.report:
         check_file(args.report, REPORT, input_paths(args, sources))
     with model_session(args, model, sources) as work:
-        corpus = read_sources(sources, work, merge=False)
+        corpus = read_pile(sources, work)
         if not corpus.classes and not args.report and not args.audit:
             raise ScalecatError(
                 "No document has a label to score against. Name the column with --label-column, "

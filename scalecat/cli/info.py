@@ -11,7 +11,7 @@ def run(args: Namespace) -> Result:
     root = open_root(args.path)
     check_present(args.path)
     if args.clusters:
-        from scalecat.categorizer import Categorizer
+        from scalecat.api.categorizer import Categorizer
 
         root["summary"]["clusters"] = Categorizer.load(args.path).term_clusters()
     return {

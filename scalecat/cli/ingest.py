@@ -4,7 +4,7 @@ from scalecat.cli.console import Result
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.info import describe_corpus
 from scalecat.cli.session import list_sources, session
-from scalecat.sources.ingest import ingest
+from scalecat.labels.reading import store_corpus
 from scalecat.store.versions import check_writable
 
 describe = describe_corpus
@@ -16,4 +16,4 @@ def run(args: Namespace) -> Result:
     at_risk = [source for source in sources if source.stored is None or not source.use_labels]
     check_writable(args.output, "corpus", input_paths(args, at_risk))
     with session(args, sources):
-        return {"corpus": args.output, **ingest(sources, args.output).summary()}
+        return {"corpus": args.output, **store_corpus(sources, args.output).summary()}

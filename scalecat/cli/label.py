@@ -17,11 +17,10 @@ from scalecat.cli.destinations import input_paths
 from scalecat.cli.session import list_sources, session
 from scalecat.cli.train import settings_of
 from scalecat.errors import ScalecatError, without_tokens
-from scalecat.live import Auditing, Commands, Finishing, Live, Pile
-from scalecat.live.finish import in_words
+from scalecat.labels.reading import read_for_training, read_pile
 from scalecat.runtime.progress import watching
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.ingest import Source, read_sources
+from scalecat.sources.ingest import Source
 from scalecat.sources.label_sets import count_names
 from scalecat.sources.records import ReadOptions
 from scalecat.store.claims import claimed
@@ -33,6 +32,8 @@ from scalecat.web.answers import Answers
 from scalecat.web.auditing import AuditSheet
 from scalecat.web.classes import Cells, ClassesFile
 from scalecat.web.labels_file import LabelsFile, beside
+from scalecat.web.live import Auditing, Commands, Finishing, Live, Pile
+from scalecat.web.live.finish import in_words
 from scalecat.web.routes import Desk
 from scalecat.web.server import serving
 from scalecat.web.sitting import Sitting
@@ -70,7 +71,7 @@ def _checked_sources(args: Namespace) -> list[Source]:
 def _read(args: Namespace, sources: list[Source], merge: bool) -> Iterator[Corpus]:
     """The cluster and the work folder last only as long as this."""
     with session(_with(args), sources) as work:
-        yield read_sources(sources, work, merge)
+        yield (read_for_training if merge else read_pile)(sources, work)
 
 
 def _run_command(force: bool, words: list[str]) -> object:

@@ -4,27 +4,28 @@ from functools import partial
 
 import pyarrow as pa
 
-from scalecat.categorizer import Categorizer
+from scalecat.api.categorizer import Categorizer
 from scalecat.cli.console import Result
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.session import list_sources, model_session
 from scalecat.errors import ScalecatError
 from scalecat.features.views import TEXT, Viewer, Views
-from scalecat.learn.needle import class_code
+from scalecat.labels.reading import read_for_training
+from scalecat.labels.spelling import respelt, spellings
 from scalecat.outputs.kept import Kept
 from scalecat.outputs.parts import PartFolder, is_folder
 from scalecat.outputs.scoring import RowMaker, Scored, Scoring, score_sources
 from scalecat.outputs.tables import check_output, table_kind, write_tables
 from scalecat.outputs.workbook import check_rows
-from scalecat.report.members import Members
-from scalecat.report.predictions import COLUMNS, Predictions
 from scalecat.runtime.blocks import Blocks, U
 from scalecat.runtime.passes import PLACE, Place, map_blocks
 from scalecat.runtime.workspace import Workspace
+from scalecat.scored.members import Members
+from scalecat.scored.needle import class_code
+from scalecat.scored.predictions import COLUMNS, Predictions
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.label_sets import count_names
-from scalecat.sources.spelling import respelt, spellings
 from scalecat.text.unfamiliar import TextSample
 
 
@@ -49,7 +50,7 @@ def _through_corpus(
     predictions: Callable[[Views, pa.Table], pa.Table],
 ) -> Scoring:
     """Store the sources first, for the flags that must know all of them before the first row is made."""
-    corpus = read_sources(sources, work, merge=args.keep_labels)
+    corpus = (read_for_training if args.keep_labels else read_sources)(sources, work)
     _check_length(args, len(corpus))
     records = corpus.tables(["id"])
     if args.keep_labels:

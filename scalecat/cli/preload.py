@@ -10,7 +10,7 @@ def _warm_up() -> None:
     from scalecat.text.counts import count_terms
     from scalecat.text.tokenizer import Tokenizer
 
-    for module in ("distributed.nanny", "scalecat.categorizer"):
+    for module in ("distributed.nanny", "scalecat.api.categorizer"):
         import_module(module)
     count_terms(pa.array(["warm up"]), Tokenizer(), 1)
 

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING
 
-from scalecat.categorizer import Categorizer
+from scalecat.api.categorizer import Categorizer
 from scalecat.cli.console import ProgressBars, say
 from scalecat.cli.destinations import check_side_outputs, guarded, input_paths, saved_performance_report
 from scalecat.cli.local_cluster import PRELOAD, wants_local_cluster

@@ -1,16 +1,16 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from scalecat.categorizer import Categorizer
-from scalecat.categorizer.counting import AUDIT_SIZE
+from scalecat.api.categorizer import Categorizer
+from scalecat.api.counting import AUDIT_SIZE
 from scalecat.cli.console import Result, printable
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.session import list_sources, model_session
 from scalecat.errors import ScalecatError, warn
-from scalecat.learn.needle import class_code
-from scalecat.learn.themes import size_in_words
+from scalecat.labels.reading import read_pile
 from scalecat.outputs.tables import check_output, table_kind, write_tables
-from scalecat.sources.ingest import read_sources
+from scalecat.scored.needle import class_code
+from scalecat.scored.themes import size_in_words
 from scalecat.sources.label_sets import NO_LABEL, SEPARATOR
 from scalecat.sources.spreadsheet import AUDIT_SHEET, SHEET
 
@@ -24,7 +24,7 @@ def _draw_audit(args: Namespace, model: Categorizer) -> Result:
     sources, seed = list_sources(args, use_labels=False), args.seed or 0
     check_output(args.output, AUDIT_SHEET, input_paths(args, sources))
     with model_session(args, model, sources) as work:
-        sheet = model.audit(read_sources(sources, work, merge=False), args.n or AUDIT_SIZE, seed)
+        sheet = model.audit(read_pile(sources, work), args.n or AUDIT_SIZE, seed)
         rows = write_tables(args.output, [sheet], args.json, table_kind(AUDIT_SHEET))
     return {"output": args.output, "documents": rows, "audit": True, "seed": seed, "multi_label": model.multi_label}
 
@@ -42,7 +42,7 @@ def run(args: Namespace) -> Result:
     if args.for_class is not None:
         class_code(model.classes_, args.for_class)  # an unknown class is refused before anything is read
     with model_session(args, model, sources) as work:
-        corpus = read_sources(sources, work, merge=False)
+        corpus = read_pile(sources, work)
         themes = model.themes(corpus) if args.for_class is None else []
         sheet = model.suggest(corpus, args.n, args.for_class, themes)
         rows = write_tables(args.output, [sheet], args.json, table_kind(SHEET))

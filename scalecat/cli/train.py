@@ -1,17 +1,17 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from scalecat.categorizer import Categorizer
+from scalecat.api.categorizer import Categorizer
 from scalecat.cli.console import Result
 from scalecat.cli.destinations import input_paths
 from scalecat.cli.model_summary import describe_model, next_commands
 from scalecat.cli.session import list_sources, session
 from scalecat.errors import without_tokens
+from scalecat.labels.reading import read_for_training
 from scalecat.linalg.eigen import block_width
 from scalecat.reduce.pca import task_bytes
 from scalecat.runtime.memory import PHRASE_COUNTS, SCORING
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.ingest import read_sources
 from scalecat.store.versions import check_writable
 from scalecat.text.tfidf import Tfidf
 from scalecat.text.tokenizer import load_stop_words
@@ -55,7 +55,7 @@ def run(args: Namespace) -> Result:
     if args.ngrams > 1:
         per_task = max(per_task, min(PHRASE_COUNTS, 10 * size))
     with session(args, sources, per_task=per_task, per_worker=0 if reduces else SCORING) as work:
-        corpus = read_sources(sources, work)
+        corpus = read_for_training(sources, work)
         model.fit(corpus).save(args.output)
         for suspect in model.summary_.get("mislabelled", ()):  # after saving: a model keeps no text
             suspect["text"] = " ".join(corpus.text_at(suspect["row"])[:500].split())[:70]

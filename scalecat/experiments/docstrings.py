@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scalecat.categorizer import Categorizer
+from scalecat.api.categorizer import Categorizer
 from scalecat.experiments.draws import Split
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import map_blocks

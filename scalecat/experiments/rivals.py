@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 
-from scalecat.learn.labels import find_labels
+from scalecat.labels.targets import find_labels
 
 
 def _parts(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -71,7 +71,7 @@ def score_sources(sources: Sequence[Source], work: Workspace, make_rows: RowMake
             sample += more
             yield report
 
-    corpus = read_sources(sources, work, merge=False, read=score_pieces)
+    corpus = read_sources(sources, work, read=score_pieces)
     blocks = [block for block in corpus.blocks if block.rows]
     inputs = [held_blocks(digest, tuple(block.rows for block in blocks), blocks)]
     if all(block.digest == digest for block in blocks):  # then the workers need not be sent the model again

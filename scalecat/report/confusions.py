@@ -7,7 +7,7 @@ import numpy as np
 
 from scalecat.report import charts
 from scalecat.report.markup import Markup, class_name, section, table, tag
-from scalecat.report.survey import EXAMPLE_LENGTH, Examples, Pair
+from scalecat.scored.survey import EXAMPLE_LENGTH, Examples, Pair
 from scalecat.sources.label_sets import shown
 
 MOST_LISTED, MOST_IN_MATRIX = 15, 24

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from scalecat.audit.estimates import FEWEST
-from scalecat.audit.groups import EMPTY, periods_between
 from scalecat.report.charts import BLUE
 from scalecat.report.markup import Markup, table, tag
 from scalecat.report.rounds import percent
+from scalecat.scored.audit.estimates import FEWEST
+from scalecat.scored.groups import EMPTY, periods_between
 from scalecat.store.declared import Summary
 
 MOST_COURSES, MOST_ROWS = 24, 2000

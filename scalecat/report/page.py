@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.manifold import TSNE
 
-from scalecat.learn.themes import size_in_words
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
 from scalecat.report import charts
@@ -15,9 +14,10 @@ from scalecat.report.confusions import confusion_matrix, frequent_confusions
 from scalecat.report.counts import counts_section
 from scalecat.report.headline import Run, headline
 from scalecat.report.markup import Markup, class_name, page, section, table, tag
-from scalecat.report.metrics import coarse
 from scalecat.report.rounds import percent, rounds_table
-from scalecat.report.survey import FINE_BINS, Survey
+from scalecat.scored.metrics import coarse
+from scalecat.scored.survey import FINE_BINS, Survey
+from scalecat.scored.themes import size_in_words
 from scalecat.sources.label_sets import shown
 from scalecat.store.declared import Summary
 

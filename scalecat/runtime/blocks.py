@@ -86,15 +86,6 @@ def stored_blocks(url: str, key: str, rows: tuple[int, ...], names: Sequence[str
     return Blocks(key, rows, [partial(read_block, f"{url}/{i}", names) for i in range(len(rows))], url=url)
 
 
-def __getattr__(name: str) -> type:
-    """Earlier releases defined `BlockArray` here."""
-    if name != "BlockArray":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from scalecat.runtime.block_array import BlockArray
-
-    return BlockArray
-
-
 def held_blocks(key: str, rows: tuple[int, ...], blocks: Iterable[U]) -> Blocks[U]:
     return Blocks(key, rows, [partial(identity, block) for block in blocks])
 

@@ -35,7 +35,7 @@ def encoder_bytes(graph_bytes: int) -> int:
 
 
 def worker_bytes(per_task: float, threads: int, per_worker: int) -> int:
-    """The most that a worker is planned to hold. `tests/test_memory.py` compares it with measured peaks."""
+    """The most that a worker is planned to hold. `tests/runtime/test_memory.py` compares it with measured peaks."""
     return int(IDLE_WORKER + per_worker + threads * per_task)
 
 

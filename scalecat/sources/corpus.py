@@ -12,9 +12,20 @@ from dask.base import tokenize
 from scalecat.runtime.blocks import Blocks, identity
 from scalecat.runtime.passes import map_blocks
 from scalecat.sources.label_sets import count_names, is_set
-from scalecat.sources.labels import LABELS, read_labels
 from scalecat.sources.records import BadRecord
 from scalecat.store.corpus import COLUMNS, CorpusBlock
+
+FINGERPRINT = ("id", "text_hash", "label")
+LABELS = pa.schema(
+    [("row", pa.int64()), ("id", pa.large_string()), ("text_hash", pa.uint64()), ("label", pa.large_string())]
+)
+
+
+def read_labels(block: CorpusBlock, first_row: int) -> pa.Table:
+    """The labels of a block that begins at `first_row` of its corpus."""
+    table = block.read(FINGERPRINT)
+    table = table.add_column(0, "row", pa.array(np.arange(first_row, first_row + len(table))))
+    return table.filter(table["label"].is_valid()).select(LABELS.names).cast(LABELS)
 
 
 @dataclass

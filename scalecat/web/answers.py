@@ -7,10 +7,10 @@ from dataclasses import replace
 import xxhash
 
 from scalecat.errors import ScalecatError, unwarned
-from scalecat.live import Document, Labelled, Live
-from scalecat.sources.spelling import spellings
+from scalecat.labels.spelling import spellings
 from scalecat.web.classes import Cells, ClassesFile
 from scalecat.web.labels_file import LabelsFile, with_answer
+from scalecat.web.live import Document, Labelled, Live
 from scalecat.web.mending import Mender
 from scalecat.web.rows import Row
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scalecat.errors import ScalecatError
-from scalecat.live import Auditing, Document
-from scalecat.live.finish import shown
 from scalecat.web.answers import Answers
 from scalecat.web.labels_file import LabelsFile
+from scalecat.web.live import Auditing, Document
+from scalecat.web.live.finish import shown
 from scalecat.web.mending import Mender
 from scalecat.web.rows import Row
 

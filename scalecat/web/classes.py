@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from scalecat.errors import ScalecatError, unwarned
+from scalecat.labels.spelling import spellings
 from scalecat.sources.label_sets import NO_LABEL, joined, split_cell
-from scalecat.sources.spelling import spellings
 from scalecat.web.durable import ChangedMeanwhile, DurableFile, NotSaved
 from scalecat.web.rows import BrokenFile
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from scalecat.audit.sheet import COMPARED
-from scalecat.sources.ingest.returned import became
+from scalecat.labels.matching import became
+from scalecat.scored.audit.sheet import COMPARED
 from scalecat.web.rows import Row
 
 

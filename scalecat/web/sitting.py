@@ -7,11 +7,11 @@ from dataclasses import replace
 import pyarrow as pa
 from sklearn.base import clone
 
-from scalecat.live import Finishing
 from scalecat.outputs.tables import table_kind, write_tables
 from scalecat.web.answers import Answers
 from scalecat.web.auditing import AuditSheet
 from scalecat.web.labels_file import beside
+from scalecat.web.live import Finishing
 
 Json = dict[str, object]
 GUESSES = 9  # one for each digit key

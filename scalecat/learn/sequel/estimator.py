@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.labels.targets import Label
 from scalecat.learn.base import Learner, Named, Scorer, Training
-from scalecat.learn.labels import Label
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import chain_count
 from scalecat.learn.sequel.evidence import Evidence, gather

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from scalecat.errors import ScalecatError
-from scalecat.learn.labels import Label
+from scalecat.labels.targets import Label
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 

@@ -16,7 +16,6 @@ from scalecat.sources.formats import NEEDS_EXTRA, lacking_library
 from scalecat.sources.formats.frames import partitions
 from scalecat.sources.ingest.piece_store import Report, store_piece
 from scalecat.sources.ingest.pieces import Slice
-from scalecat.sources.ingest.repeats import settle_repeats
 from scalecat.sources.ingest.source import Source
 from scalecat.sources.records import BadRecord, Reading, find_column, listed
 from scalecat.sources.spreadsheet import is_sheet
@@ -32,13 +31,10 @@ def _store_pieces(source: Source, pieces: Blocks, url: str) -> Iterator[Report]:
     return map_blocks("read", store_piece, [pieces], source.options, source.use_labels, url, PLACE, unit="bytes")
 
 
-def read_sources(
-    sources: Sequence[Source], work: Workspace, merge: bool = True, read: ReadPieces = _store_pieces
-) -> Corpus:
+def read_sources(sources: Sequence[Source], work: Workspace, read: ReadPieces = _store_pieces) -> Corpus:
     """The sources as one corpus. Raw ones are stored in `work`; ingested ones are used where they lie.
 
-    With `merge`, a labelled record replaces its unlabeled copies and those that earlier sources labelled,
-    and other repeats are reported. `predict` gives a `read` of its own, which stores scores in place of texts.
+    `predict` gives a `read` of its own, which stores scores in place of texts.
     """
     parts = []
     for source in sources:
@@ -49,20 +45,20 @@ def read_sources(
             blocks = [replace(block, use_labels=source.use_labels) for block in source.stored]
             classes = summary.get("label_sets", summary["classes"])
             parts.append(Corpus(blocks, Counter(classes if source.use_labels else {}), summary["empty"]))
-    return _finish(Corpus.joined(parts), sources, merge)
+    return _finish(Corpus.joined(parts), sources)
 
 
-def ingest(sources: Sequence[Source], path: PathLike) -> Corpus:
+def ingest(sources: Sequence[Source], path: PathLike, merge: Callable[[Corpus], Corpus]) -> Corpus:
     """Store the sources as one corpus at `path`."""
     with new_generation(path, "corpus", tokenize([source.key for source in sources])) as generation:
         parts = [_ingest(source, f"{generation.url}/{i}") for i, source in enumerate(sources)]
-        corpus = _finish(Corpus.joined(parts), sources, merge=True)
+        corpus = merge(_finish(Corpus.joined(parts), sources))
         write_index(generation.url, corpus.blocks)
         generation.summary = corpus.summary()
     return corpus
 
 
-def _finish(corpus: Corpus, sources: Sequence[Source], merge: bool) -> Corpus:
+def _finish(corpus: Corpus, sources: Sequence[Source]) -> Corpus:
     if corpus.bad and (path := sources[0].options.skip_bad):
         with write_file(path, BAD_RECORDS) as file:
             for bad in corpus.bad:
@@ -72,8 +68,6 @@ def _finish(corpus: Corpus, sources: Sequence[Source], merge: bool) -> Corpus:
     if len(corpus) == 0:
         names = ", ".join(str(source.path) for source in sources)
         raise ScalecatError(f"There are no documents in {names}. Check the path and the file's content.")
-    if merge:
-        settle_repeats(corpus)
     return corpus
 
 
@@ -151,10 +145,10 @@ def _add_report(seen: Reading, report: Report, name: str) -> None:
     seen.encoding = seen.encoding or report["encoding"]
     seen.position += report["position"]
     seen.columns.update(dict.fromkeys(report["columns"]))
-    for encoding, line in report.get("guessed", {}).items():  # an older work folder has none
+    for encoding, line in report["guessed"].items():
         seen.decoded(encoding, line)
     seen.notes.update(report["notes"])
-    seen.scans += report.get("scans", [])
+    seen.scans += report["scans"]
     seen.skipped_files += report["skipped_files"]
     seen.skipped_examples = [*seen.skipped_examples, *report["skipped_examples"]][:5]
 

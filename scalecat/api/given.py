@@ -1,0 +1,92 @@
+"""The labels that were given, and the rows of the features that they belong to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalecat.errors import ScalecatError
+from scalecat.features.distinct import first_rows
+from scalecat.features.fitting import Features
+from scalecat.features.texts import Texts
+from scalecat.labels.target_sets import encode_sets, labelled_sets
+from scalecat.labels.targets import Label, Labels, Targets, encode_labels, find_labels
+from scalecat.runtime.passes import take_rows
+from scalecat.sources.corpus import Corpus
+from scalecat.sources.label_sets import names_in
+from scalecat.sources.records import ReadOptions
+from scalecat.store.declared import Summary
+from scalecat.text.documents import Documents
+
+
+def _labels_in(y: Targets, n_rows: int, extra: Sequence[Label], options: ReadOptions) -> Labels:
+    if options.multi_label and not isinstance(y, Labels):
+        return encode_sets(n_rows, *labelled_sets(y, n_rows, options.label_separator))
+    return find_labels(y, n_rows, extra)
+
+
+@dataclass(frozen=True)
+class GivenLabels:
+    labels: Labels  # by row of the documents
+    ids: np.ndarray  # of the labelled documents, or else their positions
+    hashes: np.ndarray  # of their texts
+
+    @classmethod
+    def of(
+        cls,
+        documents: Corpus | Documents,
+        y: Targets,
+        sources: list[Texts],
+        extra: Sequence[Label],
+        options: ReadOptions,
+    ) -> "GivenLabels":
+        """`sources` are the texts of `documents`. A corpus brings its own `y`. The `extra` classes need no label."""
+        if not isinstance(documents, Corpus):
+            (texts,) = sources
+            labels = _labels_in(
+                np.full(len(texts), None) if y is None and len(extra) > 1 else y, len(texts), extra, options
+            )
+            return cls(labels, labels.rows, *take_rows("labels", [texts.hashes], labels.rows))
+        if y is not None:
+            labels = _labels_in(y, len(documents), extra, options)
+            return cls(labels, *take_rows("labels", [documents.values(c) for c in ("id", "text_hash")], labels.rows))
+        rows, ids, hashes, names = (documents.labels()[c].to_numpy() for c in ("row", "id", "text_hash", "label"))
+        if options.multi_label:
+            return cls(encode_sets(len(documents), rows, [names_in(label) for label in names]), ids, hashes)
+        if documents.multi_label:
+            raise ScalecatError("The corpus was ingested with several labels per document. Give multi_label=True.")
+        return cls(encode_labels(len(documents), rows, names, extra), ids, hashes)
+
+    def laid_over(self, features: Features) -> tuple[Labels, np.ndarray]:
+        """The labels by row of the features, and the position of each among those given.
+
+        A text that was given the same label several times has it once. One that was given several sets has their union.
+        """
+        pairs = np.column_stack([first_rows("labels", features.hashes, self.hashes), self.labels.codes])
+        pairs, positions, places = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
+        matrix = None
+        if self.labels.matrix is not None:
+            matrix = np.zeros((len(pairs), len(self.labels.classes)), bool)
+            np.logical_or.at(matrix, places.ravel(), self.labels.matrix)
+        return Labels(sum(features.hashes.rows), pairs[:, 0], pairs[:, 1], self.labels.classes, matrix), positions
+
+    def counts(self) -> Summary:
+        """What the summary says of the labels: how many documents each class has."""
+        names, matrix = list(map(str, self.labels.classes)), self.labels.matrix
+        if matrix is None:
+            return {"classes": dict(zip(names, np.bincount(self.labels.codes, minlength=len(names)).tolist()))}
+        return {
+            "classes": dict(zip(names, matrix.sum(axis=0).tolist())),
+            "multi_label": True,
+            "no_label_applies": int((~matrix.any(axis=1)).sum()),
+        }
+
+    def suspect(self, position: int, suggested: int, confidence: float) -> Summary:
+        """What the summary says of a label that looks wrong."""
+        return {
+            "id": str(self.ids[position]),
+            "row": int(self.labels.rows[position]),
+            "label": str(self.labels.classes[self.labels.codes[position]]),
+            "suggested": str(self.labels.classes[suggested]),
+            "confidence": confidence,
+        }

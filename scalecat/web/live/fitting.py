@@ -1,0 +1,103 @@
+"""One fit of the product's learner to the labels and a part of the sample, small enough to follow a person's typing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalecat.api.names import named_rows
+from scalecat.api.settings import learner_of
+from scalecat.features.embedded import Embedder
+from scalecat.features.views import EMBEDDED, Views
+from scalecat.labels.target_sets import encode_sets
+from scalecat.labels.targets import Labels, encode_labels
+from scalecat.learn.base import Learner
+from scalecat.learn.sequel import Sequel
+from scalecat.learn.sequel.constants import SHORT
+from scalecat.learn.sequel.student import Cascade
+from scalecat.runtime.blocks import held_blocks, stack
+from scalecat.runtime.matrices import Matrix
+from scalecat.text.documents import as_strings
+from scalecat.web.live.meaning import Meaning
+from scalecat.web.live.pile import Pile
+from scalecat.web.live.sample import Labelled
+
+POOL = 3000  # the sample's first documents, which the learner has as its pool
+ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class Fit:
+    learner: Learner
+    classes: list[str]
+    of_sample: np.ndarray  # probabilities: (sample, classes)
+    of_labelled: np.ndarray  # in the order of the labels
+    slips: list[int]  # labels that the learner contradicts when they are held out
+    had_encoder: bool  # whether it was ready. The learner may still have done without
+
+
+def pool_is_encoded(pile: Pile) -> bool:
+    return pile.encoded >= min(POOL, len(pile))
+
+
+def _encoded(given: Sequence[Labelled], n_rows: int, extra: list[str], multi_label: bool) -> Labels | None:
+    """The labelled rows come first. None where there are not yet two classes to tell apart."""
+    rows = np.arange(len(given))
+    if len({*extra, *(name for own in given for name in own.labels)}) < 2:
+        return None
+    if multi_label:
+        return encode_sets(n_rows, rows, [own.labels for own in given])
+    return encode_labels(n_rows, rows, np.array([own.labels[0] for own in given], object), extra)
+
+
+def _embedder(pile: Pile, meaning: Meaning) -> Embedder:
+    """Short texts always use the encoder: its work is done already, and the first few labels would misjudge it.
+
+    Without terms the learner trains no student, which takes long and only spares the encoder's time.
+    """
+    is_short = meaning.encoder.lengths(pile.texts[:POOL]).mean() <= SHORT
+    return Embedder(meaning.encoder, bool(is_short) or pile.settings.embeddings != "auto", terms=np.zeros(0, object))
+
+
+def _probabilities(learner: Learner, views: Views, vectors: np.ndarray | None) -> np.ndarray:
+    """The first rows have `vectors`. The others are judged by their words, so that nothing waits for the encoder."""
+    score = learner.block_scorer()
+    probabilities = score(views)
+    if isinstance(score, Cascade) and vectors is not None and len(vectors):
+        first = {name: view[: len(vectors)] for name, view in views.items()}
+        probabilities[: len(vectors)] = score.teacher(first | {EMBEDDED: vectors})
+    return probabilities
+
+
+def fit(pile: Pile, labels: Mapping[str, Labelled], descriptions: Sequence[tuple[str, str]]) -> Fit | None:
+    learner, given = learner_of(pile.settings), list(labels.values())
+    if isinstance(learner, Sequel):
+        learner.max_rounds = ROUNDS
+    texts = [own.text for own in given]
+    labelled = set(texts)
+    pool = [row for row, text in enumerate(pile.texts[:POOL]) if text not in labelled]
+    n_rows, extra = len(texts) + len(pool), [*(name for name, _ in descriptions), *map(str, learner.extra_classes())]
+    if (targets := _encoded(given, n_rows, extra, learner.multi_label)) is None:
+        return None
+    if isinstance(learner, Sequel) and isinstance(shares := learner.class_shares, Mapping):
+        # A class whose share is known may have no label yet.
+        learner.class_shares = shares if set(shares) <= set(targets.classes) else None
+
+    own, views = pile.views_of(texts), {}
+    for name, view in pile.views.items():
+        views[name] = Matrix(held_blocks(name, (n_rows,), [stack([own[name], view[pool]])]), view[:0], False)
+    meaning = pile.meaning if pool_is_encoded(pile) and pile.settings.method == "sequel" else None
+    embedder = _embedder(pile, meaning) if meaning else None
+    strings = held_blocks("texts", (n_rows,), [as_strings([*texts, *(pile.texts[row] for row in pool)])])
+    named = named_rows(list(descriptions), targets, pile.viewer)
+    learner.fit_views(views, pile.viewer.reducer, targets, strings, embedder, named)
+
+    meaning = meaning if isinstance(learner.block_scorer(), Cascade) else None
+    return Fit(
+        learner,
+        list(map(str, learner.classes_)),
+        _probabilities(learner, pile.views, meaning.vectors if meaning else None),
+        _probabilities(learner, own, meaning.encoder.encode(texts) if meaning else None),
+        [position for position, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
+        embedder is not None,
+    )

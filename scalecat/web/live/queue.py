@@ -1,0 +1,73 @@
+"""The order in which the sample is worth labelling."""
+
+import numpy as np
+from scipy import sparse
+
+from scalecat.features.views import REDUCED, TERMS
+from scalecat.learn.outcome import margins
+from scalecat.learn.sequel.constants import WORDS_IN_GRAPH
+from scalecat.linalg.products import unit_rows
+from scalecat.linalg.types import Block, is_sparse
+from scalecat.web.live.fitting import Fit
+from scalecat.web.live.pile import Pile
+
+PICKS = 60  # documents that are chosen to complement one another. A refit comes long before they run out
+CANDIDATES = 2000
+# With fewer labels than these, classes are still being found and the model's doubt says little.
+FEWEST, FEWEST_PER_CLASS = 20, 3
+
+
+def _points(pile: Pile, texts: list[str]) -> Block:
+    """Unit rows in which similar documents lie close: by meaning if all of the sample is encoded, and by words."""
+    words = unit_rows(pile.views_of(texts)[REDUCED])
+    if pile.meaning is None or pile.encoded < len(pile) or sparse.issparse(words):
+        return words
+    vectors = pile.meaning.encoder.encode(texts) - pile.meaning.vectors.mean(axis=0)
+    return unit_rows(np.hstack([unit_rows(vectors), WORDS_IN_GRAPH * words]))
+
+
+def _likeness(left: Block, right: Block) -> np.ndarray:
+    """Cosines cubed, as in the learner's graph, so that a document stands only for those close to it."""
+    cosines = left @ right.T
+    cosines = np.maximum(cosines.toarray() if is_sparse(cosines) else cosines, 0)
+    return cosines * cosines * cosines
+
+
+def covering(points: Block, weights: np.ndarray, known: Block, count: int) -> list[int]:
+    """Rows, each of which stands for the most weight that neither the `known` rows nor earlier picks stand for.
+
+    This is the greedy solution of facility location.
+    """
+    likeness, weights = _likeness(points, points), weights.astype(np.float32)
+    covered = _likeness(points, known).max(axis=1, initial=0)
+    gains, picks = weights @ np.maximum(likeness - covered[:, None], 0), []
+    for _ in range(min(count, len(weights))):
+        picks.append(pick := int(gains.argmax()))
+        closer = np.flatnonzero(likeness[pick] > covered)
+        before, after = covered[closer, None], likeness[pick, closer, None]
+        gains -= weights[closer] @ (np.clip(likeness[closer], before, after) - before)
+        covered[closer], gains[pick] = after[:, 0], -np.inf
+    return picks
+
+
+def useful_order(pile: Pile, fit: Fit | None, labelled: list[str]) -> np.ndarray:
+    """All rows whose texts are not `labelled`. The first cover what the model is unsure of, or without one the pile."""
+    known = set(labelled)
+    rows = np.array([row for row, text in enumerate(pile.texts) if text not in known], int)
+    doubt = np.ones(len(pile))
+    if fit is not None and len(labelled) >= max(FEWEST, FEWEST_PER_CLASS * len(fit.classes)):
+        doubt = 1 - margins(fit.of_sample, fit.learner.multi_label)
+    terms: sparse.csr_matrix = pile.views[TERMS]
+    doubt[np.diff(terms.indptr) == 0] = 0  # without a known term, a label teaches little
+    rows = rows[np.argsort(-doubt[rows], kind="stable")]
+    candidates = rows[:CANDIDATES]
+    if len(candidates) == 0:
+        return rows
+    points = _points(pile, [*(pile.texts[row] for row in candidates), *labelled])
+    picks = covering(points[: len(candidates)], doubt[candidates], points[len(candidates) :], PICKS)
+    return np.concatenate([rows[picks], np.delete(rows, picks)])
+
+
+def likeness_to(pile: Pile, texts: list[str]) -> np.ndarray:
+    """How much each document of the sample resembles the nearest of some texts."""
+    return _likeness(_points(pile, pile.texts), _points(pile, texts)).max(axis=1, initial=0)

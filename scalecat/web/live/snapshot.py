@@ -1,0 +1,116 @@
+"""What one fit says. A snapshot never changes, so any thread may ask it while the next is being made."""
+
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from scalecat.errors import ScalecatError
+from scalecat.features.views import TERMS
+from scalecat.learn.explain import deciding_terms
+from scalecat.learn.outcome import decide
+from scalecat.web.live.fitting import Fit
+from scalecat.web.live.pile import Pile
+from scalecat.web.live.progress import Helping
+from scalecat.web.live.queue import likeness_to
+from scalecat.web.live.sample import Document, Labelled
+
+FEWEST_FOR_ESTIMATE = 3  # labels of a class
+MOST_LONE = 0.1  # the share of labels that are alone in their class. It estimates the share of unfound classes (Good)
+
+
+class Guess(NamedTuple):
+    ranked: list[tuple[str, float]]  # all classes with their probabilities, the likeliest first
+    suggested: list[str]  # what `predict` would say
+
+
+class ClassProgress(NamedTuple):
+    labels: int
+    estimate: int | None  # documents of the whole pile, by the model's predictions. Only an audit corrects it
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    version: int
+    pile: Pile
+    labels: Mapping[str, Labelled]
+    fit: Fit | None  # None until there are two classes
+    useful: np.ndarray  # rows of the sample, the most useful first
+    helping: Helping
+
+    def queue(
+        self, mode: str = "useful", label: str | None = None, n: int = 20, exclude: Container[str] = ()
+    ) -> list[Document]:
+        """`exclude` has the ids that were skipped, or labelled since this snapshot. Suspects do have labels."""
+        if mode == "suspect":
+            documents = self._suspects()
+        elif mode in ("useful", "class"):
+            rows = self.useful if mode == "useful" else self._likeliest(label)
+            documents = (self.pile.documents[row] for row in rows if self.pile.documents[row].id not in self.labels)
+        else:
+            raise ScalecatError(f"There is no queue {mode!r}. Choose useful, class or suspect.")
+        return list(islice((document for document in documents if document.id not in exclude), n))
+
+    def _likeliest(self, label: str | None) -> np.ndarray:
+        """A class that the model does not know yet is sought by its examples, or else by its name."""
+        if not label:
+            raise ScalecatError("Choose the class that you want more of.")
+        if self.fit and label in self.fit.classes:
+            scores = self.fit.of_sample[:, self.fit.classes.index(label)]
+        else:
+            examples = [given.text for given in self.labels.values() if label in given.labels]
+            scores = likeness_to(self.pile, examples or [label])
+        return self.useful[np.argsort(-scores[self.useful], kind="stable")]
+
+    def _suspects(self) -> Iterable[Document]:
+        """Labels that look wrong when held out, then those that the model contradicts though it has seen them."""
+        if self.fit is None:
+            return []
+        outcome = decide(self.fit.of_labelled, multi_label=self.fit.learner.multi_label)
+        items, classes = list(self.labels.items()), np.array(self.fit.classes, object)
+        order = np.argsort(-outcome.confidence, kind="stable")
+        contradicted = [at for at in order if set(classes[outcome.given[at]]) != set(items[at][1].labels)]
+        return [Document(items[at][0], items[at][1].text) for at in dict.fromkeys([*self.fit.slips, *contradicted])]
+
+    def _text(self, id_: str) -> str | None:
+        found = self.labels.get(id_) or self.pile.document(id_)
+        return found.text if found else None
+
+    def guess(self, id_: str) -> Guess:
+        """Empty without a model, and for an unknown id."""
+        if self.fit is None or (text := self._text(id_)) is None:
+            return Guess([], [])
+        if text in self.pile.row_of_text:
+            probabilities = self.fit.of_sample[self.pile.row_of_text[text]]
+        elif id_ in self.labels:
+            probabilities = self.fit.of_labelled[list(self.labels).index(id_)]
+        else:
+            return Guess([], [])
+        given = decide(probabilities[None], multi_label=self.fit.learner.multi_label).given[0]
+        order, classes = np.argsort(-probabilities, kind="stable"), self.fit.classes
+        return Guess([(classes[c], float(probabilities[c])) for c in order], [classes[c] for c in order if given[c]])
+
+    def words(self, id_: str, label: str) -> list[str]:
+        """The terms of a document that speak most for a class."""
+        if self.fit is None or label not in self.fit.classes or (text := self._text(id_)) is None:
+            return []
+        tfidf, code = self.pile.viewer.tfidf, np.array([self.fit.classes.index(label)])
+        score = self.fit.learner.block_probabilities(tfidf.no_rows())
+        return list(map(str, deciding_terms(self.pile.views_of([text])[TERMS], score, tfidf.terms_, code)[0]))
+
+    def progress(self) -> dict[str, ClassProgress]:
+        """For each class that has a label or that the model knows."""
+        counts = dict.fromkeys(self.fit.classes if self.fit else [], 0)
+        for given in self.labels.values():
+            for name in given.labels:
+                counts[name] = counts.get(name, 0) + 1
+        sizes: dict[str, int] = {}
+        # The documents of classes that are not found yet would be counted for the others.
+        if self.fit and list(counts.values()).count(1) <= MOST_LONE * len(self.labels):
+            predicted = decide(self.fit.of_sample, multi_label=self.fit.learner.multi_label).given
+            for name, size in zip(self.fit.classes, self.pile.size * self.pile.shares @ predicted):
+                if counts[name] >= FEWEST_FOR_ESTIMATE:
+                    sizes[name] = round(float(f"{size:.2g}"))  # more digits would claim too much
+        return {name: ClassProgress(count, sizes.get(name)) for name, count in sorted(counts.items())}

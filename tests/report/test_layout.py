@@ -1,0 +1,120 @@
+"""The report as Chromium lays it out, from synthetic surveys."""
+
+from collections import Counter
+from datetime import date
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from scalecat.learn.informative import Candidates
+from scalecat.report.headline import Run
+from scalecat.report.page import report
+from scalecat.scored.metrics import scores
+from scalecat.scored.survey import Examples, Survey, confidence_bins
+from tests.browser import NARROW, WIDE
+
+pytestmark = pytest.mark.browser
+DOCUMENTS, DOTS = 30_000, 150
+
+# For each piece of visible text: its height in pixels, and whether it stays within its cell, label or chart.
+TEXTS = """() => {
+  const found = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    const node = walker.currentNode, parent = node.parentElement, range = document.createRange();
+    if (parent.closest('style, title') || !node.data.trim()) continue;
+    range.selectNode(node);
+    const own = range.getBoundingClientRect(), box = parent.closest('td, th, label, svg, body').getBoundingClientRect();
+    const scale = parent.ownerSVGElement ? parent.ownerSVGElement.getScreenCTM().a : 1;
+    const beyond = Math.max(box.left - own.left, own.right - box.right, box.top - own.top, own.bottom - box.bottom);
+    found.push({text: node.data, size: parseFloat(getComputedStyle(parent).fontSize) * scale, inside: beyond < 2});
+  }
+  return found;
+}"""
+
+
+def synthetic_page(n_classes):
+    """Long names that differ only in the middle, and a first class that the model never predicts."""
+    random = np.random.default_rng(0)
+    names = np.array([f"a_card_payment_that_was_{i:03}_not_recognised_by_its_holder" for i in range(n_classes)], object)
+    true, confidence = random.integers(n_classes, size=DOCUMENTS), random.uniform(0.3, 1, DOCUMENTS)
+    codes = np.where(random.random(DOCUMENTS) < confidence, true, random.integers(n_classes, size=DOCUMENTS))
+    if n_classes > 2:
+        codes[codes == 0] = n_classes - 1
+    rows, wrong = np.arange(DOCUMENTS), true != codes
+    texts = np.array([f"Text {row} with {'unbroken' * 9} and some more words" for row in rows], object)
+    bins = confidence_bins(confidence, ~wrong)
+    found = Survey(
+        Counter(zip(names[true], names[codes])),
+        bins,
+        bins[0],
+        np.bincount(codes, minlength=n_classes),
+        0,
+        sparse.eye(n_classes) * 100,
+        Candidates.of(DOTS, rows.astype(float), rows, rows, codes),
+        Candidates.of(20, np.where(wrong, -confidence, np.inf), rows, rows, texts, names[true], names[codes]),
+        Examples.of(zip(zip(names[true[wrong]], names[codes[wrong]]), texts[wrong])),
+    )
+    features = random.normal(size=(n_classes, 8))[codes[:DOTS]] + random.normal(0, 0.3, (DOTS, 8))
+    training, terms = {"method": "linear", "labelled": 10, "pool": 0}, np.array([f"term{i}" for i in range(n_classes)])
+    themes = [{"size": 40, "estimated": False, "terms": ["fee", "card"], "examples": [{"text": texts[0]}]}]
+    run = Run("model", ["folder/" * 20 + "test.csv"], date(2026, 1, 2), [f"The model does not know {names[0]}."])
+    html = report(found, scores(found, list(names)), training, terms, features, themes, run=run)
+    return html, found.pairs, set(names)
+
+
+@pytest.fixture(scope="module", params=[2, 77, 500])
+def written(request, tmp_path_factory):
+    html, pairs, names = synthetic_page(request.param)
+    path = tmp_path_factory.mktemp("report") / f"report{request.param}.html"
+    path.write_text(html, "utf-8")
+    return path.as_uri(), pairs, names
+
+
+def cells(page, selector):
+    script = "rows => rows.slice(1).map(row => [...row.querySelectorAll('td')].map(cell => cell.innerText))"
+    return page.locator(f"{selector} tr").evaluate_all(script)
+
+
+def number(text):
+    return int(text.replace(",", "") or 0)
+
+
+@pytest.mark.parametrize("width", [WIDE, NARROW])
+def test_everything_can_be_read(tab, written, width):
+    url, _, names = written
+    tab.set_viewport_size({"width": width, "height": 900})
+    tab.goto(url)
+    assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    texts = tab.evaluate(TEXTS)
+    assert len(texts) > 100
+    assert [text for text in texts if text["size"] < 11.5 or not text["inside"]] == []
+    for place in (".matrix [scope=row]", ".matrix [scope=col]", ".keys"):
+        shown = tab.locator(f"{place} .name:not(:has(i))").all_inner_texts()
+        assert len(set(shown)) == len(shown) >= 2 and set(shown) <= names
+
+
+def test_totals_agree(tab, written):
+    url, pairs, _ = written
+    tab.goto(url)
+    mistakes = Counter({pair: count for pair, count in pairs.items() if pair[0] != pair[1]})
+    listed = cells(tab, ".confusions")
+    assert sum(number(row[0]) for row in listed) == mistakes.total()
+    count, truth, guess, examples = listed[0]
+    assert number(count) == mistakes[truth, guess] == max(mistakes.values()) and "Text" in examples
+
+    matrix = np.array([list(map(number, row)) for row in cells(tab, ".matrix")])
+    assert (matrix.sum(), matrix.trace()) == (DOCUMENTS, DOCUMENTS - mistakes.total())
+    assert tab.locator("b").first.inner_text() == f"{matrix.trace() / matrix.sum():.1%}"
+    named = tab.locator(".matrix [scope=row]").all_inner_texts()
+    assert matrix[named.index(truth), named.index(guess)] == number(count)
+
+
+def test_picking_a_class_fades_the_others(tab, written):
+    tab.goto(written[0])
+    script = "all => all.filter(g => getComputedStyle(g).opacity > 0.5).map(g => g.querySelector('title').textContent)"
+    groups, key = tab.locator(".map g"), tab.locator(".key .name").last
+    key.click()
+    assert groups.evaluate_all(script) == [key.inner_text()]
+    tab.get_by_text("all classes").click()
+    assert len(groups.evaluate_all(script)) == groups.count() > 1

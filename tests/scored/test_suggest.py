@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.corpora import write_jsonl
+from scalecat import Workspace
+from scalecat.labels.reading import read_for_training
+from scalecat.scored.suggest import suggest
+from scalecat.sources.ingest import ReadOptions, Source
+from scalecat.text.documents import text_blocks
+from tests.synthetic import in_blocks
+
+
+def test_picks_are_unsure_and_do_not_depend_on_blocks(model, topics):
+    sheet = model.suggest(topics.texts, 8)
+    assert len(sheet) == 8
+    assert np.mean(sheet["confidence"]) < np.quantile(model.predict_proba(topics.texts).max(axis=1), 0.2)
+    assert model.suggest(in_blocks(topics.texts, 77), 8)["id"].equals(sheet["id"])
+
+
+def test_no_copy_no_blank_and_nothing_that_was_labelled(model, topics):
+    labelled = topics.texts[np.not_equal(topics.draw(12, seed=0), None)]
+    new = topics.test_texts[0]
+    assert model.suggest([*labelled, "", new, new, f"{new} w1"], 10)["text"].to_pylist() in ([new], [f"{new} w1"])
+
+
+def test_the_filled_sheet_goes_back_into_train(cli, files, topics):
+    pd.DataFrame({"body": topics.texts, "topic": topics.draw(12, seed=0)}).to_csv("mine.csv", index=False)
+    flags = ("--text-column", "body", "--label-column", "topic")
+    assert cli("suggest", "model", "mine.csv", "-n", 6, "-o", "sheet.csv", *flags).status == 0
+    sheet = pd.read_csv("sheet.csv")
+    assert list(sheet) == ["id", "text", "label", "suggested", "confidence"] and sheet["label"].isna().all()
+    sheet.assign(label=sheet["suggested"]).to_csv("sheet.csv", index=False)
+    summary = cli("train", "mine.csv", "sheet.csv", "-o", "model", "--json", *flags).json()
+    assert (summary["documents"], summary["labelled"]) == (600, 18)
+
+    filled = Path("sheet.csv").read_bytes()
+    assert "holds labels" in cli("suggest", "model", "mine.csv", "-o", "sheet.csv", *flags).refusal()
+    assert Path("sheet.csv").read_bytes() == filled
+
+
+def test_separate_stages_take_records_or_texts(files, model, topics):
+    stages = model.tfidf_, model.learner_, model.labelled_hashes_, 5
+    assert suggest(text_blocks(topics.texts), *stages) == model.suggest(topics.texts, 5)
+    write_jsonl(files / "more.jsonl", topics.test_texts, [*topics.test_labels[:150], *[None] * 50])
+    with Workspace() as work:
+        corpus = read_for_training([Source("more.jsonl", ReadOptions(block_size=10_000))], work)
+        assert suggest(corpus.tables(), *stages) == model.suggest(corpus, 5)

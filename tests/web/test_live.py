@@ -1,0 +1,303 @@
+import csv
+import shlex
+import threading
+from contextlib import contextmanager
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+from benchmarks.corpora import write_jsonl
+from scalecat import Categorizer, Workspace
+from scalecat.cli.arguments import parser
+from scalecat.errors import ScalecatError
+from scalecat.sources.ingest import Source, read_sources
+from scalecat.sources.records import ReadOptions
+from scalecat.web.live import Auditing, Commands, Finishing, Labelled, Live, Pile, fitting, refitting, sample
+from scalecat.web.live.progress import Helping
+from scalecat.web.live.queue import covering
+
+
+def settings(**changed):
+    return Categorizer(**{"dims": 10, "embeddings": "none", **changed})
+
+
+@contextmanager
+def reading(path, **options):
+    with Workspace() as work:
+        yield read_sources([Source(path, ReadOptions(**options))], work)
+
+
+def pile_of(path, block_size=2**24, **changed):
+    with reading(path, block_size=block_size, multi_label=changed.get("multi_label", False)) as corpus:
+        return Pile(corpus, settings(**changed))
+
+
+def run(words):
+    args = parser().parse_args(words)
+    return import_module(f"scalecat.cli.{args.command}").run(args)
+
+
+def truth(topics, rows):
+    return {str(row): Labelled(topics.texts[row], (topics.labels[row],)) for row in rows}
+
+
+def write_sheet(path, rows):
+    with open(path, "w", newline="") as file:
+        csv.writer(file).writerows([("id", "text", "label"), *rows])
+
+
+def learnt(pile, labels=None):
+    """The model after one refit, with its threads stopped."""
+    live = Live(pile)
+    if labels is not None:
+        live.set_labels(labels)
+    live.wait(120)
+    live.close()
+    return live
+
+
+def accuracy(snapshot, topics):
+    return np.mean([snapshot.guess(str(row)).suggested == [label] for row, label in enumerate(topics.labels)])
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory, topics):
+    return write_jsonl(tmp_path_factory.mktemp("live") / "pile.jsonl", topics.texts, [None] * len(topics.texts))
+
+
+@pytest.fixture(scope="module")
+def pile(source):
+    return pile_of(source)
+
+
+@pytest.fixture(scope="module")
+def snapshot(pile, topics):
+    return learnt(pile, truth(topics, range(30))).snapshot
+
+
+@pytest.mark.parametrize(("limit", "value"), [("SAMPLE", 100), ("SAMPLE_BYTES", 20_000)])
+def test_the_sample_is_bounded_and_the_same_for_any_block_size(source, monkeypatch, limit, value):
+    monkeypatch.setattr(sample, limit, value)
+    whole, cut = pile_of(source), pile_of(source, block_size=8000)
+    assert whole.documents == cut.documents
+    assert (whole.size, 50 < len(whole) <= 100) == (600, True)
+    assert max(int(document.id) for document in whole.documents) > 500
+
+
+def test_copies_are_offered_once_and_count_each_time(tmp_path, topics):
+    texts = [*topics.texts, *[topics.texts[0]] * 400]
+    pile = pile_of(write_jsonl(tmp_path / "pile.jsonl", texts, [*topics.labels[:30], *[None] * 970]))
+    live = learnt(pile)
+    assert sorted(document.text for document in live.snapshot.queue(n=2000)) == sorted(topics.texts[30:])
+    expected = 400 + (topics.labels == topics.labels[0]).sum()
+    assert live.snapshot.progress()[topics.labels[0]].estimate == pytest.approx(expected, rel=0.08)
+
+
+def test_labels_from_outside_the_sample_are_learnt(source, topics, monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE", 300)
+    pile = pile_of(source)
+    outside = [row for row in range(600) if pile.document(str(row)) is None][:30]
+    snapshot = learnt(pile, truth(topics, outside)).snapshot
+    assert np.mean([snapshot.guess(id_).suggested == [topics.labels[int(id_)]] for id_, _ in pile.documents]) > 0.85
+    assert snapshot.guess(str(outside[0])).suggested == [topics.labels[outside[0]]]
+
+
+def test_themes_and_search(pile, topics):
+    themes = pile.themes()
+    assert sum(theme.size for theme in themes) == pytest.approx(600, abs=10)
+    assert {topics.labels[int(theme.documents[0].id)] for theme in themes} == set(topics.labels)
+    assert {d.text for d in pile.search("TOPIC1X149", n=600)} == {t for t in topics.texts if "topic1x149" in t} != set()
+    assert pile.search("absent (") == pile.search(" ") == []
+    with pytest.raises(ScalecatError, match="Search by words"):
+        pile.search("anything", by="meaning")
+
+
+def test_covering_is_the_plain_greedy_choice():
+    generator = np.random.default_rng(0)
+    points = generator.normal(size=(63, 5)).astype(np.float32)
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    weights, likeness, taken = generator.random(60), np.maximum(points[:60] @ points.T, 0) ** 3, [60, 61, 62]
+    for _ in range(10):
+        taken.append(max(range(60), key=lambda row: weights @ likeness[:, [*taken, row]].max(axis=1)))
+    assert covering(points[:60], weights, points[60:], 10) == taken[3:]
+
+
+def test_without_two_classes_the_queue_covers_the_pile(pile, topics):
+    first = learnt(pile).snapshot.queue(n=5)
+    assert {topics.labels[int(document.id)] for document in first} == set(topics.labels)
+    live = learnt(pile, truth(topics, np.flatnonzero(topics.labels == "class1")[:3]))
+    assert (live.error, live.snapshot.guess("5"), live.snapshot.progress()) == (None, ([], []), {"class1": (3, None)})
+    assert np.mean([topics.labels[int(d.id)] == "class1" for d in live.snapshot.queue("class", "class1")]) > 0.8
+
+
+def test_the_snapshot_follows_the_labels(snapshot, topics):
+    assert accuracy(snapshot, topics) > 0.9
+    for name, (labels, estimate) in snapshot.progress().items():
+        assert labels == (topics.labels[:30] == name).sum()
+        assert estimate == pytest.approx((topics.labels == name).sum(), rel=0.15)
+    members = snapshot.queue("class", "class2", n=10)
+    assert {topics.labels[int(document.id)] for document in members} == {"class2"}
+    assert snapshot.words(members[0].id, "class2")[0].startswith("topic2")
+
+
+def test_sizes_are_withheld_while_classes_are_still_being_found(pile, topics):
+    lone = {str(row): Labelled(topics.texts[row], (f"new{row}",)) for row in range(30, 35)}
+    progress = learnt(pile, truth(topics, range(30)) | lone).snapshot.progress()
+    assert (len(progress), {own.estimate for own in progress.values()}) == (8, {None})
+
+
+def test_the_useful_queue_is_of_doubtful_documents_without_labels(snapshot):
+    everything = [document.id for document in snapshot.queue(n=1000)]
+    assert sorted(map(int, everything)) == list(range(30, 600))
+    assert [document.id for document in snapshot.queue(n=3, exclude={everything[0]})] == everything[1:4]
+    doubts = [1 - snapshot.guess(id_).ranked[0][1] for id_ in everything]
+    assert np.mean(doubts[:20]) > 1.5 * np.mean(doubts)
+
+
+def test_a_wrong_label_is_suspect(pile, topics):
+    wrong = "class0" if topics.labels[7] != "class0" else "class1"
+    labels = truth(topics, range(90)) | {"7": Labelled(topics.texts[7], (wrong,))}
+    assert learnt(pile, labels).snapshot.queue("suspect")[0].id == "7"
+
+
+def test_class_names_alone_give_a_model(source, topics):
+    keywords = {f"class{c}": " ".join(f"topic{c}x{i}" for i in range(30)) for c in range(3)}
+    pile = pile_of(source, classes=keywords)
+    assert accuracy(learnt(pile).snapshot, topics) > 0.8
+
+
+def test_one_class_against_other(source, topics):
+    labels = truth(topics, np.flatnonzero(topics.labels == "class1")[:10])
+    snapshot = learnt(pile_of(source, other="none"), labels).snapshot
+    found = np.array([snapshot.guess(str(row)).suggested == ["class1"] for row in range(600)])
+    assert np.mean(found == (topics.labels == "class1")) > 0.8
+
+
+def test_several_labels(tmp_path, topics):
+    sets = [{"class0": ["a", "b"], "class1": ["b"], "class2": []}[label] for label in topics.labels]
+    path = write_jsonl(tmp_path / "pile.jsonl", topics.texts, [*sets[:60], *[None] * 540])
+    snapshot = learnt(pile_of(path, multi_label=True)).snapshot
+    assert len(snapshot.labels) == 60
+    assert np.mean([sorted(snapshot.guess(str(row)).suggested) == sets[row] for row in range(60, 600)]) > 0.8
+
+
+@pytest.mark.parametrize("changed", [{"method": "linear"}, {"method": "knn"}, {"reduce": "df", "dims": 400}])
+def test_other_methods(source, topics, changed):
+    live = learnt(pile_of(source, **changed), truth(topics, range(90)))
+    assert (live.error, len(live.snapshot.queue()), accuracy(live.snapshot, topics) > 0.6) == (None, 20, True)
+
+
+@pytest.mark.parametrize("texts", [["one text"], ["goal", "bank", "late goal"], ["가나 다라", "!!!", "", "שלום עולם"]])
+def test_a_tiny_pile_can_be_labelled_to_its_end(tmp_path, texts):
+    pile, labels = pile_of(write_jsonl(tmp_path / "pile.jsonl", texts, [None] * len(texts))), {}
+    assert len(pile.themes()) == (1 if len(texts) > 1 else 0)
+    while documents := (live := learnt(pile, labels)).snapshot.queue():
+        labels[documents[0].id] = Labelled(documents[0].text, ("ab"[len(labels) % 2],))
+        assert live.error is None
+    assert (live.error, sorted(given.text for given in labels.values())) == (None, sorted(filter(None, texts)))
+
+
+def test_requests_coalesce_and_a_failed_fit_is_survived(pile, topics, monkeypatch):
+    entered, go_on, sizes = threading.Event(), threading.Event(), []
+
+    def slow_fit(pile, labels, descriptions):
+        sizes.append(len(labels))
+        entered.set()
+        go_on.wait(30)
+        if len(labels) == 20:
+            raise ScalecatError("It broke.")
+        return fitting.fit(pile, labels, descriptions)
+
+    monkeypatch.setattr(refitting, "fit", slow_fit)
+    live = Live(pile)
+    assert entered.wait(30)
+    for count in range(1, 21):
+        live.set_labels(truth(topics, range(count)))
+    assert (live.fitting, len(live.snapshot.queue())) == (True, 20)
+    go_on.set()
+    assert (len(live.wait(30).queue()), sizes, live.error) == (20, [0, 20], "It broke.")
+    live.set_labels(truth(topics, range(21)))
+    assert (live.wait(30).version, live.error, live.fitting) == (3, None, False)
+    live.close()
+
+
+def test_helping_measures_the_predictions_that_changed(pile, topics, snapshot):
+    early = fitting.fit(pile, truth(topics, range(30)), [])
+    early.of_sample[:150] = np.roll(snapshot.fit.of_sample[:150], 1, axis=1)
+    early.of_sample[150:] = snapshot.fit.of_sample[150:]
+    helping = Helping().after(early, 10).after(snapshot.fit, 15)
+    assert (helping.verdict, helping.history) == (None, ())
+    helping = helping.after(snapshot.fit, 30)
+    assert (helping.verdict, "Labels 11 to 30 changed 25.0%" in helping.text) == ("yes", True)
+    assert helping.after(snapshot.fit, 50).verdict is None
+    assert helping.after(snapshot.fit, 50).after(snapshot.fit, 70).verdict == "little"
+
+
+@pytest.fixture
+def commands(folder, source, topics):
+    write_sheet("labels.csv", [(row, topics.texts[row], topics.labels[row]) for row in range(20)])
+    return Commands([str(source)], "labels.csv", settings(), {}, {})
+
+
+def test_commands_carry_the_settings():
+    model = settings(rename={"a b": "c"}, class_shares={"c": 0.5}, stem=True, other="-x", cache="kept")
+    commands = Commands(
+        ["pile.csv"], "labels.csv", model, {"text_column": ["a", "b"], "skip_bad": False}, {"workers": 2}
+    )
+    train, *others = map(parser().parse_args, commands.finish())
+    assert {name: getattr(train, name) for name in model.get_params() if name in train} == {
+        name: value for name, value in model.get_params().items() if name in train
+    }
+    assert [(args.text_column, args.workers) for args in others] == [(["a", "b"], 2)] * 2
+
+
+@pytest.mark.slow
+def test_finishing_writes_the_outputs_and_spares_a_changed_file(commands, folder, topics):
+    finishing = Finishing(commands, run)
+    assert (finishing.start(), finishing.start()) == (True, False)
+    assert finishing.wait(120) == ("done", None, 0, 0, None)
+    with open(commands.predictions, encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert sorted(int(row["id"]) for row in rows) == list(range(600))
+    assert np.mean([row["label"] == topics.labels[int(row["id"])] for row in rows]) > 0.9
+    assert "scalecat report" in (folder / commands.report).read_text()
+    assert [shlex.split(line)[1] for line in finishing.shown_commands()] == ["train", "predict", "evaluate"]
+
+    (folder / commands.predictions).write_text("mine")
+    finishing.start()
+    assert (finishing.wait(120).status, (folder / commands.predictions).read_text()) == ("failed", "mine")
+    assert "labels.predictions.csv" in finishing.state.error
+
+
+@pytest.mark.filterwarnings("ignore:.*smaller audit")
+def test_an_audit_gives_the_counts_of_the_command_and_outlives_a_restart(commands, source, topics):
+    audit = Auditing(commands, run, lambda: reading(source))
+    audit.start({})
+    assert (audit.wait(120).error, len(audit.documents)) == (None, 300)
+    answers = [(id_, [topics.labels[int(id_)]]) for id_, _ in audit.documents]
+    assert audit.counts(dict(answers[:9])) == (None, "The counts appear after 10 answers.")
+    counts, note = audit.counts(dict(answers[:40] + answers[41:60]))
+    assert "19 of the answers do not count" in note
+    write_sheet("audit.csv", [(id_, topics.texts[int(id_)], label) for id_, (label,) in answers[:40]])
+    expected = run(commands.count("audit.csv"))["totals"]
+    assert counts == [(row["label"], row["count"], row["low"], row["high"]) for row in expected]
+
+    write_sheet("labels.csv", [(row, topics.texts[row], topics.labels[row]) for row in range(50)])
+    again = Auditing(commands, run, lambda: reading(source))
+    again.start(dict(answers))
+    assert (again.wait(120).error, again.documents[:300], len(again.documents)) == (None, audit.documents, 600)
+    again.start({"stranger": ["class0"]})
+    assert "not of these documents" in again.wait(120).error
+
+
+def test_the_encoder_joins_in_the_background(shared, tmp_path):
+    split = shared.banking()
+    rows = np.flatnonzero(np.isin(split.labels, np.unique(split.labels)[:8]))
+    pile = pile_of(write_jsonl(tmp_path / "pile.jsonl", split.texts[rows], [None] * len(rows)), embeddings="auto")
+    assert pile.encoded == 0
+    labels = {str(at): Labelled(split.texts[row], (split.labels[row],)) for at, row in list(enumerate(rows))[::30]}
+    snapshot = learnt(pile, labels).snapshot
+    assert (snapshot.fit.learner.embeddings_["used"], pile.encoded) == (True, len(pile))
+    assert np.mean([snapshot.guess(id_).suggested == [split.labels[rows[int(id_)]]] for id_, _ in pile.documents]) > 0.9
+    assert {split.labels[rows[int(d.id)]] for d in pile.search("teenagers", "meaning", 5)} == {"age_limit"}
