@@ -4,7 +4,7 @@ The rows wait in the work folder until every source has been read. Only then is 
 and how many records came before each piece, which a record without an id needs for its number.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -15,17 +15,12 @@ from dask.base import tokenize
 from scalecat.features.views import Views
 from scalecat.runtime.blocks import Blocks, held_blocks
 from scalecat.runtime.execute import parallelism
-from scalecat.runtime.passes import PLACE, Place, map_blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.ingest import Source, read_sources
-from scalecat.sources.ingest.piece_store import Report, read_piece, store_piece
-from scalecat.sources.ingest.pieces import Piece, WholeFiles
-from scalecat.sources.ingest.source import text_bytes
-from scalecat.sources.records import ReadOptions
+from scalecat.sources.ingest.driver import Substitute
+from scalecat.store.arrow_tables import read_arrow, write_arrow
 from scalecat.store.corpus import CorpusBlock, number_missing_ids
 from scalecat.store.files import read_attributes
-from scalecat.store.groups import read_group, write_group
-from scalecat.store.strings import from_buffers, to_buffers
 from scalecat.text.documents import Strings
 from scalecat.text.unfamiliar import TextSample
 
@@ -59,70 +54,35 @@ class Scoring:
 def score_sources(sources: Sequence[Source], work: Workspace, make_rows: RowMaker) -> Scoring:
     """One pass. The blocks of an ingested corpus, and of a piece too long for one worker, are left for the next."""
     digest = f"scores-{tokenize(make_rows)}"  # tells these blocks from stored text, and from another model's scores
-    sample = TextSample.empty()
-
-    def score_pieces(source: Source, pieces: Blocks, url: str) -> Iterator[Report]:
-        nonlocal sample
-        sizes = [_text_bytes(read()) for read in pieces.sources if callable(read)]
-        longest = max(MOST_BLOCKS * source.options.block_bytes, sum(sizes) // (PIECES_PER_WORKER * parallelism()))
-        stage = "predict" if min(sizes, default=0) <= longest else "read"
-        settings = source.options, source.use_labels, url, make_rows, digest, longest
-        for report, more in map_blocks(stage, _score_piece, [pieces], *settings, PLACE, unit="bytes"):
-            sample += more
-            yield report
-
-    corpus = read_sources(sources, work, read=score_pieces)
+    scores = Substitute("predict", partial(_score_block, make_rows, digest), TextSample.empty(), _longest_scored)
+    corpus = read_sources(sources, work, scores)
     blocks = [block for block in corpus.blocks if block.rows]
     inputs = [held_blocks(digest, tuple(block.rows for block in blocks), blocks)]
     if all(block.digest == digest for block in blocks):  # then the workers need not be sent the model again
-        return Scoring(inputs, _read_rows, "write", sample)
-    return Scoring(inputs, partial(_read_or_score, make_rows=make_rows, digest=digest), "predict", sample)
+        return Scoring(inputs, _read_rows, "write", scores.total)
+    return Scoring(inputs, partial(_read_or_score, make_rows=make_rows, digest=digest), "predict", scores.total)
 
 
-def _text_bytes(piece: Piece) -> int:
-    return sum(map(text_bytes, piece.files)) if isinstance(piece, WholeFiles) else piece.size
+def _longest_scored(source: Source, sizes: list[int]) -> int:
+    """A piece with more bytes of text is only stored, so that all workers can share in scoring it."""
+    return max(MOST_BLOCKS * source.options.block_bytes, sum(sizes) // (PIECES_PER_WORKER * parallelism()))
 
 
-def _score_piece(
-    piece: Piece,
-    options: ReadOptions,
-    use_labels: bool,
-    url: str,
-    make_rows: RowMaker,
-    digest: str,
-    longest: int,
-    place: Place,
-) -> tuple[Report, TextSample]:
-    """A piece longer than `longest` bytes is only stored, so that all workers can share in scoring it."""
-    sample = TextSample.empty()
-    if _text_bytes(piece) > longest:
-        return store_piece(piece, options, use_labels, url, place), sample
-
-    def score_block(number: int, records: pa.Table) -> str:
-        nonlocal sample
-        sample += TextSample.of(records["text"])
-        address = f"{url}/{place.index}/{number}-{digest}"
-        if read_attributes(address) is None:  # an interrupted run may have scored it
-            # Row numbers stand in for the ids, some of which may not be known yet.
-            _write_rows(address, make_rows(records["text"], np.arange(len(records))), records["id"])
-        return digest
-
-    report = read_piece(piece, options, use_labels, score_block)
-    return report, sample
+def _score_block(make_rows: RowMaker, digest: str, url: str, records: pa.Table) -> tuple[str, TextSample]:
+    if read_attributes(f"{url}-{digest}") is None:  # an interrupted run may have scored it
+        # Row numbers stand in for the ids, some of which may not be known yet.
+        _write_rows(f"{url}-{digest}", make_rows(records["text"], np.arange(len(records))), records)
+    return digest, TextSample.of(records["text"])
 
 
-def _write_rows(url: str, table: pa.Table, ids: Strings) -> None:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    id_bytes, id_ends = to_buffers(ids)
-    write_group(url, {"table": np.frombuffer(sink.getvalue(), np.uint8), "id": id_bytes, "id_ends": id_ends})
+def _write_rows(url: str, rows: pa.Table, records: pa.Table) -> None:
+    write_arrow(url, rows=rows, ids=records.select(["id"]))
 
 
 def _read_rows(block: CorpusBlock) -> Scored:
-    arrays, _ = read_group(f"{block.url}-{block.digest}", ["table", "id", "id_ends"])
-    table = pa.ipc.open_stream(pa.py_buffer(arrays["table"])).read_all()
-    ids = number_missing_ids(from_buffers(arrays["id"], arrays["id_ends"]), block.origin, block.first)
+    stored = read_arrow(f"{block.url}-{block.digest}")
+    table = stored["rows"]
+    ids = number_missing_ids(stored["ids"]["id"].combine_chunks(), block.origin, block.first)
     return table.set_column(0, "id", ids.take(table["id"].cast(pa.int64())).cast(pa.string())), TextSample.empty()
 
 

@@ -3,11 +3,21 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Final
 
 import pyarrow as pa
 
 PREFIX = "own."  # keeps them apart from `id`, `text` and `label`
 MISFIT = (pa.ArrowException, OverflowError, UnicodeError, TypeError)
+
+
+class All(Enum):
+    COLUMNS = "all"
+
+
+ALL: Final = All.COLUMNS  # stands for the names of all the columns that a source has
+Wanted = tuple[str, ...] | All
 
 
 def beside(records: pa.Table, names: Sequence[str], columns: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Table:

@@ -1,16 +1,18 @@
-"""Read sources in parallel into a corpus. In the order of the work:
+"""Read sources in parallel into a corpus. A source takes four steps, and each imports only from earlier ones.
 
-source, listing    which files there are
-planning, pieces   which task reads what
-readers            a file is opened, unpacked and handed to its format
-piece_store        a task stores its records as blocks, and reports
-driver             the reports are added up
-repeats            documents that occur twice are merged or reported
+1. list    `listing` finds its `File`s, helped by `remote`, `own_outputs` and `table_folders`
+2. plan    `planning` shares them out into pieces, one for each task. `opening` opens a file, here and in step 3
+3. read    `reading` turns a piece into tables of records
+4. store   `piece_store` writes those as blocks, with any own columns that were asked for, and gives a `Report`
+
+A `source` holds what step 1 found. The `driver` takes it through the rest, and adds the reports up into a corpus.
+Afterwards `columns` lines the stored columns up with that corpus.
 """
 
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest.driver import ingest, read_sources
 from scalecat.sources.ingest.source import Source
+from scalecat.sources.own import ALL
 from scalecat.sources.records import ReadOptions
 
-__all__ = ["Corpus", "ReadOptions", "Source", "ingest", "read_sources"]
+__all__ = ["ALL", "Corpus", "ReadOptions", "Source", "ingest", "read_sources"]

@@ -1,11 +1,7 @@
-"""The sources' own columns, row for row beside their corpus.
-
-A corpus stores only id, text and label. So the sources are read once more, by the same readers, which pass over
-the same blank and bad records. The columns wait in the work folder as Arrow files.
-"""
+"""Line up the sources' own columns, row for row beside their corpus, which stores only id, text and label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,30 +9,19 @@ import pyarrow as pa
 from dask.base import tokenize
 
 from scalecat.errors import ScalecatError
-from scalecat.runtime.blocks import Blocks, held_blocks
-from scalecat.runtime.passes import PLACE, Place, map_blocks
+from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.formats.frames import Frame, partitions
-from scalecat.sources.ingest.pieces import Piece
+from scalecat.sources.ingest.driver import column_parts
+from scalecat.sources.ingest.piece_store import ColumnPart, plain_part, wanted_columns
 from scalecat.sources.ingest.source import Source
 from scalecat.sources.label_sets import is_set, shown
-from scalecat.sources.limits import Unreadable
-from scalecat.sources.nested import with_field_columns
-from scalecat.sources.own import MISFIT, as_strings, own_part
-from scalecat.sources.records import Reading, ReadOptions, find_column, listed
+from scalecat.sources.own import ALL, MISFIT, Wanted, as_strings
+from scalecat.sources.records import listed
+from scalecat.store.arrow_tables import read_arrow
 from scalecat.store.corpus import SCHEMA, CorpusBlock
-from scalecat.store.groups import read_group, write_group
 
-
-@dataclass(frozen=True)
-class _Part:
-    """Consecutive rows of one source. Without a `url` they have no columns but the corpus's."""
-
-    rows: int
-    schema: pa.Schema
-    found: tuple[str, ...]  # all their columns, wanted or not
-    url: str | None = None
+Span = tuple[str | None, int, int]  # a part's URL, and where a block's rows start and stop in that part
 
 
 def read_columns(
@@ -44,89 +29,65 @@ def read_columns(
 ) -> Blocks[pa.Table]:
     """All the own columns, or those with the given `names`, cut like `corpus.tables()`.
 
-    `corpus` is what `read_sources` made of these sources. Every block has the same schema. A column that some
-    rows lack is null there, and one whose types disagree becomes text. Columns of CSV files are text.
-    Documents that are no table's rows, and those of an ingested corpus, have `id`, `text` and `label`.
+    `corpus` is what `read_sources` made of these sources, less any rows and blocks that were dropped since.
+    A source that has no row left gives no columns. One that did not ask for them in advance is read again.
+
+    Every block has the same schema. A column that some rows lack is null there, and one whose types disagree
+    becomes text. Columns of CSV files are text. Documents that are no table's rows, and those of an ingested
+    corpus, have `id`, `text` and `label`.
     """
-    blocks = iter(corpus.blocks)
-    cuts: list[tuple[CorpusBlock, list[tuple[_Part, int, int]]]] = []
-    all_parts: list[_Part] = []
+    wanted: Wanted = ALL if names is None else tuple(names)
+    blocks = [block for block in corpus.blocks if block.rows]
+    left = {block.url for block in blocks}
+    spans: dict[str, list[Span]] = {}
+    all_parts: list[ColumnPart] = []
+    paths = []
     for source, as_read in zip(sources, corpus.by_source(), strict=True):
-        mine = [next(blocks) for _ in as_read.blocks]
-        sizes = [block.stored_rows for block in mine]
-        parts = [_plain(sum(sizes), names)] if source.stored is not None else _store(source, work, names)
-        if sum(part.rows for part in parts) != sum(sizes):
-            raise ScalecatError(f"{source.path} changed while it was being read. Run the command again.")
-        all_parts += parts
-        ends = np.cumsum([part.rows for part in parts], dtype=np.int64)
-        for block, stop in zip(mine, np.cumsum(sizes, dtype=np.int64).tolist()):
-            start, spans = stop - block.stored_rows, []
-            for at in range(np.searchsorted(ends, start, "right"), np.searchsorted(ends, stop) + 1):
-                begins = int(ends[at]) - parts[at].rows
-                spans.append((parts[at], max(start - begins, 0), min(stop - begins, parts[at].rows)))
-            if block.rows:
-                cuts.append((block, spans))
-    schema = _common_schema(all_parts)
+        if any(block.url in left for block in as_read.blocks):
+            rows = sum(block.stored_rows for block in as_read.blocks)
+            parts = [plain_part(rows)] if source.stored is not None else column_parts(_asking(source, wanted), work)
+            if sum(part["rows"] for part in parts) != rows:
+                raise ScalecatError(f"{source.path} changed while it was being read. Run the command again.")
+            spans.update(_spans(as_read.blocks, parts))
+            all_parts += parts
+            paths.append(str(source.path))
+    schema = _common_schema(all_parts, wanted)
     for name in names or ():
         if name not in schema.names:
-            found = dict.fromkeys(column for part in all_parts for column in part.found)
-            where = ", ".join(str(source.path) for source in sources)
-            raise ScalecatError(f"{where}: there is no column {name!r} (columns found: {listed(found)}).")
+            found = dict.fromkeys(column for part in all_parts for column in part["found"])
+            raise ScalecatError(f"{', '.join(paths)}: there is no column {name!r} (columns found: {listed(found)}).")
     key = tokenize([source.key for source in sources], corpus.tables().key, names)
-    readers = [partial(_read_block, block, spans, schema, names) for block, spans in cuts]
-    return Blocks(key, tuple(block.rows for block, _ in cuts), readers)
+    readers = [partial(_read_block, block, spans[block.url], schema, wanted) for block in blocks]
+    return Blocks(key, tuple(block.rows for block in blocks), readers)
 
 
-def _wanted(table: pa.Table, names: Sequence[str] | None) -> pa.Table:
-    """The columns that the names find, under those names."""
-    if names is None:
-        return table
-    try:
-        table = with_field_columns(table, [name for name in names if "." in name])
-        found = {name: at for name in names if (at := find_column(table.column_names, name)) is not None}
-    except Unreadable as problem:
-        raise ScalecatError(f"In the sources, {problem}.") from None
-    return table.select(list(found.values())).rename_columns(list(found))
+def _asking(source: Source, wanted: Wanted) -> Source:
+    """The source itself if the columns that it asked for include those that are wanted."""
+    if wanted is ALL:
+        return source.with_columns(ALL)
+    # Whether a dotted name leads to a field inside a column shows only in the cells, and so only to a task.
+    included = all("." not in name if source.columns is ALL else name in source.columns for name in wanted)
+    return source if included else source.with_columns(wanted)
 
 
-def _plain(rows: int, names: Sequence[str] | None) -> _Part:
-    return _Part(rows, _wanted(SCHEMA.empty_table(), names).schema, tuple(SCHEMA.names))
+def _spans(blocks: Sequence[CorpusBlock], parts: Sequence[ColumnPart]) -> dict[str, list[Span]]:
+    """Blocks and parts cut the same rows at different places. Gives the spans of each block, by its URL."""
+    edges = np.cumsum([0, *(part["rows"] for part in parts)], dtype=np.int64)
+    spans, stop = {}, 0
+    for block in blocks:
+        start, stop = stop, stop + block.stored_rows
+        spans[block.url] = [
+            (parts[at]["url"], int(max(start, edges[at]) - edges[at]), int(min(stop, edges[at + 1]) - edges[at]))
+            for at in range(np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop))
+        ]
+    return spans
 
 
-def _store(source: Source, work: Workspace, names: Sequence[str] | None) -> list[_Part]:
-    if source.data is None:
-        planned = source.pieces()
-        pieces = held_blocks(source.key, tuple(piece.size for piece in planned), planned)
-    else:
-        pieces = partitions(source.data, source.key)
-    url = work.folder("columns", tokenize(source.key, names))
-    settings = source.options, source.use_labels, names, url
-    stored = map_blocks("read columns", _store_piece, [pieces], *settings, PLACE, unit="bytes")
-    return [part for parts in stored for part in parts]
-
-
-def _store_piece(
-    piece: object, options: ReadOptions, use_labels: bool, names: Sequence[str] | None, url: str, place: Place
-) -> list[_Part]:
-    reading = Reading(options, use_labels, own_columns=True)
-    parts = []
-    for records in filter(len, piece.read(reading) if isinstance(piece, Piece) else Frame(piece).read(reading)):
-        if (own := own_part(records)) is None:
-            parts.append(_plain(len(records), names))
-            continue
-        table, address = _wanted(own, names), f"{url}/{place.index}/{len(parts)}"
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-        write_group(address, {"table": np.frombuffer(sink.getvalue(), np.uint8)})
-        parts.append(_Part(len(records), table.schema, tuple(own.column_names), address))
-    return parts
-
-
-def _common_schema(parts: Sequence[_Part]) -> pa.Schema:
+def _common_schema(parts: Sequence[ColumnPart], wanted: Wanted) -> pa.Schema:
     types: dict[str, dict[pa.DataType, None]] = {}
-    for part in parts:
-        for column in part.schema:
+    for serialized in dict.fromkeys(part["schema"] for part in parts):
+        schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(serialized)))
+        for column in wanted_columns(pa.Table.from_batches([], schema), wanted).schema:
             types.setdefault(column.name, {})[column.type] = None
     return pa.schema([(name, _common_type(list(kinds))) for name, kinds in types.items()])
 
@@ -151,18 +112,12 @@ def _in_schema(table: pa.Table, rows: int, schema: pa.Schema) -> pa.Table:
     return pa.table(columns, schema=schema)
 
 
-def _read_block(
-    block: CorpusBlock, spans: Sequence[tuple[_Part, int, int]], schema: pa.Schema, names: Sequence[str] | None
-) -> pa.Table:
+def _read_block(block: CorpusBlock, spans: Sequence[Span], schema: pa.Schema, wanted: Wanted) -> pa.Table:
     tables, done = [], 0
-    plain = _wanted(_records(block), names) if any(part.url is None for part, _, _ in spans) else None
-    for part, start, stop in spans:
-        if plain is not None and part.url is None:
-            table = plain[done : done + stop - start]
-        else:
-            arrays, _ = read_group(str(part.url), ["table"])
-            table = pa.ipc.open_stream(pa.py_buffer(arrays["table"])).read_all()[start:stop]
-        tables.append(_in_schema(table, stop - start, schema))
+    plain = _records(block) if any(url is None for url, _, _ in spans) else SCHEMA.empty_table()
+    for url, start, stop in spans:
+        table = plain[done : done + stop - start] if url is None else read_arrow(url)["columns"][start:stop]
+        tables.append(_in_schema(wanted_columns(table, wanted), stop - start, schema))
         done += stop - start
     table = pa.concat_tables(tables)
     return table.take(np.delete(np.arange(done), list(block.dropped))) if block.dropped else table

@@ -1,9 +1,11 @@
-"""Run the tasks that read sources, and add up their reports into a corpus."""
+"""Take sources through the steps, and add up the tasks' reports into a corpus."""
 
 import json
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from dask.base import tokenize
 
@@ -13,33 +15,36 @@ from scalecat.runtime.passes import PLACE, map_blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats import NEEDS_EXTRA, lacking_library
-from scalecat.sources.formats.frames import partitions
-from scalecat.sources.ingest.piece_store import Report, store_piece
-from scalecat.sources.ingest.pieces import Slice
+from scalecat.sources.formats.frames import Frame, partitions
+from scalecat.sources.ingest.piece_store import ColumnPart, Job, Report, Write, store_piece
+from scalecat.sources.ingest.planning import Slice, text_bytes
 from scalecat.sources.ingest.source import Source
 from scalecat.sources.records import BadRecord, Reading, find_column, listed
 from scalecat.sources.spreadsheet import is_sheet
 from scalecat.store.corpus import CorpusBlock, write_index
-from scalecat.store.files import PathLike
+from scalecat.store.files import PathLike, read_attributes
 from scalecat.store.overwriting import BAD_RECORDS, write_file
+from scalecat.store.state import read_state, write_state
 from scalecat.store.versions import new_generation, open_root
 
-ReadPieces = Callable[[Source, Blocks, str], Iterator[Report]]  # runs a task on each piece, which writes below a URL
+
+@dataclass
+class Substitute:
+    """Something that the tasks store in place of the records, as `predict` stores scores."""
+
+    stage: str
+    write: Write
+    total: Any  # the driver adds each result of `write` to it
+    longest: Callable[[Source, list[int]], float]  # gives `Job.longest`, from the bytes of text in each piece
 
 
-def _store_pieces(source: Source, pieces: Blocks, url: str) -> Iterator[Report]:
-    return map_blocks("read", store_piece, [pieces], source.options, source.use_labels, url, PLACE, unit="bytes")
-
-
-def read_sources(sources: Sequence[Source], work: Workspace, read: ReadPieces = _store_pieces) -> Corpus:
-    """The sources as one corpus. Raw ones are stored in `work`; ingested ones are used where they lie.
-
-    `predict` gives a `read` of its own, which stores scores in place of texts.
-    """
+def read_sources(sources: Sequence[Source], work: Workspace, substitute: Substitute | None = None) -> Corpus:
+    """The sources as one corpus. Raw ones are stored in `work`; ingested ones are used where they lie."""
     parts = []
     for source in sources:
         if source.stored is None:
-            parts.append(_ingest(source, work.folder("corpus", source.key), read))
+            corpus, seen = _run(source, work.folder("corpus", source.key), _columns_url(source, work), substitute)
+            parts.append(_checked(source, corpus, seen))
         else:
             summary = open_root(source.path)["summary"]
             blocks = [replace(block, use_labels=source.use_labels) for block in source.stored]
@@ -51,37 +56,51 @@ def read_sources(sources: Sequence[Source], work: Workspace, read: ReadPieces = 
 def ingest(sources: Sequence[Source], path: PathLike, merge: Callable[[Corpus], Corpus]) -> Corpus:
     """Store the sources as one corpus at `path`."""
     with new_generation(path, "corpus", tokenize([source.key for source in sources])) as generation:
-        parts = [_ingest(source, f"{generation.url}/{i}") for i, source in enumerate(sources)]
+        parts = [
+            _checked(source, *_run(source.with_columns(()), f"{generation.url}/{i}"))
+            for i, source in enumerate(sources)
+        ]
         corpus = merge(_finish(Corpus.joined(parts), sources))
         write_index(generation.url, corpus.blocks)
         generation.summary = corpus.summary()
     return corpus
 
 
-def _finish(corpus: Corpus, sources: Sequence[Source]) -> Corpus:
-    if corpus.bad and (path := sources[0].options.skip_bad):
-        with write_file(path, BAD_RECORDS) as file:
-            for bad in corpus.bad:
-                entry = {"file": bad.file, bad.unit: bad.position, "problem": bad.problem, "content": bad.content}
-                file.write(json.dumps(entry, ensure_ascii=False).encode(errors="replace") + b"\n")
-        warn(f"Skipped {len(corpus.bad):,} bad records, which are in {path}. The first: {corpus.bad[0].error()}")
-    if len(corpus) == 0:
-        names = ", ".join(str(source.path) for source in sources)
-        raise ScalecatError(f"There are no documents in {names}. Check the path and the file's content.")
-    return corpus
+def column_parts(source: Source, work: Workspace) -> list[ColumnPart]:
+    """Where `source.columns` lie. If no read has stored them yet, the source is read for them alone."""
+    url = _columns_url(source, work)
+    if read_attributes(f"{url}/index") is None:
+        _run(source, url, url, Substitute("read columns", _store_nothing, 0, lambda *_: math.inf))
+    return list(read_state(f"{url}/index"))
 
 
-def _ingest(source: Source, url: str, read: ReadPieces = _store_pieces) -> Corpus:
-    corpus = Corpus()
+def _columns_url(source: Source, work: Workspace) -> str:
+    return work.folder("columns", source.key)
+
+
+def _store_nothing(url: str, records: object) -> tuple[str, int]:
+    return "", 0
+
+
+def _run(
+    source: Source, url: str, columns_url: str = "", substitute: Substitute | None = None
+) -> tuple[Corpus, Reading]:
+    """One pass, with a task for each piece. Gives the corpus, and what all the tasks together have seen."""
     pieces = source.pieces()
-    if source.data is None:
-        blocks = held_blocks(source.key, tuple(piece.size for piece in pieces), pieces)
-    else:
-        blocks = partitions(source.data, source.key)
-    seen = Reading(source.options, source.use_labels)  # by all tasks together
+    blocks: Blocks = held_blocks(source.key, tuple(piece.size for piece in pieces), pieces)
+    if source.data is not None:
+        blocks = partitions(source.data, source.key).map(Frame)
+    job, stage = Job(source.options, source.use_labels, url, source.columns, columns_url), "read"
+    if substitute:
+        sizes = [text_bytes(piece) for piece in pieces]
+        job = replace(job, write=substitute.write, longest=substitute.longest(source, sizes))
+        stage = substitute.stage if min(sizes, default=0) <= job.longest else stage
+
+    corpus, seen = Corpus(), Reading(source.options, source.use_labels)
     seen.skip_files(source.skipped)
+    columns: list[ColumnPart] = []
     records = 0  # like `seen.position`, so far in the file that is being sliced
-    for i, report in enumerate(read(source, blocks, url)):
+    for i, (report, results) in enumerate(map_blocks(stage, store_piece, [blocks], job, PLACE, unit="bytes")):
         piece = pieces[i] if source.data is None else None
         if piece is None:
             origin, continues = "row", True
@@ -100,6 +119,16 @@ def _ingest(source: Source, url: str, read: ReadPieces = _store_pieces) -> Corpu
         corpus.empty += report["empty"]
         corpus.bad += [BadRecord(**{**bad, "position": seen.position + bad["position"]}) for bad in report["bad"]]
         _add_report(seen, report, f"{source.path}")
+        columns += report["column_parts"]
+        if substitute:
+            substitute.total = sum(results, substitute.total)
+    if source.columns:
+        write_state(f"{columns_url}/index", columns)
+    return corpus, seen
+
+
+def _checked(source: Source, corpus: Corpus, seen: Reading) -> Corpus:
+    """Tell the user what only the whole source shows."""
     _check_named_columns(source, list(seen.columns))
     _report_minus_one(corpus.classes, source)
     corpus.is_sheet = is_sheet(list(seen.columns))
@@ -122,6 +151,19 @@ def _ingest(source: Source, url: str, read: ReadPieces = _store_pieces) -> Corpu
         )
     for note, count in seen.notes.items():
         warn(f"{source.path}: {note.format(count)}.")
+    return corpus
+
+
+def _finish(corpus: Corpus, sources: Sequence[Source]) -> Corpus:
+    if corpus.bad and (path := sources[0].options.skip_bad):
+        with write_file(path, BAD_RECORDS) as file:
+            for bad in corpus.bad:
+                entry = {"file": bad.file, bad.unit: bad.position, "problem": bad.problem, "content": bad.content}
+                file.write(json.dumps(entry, ensure_ascii=False).encode(errors="replace") + b"\n")
+        warn(f"Skipped {len(corpus.bad):,} bad records, which are in {path}. The first: {corpus.bad[0].error()}")
+    if len(corpus) == 0:
+        names = ", ".join(str(source.path) for source in sources)
+        raise ScalecatError(f"There are no documents in {names}. Check the path and the file's content.")
     return corpus
 
 

@@ -1,4 +1,4 @@
-"""Which files a source names, and which class a file's folder gives it."""
+"""Step 1, list: which files a source names, and which class a file's folder gives it."""
 
 import os
 import posixpath
@@ -13,7 +13,7 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.sources.formats import DOCUMENTS, format_of, lacking_library
+from scalecat.sources.formats import DOCUMENTS, Kind, compression_of, format_of, lacking_library, look_up
 from scalecat.sources.ingest.own_outputs import EXPORTS, is_receipt, may_mark_output, own_outputs
 from scalecat.sources.ingest.remote import drop_folder_markers, is_file, stamp_of, web_name
 from scalecat.sources.ingest.table_folders import is_marker, logs_around, refuse_logged_tables
@@ -35,6 +35,12 @@ class File:
     label: str = ""
     alone: bool = False  # whether it is the whole source
     ranges: bool = True  # whether a part can be read without all that lies before it
+
+    @property
+    def text_bytes(self) -> int:
+        """A rough guess."""
+        is_packed = look_up(self.format).kind in (Kind.ARCHIVE, Kind.BINARY) or compression_of(self.name)
+        return 5 * self.size if is_packed else self.size
 
 
 def is_hidden(name: str) -> bool:

@@ -1,8 +1,8 @@
-"""The task that reads one piece, and stores it as corpus blocks."""
+"""Step 4, store: the task that writes one piece's records as blocks, and its own columns beside them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import Any, TypedDict, cast
 
@@ -10,13 +10,42 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import ROW_BYTES, split_rows
 from scalecat.runtime.passes import Place
-from scalecat.sources.formats.frames import Frame
-from scalecat.sources.ingest.pieces import Piece
-from scalecat.sources.records import BadRecord, Reading, ReadOptions
-from scalecat.store.corpus import write_corpus_block
+from scalecat.sources.ingest.planning import Piece, text_bytes
+from scalecat.sources.ingest.reading import read_piece
+from scalecat.sources.limits import Unreadable
+from scalecat.sources.nested import with_field_columns
+from scalecat.sources.own import ALL, Wanted, own_part
+from scalecat.sources.records import BadRecord, Reading, ReadOptions, find_column
+from scalecat.store.arrow_tables import write_arrow
+from scalecat.store.corpus import SCHEMA, write_corpus_block
 from scalecat.store.files import read_attributes, write_attributes
+
+Write = Callable[[str, pa.Table], tuple[str, Any]]  # stores a block at a URL, and gives its digest and a small result
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the tasks of one source share."""
+
+    options: ReadOptions
+    use_labels: bool
+    url: str  # a piece's blocks go below `url/its number`
+    columns: Wanted
+    columns_url: str
+    write: Write | None = None  # stores something else in place of the records
+    longest: float = 0  # bytes of text. The records of a longer piece are stored even so
+
+
+class ColumnPart(TypedDict):
+    """The own columns of some consecutive rows. They are stored as they come, since they may far outweigh the text."""
+
+    rows: int
+    url: str | None  # None where the rows have no columns but the corpus's
+    schema: str  # as Arrow serializes it, in hex
+    found: list[str]  # all their columns, wanted or not
 
 
 class Report(TypedDict, total=False):
@@ -24,6 +53,7 @@ class Report(TypedDict, total=False):
 
     stopped: dict[str, Any]  # the fields of the BadRecord that stopped it, and then there is nothing else
     blocks: list[tuple[int, str]]  # rows and digest
+    column_parts: list[ColumnPart]
     classes: dict[str, int]
     empty: int
     position: int
@@ -37,34 +67,40 @@ class Report(TypedDict, total=False):
     scans: list[str]
 
 
-def store_piece(piece: object, options: ReadOptions, use_labels: bool, url: str, place: Place) -> Report:
-    """Write the blocks of a piece, or of a partition of Python data, then the report that marks it as complete."""
-    url = f"{url}/{place.index}"
-    if (stored := read_attributes(url)) is not None:
-        return cast(Report, stored)
-    report = read_piece(piece, options, use_labels, lambda number, table: write_corpus_block(f"{url}/{number}", table))
-    if "stopped" not in report:
-        write_attributes(url, dict(report))
-    return report
-
-
-def read_piece(piece: object, options: ReadOptions, use_labels: bool, take: Callable[[int, pa.Table], str]) -> Report:
-    """Hand each block of records to `take`, with its number. `take` returns the block's digest."""
-    reading = Reading(options, use_labels)
-    tables = piece.read(reading) if isinstance(piece, Piece) else Frame(piece).read(reading)
+def store_piece(piece: Piece, job: Job, place: Place) -> tuple[Report, list[Any]]:
+    """The report, and the results of `job.write`. Stored records get their report last, to mark them as complete."""
+    url = f"{job.url}/{place.index}"
+    write = job.write if text_bytes(piece) <= job.longest else None
+    if write is None and (stored := read_attributes(url)) is not None:
+        return cast(Report, stored), []
+    reading = Reading(job.options, job.use_labels, own_columns=bool(job.columns))
     blocks: list[tuple[int, str]] = []
+    parts: list[ColumnPart] = []
     classes: Counter[str] = Counter()
-    empty = 0
+    empty, results = 0, []
+
+    def records() -> Iterator[pa.Table]:
+        for table in filter(len, read_piece(piece, reading)):
+            if job.columns:
+                parts.append(_store_columns(table, job.columns, f"{job.columns_url}/{place.index}/{len(parts)}"))
+            yield table.select(SCHEMA.names)
+
     try:
-        for table in _in_blocks(tables, options.block_bytes):
-            blocks.append((len(table), take(len(blocks), table)))
+        for table in _in_blocks(records(), job.options.block_bytes):
+            if write is None:
+                digest = write_corpus_block(f"{url}/{len(blocks)}", table)
+            else:
+                digest, result = write(f"{url}/{len(blocks)}", table)
+                results.append(result)
+            blocks.append((len(table), digest))
             counts = pc.value_counts(table["label"]).to_pylist()
             classes.update({count["values"]: count["counts"] for count in counts if count["values"]})
             empty += pc.sum(pc.equal(table["text"], "")).as_py()
     except BadRecord as bad:
-        return {"stopped": asdict(bad)}  # only the client can tell how far into the file the piece began
-    return {
+        return {"stopped": asdict(bad)}, []  # only the client can tell how far into the file the piece began
+    report: Report = {
         "blocks": blocks,
+        "column_parts": parts,
         "classes": dict(classes),
         "empty": empty,
         "position": reading.position,
@@ -77,6 +113,35 @@ def read_piece(piece: object, options: ReadOptions, use_labels: bool, take: Call
         "skipped_examples": reading.skipped_examples,
         "scans": reading.scans,
     }
+    if write is None:
+        write_attributes(url, dict(report))
+    return report, results
+
+
+def _store_columns(records: pa.Table, names: Wanted, url: str) -> ColumnPart:
+    if (own := own_part(records)) is None:
+        return plain_part(len(records))
+    table = wanted_columns(own, names)
+    write_arrow(url, columns=table)
+    return ColumnPart(
+        rows=len(records), url=url, schema=table.schema.serialize().to_pybytes().hex(), found=own.column_names
+    )
+
+
+def plain_part(rows: int) -> ColumnPart:
+    return ColumnPart(rows=rows, url=None, schema=SCHEMA.serialize().to_pybytes().hex(), found=SCHEMA.names)
+
+
+def wanted_columns(table: pa.Table, names: Wanted) -> pa.Table:
+    """The columns that the names find, under those names."""
+    if names is ALL:
+        return table
+    try:
+        table = with_field_columns(table, [name for name in names if "." in name])
+        found = {name: at for name in names if (at := find_column(table.column_names, name)) is not None}
+    except Unreadable as problem:
+        raise ScalecatError(f"In the sources, {problem}.") from None
+    return table.select(list(found.values())).rename_columns(list(found))
 
 
 def _in_blocks(tables: Iterable[pa.Table], block_size: int) -> Iterator[pa.Table]:
@@ -89,7 +154,7 @@ def _in_blocks(tables: Iterable[pa.Table], block_size: int) -> Iterator[pa.Table
         rows = split_rows(pc.binary_length(table["text"]).to_numpy(), block_size * 3 // 2)
         return (table[start:stop] for start, stop in pairwise(np.cumsum([0, *rows])))
 
-    for table in filter(len, tables):
+    for table in tables:
         held.append(table)
         weight += table.nbytes + ROW_BYTES * len(table)
         if weight >= block_size * 3 // 4:

@@ -1,10 +1,10 @@
-"""Share files out into pieces of about one block each."""
+"""Step 2, plan: share files out into pieces of about one block each."""
 
 import codecs
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, pairwise
 
@@ -14,15 +14,56 @@ from scalecat.runtime.blocks import Blocks, split_rows
 from scalecat.runtime.passes import map_blocks
 from scalecat.sources.formats import compression_of, look_up
 from scalecat.sources.formats.csv_layout import Layout, header_bytes, read_layout
+from scalecat.sources.formats.frames import Frame
 from scalecat.sources.formats.json import is_spread_out
 from scalecat.sources.formats.parquet import row_group_sizes
 from scalecat.sources.formats.unknown import format_by_content
 from scalecat.sources.ingest.listing import File
-from scalecat.sources.ingest.pieces import Piece, Slice, WholeFiles
-from scalecat.sources.ingest.readers import opened
+from scalecat.sources.ingest.opening import opened
 from scalecat.sources.records import ReadOptions, choose_columns
 from scalecat.sources.streams.chunks import Window, next_line
 from scalecat.sources.streams.decoding import SAMPLE_BYTES, Utf8Stream
+from scalecat.store.corpus import CorpusBlock
+
+
+@dataclass(frozen=True)
+class WholeFiles:
+    files: tuple[File, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The lines that begin in bytes [start, stop) of a file, or those row groups of a Parquet file.
+
+    With a `layout`, both ends lie between records.
+    """
+
+    file: File
+    start: int
+    stop: int
+    size: int
+    encoding: str | None = None
+    layout: Layout | None = None
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A block of a corpus that is already stored."""
+
+    block: CorpusBlock
+    size: int = 1
+
+
+Piece = WholeFiles | Slice | Copy | Frame  # what one task reads
+
+
+def text_bytes(piece: Piece) -> int:
+    """Roughly the bytes of text in a piece."""
+    return sum(file.text_bytes for file in piece.files) if isinstance(piece, WholeFiles) else piece.size
 
 
 def plan(files: Sequence[File], options: ReadOptions) -> Iterator[Piece]:

@@ -2,16 +2,17 @@
 
 import os
 import uuid
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import asdict, replace
 
 from dask.base import tokenize
 
 from scalecat.errors import without_tokens
 from scalecat.runtime.blocks import BLOCK_BYTES, block_bytes_for
-from scalecat.sources.formats import Kind, compression_of, look_up
 from scalecat.sources.ingest.listing import File, list_files
-from scalecat.sources.ingest.pieces import Copy, Piece
-from scalecat.sources.ingest.planning import plan
+from scalecat.sources.ingest.planning import Copy, Piece, plan
+from scalecat.sources.own import ALL, All, Wanted
 from scalecat.sources.records import ReadOptions
 from scalecat.store.corpus import CorpusBlock, open_corpus
 from scalecat.store.files import PathLike, is_web, locate
@@ -23,18 +24,18 @@ def holds_label_sets(path: PathLike) -> bool:
     return kind_of(path) == "corpus" and bool(open_root(path)["summary"].get("multi_label"))
 
 
-def text_bytes(file: File) -> int:
-    """Roughly the bytes of text in a file."""
-    is_packed = look_up(file.format).kind in (Kind.ARCHIVE, Kind.BINARY) or compression_of(file.name)
-    return 5 * file.size if is_packed else file.size
-
-
 class Source:
     """One source, listed but not yet read, so that a mistaken path is found before any work."""
 
-    def __init__(self, path: object, options: ReadOptions, use_labels: bool = True) -> None:
-        """`path` may also be records in Python: see `formats.frames`."""
+    def __init__(
+        self, path: object, options: ReadOptions, use_labels: bool = True, columns: Sequence[str] | All = ()
+    ) -> None:
+        """`path` may also be records in Python: see `formats.frames`.
+
+        Its own `columns`, by name or `ALL`, are stored in the same read as its records: see `read_columns`.
+        """
         self.options, self.use_labels = options, use_labels
+        self.columns: Wanted = ALL if columns is ALL else tuple(columns)
         self.offers_unlabeled = True  # whether a message may recommend that flag
         self.data: object = None
         self.stored: list[CorpusBlock] | None = None
@@ -43,7 +44,7 @@ class Source:
         if not isinstance(path, str | os.PathLike):
             self.path: PathLike = "the data given"
             self.data = path
-            self.key = uuid.uuid4().hex
+            self._content = uuid.uuid4().hex
             return
         self.path = path
         if kind_of(path):
@@ -56,13 +57,24 @@ class Source:
             self.options = replace(options, block_size=block_bytes_for(self.size))
         content = "\0".join(f"{file.url}\0{file.name}\0{file.size}\0{file.stamp}" for file in self.files)
         stored = [asdict(block) for block in self.stored or []]
-        self.key = tokenize(content, stored, asdict(self.options), use_labels)
+        self._content = tokenize(content, stored, asdict(self.options), use_labels)
+
+    def with_columns(self, columns: Sequence[str] | All) -> "Source":
+        """The same listing, to be read with these own columns."""
+        source = copy(self)
+        source.columns = ALL if columns is ALL else tuple(columns)
+        return source
+
+    @property
+    def key(self) -> str:
+        """Changes whenever what a read stores may."""
+        return tokenize(self._content, self.columns)
 
     @property
     def size(self) -> int:
         """Roughly the bytes of text."""
         size = sum(min(1000 * block.stored_rows, BLOCK_BYTES) for block in self.stored or [])
-        return size + sum(map(text_bytes, self.files))
+        return size + sum(file.text_bytes for file in self.files)
 
     def landmarks(self) -> list[str]:
         """Files that whoever can read this source must see."""

@@ -1,0 +1,167 @@
+"""Step 3, read: from a piece to its records, through the reader of each file's format."""
+
+import io
+import tarfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import IO
+
+import pyarrow as pa
+
+from scalecat.errors import without_tokens
+from scalecat.sources import limits
+from scalecat.sources.formats import ARCHIVES, DOCUMENTS, Kind, format_of, look_up, reader_of
+from scalecat.sources.formats.archives import members
+from scalecat.sources.formats.csv import pass_header, read_delimited
+from scalecat.sources.formats.csv_layout import Layout
+from scalecat.sources.formats.json import read_json
+from scalecat.sources.formats.parquet import read_parquet
+from scalecat.sources.formats.text import read_documents
+from scalecat.sources.formats.unknown import format_by_content
+from scalecat.sources.ingest.listing import File, is_listed, sort_out
+from scalecat.sources.ingest.opening import blamed, opened, unpacked
+from scalecat.sources.ingest.own_outputs import EXPORTS, MARKER_BYTES, may_mark_output, own_outputs
+from scalecat.sources.ingest.planning import Copy, Piece, Slice, WholeFiles
+from scalecat.sources.ingest.table_folders import refuse_logged_tables, with_partition
+from scalecat.sources.records import BadRecord, Reading, Record, from_rows
+from scalecat.sources.streams.chunks import Window, next_line
+from scalecat.sources.streams.decoding import Utf8Stream
+from scalecat.store.corpus import number_missing_ids
+from scalecat.store.files import printable
+from scalecat.store.overwriting import stream_hash
+
+DOCUMENT_BYTES_AT_ONCE = 2**22
+PACKED_TABLE_BYTES = 256 * 2**20
+
+
+def read_piece(piece: Piece, reading: Reading) -> Iterator[pa.Table]:
+    """Tables of records. `reading` notes what else was seen on the way."""
+    if isinstance(piece, WholeFiles):
+        return _as_tables(record for file in piece.files for record in _read_file(file, reading))
+    if isinstance(piece, Slice):
+        return with_partition(_read_slice(piece, reading), piece.file.name, reading)
+    if isinstance(piece, Copy):
+        return iter([piece.block.read()])
+    return piece.read(reading)
+
+
+def _as_tables(found: Iterable[pa.Table | Record]) -> Iterator[pa.Table]:
+    """Gather single documents, since a table for each would be slow."""
+    documents, size = [], 0
+    for item in found:
+        if isinstance(item, tuple):
+            documents.append(item)
+            size += len(item[1]) + 256
+            if size > DOCUMENT_BYTES_AT_ONCE:
+                yield from_rows(documents)
+                documents, size = [], 0
+        else:
+            yield from_rows(documents)
+            documents, size = [], 0
+            yield item
+    yield from_rows(documents)
+
+
+def _read_file(file: File, reading: Reading) -> Iterator[pa.Table | Record]:
+    with opened(file) as stream:
+        if file.format in ARCHIVES:
+            yield from _read_archive(stream, file, reading)
+        else:
+            yield from _read(stream, file, reading)
+
+
+def _read(stream: IO[bytes], file: File, reading: Reading) -> Iterator[pa.Table | Record]:
+    reading.file, reading.position, first = printable(without_tokens(file.url)), 0, 1
+    if file.format in DOCUMENTS:
+        for identifier, text in read_documents(stream, file.name, file.format, reading):
+            yield identifier, text, file.label if reading.use_labels else ""
+        return
+    for table in with_partition(_read_records(stream, file.format, reading), file.name, reading):
+        yield table.set_column(0, "id", number_missing_ids(table["id"], file.name, first))
+        first += len(table)
+
+
+def _input_members(stream: IO[bytes], archive: File, reading: Reading) -> list[tuple[str, bool]]:
+    """The name of each member that is neither hidden nor our own output, and whether it is a regular file."""
+    names, markers = [], {}
+    for name, opener in members(stream, archive.format):
+        if is_listed(name):
+            names.append((name, bool(opener)))
+            if opener and may_mark_output(name):
+                with opener() as member:
+                    markers[name] = limits.read_whole(member, MARKER_BYTES) or b""
+
+    def hashes(wanted: list[str]) -> dict[str, str]:
+        with opened(archive) as again:
+            found = members(again, archive.format)
+            return {name: stream_hash(opener()) for name, opener in found if opener and name in wanted}
+
+    ours, exports = own_outputs(dict(names), lambda name: markers.get(name, b""), hashes)
+    reading.notes[EXPORTS] += exports
+    return [(name, regular) for name, regular in names if name not in ours]
+
+
+def _read_archive(stream: IO[bytes], archive: File, reading: Reading) -> Iterator[pa.Table | Record]:
+    """Twice through: which folders are classes shows only when all names are known."""
+    names = _input_members(stream, archive, reading)
+    refuse_logged_tables(archive.url, [name for name, _ in names])
+    given = None if reading.options.format in ARCHIVES else reading.options.format
+    files = []
+    for name, regular in names:
+        format = format_of(name, given, alone=len(names) == 1)
+        if not regular or format in ARCHIVES:
+            format = "binary"  # links and inner archives are skipped, like pictures
+        files.append(File(f"{archive.url}, {name}", name, 0, "", format))
+    kept, skipped = sort_out(files)
+    reading.skip_files(skipped)
+    by_name = {file.name: file for file in kept}
+    with opened(archive) as again:
+        for name, opener in members(again, archive.format):
+            if opener and (file := by_name.get(name)):
+                file = file if archive.alone else replace(file, name=f"{archive.name}/{name}")
+                with blamed(file.url, file.format), opener() as member:
+                    yield from _read(unpacked(member, name), file, reading)
+
+
+def _read_slice(piece: Slice, reading: Reading) -> Iterator[pa.Table]:
+    reading.file = printable(without_tokens(piece.file.url))
+    with opened(piece.file) as stream:
+        if piece.file.format == "parquet":
+            yield from read_parquet(stream, reading, range(piece.start, piece.stop))
+            return
+        ends = (
+            (piece.start, piece.stop) if piece.layout else (next_line(stream, at) for at in (piece.start, piece.stop))
+        )
+        text = Utf8Stream(Window(stream, *ends), piece.encoding, begins_file=piece.start == 0)
+        if piece.layout and piece.start == 0:
+            pass_header(text, piece.layout, reading)
+        yield from _read_text_records(text, piece.file.format, reading, piece.layout, whole_file=False)
+        reading.encoding = text.encoding
+
+
+def _read_records(stream: IO[bytes], format: str, reading: Reading) -> Iterator[pa.Table]:
+    """The records of a whole file that holds many."""
+    if look_up(format).kind is not Kind.BINARY:
+        return _read_text_records(Utf8Stream(stream, reading.options.encoding), format, reading)
+    if isinstance(stream, limits.Unpacking | tarfile.ExFileObject | zipfile.ZipExtFile):  # these cannot seek
+        if (data := limits.read_whole(stream, PACKED_TABLE_BYTES)) is None:
+            raise limits.Unreadable(f"packed {format} is read up to a limit of 256 MiB. Unpack it first")
+        stream = io.BytesIO(data)
+    return reader_of(format)(stream, reading)
+
+
+def _read_text_records(
+    stream: Utf8Stream, format: str, reading: Reading, layout: Layout | None = None, whole_file: bool = True
+) -> Iterator[pa.Table]:
+    format = format_by_content(stream.peek(), reading.options) if format == "unknown" else format
+    try:
+        if layout is not None:  # a slice has no header of its own
+            yield from read_delimited(stream, reading, format == "tsv", layout)
+        elif format in ("json", "jsonl") and not whole_file:  # a slice cannot begin an array
+            yield from read_json(stream, reading, whole_file=False)
+        else:
+            yield from reader_of(format)(stream, reading)
+    except limits.TooLong as problem:
+        raise BadRecord(reading.file, "line", reading.position + 1, str(problem)) from None
+    reading.decoded(stream.encoding, stream.example)
