@@ -60,7 +60,7 @@ def test_a_newer_format_is_refused(files):
         Categorizer.load("model")
 
 
-@pytest.mark.parametrize("archive", sorted(FIXTURES.glob("*.zip")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("archive", sorted(FIXTURES.glob("corpus-*.zip")), ids=lambda path: path.stem)
 def test_stores_of_every_release_open_the_same(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())
