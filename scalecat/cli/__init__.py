@@ -10,12 +10,14 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
+from scalecat.api.running import PRELOAD
 from scalecat.cli.arguments import parser
-from scalecat.cli.console import say, show_warning
-from scalecat.cli.local_cluster import PRELOAD, expects_local_cluster
+from scalecat.cli.console import Terminal, say, show_warning
+from scalecat.cli.job_arguments import expects_local_cluster
 from scalecat.cli.standard_input import spooled
 from scalecat.errors import ScalecatError, ScalecatWarning
 from scalecat.runtime.forkserver import start_early
+from scalecat.runtime.progress import watching
 
 
 def entry_point() -> int:
@@ -39,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from scalecat.store.overwriting import forced  # not at the top: `--help` needs no fsspec
 
         command = import_module(f"scalecat.cli.{args.command}")
-        with warnings.catch_warnings(), spooled(args), forced(getattr(args, "force", False)):
+        with warnings.catch_warnings(), spooled(args), forced(getattr(args, "force", False)), watching(Terminal()):
             warnings.simplefilter("always", ScalecatWarning)
             warnings.showwarning = show_warning
             result = command.run(args)

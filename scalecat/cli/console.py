@@ -1,22 +1,16 @@
 """What people see: progress and warnings on stderr, and tables for stdout."""
 
 import sys
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from scalecat.errors import without_tokens
+from scalecat.report.printable import printable as printable
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
 Result = dict[str, Any]  # what a command's `run` returns: `--json` prints it, and `describe` puts it in words
-
-
-def printable(text: str) -> str:
-    """Labels and file names come from users' data, and must not drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def say(message: str) -> None:
@@ -28,20 +22,6 @@ def show_warning(message: Warning | str, *details: object, **more: object) -> No
     say(f"scalecat: warning: {message}")
 
 
-@contextmanager
-def remembered_warnings() -> Iterator[list[str]]:
-    """Warnings are shown as usual, and also gathered in a list."""
-    messages: list[str] = []
-
-    def remember(message: Warning | str, *details: object, **more: object) -> None:
-        messages.append(printable(str(message)))
-        show_warning(message)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = remember
-        yield messages
-
-
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     """The first column to the left and the others to the right."""
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
@@ -49,13 +29,17 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells]
 
 
-class ProgressBars:
-    """One bar for the pass that is running. Without a terminal, nothing."""
+class Terminal:
+    """A watcher that shows the dashboard's address and, on a terminal, one bar for the pass that is running."""
 
     def __init__(self) -> None:
         self.bar: tqdm | None = None
 
     def __call__(self, event: dict[str, Any]) -> None:
+        if "dashboard" in event:
+            say(f"Dashboard: {event['dashboard']}")
+        if "ended" in event:
+            self.close()
         if "stage" not in event or not sys.stderr.isatty():
             return
         if event["done"] == 0:

@@ -1,21 +1,14 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from scalecat.api.categorizer import Categorizer
+from scalecat.api.jobs.count import count
 from scalecat.cli.console import Result, printable, table
-from scalecat.cli.session import list_sources, model_session
-from scalecat.labels.reading import read_pile
+from scalecat.cli.job_arguments import inputs_of, running_of
 from scalecat.report.counts import accuracy_in_words, caveats, count_cells, score_rows
-from scalecat.scored.groups import check_period
 
 
 def run(args: Namespace) -> Result:
-    check_period(args.by, args.period)
-    model, sources = Categorizer.load(args.model), list_sources(args, use_labels=False)
-    model.cache = args.cache
-    with model_session(args, model, sources) as work:
-        corpus = read_pile(sources, work)
-        return model.count_read(corpus, sources, work, args.audit, args.by, args.period)
+    return count(args.model, inputs_of(args), running_of(args), args.audit, args.by, args.period)
 
 
 def describe(result: Result) -> Iterator[str]:

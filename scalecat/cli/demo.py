@@ -1,14 +1,15 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
+from scalecat.api.session import Session
 from scalecat.cli.console import Result, say, table
-from scalecat.cli.session import session
+from scalecat.cli.job_arguments import running_of
 from scalecat.experiments.docstrings import run_demo
 from scalecat.report.rounds import percent
 
 
 def run(args: Namespace) -> Result:
-    with session(args):
+    with Session("demo", running_of(args)).open():
         say("Reading docstrings and training. The first run also compiles the inner loops.")
         return run_demo()
 

@@ -1,12 +1,14 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from importlib import import_module
+from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from scalecat.api.session import Session, warn_ignored
+from scalecat.cli.arguments import parser
 from scalecat.cli.console import Result, table
-from scalecat.cli.destinations import input_paths
-from scalecat.cli.session import session
+from scalecat.cli.job_arguments import running_of
 from scalecat.errors import ScalecatError
 from scalecat.store.files import head
 from scalecat.store.overwriting import FileKind, check_file, write_file
@@ -15,15 +17,26 @@ from scalecat.store.overwriting import FileKind, check_file, write_file
 PLOT = FileKind("plot", lambda path: b"matplotlib.org" in head(path) or b"%\xac\xdc \xab\xba" in head(path))
 
 
+def _warn_of_unused_flags(args: Namespace) -> None:
+    defaults = parser().parse_args(["reproduce", args.experiment, "PATH"])
+    others = ("seeds",) if args.experiment == "reuters" else ("dims", "stop_words")
+    warn_ignored([name for name in others if getattr(args, name) != getattr(defaults, name)], f"to {args.experiment}")
+
+
 def run(args: Namespace) -> Result:
     experiment = import_module(f"scalecat.experiments.{args.experiment}")
-    plot = args.plot = args.plot or f"scalecat-{args.experiment}.png"
+    plot = args.plot or f"scalecat-{args.experiment}.png"
     format = plot.rpartition(".")[2].lower()
     if format not in ("png", "svg", "pdf"):
         raise ScalecatError(f"Cannot tell which format {plot} should have. End its name in .png, .svg or .pdf.")
-    check_file(plot, PLOT, input_paths(args))
+    reads = [] if Path(args.path).is_dir() else [args.path]
+    if args.stop_words not in (None, "english"):
+        reads.append(args.stop_words)
+    session = Session("reproduce", running_of(args), also_reads=reads, also_writes=[plot])
+    check_file(plot, PLOT, session.input_paths())
+    _warn_of_unused_flags(args)
     settings = (args.stop_words, args.dims) if args.experiment == "reuters" else (args.seeds,)
-    with session(args):
+    with session.open():
         result = experiment.reproduce(args.path, *settings)
     figure = Figure((11, 4.5), layout="constrained")
     experiment.plot(result, figure)

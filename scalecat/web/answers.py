@@ -10,9 +10,8 @@ from scalecat.errors import ScalecatError, unwarned
 from scalecat.labels.spelling import spellings
 from scalecat.web.classes import Cells, ClassesFile
 from scalecat.web.labels_file import LabelsFile, with_answer
-from scalecat.web.live import Document, Labelled, Live
-from scalecat.web.mending import Mender
-from scalecat.web.rows import Row
+from scalecat.web.live import Document, Labelled, LiveModel
+from scalecat.web.rows import FileRow
 
 NONE_OF_THESE = "other"  # unless --other names it
 
@@ -24,7 +23,7 @@ class Answers:
     """
 
     def __init__(
-        self, live: Live, file: LabelsFile, classes_file: ClassesFile, cells: Cells, in_sources: Collection[str]
+        self, live: LiveModel, file: LabelsFile, classes_file: ClassesFile, cells: Cells, in_sources: Collection[str]
     ) -> None:
         """`in_sources` names the classes of which the sources have more labels than the pile holds."""
         self.live, self.pile, self.file, self.classes_file, self.cells = live, live.pile, file, classes_file, cells
@@ -38,7 +37,7 @@ class Answers:
         self._spelt: Mapping[str, str] = {}
         self._read_version = -1
         in_pile = [*self.pile.documents, *((id, given.text) for id, given in self.pile.source_labels.items())]
-        file.mend_with(Mender(in_pile))
+        file.match_to(in_pile)
         self._follow()
 
     def document(self, key: str) -> Document:
@@ -46,7 +45,7 @@ class Answers:
             raise ScalecatError(f"There is no document {key!r}. Reload the page.")
         return found
 
-    def _key(self, row: Row) -> str:
+    def _key(self, row: FileRow) -> str:
         key, found = row.id, self.pile.document(row.id) or self._outside.get(row.id)
         if found is not None and found.text == row.text:
             return key
@@ -126,10 +125,10 @@ class Answers:
         new = self.cells.checked(typed, [name for name in self.classes if name != old])
         new = (self.settings.rename or {}).get(new, new)
 
-        def edit(rows: list[Row]) -> list[Row]:
+        def edit(rows: list[FileRow]) -> list[FileRow]:
             in_file = {(row.id, row.text) for row in rows if row.label.strip()}
             overruling = [
-                Row(id, given.text, self.cells.cell(given.labels))
+                FileRow(id, given.text, self.cells.cell(given.labels))
                 for id, given in self.pile.source_labels.items()
                 if old in self._respelt(given.labels) and (id, given.text) not in in_file
             ]
@@ -142,8 +141,8 @@ class Answers:
             self._follow()
         return new
 
-    def renamed(self, rows: list[Row], old: str, new: str) -> list[Row]:
-        def of_row(row: Row) -> Row:
+    def renamed(self, rows: list[FileRow], old: str, new: str) -> list[FileRow]:
+        def of_row(row: FileRow) -> FileRow:
             names = self._respelt(self.cells.names(row.label) or ())
             if old not in names:
                 return row

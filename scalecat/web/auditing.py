@@ -6,16 +6,14 @@ from dataclasses import replace
 from scalecat.errors import ScalecatError
 from scalecat.web.answers import Answers
 from scalecat.web.labels_file import LabelsFile
-from scalecat.web.live import Auditing, Document
-from scalecat.web.live.finish import shown
-from scalecat.web.mending import Mender
-from scalecat.web.rows import Row
+from scalecat.web.live import AuditJob, Document
+from scalecat.web.rows import FileRow
 
 AHEAD = 20  # documents that the page gets at a time
 
 
 class AuditSheet:
-    def __init__(self, job: Auditing, file: LabelsFile, answers: Answers) -> None:
+    def __init__(self, job: AuditJob, file: LabelsFile, answers: Answers) -> None:
         self.job, self.file, self.answers = job, file, answers
         self._drawn: list[Document] = []
         self._counted: tuple[object, dict[str, object]] = (None, {})
@@ -23,7 +21,7 @@ class AuditSheet:
     def _given(self) -> dict[str, tuple[str, ...]]:
         if self._drawn is not self.job.documents:
             self._drawn = self.job.documents
-            self.file.mend_with(Mender(self._drawn))
+            self.file.match_to(self._drawn)
         names = self.answers.cells.names
         return {row.id: found for row in self.file.rows if (found := names(row.label)) is not None}
 
@@ -39,10 +37,10 @@ class AuditSheet:
             raise ScalecatError(f"The document {id!r} is not in the audit. Start the audit, or reload the page.")
         cell = self.answers.cell_for(typed)
 
-        def edit(rows: list[Row]) -> list[Row]:
+        def edit(rows: list[FileRow]) -> list[FileRow]:
             """The whole draw in its order, as `suggest --audit` writes it."""
             found = {row.id: row for row in sorted(rows, key=lambda row: bool(row.label))}
-            sheet = [found.pop(own.id, Row(own.id, own.text, "")) for own in self._drawn]
+            sheet = [found.pop(own.id, FileRow(own.id, own.text, "")) for own in self._drawn]
             others = [row for row in rows if row.id in found and (row.label or any(row.notes))]
             return [replace(row, label=cell) if row.id == id else row for row in sheet] + others
 
@@ -71,6 +69,6 @@ class AuditSheet:
             "drawn": len(self._drawn),
             "documents": [{**own._asdict(), "labels": None, "guesses": [], "suggested": []} for own in waiting],
             "file": self.file.name,
-            "command": shown(self.job.commands.count(self.file.name)),
+            "command": self.job.jobs.count_command(self.file.name),
             **self._counts(given),
         }

@@ -1,14 +1,15 @@
 """A person's answers, in a CSV file that other programs may edit while the page is open."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from scalecat.store.files import PathLike
 from scalecat.web.durable import ChangedMeanwhile, DurableFile, NotSaved
-from scalecat.web.rows import BrokenFile, Header, Row, as_csv, parse
+from scalecat.web.mending import Mender
+from scalecat.web.rows import BrokenFile, FileRow, Header, as_csv, parse
 
-Edit = Callable[[list[Row]], list[Row]]
+Edit = Callable[[list[FileRow]], list[FileRow]]
 TRIES = 5
 
 
@@ -23,16 +24,17 @@ class LabelsFile:
     def __init__(self, path: PathLike) -> None:
         self.file, self.name = DurableFile(path), os.fspath(path)
         self.header = Header()
-        self.rows: list[Row] = []
+        self.rows: list[FileRow] = []
         self.version = 0  # grows whenever the rows change
         self.notice: str | None = None
         self._mend: Edit = list
         self._is_parsed = True
         self.refresh()
 
-    def mend_with(self, mend: Edit) -> None:
-        """`mend` undoes what a spreadsheet did to ids and texts. The file gets them back with the next change."""
-        self._mend, self.rows = mend, mend(self.rows)
+    def match_to(self, documents: Iterable[tuple[str, str]]) -> None:
+        """Undo what a spreadsheet did to these ids and texts. The file gets them back with the next change."""
+        self._mend = Mender(documents)
+        self.rows = self._mend(self.rows)
 
     def refresh(self, trust_stamp: bool = True) -> None:
         """Take in an outside edit. Raises for as long as the file cannot be read."""
@@ -51,7 +53,7 @@ class LabelsFile:
             self.notice = f"{self.name} was deleted or emptied, so it was written again."
         self._is_parsed = True
 
-    def _set_aside(self, rows: list[Row]) -> None:
+    def _set_aside(self, rows: list[FileRow]) -> None:
         """An editor that saves an old copy drops the answers given since. That looks just like deleting them."""
         kept = {(row.id, row.text, row.label) for row in rows}
         if gone := [row for row in self.rows if row.label and (row.id, row.text, row.label) not in kept]:
@@ -88,11 +90,11 @@ class LabelsFile:
         return None
 
 
-def with_answer(rows: list[Row], id: str, text: str, label: str) -> list[Row]:
+def with_answer(rows: list[FileRow], id: str, text: str, label: str) -> list[FileRow]:
     """The document's row changes where it stands. Without a label it goes, unless it has notes."""
     mine = [at for at, row in enumerate(rows) if row.id == id and row.text == text]
     if not mine:
-        return [*rows, Row(id, text, label)] if label else rows
+        return [*rows, FileRow(id, text, label)] if label else rows
     edited = list(rows)
     for at in reversed(mine):
         edited[at] = replace(rows[at], label=label if at == mine[-1] else "")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from scalecat.labels.matching import became
 from scalecat.scored.audit.sheet import COMPARED
-from scalecat.web.rows import Row
+from scalecat.web.rows import FileRow
 
 
 def _outline(text: str) -> int:
@@ -30,10 +30,10 @@ class Mender:
         self._known = dict.fromkeys(documents)
         self._by_outline: dict[int, list[tuple[str, str]]] = defaultdict(list)
 
-    def __call__(self, rows: list[Row]) -> list[Row]:
+    def __call__(self, rows: list[FileRow]) -> list[FileRow]:
         return [row if (row.id, row.text) in self._known else self._mended(row) for row in rows]
 
-    def _mended(self, row: Row) -> Row:
+    def _mended(self, row: FileRow) -> FileRow:
         if not self._by_outline:
             for document in self._known:
                 self._by_outline[_outline(document[1])].append(document)

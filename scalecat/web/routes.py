@@ -1,4 +1,4 @@
-"""From requests to the methods of a `Sitting`."""
+"""From requests to the methods of a `LabellingSession`."""
 
 import json
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from tornado.iostream import StreamClosedError
 from tornado.web import StaticFileHandler
 
 from scalecat.web.guards import Guarded, Refusal
-from scalecat.web.sitting import Json, Sitting
+from scalecat.web.labelling import Json, LabellingSession
 
 T = TypeVar("T")
 STATIC = Path(__file__).with_name("static")
@@ -22,11 +22,11 @@ CHUNK_BYTES = 2**20
 
 
 @dataclass
-class Desk:
+class ServerState:
     """What the handlers share. The page is served while the pile is being read, before there is a `sitting`."""
 
     about: Json  # what is known from the start
-    sitting: Sitting | None = None
+    sitting: LabellingSession | None = None
     loading: Json | None = None
     error: str | None = None
     is_watched: bool = False
@@ -47,19 +47,19 @@ class Desk:
         return state | {"phase": "loading", "loading": self.loading}
 
 
-class AtDesk(Guarded):
+class PageHandler(Guarded):
     @property
-    def desk(self) -> Desk:
+    def desk(self) -> ServerState:
         return self.settings["desk"]
 
     @property
-    def sitting(self) -> Sitting:
+    def sitting(self) -> LabellingSession:
         if self.desk.sitting is None:
             raise Refusal(503, self.desk.error or "The documents are still being read. Try again in a moment.")
         return self.desk.sitting
 
 
-class Api(AtDesk):
+class Api(PageHandler):
     async def _in_turn(self, work: Callable[..., Json], *args: object) -> None:
         self.write(await IOLoop.current().run_in_executor(self.desk.writer, work, *args))
 
@@ -138,7 +138,7 @@ class Api(AtDesk):
                 self.send_error(404)
 
 
-class Download(AtDesk):
+class Download(PageHandler):
     async def get(self, name: str) -> None:
         if (path := self.sitting.downloads().get(name)) is None:
             raise Refusal(404, "That file has not been written yet. Finish first.")

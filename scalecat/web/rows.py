@@ -21,7 +21,7 @@ class BrokenFile(ScalecatError):
 
 
 @dataclass(frozen=True)
-class Row:
+class FileRow:
     id: str
     text: str
     label: str  # the cell; empty if there is no label
@@ -42,7 +42,7 @@ class Header:
     order: tuple[int, ...] = (0, 1, 2)  # the places of id, text, label and then the other columns
 
 
-def as_csv(header: Header, rows: Sequence[Row]) -> bytes:
+def as_csv(header: Header, rows: Sequence[FileRow]) -> bytes:
     """In the form of scalecat's other tables, which tells a reader that formulas are escaped."""
     places = [header.order.index(column) for column in range(len(header.names))]
     lines = [codecs.BOM_UTF8 + own_header(header.names)]
@@ -76,7 +76,7 @@ def _header(names: tuple[str, ...], name: str) -> Header:
     return Header(names, (*ours, *(at for at in range(len(names)) if at not in ours)))
 
 
-def parse(content: bytes, name: str) -> tuple[Header, list[Row]]:
+def parse(content: bytes, name: str) -> tuple[Header, list[FileRow]]:
     """Takes what `train` takes: any encoding and delimiter that a spreadsheet saves in."""
     content = _as_utf8(content, name)
     layout = read_layout(content[:SAMPLE_BYTES], ReadOptions())
@@ -101,4 +101,4 @@ def parse(content: bytes, name: str) -> tuple[Header, list[Row]]:
         ) from None
     # A spreadsheet keeps the apostrophes that guard formulas, though not the header that tells of them.
     ours = unescaped(pa.table({AUDIT_SHEET[at]: pa.array([r[at] for r in records], pa.string()) for at in range(3)}))
-    return header, [Row(**own, notes=tuple(record[3:])) for own, record in zip(ours.to_pylist(), records)]
+    return header, [FileRow(**own, notes=tuple(record[3:])) for own, record in zip(ours.to_pylist(), records)]

@@ -13,13 +13,13 @@ from tornado.web import Application
 
 from scalecat.errors import ScalecatError
 from scalecat.web.guards import LOOPBACK
-from scalecat.web.routes import ROUTES, Desk
+from scalecat.web.routes import ROUTES, ServerState
 
 MOST_REQUEST_BYTES = 2**20
 
 
 @contextmanager
-def serving(desk: Desk, port: int) -> Iterator[str]:
+def serving(desk: ServerState, port: int) -> Iterator[str]:
     """Yields the page's address, with its token."""
     try:
         sockets = bind_sockets(port, LOOPBACK, socket.AF_INET)

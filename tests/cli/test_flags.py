@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from scalecat.api.running import FEW_BYTES
 from scalecat.cli.arguments import parser
-from scalecat.cli.local_cluster import FEW_BYTES, expects_local_cluster, wants_local_cluster
+from scalecat.cli.job_arguments import expects_local_cluster
 
 ROOT = Path(__file__).parents[2]
 (COMMANDS,) = [action.choices for action in parser()._actions if action.choices]
@@ -76,7 +77,7 @@ def test_train_starts_a_cluster_only_where_it_pays_or_is_asked_for(tmp_path, fla
     (tmp_path / "pool.csv").write_bytes(bytes(size))
     (tmp_path / "labels.csv").touch()
     args = arguments(f"train {tmp_path}/labels.csv --unlabeled {tmp_path}/pool.csv -o model {flags}")
-    assert wants_local_cluster(args, size) == expects_local_cluster(args) == wanted
+    assert expects_local_cluster(args) == wanted
 
 
 def test_a_small_train_imports_neither_distributed_nor_dask_arrays(files):

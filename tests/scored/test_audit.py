@@ -173,7 +173,7 @@ def test_weeks_run_across_a_new_year():
 
 
 def test_a_filled_sheet_trains_beside_other_column_names_and_is_not_replaced(case, capsys, tmp_path, monkeypatch):
-    monkeypatch.setattr("scalecat.cli.session.wants_local_cluster", lambda *_: False)
+    monkeypatch.setattr("scalecat.api.running.Running.wants_local_cluster", lambda *_: False)
     monkeypatch.setattr("scalecat.cli.expects_local_cluster", lambda *_: False)
     folder, _, pile, _, sheet = case
     sheet.to_csv(tmp_path / "sheet.csv", index=False)

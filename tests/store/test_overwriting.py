@@ -13,7 +13,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from scalecat import Categorizer, ScalecatError, ScalecatWarning
-from scalecat.cli import session
+from scalecat.api import session
 from scalecat.cli.reproduce import PLOT
 from scalecat.runtime.progress import watching
 from scalecat.store.claims import claimed

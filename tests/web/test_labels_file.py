@@ -12,7 +12,7 @@ from scalecat.errors import ScalecatError
 from scalecat.web.classes import Cells
 from scalecat.web.labels_file import LabelsFile, with_answer
 from scalecat.web.mending import Mender
-from scalecat.web.rows import BrokenFile, Header, Row, as_csv, parse
+from scalecat.web.rows import BrokenFile, FileRow, Header, as_csv, parse
 
 cells = st.text(st.sampled_from("a7 ,;\t\r\n\"'=+-@\0\ufeffé한"), max_size=6)
 
@@ -33,7 +33,7 @@ def on_disk(path="labels.csv"):
 
 @given(st.lists(st.tuples(cells, cells, cells), max_size=4))
 def test_any_cells_come_back(found):
-    rows = [Row(id, text, "=x", (note,)) for id, text, note in found]
+    rows = [FileRow(id, text, "=x", (note,)) for id, text, note in found]
     header = Header(("note", "label", "id", "text"), (2, 3, 1, 0))
     assert parse(as_csv(header, rows), "labels.csv") == (header, rows)
 
@@ -113,21 +113,21 @@ def test_a_file_that_would_lose_something_is_refused(folder, content, problem):
 @pytest.mark.parametrize("encoding, delimiter", [("utf-8-sig", ","), ("cp1252", ";"), ("utf-16", "\t")])
 def test_what_a_spreadsheet_changed_is_mended(folder, encoding, delimiter):
     rows = [
-        Row("007", "=the café\nis closed, and the crème brûlée is gone", "+1"),
-        Row("1234567890123456789", "배송이 늦어요 again", "b"),
-        Row("8", "long " * 8000, "c"),
+        FileRow("007", "=the café\nis closed, and the crème brûlée is gone", "+1"),
+        FileRow("1234567890123456789", "배송이 늦어요 again", "b"),
+        FileRow("8", "long " * 8000, "c"),
     ]
     saved = [("7", f"'{rows[0].text}".replace("\n", "\r\n"), "'+1"), ("1.23457E+18", rows[1].text, "b")]
     saved += [("8", rows[2].text[:32767], "c"), ("7", "another document", "d")]
     with open("labels.csv", "w", encoding=encoding, errors="replace", newline="") as out:
         csv.writer(out, delimiter=delimiter).writerows([("id", "text", "label"), *saved])
     file = LabelsFile("labels.csv")
-    file.mend_with(Mender((row.id, row.text) for row in rows))
-    assert file.rows == [*rows, Row("7", "another document", "d")]
+    file.match_to((row.id, row.text) for row in rows)
+    assert file.rows == [*rows, FileRow("7", "another document", "d")]
 
 
 def test_another_text_in_the_same_script_is_not_mended():
-    row = Row("1", "환불해 주세요", "a")
+    row = FileRow("1", "환불해 주세요", "a")
     assert Mender([("1", "배송이 늦어요")])([row, replace(row, id="01")]) == [row, replace(row, id="01")]
 
 

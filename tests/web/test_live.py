@@ -9,12 +9,14 @@ import pytest
 
 from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer, Workspace
+from scalecat.api.inputs import Inputs
+from scalecat.api.running import Running
 from scalecat.cli.arguments import parser
 from scalecat.errors import ScalecatError
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
-from scalecat.web.live import Auditing, Commands, Finishing, Labelled, Live, Pile, fitting, refitting, sample
-from scalecat.web.live.progress import Helping
+from scalecat.web.live import AuditJob, FinishJob, Labelled, LiveModel, PileJobs, Sample, drawing, fitting, refitting
+from scalecat.web.live.progress import LearningProgress
 from scalecat.web.live.queue import covering
 
 
@@ -30,11 +32,15 @@ def reading(path, **options):
 
 def pile_of(path, block_size=2**24, **changed):
     with reading(path, block_size=block_size, multi_label=changed.get("multi_label", False)) as corpus:
-        return Pile(corpus, settings(**changed))
+        return Sample(corpus, settings(**changed))
 
 
-def run(words):
-    args = parser().parse_args(words)
+def parsed(command):
+    return parser().parse_args(shlex.split(command)[1:])
+
+
+def run(command):
+    args = parsed(command)
     return import_module(f"scalecat.cli.{args.command}").run(args)
 
 
@@ -49,7 +55,7 @@ def write_sheet(path, rows):
 
 def learnt(pile, labels=None):
     """The model after one refit, with its threads stopped."""
-    live = Live(pile)
+    live = LiveModel(pile)
     if labels is not None:
         live.set_labels(labels)
     live.wait(120)
@@ -78,7 +84,7 @@ def snapshot(pile, topics):
 
 @pytest.mark.parametrize(("limit", "value"), [("SAMPLE", 100), ("SAMPLE_BYTES", 20_000)])
 def test_the_sample_is_bounded_and_the_same_for_any_block_size(source, monkeypatch, limit, value):
-    monkeypatch.setattr(sample, limit, value)
+    monkeypatch.setattr(drawing, limit, value)
     whole, cut = pile_of(source), pile_of(source, block_size=8000)
     assert whole.documents == cut.documents
     assert (whole.size, 50 < len(whole) <= 100) == (600, True)
@@ -95,7 +101,7 @@ def test_copies_are_offered_once_and_count_each_time(tmp_path, topics):
 
 
 def test_labels_from_outside_the_sample_are_learnt(source, topics, monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE", 300)
+    monkeypatch.setattr(drawing, "SAMPLE", 300)
     pile = pile_of(source)
     outside = [row for row in range(600) if pile.document(str(row)) is None][:30]
     snapshot = learnt(pile, truth(topics, outside)).snapshot
@@ -210,7 +216,7 @@ def test_requests_coalesce_and_a_failed_fit_is_survived(pile, topics, monkeypatc
         return fitting.fit(pile, labels, descriptions)
 
     monkeypatch.setattr(refitting, "fit", slow_fit)
-    live = Live(pile)
+    live = LiveModel(pile)
     assert entered.wait(30)
     for count in range(1, 21):
         live.set_labels(truth(topics, range(count)))
@@ -226,7 +232,7 @@ def test_helping_measures_the_predictions_that_changed(pile, topics, snapshot):
     early = fitting.fit(pile, truth(topics, range(30)), [])
     early.of_sample[:150] = np.roll(snapshot.fit.of_sample[:150], 1, axis=1)
     early.of_sample[150:] = snapshot.fit.of_sample[150:]
-    helping = Helping().after(early, 10).after(snapshot.fit, 15)
+    helping = LearningProgress().after(early, 10).after(snapshot.fit, 15)
     assert (helping.verdict, helping.history) == (None, ())
     helping = helping.after(snapshot.fit, 30)
     assert (helping.verdict, "Labels 11 to 30 changed 25.0%" in helping.text) == ("yes", True)
@@ -235,17 +241,15 @@ def test_helping_measures_the_predictions_that_changed(pile, topics, snapshot):
 
 
 @pytest.fixture
-def commands(folder, source, topics):
+def jobs(folder, source, topics):
     write_sheet("labels.csv", [(row, topics.texts[row], topics.labels[row]) for row in range(20)])
-    return Commands([str(source)], "labels.csv", settings(), {}, {})
+    return PileJobs(Inputs([str(source)]), "labels.csv", settings(), Running())
 
 
 def test_commands_carry_the_settings():
     model = settings(rename={"a b": "c"}, class_shares={"c": 0.5}, stem=True, other="-x", cache="kept")
-    commands = Commands(
-        ["pile.csv"], "labels.csv", model, {"text_column": ["a", "b"], "skip_bad": False}, {"workers": 2}
-    )
-    train, *others = map(parser().parse_args, commands.finish())
+    jobs = PileJobs(Inputs(["pile.csv"], text_column=["a", "b"]), "labels.csv", model, Running(2, cache="kept"))
+    train, *others = map(parsed, jobs.finish_commands())
     assert {name: getattr(train, name) for name in model.get_params() if name in train} == {
         name: value for name, value in model.get_params().items() if name in train
     }
@@ -253,26 +257,26 @@ def test_commands_carry_the_settings():
 
 
 @pytest.mark.slow
-def test_finishing_writes_the_outputs_and_spares_a_changed_file(commands, folder, topics):
-    finishing = Finishing(commands, run)
+def test_finishing_writes_the_outputs_and_spares_a_changed_file(jobs, folder, topics):
+    finishing = FinishJob(jobs)
     assert (finishing.start(), finishing.start()) == (True, False)
     assert finishing.wait(120) == ("done", None, 0, 0, None)
-    with open(commands.predictions, encoding="utf-8-sig") as file:
+    with open(jobs.predictions, encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert sorted(int(row["id"]) for row in rows) == list(range(600))
     assert np.mean([row["label"] == topics.labels[int(row["id"])] for row in rows]) > 0.9
-    assert "scalecat report" in (folder / commands.report).read_text()
-    assert [shlex.split(line)[1] for line in finishing.shown_commands()] == ["train", "predict", "evaluate"]
+    assert "scalecat report" in (folder / jobs.report).read_text()
+    assert [shlex.split(line)[1] for line in jobs.finish_commands()] == ["train", "predict", "evaluate"]
 
-    (folder / commands.predictions).write_text("mine")
+    (folder / jobs.predictions).write_text("mine")
     finishing.start()
-    assert (finishing.wait(120).status, (folder / commands.predictions).read_text()) == ("failed", "mine")
+    assert (finishing.wait(120).status, (folder / jobs.predictions).read_text()) == ("failed", "mine")
     assert "labels.predictions.csv" in finishing.state.error
 
 
 @pytest.mark.filterwarnings("ignore:.*smaller audit")
-def test_an_audit_gives_the_counts_of_the_command_and_outlives_a_restart(commands, source, topics):
-    audit = Auditing(commands, run, lambda: reading(source))
+def test_an_audit_gives_the_counts_of_the_command_and_outlives_a_restart(jobs, source, topics):
+    audit = AuditJob(jobs)
     audit.start({})
     assert (audit.wait(120).error, len(audit.documents)) == (None, 300)
     answers = [(id_, [topics.labels[int(id_)]]) for id_, _ in audit.documents]
@@ -280,11 +284,11 @@ def test_an_audit_gives_the_counts_of_the_command_and_outlives_a_restart(command
     counts, note = audit.counts(dict(answers[:40] + answers[41:60]))
     assert "19 of the answers do not count" in note
     write_sheet("audit.csv", [(id_, topics.texts[int(id_)], label) for id_, (label,) in answers[:40]])
-    expected = run(commands.count("audit.csv"))["totals"]
+    expected = run(jobs.count_command("audit.csv"))["totals"]
     assert counts == [(row["label"], row["count"], row["low"], row["high"]) for row in expected]
 
     write_sheet("labels.csv", [(row, topics.texts[row], topics.labels[row]) for row in range(50)])
-    again = Auditing(commands, run, lambda: reading(source))
+    again = AuditJob(jobs)
     again.start(dict(answers))
     assert (again.wait(120).error, again.documents[:300], len(again.documents)) == (None, audit.documents, 600)
     again.start({"stranger": ["class0"]})

@@ -7,12 +7,12 @@ refitting               the thread that keeps the snapshot up to date
 commands, finish, audit the work on the whole pile
 """
 
-from scalecat.web.live.audit import Auditing
-from scalecat.web.live.commands import Commands
-from scalecat.web.live.finish import Finishing
-from scalecat.web.live.pile import Pile
-from scalecat.web.live.refitting import Live
-from scalecat.web.live.sample import Document, Labelled
+from scalecat.web.live.audit import AuditJob
+from scalecat.web.live.background import FinishJob
+from scalecat.web.live.drawing import Document, Labelled
+from scalecat.web.live.pile_jobs import PileJobs
+from scalecat.web.live.refitting import LiveModel
+from scalecat.web.live.sample import Sample
 from scalecat.web.live.snapshot import Snapshot
 
-__all__ = ["Auditing", "Commands", "Document", "Finishing", "Labelled", "Live", "Pile", "Snapshot"]
+__all__ = ["AuditJob", "PileJobs", "Document", "FinishJob", "Labelled", "LiveModel", "Sample", "Snapshot"]

@@ -1,7 +1,6 @@
 """An audit that is answered one document at a time. Its figures are those that `count --audit` gives."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
@@ -13,12 +12,11 @@ from scalecat.errors import ScalecatError, unwarned
 from scalecat.scored.audit.estimates import FEWEST
 from scalecat.scored.audit.figures import Audit, figures
 from scalecat.scored.audit.pile import Drawn, Pile
-from scalecat.sources.corpus import Corpus
 from scalecat.sources.label_sets import stored_set
 from scalecat.store.versions import kind_of
-from scalecat.web.live.commands import Commands
-from scalecat.web.live.finish import Job, Run
-from scalecat.web.live.sample import Document
+from scalecat.web.live.background import BackgroundJob
+from scalecat.web.live.drawing import Document
+from scalecat.web.live.pile_jobs import PileJobs
 
 Answers = Mapping[str, Sequence[str]]  # labels by id
 
@@ -30,12 +28,10 @@ class Count(NamedTuple):
     high: int
 
 
-class Auditing(Job):
-    """`read` opens the sources, without merging them, for as long as a draw takes."""
-
-    def __init__(self, commands: Commands, run: Run, read: Callable[[], AbstractContextManager[Corpus]]) -> None:
+class AuditJob(BackgroundJob):
+    def __init__(self, jobs: PileJobs) -> None:
         super().__init__()
-        self.commands, self._run, self._read = commands, run, read
+        self.jobs = jobs
         self.documents: list[Document] = []  # in the order in which they must be answered
         self._found: tuple[Pile, Drawn] | None = None
 
@@ -44,18 +40,18 @@ class Auditing(Job):
         return self._start(partial(self._draw, set(answers)))
 
     def _draw(self, answered: set[str]) -> None:
-        path = self.commands.audit_model
+        path = self.jobs.audit_model
         if not answered:
             self.documents, self._found = [], None
-            self._run(self.commands.train(path))
+            self.jobs.train(path)
         elif kind_of(path) != "model":
             raise ScalecatError(
                 f"The audit's answers belong to the model {path}, which is gone. Put it back, or move the audit's "
                 "sheet away to begin a new audit."
             )
         model, size = Categorizer.load(path), AUDIT_SIZE * (1 + len(answered) // AUDIT_SIZE)
-        model.cache = self.commands.settings.cache
-        with self._read() as corpus:
+        model.cache = self.jobs.running.cache
+        with self.jobs.reading_pile() as corpus:
             pile = model._pile(corpus, records_of(corpus))
             drawn = pile.draw(size + 1, seed=0)
         documents = list(map(Document, drawn.ids[:size], drawn.texts[:size]))

@@ -18,9 +18,9 @@ from scalecat.learn.sequel.student import Cascade
 from scalecat.runtime.blocks import held_blocks, stack
 from scalecat.runtime.matrices import Matrix
 from scalecat.text.documents import as_strings
-from scalecat.web.live.meaning import Meaning
-from scalecat.web.live.pile import Pile
-from scalecat.web.live.sample import Labelled
+from scalecat.web.live.drawing import Labelled
+from scalecat.web.live.encoding import SampleVectors
+from scalecat.web.live.sample import Sample
 
 POOL = 3000  # the sample's first documents, which the learner has as its pool
 ROUNDS = 2
@@ -36,7 +36,7 @@ class Fit:
     had_encoder: bool  # whether it was ready. The learner may still have done without
 
 
-def pool_is_encoded(pile: Pile) -> bool:
+def pool_is_encoded(pile: Sample) -> bool:
     return pile.encoded >= min(POOL, len(pile))
 
 
@@ -50,7 +50,7 @@ def _encoded(given: Sequence[Labelled], n_rows: int, extra: list[str], multi_lab
     return encode_labels(n_rows, rows, np.array([own.labels[0] for own in given], object), extra)
 
 
-def _embedder(pile: Pile, meaning: Meaning) -> Embedder:
+def _embedder(pile: Sample, meaning: SampleVectors) -> Embedder:
     """Short texts always use the encoder: its work is done already, and the first few labels would misjudge it.
 
     Without terms the learner trains no student, which takes long and only spares the encoder's time.
@@ -69,7 +69,7 @@ def _probabilities(learner: Learner, views: Views, vectors: np.ndarray | None) -
     return probabilities
 
 
-def fit(pile: Pile, labels: Mapping[str, Labelled], descriptions: Sequence[tuple[str, str]]) -> Fit | None:
+def fit(pile: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[tuple[str, str]]) -> Fit | None:
     learner, given = learner_of(pile.settings), list(labels.values())
     if isinstance(learner, Sequel):
         learner.max_rounds = ROUNDS

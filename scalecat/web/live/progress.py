@@ -23,19 +23,19 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Helping:
+class LearningProgress:
     history: tuple[Step, ...] = ()
     labels: int = 0  # when the step that is under way began
     fit: Fit | None = None
 
-    def after(self, fit: Fit | None, labels: int) -> "Helping":
+    def after(self, fit: Fit | None, labels: int) -> "LearningProgress":
         if fit is None:
-            return Helping()
+            return LearningProgress()
         before = self.fit
         if before is None or labels < self.labels - FEWEST or not set(before.classes) <= set(fit.classes):
-            return Helping((), labels, fit)  # classes were renamed or merged, or many labels taken back
+            return LearningProgress((), labels, fit)  # classes were renamed or merged, or many labels taken back
         if before.had_encoder != fit.had_encoder:  # the change would not be the labels' doing
-            return Helping(self.history, labels, fit)
+            return LearningProgress(self.history, labels, fit)
         if labels - self.labels < max(FEWEST, GROWTH * self.labels):
             return self
         now = decide(fit.of_sample, multi_label=fit.learner.multi_label).given
@@ -43,7 +43,7 @@ class Helping:
         columns = [fit.classes.index(name) for name in before.classes]
         then[:, columns] = decide(before.of_sample, multi_label=fit.learner.multi_label).given
         step = Step(labels, float((now != then).any(axis=1).mean()), labels - self.labels)
-        return Helping((*self.history, step), labels, fit)
+        return LearningProgress((*self.history, step), labels, fit)
 
     @property
     def verdict(self) -> str | None:

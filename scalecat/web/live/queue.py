@@ -9,7 +9,7 @@ from scalecat.learn.sequel.constants import WORDS_IN_GRAPH
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block, is_sparse
 from scalecat.web.live.fitting import Fit
-from scalecat.web.live.pile import Pile
+from scalecat.web.live.sample import Sample
 
 PICKS = 60  # documents that are chosen to complement one another. A refit comes long before they run out
 CANDIDATES = 2000
@@ -17,7 +17,7 @@ CANDIDATES = 2000
 FEWEST, FEWEST_PER_CLASS = 20, 3
 
 
-def _points(pile: Pile, texts: list[str]) -> Block:
+def _points(pile: Sample, texts: list[str]) -> Block:
     """Unit rows in which similar documents lie close: by meaning if all of the sample is encoded, and by words."""
     words = unit_rows(pile.views_of(texts)[REDUCED])
     if pile.meaning is None or pile.encoded < len(pile) or sparse.issparse(words):
@@ -50,7 +50,7 @@ def covering(points: Block, weights: np.ndarray, known: Block, count: int) -> li
     return picks
 
 
-def useful_order(pile: Pile, fit: Fit | None, labelled: list[str]) -> np.ndarray:
+def useful_order(pile: Sample, fit: Fit | None, labelled: list[str]) -> np.ndarray:
     """All rows whose texts are not `labelled`. The first cover what the model is unsure of, or without one the pile."""
     known = set(labelled)
     rows = np.array([row for row, text in enumerate(pile.texts) if text not in known], int)
@@ -68,6 +68,6 @@ def useful_order(pile: Pile, fit: Fit | None, labelled: list[str]) -> np.ndarray
     return np.concatenate([rows[picks], np.delete(rows, picks)])
 
 
-def likeness_to(pile: Pile, texts: list[str]) -> np.ndarray:
+def likeness_to(pile: Sample, texts: list[str]) -> np.ndarray:
     """How much each document of the sample resembles the nearest of some texts."""
     return _likeness(_points(pile, pile.texts), _points(pile, texts)).max(axis=1, initial=0)

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 
 from scalecat.errors import unwarned, warn
 from scalecat.runtime.execute import in_this_thread
-from scalecat.web.live.finish import in_words
+from scalecat.web.live.background import in_words
+from scalecat.web.live.drawing import Labelled
 from scalecat.web.live.fitting import fit, pool_is_encoded
-from scalecat.web.live.pile import Pile
-from scalecat.web.live.progress import Helping
+from scalecat.web.live.progress import LearningProgress
 from scalecat.web.live.queue import useful_order
-from scalecat.web.live.sample import Labelled
+from scalecat.web.live.sample import Sample
 from scalecat.web.live.snapshot import Snapshot
 
 
-class Live:
+class LiveModel:
     """The model that follows a person's labels. It starts from the pile's own labels and `--classes`.
 
     Attributes
@@ -27,10 +27,10 @@ class Live:
         Whether the encoder is still being fetched, or reading the sample.
     """
 
-    def __init__(self, pile: Pile) -> None:
+    def __init__(self, pile: Sample) -> None:
         self.pile, self.encoding = pile, True
         self.error: str | None = None
-        self.snapshot = Snapshot(0, pile, {}, None, useful_order(pile, None, []), Helping())
+        self.snapshot = Snapshot(0, pile, {}, None, useful_order(pile, None, []), LearningProgress())
         self._labels, self._descriptions = dict(pile.source_labels), pile.descriptions
         self._changed, self._closed = threading.Condition(), False
         self._asked, self._answered = 1, 0

@@ -1,75 +1,125 @@
-"""A random sample of a corpus that is bounded in documents and in bytes, and the labels that the corpus has."""
+"""The sample that a person labels, in memory with its features."""
 
-from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
-from scalecat.errors import warn
-from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.api.categorizer import Categorizer
+from scalecat.api.names import describe_classes
+from scalecat.api.settings import learner_of, reducer_of, tfidf_of
+from scalecat.embed.loading import find_encoder
+from scalecat.errors import ScalecatError
+from scalecat.features.cache import open_cache
+from scalecat.features.fitting import make_features
+from scalecat.features.texts import Texts
+from scalecat.features.views import REDUCED, TERMS, Views
+from scalecat.runtime.execute import in_this_thread
+from scalecat.runtime.passes import gather
+from scalecat.runtime.workspace import workspace
+from scalecat.scored.themes import SAMPLE as CLUSTERED
+from scalecat.scored.themes import find_themes
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.label_sets import is_set, names_in
-from scalecat.store.hashing import hash_numbers
+from scalecat.text.documents import as_strings
+from scalecat.web.live.drawing import Document, draw_sample, source_labels
+from scalecat.web.live.encoding import RememberingEncoder, SampleVectors
 
-SAMPLE, SAMPLE_BYTES = 12_000, 64 * 2**20
-
-
-class Document(NamedTuple):
-    id: str
-    text: str
+MOST_QUERY_WORDS = 12
 
 
-class Labelled(NamedTuple):
-    """A label brings its text, so that a document from outside the sample can be learnt from."""
-
-    text: str
-    labels: tuple[str, ...]
-
-
-def _first_drawn(*tables: pa.Table) -> pa.Table:
-    """The row that crosses the limit in bytes stays, which makes the result the same for any block size."""
-    table = pa.concat_tables(tables)
-    table = table.take(np.argsort(table["draw"].to_numpy())[:SAMPLE])
-    sizes = pc.binary_length(table["text"]).to_numpy()
-    return table.filter(np.cumsum(sizes) - sizes < SAMPLE_BYTES)
+class Theme(NamedTuple):
+    size: int  # in the whole pile, scaled up from the documents that were clustered
+    terms: list[str]
+    documents: list[Document]
 
 
-def _of_block(table: pa.Table, only_labelled: bool, place: Place) -> pa.Table:
-    rows = np.arange(place.start, place.start + len(table), dtype=np.uint64)
-    table = table.append_column("draw", pa.array(hash_numbers(rows)))
-    return _first_drawn(table.filter(table["label"].is_valid()) if only_labelled else table)
+class Sample:
+    """A bounded sample of a corpus. Once it is made, the corpus, its work folder and any cluster may go.
 
+    The features are fitted to the sample alone, so neither the start nor a refit grows with the vocabulary of the
+    whole corpus. No label has a say in the sample, so the `cache` of the settings keeps its features and vectors.
+    """
 
-def _draw(corpus: Corpus, only_labelled: bool) -> list[tuple[str, str, str | None]]:
-    columns = ["id", "text", "label"]
-    table = reduce_blocks("sample", _of_block, [corpus.tables(columns)], only_labelled, PLACE, combine=_first_drawn)
-    return list(zip(*(table[name].to_pylist() for name in columns)))
+    def __init__(self, corpus: Corpus, settings: Categorizer) -> None:
+        learner_of(settings)  # settings that do not combine are refused at once
+        self.settings, self.size, self.cache = settings, len(corpus), open_cache(settings.cache)
+        self.documents, self.shares = draw_sample(corpus)
+        if not self.documents:
+            raise ScalecatError("Every document is empty. Name the column that holds the text with --text-column.")
+        self.source_labels = source_labels(corpus)
+        self.texts = [document.text for document in self.documents]
+        self.row_of_text = {text: row for row, text in enumerate(self.texts)}
+        self._by_id = {id_: Document(id_, given.text) for id_, given in self.source_labels.items()}
+        self._by_id |= {document.id: document for document in self.documents}
+        self._strings = as_strings(self.texts)
+        with workspace(settings.work_dir) as work, in_this_thread():
+            self.descriptions = [(str(name), text) for name, text in describe_classes(settings.classes, work)]
+            features = make_features([Texts.of(self._strings)], tfidf_of(settings), reducer_of(settings), self.cache)
+            self.viewer = features.viewer
+            self.views: Views = {name: gather("sample", view.blocks) for name, view in features.views.items()}
+        self.meaning: SampleVectors | None = None
 
+    def __len__(self) -> int:
+        return len(self.documents)
 
-def draw_sample(corpus: Corpus) -> tuple[list[Document], np.ndarray]:
-    """Documents in random order, no two with the same id or text, and the share of the corpus that each stands for."""
-    drawn = _draw(corpus, only_labelled=False)
-    copies, ids = Counter(text for _, text, _ in drawn), set()
-    by_text: dict[str, Document] = {}
-    for id_, text, _ in drawn:
-        if text.strip() and text not in by_text and id_ not in ids:
-            by_text[text] = Document(id_, text)
-            ids.add(id_)
-    return list(by_text.values()), np.array([copies[text] for text in by_text]) / len(drawn)
+    def document(self, id_: str) -> Document | None:
+        """One of the sample, or one that has a label in the sources."""
+        return self._by_id.get(id_)
 
+    def views_of(self, texts: Sequence[str]) -> Views:
+        """Of any texts. Those of the sample are looked up."""
+        if all(text in self.row_of_text for text in texts):
+            rows = np.array([self.row_of_text[text] for text in texts], int)
+            return {name: view[rows] for name, view in self.views.items()}
+        views = self.viewer.block_views()(as_strings(list(texts)))
+        return {name: views[name] for name in self.views}
 
-def source_labels(corpus: Corpus) -> dict[str, Labelled]:
-    """By id. One pass, if there are any."""
-    drawn = _draw(corpus, only_labelled=True) if corpus.classes else []
-    if len(drawn) < corpus.classes.total():
-        warn(
-            f"The sources hold {corpus.classes.total():,} labels. The page shows and learns from a random "
-            f"{len(drawn):,} of them, and finishing trains on all."
-        )
-    return {
-        id_: Labelled(text, tuple(names_in(label)) if is_set(label) else (label,))
-        for id_, text, label in drawn
-        if label is not None
-    }
+    def encode(self) -> Iterator[int]:
+        """Find the encoder and let it read the sample. This takes long, and yields the number of texts done."""
+        encoder = find_encoder(self.settings.embeddings)
+        if encoder is not None and (self.settings.embeddings != "auto" or encoder.knows(self.texts)):
+            self.meaning = SampleVectors(RememberingEncoder(encoder))
+            yield from self.meaning.read(self.texts, self.cache)
+
+    @property
+    def encoded(self) -> int:
+        """How many documents a search by meaning looks through, so far."""
+        return len(self.meaning.vectors) if self.meaning else 0
+
+    def themes(self) -> list[Theme]:
+        """The largest first."""
+        return self._themes
+
+    @cached_property
+    def _themes(self) -> list[Theme]:
+        shares = self.shares[:CLUSTERED] * self.shares.sum() / self.shares[:CLUSTERED].sum()
+        found = find_themes(self.views[REDUCED][:CLUSTERED], self.views[TERMS][:CLUSTERED], self.viewer.tfidf.terms_)
+        themes = [
+            Theme(round(self.size * shares[own.rows].sum()), own.terms, [self.documents[row] for row in own.examples])
+            for own in found
+        ]
+        return sorted(themes, key=lambda theme: -theme.size)
+
+    def search(self, query: str, by: str = "words", n: int = 20) -> list[Document]:
+        """The best matches in the sample. By words, those that hold most of the query's words come first."""
+        if by not in ("words", "meaning"):
+            raise ScalecatError(f"There is no search by {by!r}. Choose words or meaning.")
+        if not query.strip():
+            return []
+        scores = self._by_words(query) if by == "words" else self._by_meaning(query)
+        return [self.documents[row] for row in np.argsort(-scores, kind="stable")[:n] if scores[row] > 0]
+
+    def _by_words(self, query: str) -> np.ndarray:
+        asked: sparse.csr_matrix = self.views_of([query])[TERMS]
+        scores = self.views[TERMS] @ asked.toarray()[0]
+        for word in query.split()[:MOST_QUERY_WORDS]:  # the vocabulary lacks rare words, such as an order's number
+            scores += np.asarray(pc.match_substring(self._strings, word, ignore_case=True))
+        return scores
+
+    def _by_meaning(self, query: str) -> np.ndarray:
+        if self.meaning is None or not self.encoded:
+            raise ScalecatError("No encoder has read these documents so far. Search by words.")
+        return self.meaning.vectors @ self.meaning.encoder.encode([query])[0]

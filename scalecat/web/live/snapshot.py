@@ -11,11 +11,11 @@ from scalecat.errors import ScalecatError
 from scalecat.features.views import TERMS
 from scalecat.learn.explain import deciding_terms
 from scalecat.learn.outcome import decide
+from scalecat.web.live.drawing import Document, Labelled
 from scalecat.web.live.fitting import Fit
-from scalecat.web.live.pile import Pile
-from scalecat.web.live.progress import Helping
+from scalecat.web.live.progress import LearningProgress
 from scalecat.web.live.queue import likeness_to
-from scalecat.web.live.sample import Document, Labelled
+from scalecat.web.live.sample import Sample
 
 FEWEST_FOR_ESTIMATE = 3  # labels of a class
 MOST_LONE = 0.1  # the share of labels that are alone in their class. It estimates the share of unfound classes (Good)
@@ -34,11 +34,11 @@ class ClassProgress(NamedTuple):
 @dataclass(frozen=True)
 class Snapshot:
     version: int
-    pile: Pile
+    pile: Sample
     labels: Mapping[str, Labelled]
     fit: Fit | None  # None until there are two classes
     useful: np.ndarray  # rows of the sample, the most useful first
-    helping: Helping
+    helping: LearningProgress
 
     def queue(
         self, mode: str = "useful", label: str | None = None, n: int = 20, exclude: Container[str] = ()

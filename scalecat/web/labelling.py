@@ -11,14 +11,14 @@ from scalecat.outputs.tables import table_kind, write_tables
 from scalecat.web.answers import Answers
 from scalecat.web.auditing import AuditSheet
 from scalecat.web.labels_file import beside
-from scalecat.web.live import Finishing
+from scalecat.web.live import FinishJob
 
 Json = dict[str, object]
 GUESSES = 9  # one for each digit key
 
 
-class Sitting:
-    def __init__(self, answers: Answers, finishing: Finishing, audit: AuditSheet) -> None:
+class LabellingSession:
+    def __init__(self, answers: Answers, finishing: FinishJob, audit: AuditSheet) -> None:
         self.answers, self.finishing, self.audit = answers, finishing, audit
         self.live, self.pile = answers.live, answers.pile
         self._skipped: frozenset[str] = frozenset()
@@ -119,8 +119,8 @@ class Sitting:
         self.audit.rename(old, new)
         return {"name": new}
 
-    def _prepare_commands(self) -> None:
-        """The commands read files, which must say what the page shows."""
+    def _prepare_files(self) -> None:
+        """The jobs read files, which must say what the page shows."""
         self.answers.file.change(list)
         self.answers.sync()
         if self.pile.descriptions != self.answers.described:
@@ -130,10 +130,10 @@ class Sitting:
             settings = clone(self.answers.settings).set_params(classes=path)
         else:
             settings = self.answers.settings
-        self.finishing.commands = self.audit.job.commands = replace(self.finishing.commands, settings=settings)
+        self.finishing.jobs = self.audit.job.jobs = replace(self.finishing.jobs, settings=settings)
 
     def start_audit(self) -> Json:
-        self._prepare_commands()
+        self._prepare_files()
         self.audit.start()
         return self.audit.state()
 
@@ -141,16 +141,16 @@ class Sitting:
         return {"previous": self.audit.give(id, labels)}
 
     def finish(self) -> Json:
-        self._prepare_commands()
+        self._prepare_files()
         if self.finishing.start():
             self._finished_version = self.answers.version
         return self._finish_state()
 
     def downloads(self) -> dict[str, str]:
         """Paths by the names that the page asks for."""
-        paths, commands = {}, self.finishing.commands
+        paths, jobs = {}, self.finishing.jobs
         if self.finishing.state.status == "done":
-            paths = {"predictions.csv": commands.predictions, "report.html": commands.report}
+            paths = {"predictions.csv": jobs.predictions, "report.html": jobs.report}
         paths["labels.csv"] = self.answers.file.name
         return {name: path for name, path in paths.items() if os.path.isfile(path)}
 
@@ -161,5 +161,5 @@ class Sitting:
             **state._asdict(),
             "stale": state.status == "done" and self._finished_version != self.answers.version,
             "downloads": [{"name": name, "url": f"/download/{name}"} for name in names],
-            "commands": self.finishing.shown_commands(),
+            "commands": self.finishing.jobs.finish_commands(),
         }

@@ -1,61 +1,27 @@
-"""Every path that a command will write or delete, checked before the long work."""
+"""Guards for what a job writes or deletes besides its output: the work folder and the performance report."""
 
 import tempfile
-from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.runtime.workspace import Workspace
-from scalecat.sources.ingest import Source
 from scalecat.store.files import head, move
 from scalecat.store.folders import added_or_changed, check_folder
 from scalecat.store.overwriting import (
-    BAD_RECORDS,
     FileKind,
-    check_file,
     check_not_input,
     is_forced,
     real_path,
     unused_name,
     write_file,
 )
-from scalecat.store.versions import kind_of, store_parts
 
 PERFORMANCE_REPORT = FileKind("performance report", lambda path: b"<title>Dask Performance Report<" in head(path))
 
 
-def input_paths(args: Namespace, sources: Sequence[Source] = ()) -> Iterator[str]:
-    """The files that the command reads, and the parts of the corpora and the model that it reads."""
-    for source in sources:
-        yield from (file.url for file in source.files)
-        if source.stored is not None:
-            yield from store_parts(source.path)
-    if "model" in args and kind_of(args.model):
-        yield from store_parts(args.model)
-    if getattr(args, "stop_words", None) not in (None, "english"):
-        yield args.stop_words
-    if args.command in ("count", "evaluate"):
-        yield from args.audit
-    if getattr(args, "classes", None):
-        yield args.classes
-    if args.command == "reproduce" and not Path(args.path).is_dir():
-        yield args.path
-
-
-def check_side_outputs(args: Namespace, sources: Sequence[Source]) -> None:
-    """The files that flags ask for, which a command writes besides its own output."""
-    bad_records = sources[0].options.skip_bad if sources else None
-    own = [getattr(args, flag, None) for flag in ("output", "report", "plot")]
-    _check_distinct(path for path in [*own, bad_records, args.performance_report] if path and path != "-")
-    if bad_records:
-        check_file(bad_records, BAD_RECORDS, input_paths(args, sources))
-    if args.performance_report:
-        check_file(args.performance_report, PERFORMANCE_REPORT, input_paths(args, sources))
-
-
-def _check_distinct(paths: Iterable[str]) -> None:
+def check_distinct(paths: Iterable[str]) -> None:
     seen = set()
     for path in paths:
         if real_path(path) in seen:

@@ -1,0 +1,28 @@
+"""Count the documents of each class."""
+
+from collections.abc import Sequence
+
+from scalecat.api.categorizer import Categorizer
+from scalecat.api.inputs import Inputs
+from scalecat.api.running import Running
+from scalecat.api.session import Session
+from scalecat.scored.groups import check_period
+from scalecat.store.declared import Summary
+
+
+def count(
+    model_path: str,
+    inputs: Inputs,
+    running: Running,
+    audits: Sequence[str] = (),
+    by: str | None = None,
+    period: str | None = None,
+) -> Summary:
+    """`audits` are filled sheets, which correct the counts and give them intervals."""
+    check_period(by, period)
+    model = Categorizer.load(model_path)
+    model.cache = running.cache
+    session = Session("count", running, inputs, model=model_path, use_labels=False, also_reads=audits)
+    with session.open_for(model) as work:
+        corpus = session.read_documents(work)
+        return model.count_read(corpus, session.sources, work, audits, by, period)

@@ -1,0 +1,46 @@
+"""Learn a model from sources, and save it."""
+
+import os
+
+from sklearn.base import clone
+
+from scalecat.api.categorizer import Categorizer
+from scalecat.api.inputs import Inputs
+from scalecat.api.running import Running, is_heavy_training
+from scalecat.api.session import Session
+from scalecat.labels.reading import read_for_training
+from scalecat.linalg.eigen import block_width
+from scalecat.reduce.pca import task_bytes
+from scalecat.runtime.memory import PHRASE_COUNTS, SCORING
+from scalecat.store.declared import Summary
+from scalecat.store.versions import check_writable
+from scalecat.text.tfidf import Tfidf
+from scalecat.text.tokenizer import load_stop_words
+
+
+def files_of(settings: Categorizer) -> list[str]:
+    """The files that the settings name, which no output may replace."""
+    named = [settings.classes, None if settings.stop_words == "english" else settings.stop_words]
+    return [os.fspath(path) for path in named if isinstance(path, str | os.PathLike)]
+
+
+def train(inputs: Inputs, settings: Categorizer, output: str, running: Running) -> Summary:
+    """The model's summary. Under "pile" it lists the sources that hold the pool."""
+    load_stop_words(settings.stop_words)
+    session = Session("train", running, inputs, output, also_reads=files_of(settings))
+    check_writable(output, "model", session.input_paths())
+    model = clone(settings).set_params(multi_label=inputs.is_multi_label(), cache=running.cache)
+    size = sum(source.size for source in session.sources)
+    terms = min(Tfidf().max_terms or 0, size // 20)
+    reduces = (model.reduce or model.method) not in ("linear", "df", "none")
+    per_task = task_bytes(terms, block_width(min(model.dims, 1000))) if reduces else 0
+    if model.ngrams > 1:
+        per_task = max(per_task, min(PHRASE_COUNTS, 10 * size))
+    is_heavy = is_heavy_training(model.method, model.embeddings, model.reduce)
+    with session.open(per_task=per_task, per_worker=0 if reduces else SCORING, is_heavy=is_heavy) as work:
+        corpus = read_for_training(session.sources, work)
+        model.fit(corpus).save(output)
+        for suspect in model.summary_.get("mislabelled", ()):  # after saving: a model keeps no text
+            suspect["text"] = " ".join(corpus.text_at(suspect["row"])[:500].split())[:70]
+    with_pool = [path for path, part in zip(inputs.sources, corpus.by_source()) if part.classes.total() < len(part)]
+    return {"model": output, **model.summary_, "pile": list(inputs.unlabeled or with_pool or inputs.sources)}

@@ -1,0 +1,219 @@
+"""What the jobs share: their listed sources, a cluster, a work folder, and the checks before the long work."""
+
+import errno
+import hashlib
+import posixpath
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from scalecat.api.categorizer import Categorizer
+from scalecat.api.destinations import PERFORMANCE_REPORT, check_distinct, guarded, saved_performance_report
+from scalecat.api.inputs import Inputs
+from scalecat.api.running import PRELOAD, Running
+from scalecat.errors import RunError, ScalecatError, is_bad_input, unwarned, warn
+from scalecat.labels.reading import read_pile
+from scalecat.outputs.parts import is_folder
+from scalecat.runtime.forkserver import start_early
+from scalecat.runtime.memory import PER_BLOCK_BYTE, SCORING, encoder_bytes, local_workers, require_memory
+from scalecat.runtime.preflight import check_workers
+from scalecat.runtime.progress import announce, watching
+from scalecat.runtime.workspace import Workspace
+from scalecat.sources.corpus import Corpus
+from scalecat.sources.ingest import Source, read_sources
+from scalecat.store.claims import claimed
+from scalecat.store.files import absolute, remove, write_whole
+from scalecat.store.overwriting import BAD_RECORDS, check_file
+from scalecat.store.versions import kind_of, store_parts
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Session:
+    """One run of a job. Making it lists the sources, and `open` starts the cluster and the work folder.
+
+    Besides the passes' progress, watchers get the events `dashboard`, with its address, and `ended`.
+
+    Parameters
+    ----------
+    command : the job's name on the command line
+    output : what the job writes, after which its work folder is named. "-" is standard output
+    model : the path of the model that the job reads
+    also_reads, also_writes : other paths. No output may replace an input or another output
+    """
+
+    def __init__(
+        self,
+        command: str,
+        running: Running,
+        inputs: Inputs | None = None,
+        output: str | None = None,
+        model: str | None = None,
+        use_labels: bool = True,
+        also_reads: Iterable[str] = (),
+        also_writes: Iterable[str | None] = (),
+    ) -> None:
+        self.command, self.running, self.inputs, self.model = command, running, inputs or Inputs(), model
+        self.output = None if output == "-" else output
+        self.also_reads, self.also_writes = list(also_reads), list(also_writes)
+        self.sources = self.inputs.listed(self.output, model, use_labels)
+
+    def input_paths(self, sources: Sequence[Source] | None = None) -> Iterator[str]:
+        """The files that the job reads, and the parts of the corpora and the model that it reads."""
+        for source in self.sources if sources is None else sources:
+            yield from (file.url for file in source.files)
+            if source.stored is not None:
+                yield from store_parts(source.path)
+        if self.model and kind_of(self.model):
+            yield from store_parts(self.model)
+        yield from self.also_reads
+
+    @contextmanager
+    def open(
+        self, shared: Sequence[str] = (), per_task: int = 0, per_worker: int = 0, is_heavy: bool = False
+    ) -> Iterator[Workspace]:
+        """Workers must see the `shared` paths too, and a task needs `per_task` bytes besides its block."""
+        running, sources = self.running, self.sources
+        self._check_side_outputs()
+        self._warn_of_unused_flags()
+        block = max((min(source.size, source.options.block_bytes) for source in sources), default=0)
+        task_bytes = PER_BLOCK_BYTE * block + per_task
+        plan = (f"`{self.command}`", task_bytes)
+        if running.memory_limit and not running.scheduler:  # a worker with too little would not even start
+            require_memory(*plan, limits=[(running.memory_limit, 1)], per_worker=per_worker)
+        # The cluster stops first, so that no task is still writing when the work folder is removed.
+        with ExitStack() as stack:
+            stack.callback(announce, ended=self.command)
+            claim = stack.enter_context(claimed(self.output)) if self.output else None
+            work = stack.enter_context(guarded(self._workspace(), self.input_paths()))
+            size = sum(source.size for source in sources)
+            if running.scheduler or running.wants_local_cluster(self.command, size, is_heavy):
+                if not running.scheduler:
+                    start_early(PRELOAD)
+                from scalecat.runtime.cluster import connect  # a run on threads does without distributed
+
+                workers, memory_limit = local_workers(running.workers, running.memory_limit, task_bytes, per_worker)
+                client = stack.enter_context(connect(running.scheduler, workers, memory_limit))
+                if running.scheduler:
+                    self._check_cluster(client, [*shared, f"{work.url}/zarr.json"], claim)
+                require_memory(*plan, per_worker=per_worker)
+                stack.enter_context(self._published(client))
+            try:
+                yield work
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise
+                raise RunError(
+                    f"There is no space left for {work.url} or the output ({error.strerror}). "
+                    "Free some, or move the scratch data with --work-dir and delete that folder"
+                ) from None
+
+    def open_for(self, model: Categorizer) -> AbstractContextManager[Workspace]:
+        """Most models travel with the tasks. Workers read kNN's references and a kernel's rows themselves."""
+        is_shelved = model.method == "knn" or model.reduce == "kernel-pca"
+        shared = [f"{absolute(self.model)}/zarr.json"] if self.model and is_shelved else []
+        cascade = getattr(model.learner_, "cascade_", None)
+        return self.open(shared, per_worker=encoder_bytes(cascade["encoder"].graph.nbytes) if cascade else SCORING)
+
+    def read_documents(self, work: Workspace) -> Corpus:
+        """The pile, for a job that lists its sources without labels.
+
+        Among several sources a file of labels is known by its labels, so they are read wherever they can be.
+        `sources` is then what was read.
+        """
+        if len(self.sources) > 1:
+            with_labels = self.inputs.listed(self.output, self.model)
+            strict = replace(self.inputs, skip_bad=False).listed(self.output, self.model)
+            self.sources = [
+                labelled if _can_be_read(trial, work) else plain
+                for plain, labelled, trial in zip(self.sources, with_labels, strict)
+            ]
+        return read_pile(self.sources, work)
+
+    def _workspace(self) -> Workspace:
+        """Named after the output, so that a rerun finds it; and by default beside it, where workers can write."""
+        if self.output is None:
+            return Workspace(self.running.work_dir)
+        output = absolute(self.output)
+        folder, name = posixpath.split(output)
+        if self.running.work_dir:
+            return Workspace(self.running.work_dir, f"{name}-{hashlib.sha256(output.encode()).hexdigest()[:8]}")
+        return Workspace(folder, f".{name}")
+
+    def _check_side_outputs(self) -> None:
+        """The files that flags ask for, which a job writes besides its own output."""
+        bad_records = self.sources[0].options.skip_bad if self.sources else None
+        report = self.running.performance_report
+        check_distinct(filter(None, [self.output, *self.also_writes, bad_records, report]))
+        if bad_records:
+            check_file(bad_records, BAD_RECORDS, self.input_paths())
+        if report:
+            check_file(report, PERFORMANCE_REPORT, self.input_paths())
+
+    def _warn_of_unused_flags(self) -> None:
+        if self.running.scheduler:
+            given = [name for name in ("workers", "memory_limit") if getattr(self.running, name)]
+            warn_ignored(given, "with --scheduler, whose workers are already running")
+        if self.sources and all(source.stored is not None for source in self.sources):
+            names = ("text_column", "label_column", "label_separator", "id_column", "format", "encoding", "block_size")
+            warn_ignored([name for name in names if getattr(self.inputs, name)], "to a corpus that is already ingested")
+
+    def _check_cluster(self, client: "Client", urls: Sequence[str], claim: str | None) -> None:
+        urls = [*(url for source in self.sources for url in source.landmarks()), *urls]
+        if claim and (self.command == "ingest" or (self.command == "predict" and is_folder(str(self.output)))):
+            urls.append(claim)  # the workers write this output themselves
+        with ExitStack() as stack:
+            if self.running.cache:
+                urls.append(stack.enter_context(_marked(self.running.cache)))
+            check_workers(client, urls)
+
+    @contextmanager
+    def _published(self, client: "Client") -> Iterator[None]:
+        from scalecat.report.dashboard import Publisher
+
+        publisher, status = Publisher(client, self.command), "stopped"
+        announce(dashboard=publisher.address)
+        try:
+            with watching(publisher), ExitStack() as report:
+                if self.running.performance_report:
+                    report.enter_context(saved_performance_report(self.running.performance_report))
+                yield
+            status = "finished"
+        except Exception:
+            status = "failed"
+            raise
+        finally:
+            publisher.send(status=status)
+
+
+def warn_ignored(names: Iterable[str], where: str) -> None:
+    """Name the flags that cannot take effect. `settings.py` does this for the methods' flags."""
+    for name in names:
+        warn(f"--{name.replace('_', '-')} does not apply {where}, and is ignored.")
+
+
+def _can_be_read(source: Source, work: Workspace) -> bool:
+    """The work folder keeps what was read, so reading the same source again costs little."""
+    try:
+        with unwarned():
+            read_sources([source], work)
+    except ScalecatError as error:
+        if not is_bad_input(error):
+            raise
+        return False
+    return True
+
+
+@contextmanager
+def _marked(folder: str) -> Iterator[str]:
+    """A file in `folder` for as long as this lasts. A worker that finds it shares the folder."""
+    url = f"{absolute(folder)}/.scalecat-{uuid.uuid4().hex[:12]}"
+    with write_whole(url) as file:
+        file.write(b"scalecat is checking that its workers see this folder.")
+    try:
+        yield url
+    finally:
+        remove(url)

@@ -1,0 +1,96 @@
+"""Start the labelling page: check its files, serve it, read the pile, and go on until Ctrl-C."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+
+from sklearn.base import clone
+
+from scalecat.api.categorizer import Categorizer
+from scalecat.api.session import Session
+from scalecat.errors import ScalecatError, without_tokens
+from scalecat.labels.reading import read_for_training
+from scalecat.runtime.progress import watching
+from scalecat.sources.label_sets import count_names
+from scalecat.store.claims import claimed
+from scalecat.store.declared import Summary
+from scalecat.store.files import absolute, is_local
+from scalecat.store.overwriting import real_path
+from scalecat.store.versions import check_writable
+from scalecat.text.tokenizer import load_stop_words
+from scalecat.web.answers import Answers
+from scalecat.web.auditing import AuditSheet
+from scalecat.web.classes import Cells, ClassesFile
+from scalecat.web.labelling import LabellingSession
+from scalecat.web.labels_file import LabelsFile, beside
+from scalecat.web.live import AuditJob, FinishJob, LiveModel, PileJobs, Sample
+from scalecat.web.live.background import in_words
+from scalecat.web.routes import ServerState
+from scalecat.web.server import serving
+
+OWN_TABLES = ("audit.csv", "replaced.csv", "audit.replaced.csv", "classes.csv", "predictions.csv")
+LINGER_SECONDS = 3  # for an open page to learn why the start failed
+
+
+def _checked(jobs: PileJobs) -> tuple[PileJobs, Session]:
+    """The pile holds none of the page's files, or it would change with each answer and learn from the audit."""
+    labels = jobs.labels_file
+    if not is_local(labels) or not labels.lower().endswith(".csv"):
+        raise ScalecatError(f"--labels needs a .csv file on this machine, such as labels.csv, and not {labels}.")
+    labels = absolute(labels) if labels.startswith(("~", "file:")) else labels
+    own = {real_path(path) for path in [labels, *(beside(labels, name) for name in OWN_TABLES)]}
+    others = [path for path in jobs.inputs.sources if real_path(path) not in own]  # as when a shell expands *.csv
+    inputs = replace(jobs.inputs, sources=others or jobs.inputs.sources, multi_label=jobs.inputs.is_multi_label())
+    settings = clone(jobs.settings).set_params(multi_label=inputs.multi_label)
+    jobs = replace(jobs, inputs=inputs, labels_file=labels, settings=settings)
+    session = jobs.session(inputs)
+    for source in session.sources:
+        is_inside = real_path(labels).startswith(f"{real_path(source.path)}/")
+        if is_inside or any(real_path(file.url) in own for file in source.files):
+            raise ScalecatError(
+                f"{labels} would be read as part of {source.path}. Name a file outside the sources with --labels."
+            )
+    # The performance report is of the first reading, so later jobs must not replace it.
+    return replace(jobs, running=replace(jobs.running, performance_report=None)), session
+
+
+def _load(session: Session, settings: Categorizer, desk: ServerState) -> tuple[Sample, list[str]]:
+    """The pile, and the classes that have labels in the sources beyond those that it holds."""
+    try:
+        with watching(desk.watch), session.open() as work:
+            corpus = read_for_training(session.sources, work)
+            pile = Sample(corpus, settings)
+    except Exception as error:
+        desk.error = in_words(error)
+        time.sleep(LINGER_SECONDS if desk.is_watched else 0)
+        raise
+    beyond = count_names(corpus.classes)
+    beyond.subtract(name for given in pile.source_labels.values() for name in given.labels)
+    return pile, list(+beyond)
+
+
+def run_page(jobs: PileJobs, port: int, announce: Callable[[str], None]) -> Summary:
+    """`announce` is given the page's address as soon as it is served."""
+    load_stop_words(jobs.settings.stop_words)
+    jobs, session = _checked(jobs)
+    inputs, labels = jobs.inputs, jobs.labels_file
+    named = ", ".join(map(without_tokens, [*inputs.sources, *inputs.unlabeled]))
+    about = {"source": named, "labels_file": labels, "labels_path": real_path(labels)}
+    desk = ServerState(about | {"multi_label": inputs.multi_label})
+    with ExitStack() as stack:
+        stack.enter_context(claimed(real_path(labels)))
+        check_writable(jobs.model, "model", session.input_paths())
+        finishing = FinishJob(jobs)
+        file, sheet = LabelsFile(labels), LabelsFile(beside(labels, "audit.csv"))
+        classes = ClassesFile(beside(labels, "classes.json"))
+        announce(stack.enter_context(serving(desk, port)))
+        pile, beyond = _load(session, jobs.settings, desk)
+        live = stack.enter_context(closing(LiveModel(pile)))
+        answers = Answers(live, file, classes, Cells(inputs.multi_label, inputs.label_separator), beyond)
+        with suppress(KeyboardInterrupt):
+            desk.sitting = LabellingSession(answers, finishing, AuditSheet(AuditJob(jobs), sheet, answers))
+            while True:
+                time.sleep(3600)
+    labelled = sum(bool(row.label.strip()) for row in file.rows)
+    return {"labels_file": labels, "labelled": labelled, "commands": finishing.jobs.finish_commands()}
