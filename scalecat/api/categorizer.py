@@ -14,7 +14,7 @@ from scalecat import __version__
 from scalecat.api.counting import Counting
 from scalecat.api.exploring import Exploring
 from scalecat.api.given import GivenLabels
-from scalecat.api.names import Classes, describe_classes, named_rows
+from scalecat.api.names import ClassNames, describe_classes, named_rows
 from scalecat.api.predicting import records_of
 from scalecat.api.prepared import release
 from scalecat.api.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
@@ -25,6 +25,7 @@ from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts
+from scalecat.labels.classes import Classes
 from scalecat.labels.renaming import renamed
 from scalecat.labels.targets import Label, Targets
 from scalecat.learn.sequel import Sequel
@@ -123,7 +124,7 @@ class Categorizer(Exploring, Counting):
         work_dir: PathLike | None = None,
         cache: PathLike | None = None,
         embeddings: PathLike = "auto",
-        classes: Classes | None = None,
+        classes: ClassNames | None = None,
         other: Label | None = None,
         multi_label: bool = False,
         rename: Mapping[str, str] | None = None,
@@ -186,6 +187,13 @@ class Categorizer(Exploring, Counting):
                 given.suspect(positions[int(i)], int(guess), confidence) for i, guess, confidence in learner.suspects_
             ]
         return self
+
+    def known_classes(self) -> Classes:
+        """The fitted classes with their earlier names, which tell what the names in a file of labels mean."""
+        check_is_fitted(self)
+        earlier = {str(old): str(new) for old, new in (self.rename or {}).items()}
+        other = next(map(str, self.learner_.extra_classes()), None)
+        return Classes(list(map(str, self.classes_)), earlier, other, self.multi_label)
 
     def features(self, X: Any) -> FeatureArrays:
         """The documents' ids, tf-idf rows and reduced features, as Dask arrays over Zarr in the `cache`.

@@ -17,7 +17,7 @@ from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
 from scalecat.store.files import PathLike
 
-Classes: TypeAlias = PathLike | Mapping[Label, str | None] | Iterable[Label]
+ClassNames: TypeAlias = PathLike | Mapping[Label, str | None] | Iterable[Label]
 Descriptions: TypeAlias = list[tuple[Label, str]]
 
 
@@ -44,7 +44,7 @@ def _read(path: PathLike, work: Workspace) -> list[tuple[Label, str | None]]:
     return [(row["label"], row["text"]) for row in rows if row["label"] is not None]
 
 
-def describe_classes(classes: Classes | None, work: Workspace) -> Descriptions:
+def describe_classes(classes: ClassNames | None, work: Workspace) -> Descriptions:
     """Each class with a text for it. Where none is given, the name serves."""
     if classes is None:
         return []

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.errors import warn
-from scalecat.labels.matching import find_returned
 from scalecat.labels.overruling import document_keys, overrule, report_conflicts
+from scalecat.labels.returned import find_returned
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.runtime.tally import Tally, tally
 from scalecat.sources.corpus import Corpus

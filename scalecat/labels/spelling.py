@@ -4,7 +4,7 @@ import re
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from difflib import SequenceMatcher
 
 import pyarrow as pa
@@ -15,9 +15,16 @@ from scalecat.sources.label_sets import is_set, names_in, stored_set
 MOST_LISTED = 10
 
 
-def _plain(name: str) -> str:
-    plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return re.sub(r"^(-?\d+)\.0$", r"\1", plain)
+def plain(name: str) -> str:
+    """What all spellings of a name have in common."""
+    folded = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub(r"^(-?\d+)\.0$", r"\1", folded)
+
+
+def some_of(items: Iterable[str]) -> str:
+    items = list(items)
+    more = f", and {len(items) - MOST_LISTED:,} more" if len(items) > MOST_LISTED else ""
+    return ", ".join(items[:MOST_LISTED]) + more
 
 
 def spellings(counts: Mapping[str, int], fixed: Collection[str], rename: Mapping[str, str] | None) -> dict[str, str]:
@@ -26,14 +33,14 @@ def spellings(counts: Mapping[str, int], fixed: Collection[str], rename: Mapping
     Of names that differ only by case or spaces, a `fixed` one wins, then a new name, then the commonest.
     """
     rename = rename or {}
-    loosely = {_plain(old): new for old, new in rename.items()}
-    renamed = {name: rename.get(name, name if name in fixed else loosely.get(_plain(name), name)) for name in counts}
+    loosely = {plain(old): new for old, new in rename.items()}
+    renamed = {name: rename.get(name, name if name in fixed else loosely.get(plain(name), name)) for name in counts}
     by_use = sorted(counts, key=lambda name: (-counts[name], name != name.strip(), name != name.lower(), name))
     chosen: dict[str, str] = {}
     for name in [*fixed, *rename.values(), *(renamed[name] for name in by_use)]:
-        chosen.setdefault(_plain(name), name)
+        chosen.setdefault(plain(name), name)
     settled = {*fixed, *rename.values()}
-    classes = {name: new if new in settled else chosen[_plain(new)] for name, new in renamed.items()}
+    classes = {name: new if new in settled else chosen[plain(new)] for name, new in renamed.items()}
     if merged := [f"{name!r} into {classes[name]!r}" for name in sorted(counts) if classes[name] != renamed[name]]:
         more = f", and {len(merged) - MOST_LISTED:,} more" if len(merged) > MOST_LISTED else ""
         warn(f"Merged labels that differ only by case or spaces: {', '.join(merged[:MOST_LISTED])}{more}.")
@@ -41,7 +48,7 @@ def spellings(counts: Mapping[str, int], fixed: Collection[str], rename: Mapping
 
 
 def respelt(records: pa.Table, classes: Mapping[str, str]) -> pa.Table:
-    """The records with their stored labels spelt as `spellings` chose."""
+    """The records with their stored labels spelt as `Classes.meant` chose."""
 
     def spelt(label: str) -> str:
         if is_set(label):
@@ -53,9 +60,9 @@ def respelt(records: pa.Table, classes: Mapping[str, str]) -> pa.Table:
 
 
 def report_unused(rename: Mapping[str, str], names: Collection[str]) -> None:
-    known = set(map(_plain, names))
+    known = set(map(plain, names))
     for old in rename:
-        if _plain(old) not in known:
+        if plain(old) not in known:
             warn(f"--rename changed nothing for {old!r}, since no document has that label. Check its spelling.")
 
 
@@ -69,12 +76,17 @@ def _is_slip(typed: str, meant: str) -> bool:
     return max(len(typed), len(meant)) - matched == 1
 
 
+def likely_meant(typed: str, names: Iterable[str]) -> str | None:
+    """The first of the names that is one slip away."""
+    return next((name for name in names if _is_slip(plain(typed), plain(name))), None)
+
+
 def report_typos(counts: Counter[str], fixed: Collection[str]) -> None:
     """Name the rare labels that are one slip away from a fixed class or one that is at least twice as common."""
     remedies = []
     for typed in sorted(name for name in counts if counts[name] <= 3 and name not in fixed):
         likelier = [*fixed, *(name for name, count in counts.most_common() if count >= 2 * counts[typed])]
-        if meant := next((name for name in likelier if _is_slip(_plain(typed), _plain(name))), None):
+        if meant := likely_meant(typed, likelier):
             remedies.append(f"--rename{'=' if typed.startswith('-') else ' '}{shlex.quote(f'{typed}={meant}')}")
     if remedies:
         warn(f"Some labels look like typos. To merge them, train with {' '.join(remedies[:MOST_LISTED])}")

@@ -16,15 +16,15 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from scalecat.errors import ScalecatError
+from scalecat.labels.sheet import check_unfilled, header_of, is_labels_file
+from scalecat.labels.sheet import is_audit_sheet as is_audit_sheet
+from scalecat.labels.sheet import labels_header as labels_header
 from scalecat.outputs.workbook import write_workbook
-from scalecat.sources.ingest.listing import list_files
-from scalecat.sources.ingest.pieces import WholeFiles
 from scalecat.sources.label_sets import with_cells
 from scalecat.sources.own import as_strings, written
-from scalecat.sources.records import Reading, ReadOptions
-from scalecat.sources.spreadsheet import AUDIT_SHEET, escaped, is_sheet, own_header
-from scalecat.store.files import PathLike, head, locate, write_whole
-from scalecat.store.overwriting import FileKind, check_file, refusal, write_file
+from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET, escaped, is_sheet, own_header
+from scalecat.store.files import PathLike, write_whole
+from scalecat.store.overwriting import FileKind, check_file, write_file
 
 STANDARD_OUTPUT = "-"
 SUFFIXES = (".csv", ".jsonl", ".parquet", ".xlsx")
@@ -38,56 +38,16 @@ def _suffix(path: PathLike) -> str:
     return suffix
 
 
-def _own_columns(path: PathLike) -> list[str]:
-    """The columns of a table that begins as `write_tables` would begin it. Empty for any other file."""
-    fs, place = locate(path)
-    try:
-        with fs.open(place, "rb") as file:
-            if _suffix(path) == ".parquet":
-                schema = pq.read_schema(file)
-                return [] if schema.pandas_metadata else list(schema.names)
-            line = file.readline(2**26).removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
-        if _suffix(path) == ".jsonl":
-            row = orjson.loads(line)
-            return list(row) if orjson.dumps(row) == line else []
-        names = line.decode().replace('"', "").split(",")
-        return names if own_header(names) == line else []
-    except (OSError, ValueError, TypeError):
-        return []
-
-
-def _is_resaved_sheet(path: PathLike) -> bool:
-    """Whether a CSV file has a sheet's columns, however the program that saved it quotes them."""
-    names = head(path).removeprefix(codecs.BOM_UTF8).partition(b"\n")[0].decode(errors="replace")
-    return _suffix(path) == ".csv" and is_sheet(re.split("[,;]", names.strip().replace('"', "")))
-
-
-def is_audit_sheet(path: PathLike) -> bool:
-    """Whether a file has just an audit's columns, as we wrote them or as a spreadsheet saves them in CSV."""
-    fs, place = locate(path)
-    if not str(path).lower().endswith(SUFFIXES) or not fs.isfile(place):
-        return False
-    names = head(path).removeprefix(codecs.BOM_UTF8).partition(b"\n")[0].decode(errors="replace")
-    return list(AUDIT_SHEET) in (_own_columns(path), re.split("[,;]", names.strip().replace('"', "")))
-
-
-def labels_header(path: PathLike) -> list[str]:
-    """The columns of a CSV file that has id, text and label among them. Empty for any other file."""
-    fs, place = locate(path)
-    if not str(path).lower().endswith(".csv") or not fs.isfile(place):
-        return []
-    line = head(path).removeprefix(codecs.BOM_UTF8).partition(b"\n")[0].decode(errors="replace")
-    names = re.split("[,;]", line.strip().replace('"', ""))
-    return names if set(AUDIT_SHEET) <= set(names) else []
-
-
 def _is_table_of(columns: Sequence[str], path: PathLike) -> bool:
-    found = _own_columns(path)
-    is_audit = columns is AUDIT_SHEET and is_audit_sheet(path)  # an export has the same columns, and is no sheet
-    if is_sheet(found) or _is_resaved_sheet(path) or is_audit:
+    found, is_ours = header_of(path)
+    # An export has the columns of an audit without a design, and may be replaced though it holds labels.
+    is_audit = (columns is AUDIT_SHEET or columns == AUDIT_COLUMNS) and is_labels_file(path)
+    if is_sheet(found) or is_audit:
         check_unfilled(path)
+    if is_audit and tuple(found) == AUDIT_SHEET:
+        return is_ours
     added = found[len(columns) :]
-    return found[: len(columns)] == list(columns) and all(_ADDED_BY_FLAGS.fullmatch(str(name)) for name in added)
+    return is_ours and found[: len(columns)] == list(columns) and all(map(_ADDED_BY_FLAGS.fullmatch, added))
 
 
 def table_kind(columns: Sequence[str]) -> FileKind:
@@ -100,16 +60,6 @@ def check_output(path: PathLike, columns: Sequence[str], inputs: Iterable[str]) 
     if path != STANDARD_OUTPUT:
         _suffix(path)
         check_file(path, table_kind(columns), inputs)
-
-
-def check_unfilled(path: PathLike) -> None:
-    """Refuse to overwrite a sheet that somebody has begun to fill in."""
-    fs, place = locate(path)
-    if fs.isfile(place) and fs.size(place):
-        files, _ = list_files(path, None)
-        tables = WholeFiles(tuple(files)).read(Reading(ReadOptions(multi_label=True), use_labels=True))
-        if any(label for table in tables for label in table["label"].to_pylist()):
-            raise refusal(f"{path} holds labels")
 
 
 def _open(path: PathLike, kind: FileKind | None) -> AbstractContextManager[IO[bytes]]:

@@ -6,14 +6,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 SHEET = ("id", "text", "label", "suggested", "confidence")  # what `suggest` writes
-AUDIT_SHEET = SHEET[:3]  # an audit hides the model's guess
+AUDIT_SHEET = SHEET[:3]  # what every sheet and file of labels has, and all that the first audits had
+AUDIT_COLUMNS = (*AUDIT_SHEET, "design")  # an audit hides the model's guess, and tells how it was drawn
 # With any apostrophes before it, so that escaping can be undone exactly.
 _FORMULA = r"'*\s*[=+\-@\t\r＝＋－＠]"
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
 
 
 def is_sheet(names: Sequence[str]) -> bool:
-    return set(SHEET) <= set(names)
+    """Whether `suggest` wrote these columns. A pile may have a column `design` too, so an audit's must come first."""
+    return set(SHEET) <= set(names) or tuple(names[: len(AUDIT_COLUMNS)]) == AUDIT_COLUMNS
 
 
 def own_header(names: Sequence[str]) -> bytes:

@@ -1,0 +1,62 @@
+"""The classes, and the one rule for which of them a typed name means."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from scalecat.errors import warn
+from scalecat.labels.spelling import likely_meant, plain, some_of
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: Sequence[str] = ()
+    earlier: Mapping[str, str] = field(default_factory=dict)  # from an old name to the one that replaced it
+    other: str | None = None  # the class of documents that belong to none of the rest
+    multi_label: bool = False
+
+    @property
+    def known(self) -> list[str]:
+        return list(dict.fromkeys([*self.names, *([] if self.other is None else [self.other])]))
+
+    def renamed(self, name: str) -> str:
+        """The name after all its renamings. Names that were swapped are renamed once."""
+        if not self.earlier or (name in self.known and name not in self.earlier):
+            return name
+        loosely = {plain(old): new for old, new in self.earlier.items()}
+        path = [name]
+        while (new := self.earlier.get(path[-1], loosely.get(plain(path[-1]), path[-1]))) != path[-1]:
+            if new in self.known:
+                return new
+            if new in path:
+                return path[1]
+            path.append(new)
+        return path[-1]
+
+    def meant(self, typed: Iterable[str]) -> dict[str, str]:
+        """Each typed name's present class. `typed` may be a Counter.
+
+        Of names that differ only by case or spaces, a known one wins, then a new name, then the commonest.
+        """
+        counts, known = Counter(typed), dict.fromkeys(self.known)
+        by_use = sorted(counts, key=lambda name: (-counts[name], name != name.strip(), name != name.lower(), name))
+        renamed = {name: self.renamed(name) for name in by_use}
+        chosen: dict[str, str] = {}
+        for name in [*known, *map(self.renamed, self.earlier), *renamed.values()]:
+            chosen.setdefault(plain(name), name)
+        return {name: new if new in known else chosen[plain(new)] for name, new in renamed.items()}
+
+    def as_truth(self, typed: Iterable[str]) -> dict[str, str]:
+        """Like `meant`, for a test set or an audit. There a stranger's real topic means the class `other`."""
+        meant = self.meant(typed)
+        unknown = sorted(set(meant.values()) - set(self.known))
+        if not unknown:
+            return meant
+        fate = "classes of their own" if self.other is None else repr(self.other)
+        message = f"The model does not know the labels {some_of(map(repr, unknown))}. They are counted as {fate}."
+        if typos := [f"{name!r} for {right!r}" for name in unknown if (right := likely_meant(name, self.known))]:
+            message += f" Some look like typos: {some_of(typos)}. Correct those and run the command again."
+        warn(message)
+        if self.other is None:
+            return meant
+        return {name: self.other if new in unknown else new for name, new in meant.items()}
