@@ -13,8 +13,9 @@ import pyarrow.parquet as pq
 from scalecat.runtime.blocks import identity
 from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.workspace import Workspace
-from scalecat.sources.ingest import Source, read_sources
+from scalecat.sources.ingest import ALL, Source, read_sources
 from scalecat.sources.ingest.columns import read_columns
+from scalecat.sources.ingest.reading import read_piece
 from scalecat.sources.records import Reading, ReadOptions, find_column
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS as AUDIT_COLUMNS
 from scalecat.sources.spreadsheet import AUDIT_SHEET, own_header
@@ -69,7 +70,7 @@ def check_unfilled(path: PathLike) -> None:
     """Refuse to overwrite a sheet that somebody has begun to fill in."""
     options = ReadOptions(multi_label=True)
     for piece in Source(path, options).pieces():
-        for table in piece.read(Reading(options, use_labels=True)):
+        for table in read_piece(piece, Reading(options, use_labels=True)):
             if any(table["label"].to_pylist()):
                 raise refusal(f"{path} holds labels")
 
@@ -79,7 +80,7 @@ def read_sheet(sheet: object, multi_label: bool, label_separator: str | None, wo
 
     The reading flags describe the pile, so they do not apply: a sheet has its own columns and format.
     """
-    sources = [Source(sheet, ReadOptions(multi_label=multi_label, label_separator=label_separator))]
+    sources = [Source(sheet, ReadOptions(multi_label=multi_label, label_separator=label_separator), columns=ALL)]
     corpus = read_sources(sources, work)
     rows = pa.concat_tables(map_blocks("read sheet", identity, [corpus.tables()]))
     own = pa.concat_tables(map_blocks("read sheet", identity, [read_columns(sources, corpus, work)]))
