@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 from scalecat.errors import ScalecatError
-from scalecat.outputs.tables import is_audit_sheet, labels_header
+from scalecat.labels.sheet import is_audit_sheet, is_labels_file, labels_header
 from scalecat.sources.ingest import Source
 from scalecat.sources.ingest.source import holds_label_sets
 from scalecat.sources.records import ReadOptions, column_key
@@ -71,6 +71,6 @@ class Inputs:
 
 def _as_written(path: str, options: ReadOptions) -> ReadOptions:
     """A labels file is CSV in UTF-8, whatever the flags say of the pile."""
-    if (options.format or options.encoding) and labels_header(path) and head(path).startswith(codecs.BOM_UTF8):
+    if (options.format or options.encoding) and is_labels_file(path) and head(path).startswith(codecs.BOM_UTF8):
         return replace(options, format=None, encoding=None)
     return options

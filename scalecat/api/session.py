@@ -23,6 +23,7 @@ from scalecat.runtime.progress import announce, watching
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import Source, read_sources
+from scalecat.sources.own import All
 from scalecat.store.claims import claimed
 from scalecat.store.files import absolute, remove, write_whole
 from scalecat.store.overwriting import BAD_RECORDS, check_file
@@ -43,6 +44,7 @@ class Session:
     output : what the job writes, after which its work folder is named. "-" is standard output
     model : the path of the model that the job reads
     also_reads, also_writes : other paths. No output may replace an input or another output
+    columns : the sources' own columns that the job needs, which are then stored in the same read as the texts
     """
 
     def __init__(
@@ -55,11 +57,16 @@ class Session:
         use_labels: bool = True,
         also_reads: Iterable[str] = (),
         also_writes: Iterable[str | None] = (),
+        columns: Sequence[str] | All = (),
     ) -> None:
         self.command, self.running, self.inputs, self.model = command, running, inputs or Inputs(), model
         self.output = None if output == "-" else output
         self.also_reads, self.also_writes = list(also_reads), list(also_writes)
-        self.sources = self.inputs.listed(self.output, model, use_labels)
+        self.columns = columns
+        self.sources = self._listed(self.inputs, use_labels)
+
+    def _listed(self, inputs: Inputs, use_labels: bool = True) -> list[Source]:
+        return [source.with_columns(self.columns) for source in inputs.listed(self.output, self.model, use_labels)]
 
     def input_paths(self, sources: Sequence[Source] | None = None) -> Iterator[str]:
         """The files that the job reads, and the parts of the corpora and the model that it reads."""
@@ -125,8 +132,8 @@ class Session:
         `sources` is then what was read.
         """
         if len(self.sources) > 1:
-            with_labels = self.inputs.listed(self.output, self.model)
-            strict = replace(self.inputs, skip_bad=False).listed(self.output, self.model)
+            with_labels = self._listed(self.inputs)
+            strict = self._listed(replace(self.inputs, skip_bad=False))
             self.sources = [
                 labelled if _can_be_read(trial, work) else plain
                 for plain, labelled, trial in zip(self.sources, with_labels, strict)

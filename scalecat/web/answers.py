@@ -1,13 +1,13 @@
 """The labels in force: those of the sources, overruled by the labels file. The live model is told of each change."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import xxhash
 
-from scalecat.errors import ScalecatError, unwarned
-from scalecat.labels.spelling import spellings
+from scalecat.errors import ScalecatError
+from scalecat.labels.classes import Classes
 from scalecat.web.classes import Cells, ClassesFile
 from scalecat.web.labels_file import LabelsFile, with_answer
 from scalecat.web.live import Document, Labelled, LiveModel
@@ -25,28 +25,28 @@ class Answers:
     def __init__(
         self, live: LiveModel, file: LabelsFile, classes_file: ClassesFile, cells: Cells, in_sources: Collection[str]
     ) -> None:
-        """`in_sources` names the classes of which the sources have more labels than the pile holds."""
-        self.live, self.pile, self.file, self.classes_file, self.cells = live, live.pile, file, classes_file, cells
-        self.settings, self._in_sources = self.pile.settings, in_sources
+        """`in_sources` names the classes of which the sources have more labels than the sample holds."""
+        self.live, self.sample, self.file, self.classes_file, self.cells = live, live.sample, file, classes_file, cells
+        self.settings, self._in_sources = self.sample.settings, in_sources
         self.other = NONE_OF_THESE if self.settings.other is None else str(self.settings.other)
-        self.described = list(self.pile.descriptions)  # as --classes has them
+        self.described = list(self.sample.descriptions)  # as --classes has them
         self.labels: dict[str, Labelled] = {}  # the oldest first
         self.classes: list[str] = []
         self.version = 0
-        self._outside: dict[str, Document] = {}  # the file's documents that the pile lacks
+        self._outside: dict[str, Document] = {}  # the file's documents that the sample lacks
         self._spelt: Mapping[str, str] = {}
         self._read_version = -1
-        in_pile = [*self.pile.documents, *((id, given.text) for id, given in self.pile.source_labels.items())]
-        file.match_to(in_pile)
+        in_sample = [*self.sample.documents, *((id, given.text) for id, given in self.sample.source_labels.items())]
+        file.match_to(in_sample)
         self._follow()
 
     def document(self, key: str) -> Document:
-        if (found := self.pile.document(key) or self._outside.get(key)) is None:
+        if (found := self.sample.document(key) or self._outside.get(key)) is None:
             raise ScalecatError(f"There is no document {key!r}. Reload the page.")
         return found
 
     def _key(self, row: FileRow) -> str:
-        key, found = row.id, self.pile.document(row.id) or self._outside.get(row.id)
+        key, found = row.id, self.sample.document(row.id) or self._outside.get(row.id)
         if found is not None and found.text == row.text:
             return key
         if found is not None or not key:
@@ -62,7 +62,7 @@ class Answers:
         return problem
 
     def _follow(self) -> None:
-        labels = dict(self.pile.source_labels)
+        labels = dict(self.sample.source_labels)
         for row in self.file.rows:
             if (names := self.cells.names(row.label)) is not None:
                 labels.pop(key := self._key(row), None)
@@ -70,19 +70,25 @@ class Answers:
         described = [(self.classes_file.renamed.get(name, name), text) for name, text in self.described]
         fixed = [name for name, _ in described] + ([] if self.settings.other is None else [self.other])
         counts = Counter(name for given in labels.values() for name in given.labels)
-        with unwarned():  # `train` will say which spellings it merges
-            self._spelt = spelt = spellings(counts, fixed, self.settings.rename)
+        self._spelt = spelt = self._meant(counts, fixed)
         if any(name != spelt[name] for name in counts):
             labels = {key: given._replace(labels=self._respelt(given.labels)) for key, given in labels.items()}
-        if labels != self.labels or described != self.pile.descriptions or self._read_version < 0:
-            self.pile.descriptions = described
+        if labels != self.labels or described != self.sample.descriptions or self._read_version < 0:
+            self.sample.descriptions = described
             self.live.set_labels(labels)
             self.version += 1
         used = set(spelt.values())
-        with unwarned():
-            added = spellings(Counter(self.classes_file.added), [*fixed, *used], self.settings.rename).values()
-        self.classes = list(dict.fromkeys([*fixed, *sorted(used - set(added)), *added]))
+        added = self._meant(self.classes_file.added, [*fixed, *used])
+        added_classes = [added[name] for name in self.classes_file.added]
+        self.classes = list(dict.fromkeys([*fixed, *sorted(used - set(added_classes)), *added_classes]))
         self.labels, self._read_version = labels, self.file.version
+
+    def _meant(self, typed: Iterable[str], known: Sequence[str]) -> dict[str, str]:
+        return Classes(known, self.settings.rename or {}).meant(typed)
+
+    def _class_of(self, typed: str, known: Sequence[str]) -> str:
+        name = typed if typed in known else self.cells.checked(typed)
+        return self._meant([name], known)[name]
 
     def _respelt(self, names: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self._spelt.get(name, name) for name in names))
@@ -95,8 +101,7 @@ class Answers:
         """The classes that a person means. Those that are new are added."""
         names: list[str] = []
         for name in typed:
-            name = self.cells.checked(name, [*self.classes, *names])
-            names.append((self.settings.rename or {}).get(name, name))
+            names.append(self._class_of(name, [*self.classes, *names]))
         if new := [name for name in names if name not in self.classes]:
             self.classes_file.add(new)
             self._follow()
@@ -122,14 +127,13 @@ class Answers:
             raise ScalecatError(
                 f"The sources have more labels {old!r} than this page holds. Start again with --rename OLD=NEW."
             )
-        new = self.cells.checked(typed, [name for name in self.classes if name != old])
-        new = (self.settings.rename or {}).get(new, new)
+        new = self._class_of(typed, [name for name in self.classes if name != old])
 
         def edit(rows: list[FileRow]) -> list[FileRow]:
             in_file = {(row.id, row.text) for row in rows if row.label.strip()}
             overruling = [
                 FileRow(id, given.text, self.cells.cell(given.labels))
-                for id, given in self.pile.source_labels.items()
+                for id, given in self.sample.source_labels.items()
                 if old in self._respelt(given.labels) and (id, given.text) not in in_file
             ]
             return self.renamed([*overruling, *rows], old, new)

@@ -2,12 +2,10 @@
 
 import json
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from scalecat.errors import ScalecatError, unwarned
-from scalecat.labels.spelling import spellings
+from scalecat.errors import ScalecatError
 from scalecat.sources.label_sets import NO_LABEL, joined, split_cell
 from scalecat.web.durable import ChangedMeanwhile, DurableFile, NotSaved
 from scalecat.web.rows import BrokenFile
@@ -35,17 +33,14 @@ class Cells:
             raise ScalecatError("Choose exactly one class. For any number of them, start with --multi-label.")
         return joined(dict.fromkeys(names)) if self.multi_label else names[0]
 
-    def checked(self, typed: str, known: Collection[str]) -> str:
-        """The class that a person means. Like `train`, it overlooks case and spaces."""
-        if typed in known:
-            return typed
+    def checked(self, typed: str) -> str:
+        """A new class's name, tidied, if a cell can hold it."""
         name = " ".join(typed.split())
         if not 0 < len(name) <= LONGEST_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
             raise ScalecatError(f"A class needs a name of 1 to {LONGEST_NAME} printable characters. Type another.")
         if self.multi_label and any(self.names(joined([name] * n)) != (name,) * n for n in (1, 2)):
             raise ScalecatError(f"{name!r} would be read back as a list of labels, or as {NO_LABEL}. Type another.")
-        with unwarned():
-            return spellings(Counter([name]), known, None)[name]
+        return name
 
 
 class ClassesFile:

@@ -1,4 +1,4 @@
-"""One sitting at the page: what each route answers, as plain data."""
+"""One session at the page: what each route answers, as plain data."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ GUESSES = 9  # one for each digit key
 class LabellingSession:
     def __init__(self, answers: Answers, finishing: FinishJob, audit: AuditSheet) -> None:
         self.answers, self.finishing, self.audit = answers, finishing, audit
-        self.live, self.pile = answers.live, answers.pile
+        self.live, self.sample = answers.live, answers.sample
         self._skipped: frozenset[str] = frozenset()
         self._reviewed: frozenset[str] = frozenset()  # labelled twice, and so no longer suspect
         self._finished_version = 0
@@ -33,7 +33,7 @@ class LabellingSession:
                 "id": key,
                 "text": self.answers.document(key).text,
                 "labels": labels[key].labels if key in labels else None,
-                "in_source": key in self.pile.source_labels,  # such a label can be overruled, but not removed
+                "in_source": key in self.sample.source_labels,  # such a label can be overruled, but not removed
                 "guesses": [{"label": name, "probability": share} for name, share in guess.ranked[:GUESSES]],
                 "suggested": guess.suggested,
             }
@@ -48,13 +48,13 @@ class LabellingSession:
         for given in answers.labels.values():
             for name in given.labels:
                 counts[name] += 1
-        helping = snapshot.helping
+        learning = snapshot.learning
         return {
             "phase": "ready",
-            "documents": self.pile.size,
-            "sample": len(self.pile),
+            "documents": self.sample.pile_size,
+            "sample": len(self.sample),
             "other": answers.other,
-            "meaning": self.pile.encoded > 0,
+            "meaning": self.sample.encoded > 0,
             "encoding": self.live.encoding,
             "classes": [{"name": name, "labels": n, "estimate": estimates.get(name)} for name, n in counts.items()],
             "labelled": len(answers.labels),
@@ -65,9 +65,9 @@ class LabellingSession:
             "fitting": fitting,
             "fit_error": self.live.error,
             "helping": {
-                "verdict": helping.verdict,
-                "text": helping.text,
-                "history": [{"labels": step.labels, "changed": step.changed} for step in helping.history],
+                "verdict": learning.verdict,
+                "text": learning.text,
+                "history": [{"labels": step.labels, "changed": step.changed} for step in learning.history],
             },
             "finish": self._finish_state(),
         }
@@ -98,12 +98,12 @@ class LabellingSession:
     def themes(self) -> Json:
         themes = [
             {"size": theme.size, "terms": theme.terms, "documents": self._shown(own.id for own in theme.documents)}
-            for theme in self.pile.themes()
+            for theme in self.sample.themes()
         ]
         return {"themes": themes}
 
     def search(self, query: str, by: str, n: int) -> Json:
-        return {"documents": self._shown(own.id for own in self.pile.search(query, by, n))}
+        return {"documents": self._shown(own.id for own in self.sample.search(query, by, n))}
 
     def labels(self, label: str | None, offset: int, n: int) -> Json:
         self.answers.sync()
@@ -123,9 +123,9 @@ class LabellingSession:
         """The jobs read files, which must say what the page shows."""
         self.answers.file.change(list)
         self.answers.sync()
-        if self.pile.descriptions != self.answers.described:
+        if self.sample.descriptions != self.answers.described:
             path = beside(self.answers.file.name, "classes.csv")
-            table = pa.table(list(zip(*self.pile.descriptions)), names=["label", "text"])
+            table = pa.table(list(zip(*self.sample.descriptions)), names=["label", "text"])
             write_tables(path, [table], kind=table_kind(table.column_names))
             settings = clone(self.answers.settings).set_params(classes=path)
         else:

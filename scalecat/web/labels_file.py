@@ -1,12 +1,17 @@
 """A person's answers, in a CSV file that other programs may edit while the page is open."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+
+from scalecat.labels.marks import marks_of_rows
+from scalecat.labels.matching import find_marked
+from scalecat.runtime.blocks import held_blocks
+from scalecat.runtime.execute import in_this_thread
 from scalecat.store.files import PathLike
 from scalecat.web.durable import ChangedMeanwhile, DurableFile, NotSaved
-from scalecat.web.mending import Mender
 from scalecat.web.rows import BrokenFile, FileRow, Header, as_csv, parse
 
 Edit = Callable[[list[FileRow]], list[FileRow]]
@@ -27,14 +32,14 @@ class LabelsFile:
         self.rows: list[FileRow] = []
         self.version = 0  # grows whenever the rows change
         self.notice: str | None = None
-        self._mend: Edit = list
+        self._documents: list[tuple[str, str]] = []
         self._is_parsed = True
         self.refresh()
 
     def match_to(self, documents: Iterable[tuple[str, str]]) -> None:
         """Undo what a spreadsheet did to these ids and texts. The file gets them back with the next change."""
-        self._mend = Mender(documents)
-        self.rows = self._mend(self.rows)
+        self._documents = list(dict.fromkeys(documents))
+        self.rows = restored(self.rows, self._documents)
 
     def refresh(self, trust_stamp: bool = True) -> None:
         """Take in an outside edit. Raises for as long as the file cannot be read."""
@@ -44,7 +49,7 @@ class LabelsFile:
             return
         if self.file.content.strip():
             header, rows = parse(self.file.content, self.name)
-            rows = self._mend(rows)
+            rows = restored(rows, self._documents)
             self._set_aside(rows)
             self.header, self.rows = header, rows
             self.version += 1
@@ -88,6 +93,28 @@ class LabelsFile:
         except (BrokenFile, NotSaved) as error:
             return str(error)
         return None
+
+
+def _table(documents: Sequence[tuple[str, str]]) -> pa.Table:
+    return pa.table([pa.array(column, pa.large_string()) for column in zip(*documents)], names=["id", "text"])
+
+
+def restored(rows: list[FileRow], documents: Sequence[tuple[str, str]]) -> list[FileRow]:
+    """Each row with the id and text of its document.
+
+    A row that is matched by its text alone stays as it is. The documents are only a sample, so its id may be that of
+    a copy elsewhere in the pile.
+    """
+    returned = [(row.id, row.text) for row in rows]
+    if not documents or set(returned) <= set(documents):
+        return rows
+    with in_this_thread():  # a job in the background may have a cluster
+        records = held_blocks("documents", (len(documents),), [_table(documents)])
+        found = find_marked(marks_of_rows(_table(returned)), records)
+    return [
+        replace(row, id=documents[at][0], text=documents[at][1]) if by_id else row
+        for row, at, by_id in zip(rows, found["position"], found["by_id"])
+    ]
 
 
 def with_answer(rows: list[FileRow], id: str, text: str, label: str) -> list[FileRow]:

@@ -55,19 +55,19 @@ def _checked(jobs: PileJobs) -> tuple[PileJobs, Session]:
     return replace(jobs, running=replace(jobs.running, performance_report=None)), session
 
 
-def _load(session: Session, settings: Categorizer, desk: ServerState) -> tuple[Sample, list[str]]:
-    """The pile, and the classes that have labels in the sources beyond those that it holds."""
+def _load(session: Session, settings: Categorizer, shared: ServerState) -> tuple[Sample, list[str]]:
+    """The sample, and the classes that have labels in the sources beyond those that it holds."""
     try:
-        with watching(desk.watch), session.open() as work:
+        with watching(shared.watch), session.open() as work:
             corpus = read_for_training(session.sources, work)
-            pile = Sample(corpus, settings)
+            sample = Sample(corpus, settings)
     except Exception as error:
-        desk.error = in_words(error)
-        time.sleep(LINGER_SECONDS if desk.is_watched else 0)
+        shared.error = in_words(error)
+        time.sleep(LINGER_SECONDS if shared.is_watched else 0)
         raise
     beyond = count_names(corpus.classes)
-    beyond.subtract(name for given in pile.source_labels.values() for name in given.labels)
-    return pile, list(+beyond)
+    beyond.subtract(name for given in sample.source_labels.values() for name in given.labels)
+    return sample, list(+beyond)
 
 
 def run_page(jobs: PileJobs, port: int, announce: Callable[[str], None]) -> Summary:
@@ -77,19 +77,19 @@ def run_page(jobs: PileJobs, port: int, announce: Callable[[str], None]) -> Summ
     inputs, labels = jobs.inputs, jobs.labels_file
     named = ", ".join(map(without_tokens, [*inputs.sources, *inputs.unlabeled]))
     about = {"source": named, "labels_file": labels, "labels_path": real_path(labels)}
-    desk = ServerState(about | {"multi_label": inputs.multi_label})
+    shared = ServerState(about | {"multi_label": inputs.multi_label})
     with ExitStack() as stack:
         stack.enter_context(claimed(real_path(labels)))
         check_writable(jobs.model, "model", session.input_paths())
         finishing = FinishJob(jobs)
         file, sheet = LabelsFile(labels), LabelsFile(beside(labels, "audit.csv"))
         classes = ClassesFile(beside(labels, "classes.json"))
-        announce(stack.enter_context(serving(desk, port)))
-        pile, beyond = _load(session, jobs.settings, desk)
-        live = stack.enter_context(closing(LiveModel(pile)))
+        announce(stack.enter_context(serving(shared, port)))
+        sample, beyond = _load(session, jobs.settings, shared)
+        live = stack.enter_context(closing(LiveModel(sample)))
         answers = Answers(live, file, classes, Cells(inputs.multi_label, inputs.label_separator), beyond)
         with suppress(KeyboardInterrupt):
-            desk.sitting = LabellingSession(answers, finishing, AuditSheet(AuditJob(jobs), sheet, answers))
+            shared.labelling = LabellingSession(answers, finishing, AuditSheet(AuditJob(jobs), sheet, answers))
             while True:
                 time.sleep(3600)
     labelled = sum(bool(row.label.strip()) for row in file.rows)

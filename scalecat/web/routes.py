@@ -23,10 +23,10 @@ CHUNK_BYTES = 2**20
 
 @dataclass
 class ServerState:
-    """What the handlers share. The page is served while the pile is being read, before there is a `sitting`."""
+    """What the handlers share. The page is served while the pile is being read, before there is a `labelling`."""
 
     about: Json  # what is known from the start
-    sitting: LabellingSession | None = None
+    labelling: LabellingSession | None = None
     loading: Json | None = None
     error: str | None = None
     is_watched: bool = False
@@ -40,8 +40,8 @@ class ServerState:
     def state(self) -> Json:
         self.is_watched = True
         state: Json = {**self.about, "loading": None, "error": self.error}
-        if self.sitting is not None:
-            return state | self.sitting.state()
+        if self.labelling is not None:
+            return state | self.labelling.state()
         if self.error is not None:
             return state | {"phase": "failed"}
         return state | {"phase": "loading", "loading": self.loading}
@@ -49,19 +49,19 @@ class ServerState:
 
 class PageHandler(Guarded):
     @property
-    def desk(self) -> ServerState:
-        return self.settings["desk"]
+    def shared(self) -> ServerState:
+        return self.settings["shared"]
 
     @property
-    def sitting(self) -> LabellingSession:
-        if self.desk.sitting is None:
-            raise Refusal(503, self.desk.error or "The documents are still being read. Try again in a moment.")
-        return self.desk.sitting
+    def labelling(self) -> LabellingSession:
+        if self.shared.labelling is None:
+            raise Refusal(503, self.shared.error or "The documents are still being read. Try again in a moment.")
+        return self.shared.labelling
 
 
 class Api(PageHandler):
     async def _in_turn(self, work: Callable[..., Json], *args: object) -> None:
-        self.write(await IOLoop.current().run_in_executor(self.desk.writer, work, *args))
+        self.write(await IOLoop.current().run_in_executor(self.shared.writer, work, *args))
 
     async def _aside(self, work: Callable[..., Json], *args: object) -> None:
         """For what only reads the model, and may be slow. No answer waits for it."""
@@ -102,45 +102,45 @@ class Api(PageHandler):
         text, number = self._text, self._number
         match route:
             case "state":
-                await self._in_turn(self.desk.state)
+                await self._in_turn(self.shared.state)
             case "queue":
-                await self._aside(self.sitting.queue, text("mode", "useful"), text("label"), number("n", 20))
+                await self._aside(self.labelling.queue, text("mode", "useful"), text("label"), number("n", 20))
             case "words":
-                await self._aside(self.sitting.words, text("id"), text("label"))
+                await self._aside(self.labelling.words, text("id"), text("label"))
             case "themes":
-                await self._aside(self.sitting.themes)
+                await self._aside(self.labelling.themes)
             case "search":
-                await self._aside(self.sitting.search, text("q"), text("by", "words"), number("n", 20))
+                await self._aside(self.labelling.search, text("q"), text("by", "words"), number("n", 20))
             case "labels":
-                await self._in_turn(self.sitting.labels, text("label"), number("offset", 0, 10**9), number("n", 50))
+                await self._in_turn(self.labelling.labels, text("label"), number("offset", 0, 10**9), number("n", 50))
             case "audit":
-                await self._in_turn(self.sitting.audit.state)
+                await self._in_turn(self.labelling.audit.state)
             case _:
                 self.send_error(404)
 
     async def post(self, route: str) -> None:
         match route:
             case "label":
-                await self._in_turn(self.sitting.label, *self._answer())
+                await self._in_turn(self.labelling.label, *self._answer())
             case "skip":
-                await self._in_turn(self.sitting.skip, self._field("id", str), self._field("skipped", bool))
+                await self._in_turn(self.labelling.skip, self._field("id", str), self._field("skipped", bool))
             case "classes" if "add" in self._body():
-                await self._in_turn(self.sitting.add_class, self._field("add", str))
+                await self._in_turn(self.labelling.add_class, self._field("add", str))
             case "classes":
-                await self._in_turn(self.sitting.rename_class, self._field("rename", str), self._field("to", str))
+                await self._in_turn(self.labelling.rename_class, self._field("rename", str), self._field("to", str))
             case "finish":
-                await self._in_turn(self.sitting.finish)
+                await self._in_turn(self.labelling.finish)
             case "audit":
-                await self._in_turn(self.sitting.start_audit)
+                await self._in_turn(self.labelling.start_audit)
             case "audit/label":
-                await self._in_turn(self.sitting.audit_label, *self._answer())
+                await self._in_turn(self.labelling.audit_label, *self._answer())
             case _:
                 self.send_error(404)
 
 
 class Download(PageHandler):
     async def get(self, name: str) -> None:
-        if (path := self.sitting.downloads().get(name)) is None:
+        if (path := self.labelling.downloads().get(name)) is None:
             raise Refusal(404, "That file has not been written yet. Finish first.")
         self.set_header("Content-Type", "text/csv; charset=utf-8" if name.endswith(".csv") else "text/html")
         self.set_header("Content-Disposition", f'attachment; filename="{name}"')

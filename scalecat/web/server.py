@@ -19,7 +19,7 @@ MOST_REQUEST_BYTES = 2**20
 
 
 @contextmanager
-def serving(desk: ServerState, port: int) -> Iterator[str]:
+def serving(shared: ServerState, port: int) -> Iterator[str]:
     """Yields the page's address, with its token."""
     try:
         sockets = bind_sockets(port, LOOPBACK, socket.AF_INET)
@@ -28,7 +28,7 @@ def serving(desk: ServerState, port: int) -> Iterator[str]:
             f"Cannot listen on port {port} ({error.strerror}). Choose another, or give --port 0 for any free one."
         ) from None
     port, token = sockets[0].getsockname()[1], secrets.token_hex(24)
-    settings = {"desk": desk, "port": port, "token": token, "cookie": secrets.token_hex(24)}
+    settings = {"shared": shared, "port": port, "token": token, "cookie": secrets.token_hex(24)}
     application = Application(ROUTES, log_function=lambda handler: None, **settings)  # type: ignore[arg-type]
     stopping = threading.Event()
 
@@ -46,4 +46,4 @@ def serving(desk: ServerState, port: int) -> Iterator[str]:
     finally:
         stopping.set()
         thread.join(timeout=10)
-        desk.writer.shutdown()  # an answer that is being saved ends before the file's claim does
+        shared.writer.shutdown()  # an answer that is being saved ends before the file's claim does

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from scalecat.api.running import FEW_BYTES
+from scalecat.api.running import FEW_BYTES, is_heavy_training
 from scalecat.cli.arguments import parser
-from scalecat.cli.job_arguments import expects_local_cluster
+from scalecat.cli.job_arguments import expects_local_cluster, running_of
 
 ROOT = Path(__file__).parents[2]
 (COMMANDS,) = [action.choices for action in parser()._actions if action.choices]
@@ -77,7 +77,8 @@ def test_train_starts_a_cluster_only_where_it_pays_or_is_asked_for(tmp_path, fla
     (tmp_path / "pool.csv").write_bytes(bytes(size))
     (tmp_path / "labels.csv").touch()
     args = arguments(f"train {tmp_path}/labels.csv --unlabeled {tmp_path}/pool.csv -o model {flags}")
-    assert expects_local_cluster(args) == wanted
+    is_heavy = is_heavy_training(args.method, args.embeddings, args.reduce)
+    assert running_of(args).wants_local_cluster("train", size, is_heavy) == expects_local_cluster(args) == wanted
 
 
 def test_a_small_train_imports_neither_distributed_nor_dask_arrays(files):

@@ -1,4 +1,4 @@
-"""The labels file by itself. test_label_server.py has it behind a real process."""
+"""The labels file by itself. test_server.py has it behind a real process."""
 
 import csv
 import os
@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from scalecat.errors import ScalecatError
 from scalecat.web.classes import Cells
-from scalecat.web.labels_file import LabelsFile, with_answer
-from scalecat.web.mending import Mender
+from scalecat.web.labels_file import LabelsFile, restored, with_answer
 from scalecat.web.rows import BrokenFile, FileRow, Header, as_csv, parse
 
 cells = st.text(st.sampled_from("a7 ,;\t\r\n\"'=+-@\0\ufeffé한"), max_size=6)
@@ -128,10 +127,15 @@ def test_what_a_spreadsheet_changed_is_mended(folder, encoding, delimiter):
 
 def test_another_text_in_the_same_script_is_not_mended():
     row = FileRow("1", "환불해 주세요", "a")
-    assert Mender([("1", "배송이 늦어요")])([row, replace(row, id="01")]) == [row, replace(row, id="01")]
+    assert restored([row, replace(row, id="01")], [("1", "배송이 늦어요")]) == [row, replace(row, id="01")]
+
+
+def test_a_copy_from_outside_the_sample_keeps_its_own_id():
+    rows = [FileRow("2", "thanks", "a"), FileRow("3", "two spaces", "b")]
+    assert restored(rows, [("1", "thanks"), ("03", "two  spaces")]) == [rows[0], FileRow("03", "two  spaces", "b")]
 
 
 @pytest.mark.parametrize("name", ["", " ", "a\0b", "\ud800", "x" * 201, "(None)", "a;b", '["a"]', "a\\"])
 def test_a_name_that_train_would_misread_is_refused(name):
     with pytest.raises(ScalecatError, match="Type another"):
-        Cells(multi_label=True, separator=";").checked(name, [])
+        Cells(multi_label=True, separator=";").checked(name)

@@ -30,7 +30,7 @@ def reading(path, **options):
         yield read_sources([Source(path, ReadOptions(**options))], work)
 
 
-def pile_of(path, block_size=2**24, **changed):
+def sample_of(path, block_size=2**24, **changed):
     with reading(path, block_size=block_size, multi_label=changed.get("multi_label", False)) as corpus:
         return Sample(corpus, settings(**changed))
 
@@ -53,9 +53,9 @@ def write_sheet(path, rows):
         csv.writer(file).writerows([("id", "text", "label"), *rows])
 
 
-def learnt(pile, labels=None):
+def learnt(sample, labels=None):
     """The model after one refit, with its threads stopped."""
-    live = LiveModel(pile)
+    live = LiveModel(sample)
     if labels is not None:
         live.set_labels(labels)
     live.wait(120)
@@ -73,28 +73,28 @@ def source(tmp_path_factory, topics):
 
 
 @pytest.fixture(scope="module")
-def pile(source):
-    return pile_of(source)
+def sample(source):
+    return sample_of(source)
 
 
 @pytest.fixture(scope="module")
-def snapshot(pile, topics):
-    return learnt(pile, truth(topics, range(30))).snapshot
+def snapshot(sample, topics):
+    return learnt(sample, truth(topics, range(30))).snapshot
 
 
 @pytest.mark.parametrize(("limit", "value"), [("SAMPLE", 100), ("SAMPLE_BYTES", 20_000)])
 def test_the_sample_is_bounded_and_the_same_for_any_block_size(source, monkeypatch, limit, value):
     monkeypatch.setattr(drawing, limit, value)
-    whole, cut = pile_of(source), pile_of(source, block_size=8000)
+    whole, cut = sample_of(source), sample_of(source, block_size=8000)
     assert whole.documents == cut.documents
-    assert (whole.size, 50 < len(whole) <= 100) == (600, True)
+    assert (whole.pile_size, 50 < len(whole) <= 100) == (600, True)
     assert max(int(document.id) for document in whole.documents) > 500
 
 
 def test_copies_are_offered_once_and_count_each_time(tmp_path, topics):
     texts = [*topics.texts, *[topics.texts[0]] * 400]
-    pile = pile_of(write_jsonl(tmp_path / "pile.jsonl", texts, [*topics.labels[:30], *[None] * 970]))
-    live = learnt(pile)
+    sample = sample_of(write_jsonl(tmp_path / "pile.jsonl", texts, [*topics.labels[:30], *[None] * 970]))
+    live = learnt(sample)
     assert sorted(document.text for document in live.snapshot.queue(n=2000)) == sorted(topics.texts[30:])
     expected = 400 + (topics.labels == topics.labels[0]).sum()
     assert live.snapshot.progress()[topics.labels[0]].estimate == pytest.approx(expected, rel=0.08)
@@ -102,21 +102,23 @@ def test_copies_are_offered_once_and_count_each_time(tmp_path, topics):
 
 def test_labels_from_outside_the_sample_are_learnt(source, topics, monkeypatch):
     monkeypatch.setattr(drawing, "SAMPLE", 300)
-    pile = pile_of(source)
-    outside = [row for row in range(600) if pile.document(str(row)) is None][:30]
-    snapshot = learnt(pile, truth(topics, outside)).snapshot
-    assert np.mean([snapshot.guess(id_).suggested == [topics.labels[int(id_)]] for id_, _ in pile.documents]) > 0.85
+    sample = sample_of(source)
+    outside = [row for row in range(600) if sample.document(str(row)) is None][:30]
+    snapshot = learnt(sample, truth(topics, outside)).snapshot
+    assert np.mean([snapshot.guess(id_).suggested == [topics.labels[int(id_)]] for id_, _ in sample.documents]) > 0.85
     assert snapshot.guess(str(outside[0])).suggested == [topics.labels[outside[0]]]
 
 
-def test_themes_and_search(pile, topics):
-    themes = pile.themes()
+def test_themes_and_search(sample, topics):
+    themes = sample.themes()
     assert sum(theme.size for theme in themes) == pytest.approx(600, abs=10)
     assert {topics.labels[int(theme.documents[0].id)] for theme in themes} == set(topics.labels)
-    assert {d.text for d in pile.search("TOPIC1X149", n=600)} == {t for t in topics.texts if "topic1x149" in t} != set()
-    assert pile.search("absent (") == pile.search(" ") == []
+    assert (
+        {d.text for d in sample.search("TOPIC1X149", n=600)} == {t for t in topics.texts if "topic1x149" in t} != set()
+    )
+    assert sample.search("absent (") == sample.search(" ") == []
     with pytest.raises(ScalecatError, match="Search by words"):
-        pile.search("anything", by="meaning")
+        sample.search("anything", by="meaning")
 
 
 def test_covering_is_the_plain_greedy_choice():
@@ -129,10 +131,10 @@ def test_covering_is_the_plain_greedy_choice():
     assert covering(points[:60], weights, points[60:], 10) == taken[3:]
 
 
-def test_without_two_classes_the_queue_covers_the_pile(pile, topics):
-    first = learnt(pile).snapshot.queue(n=5)
+def test_without_two_classes_the_queue_covers_the_pile(sample, topics):
+    first = learnt(sample).snapshot.queue(n=5)
     assert {topics.labels[int(document.id)] for document in first} == set(topics.labels)
-    live = learnt(pile, truth(topics, np.flatnonzero(topics.labels == "class1")[:3]))
+    live = learnt(sample, truth(topics, np.flatnonzero(topics.labels == "class1")[:3]))
     assert (live.error, live.snapshot.guess("5"), live.snapshot.progress()) == (None, ([], []), {"class1": (3, None)})
     assert np.mean([topics.labels[int(d.id)] == "class1" for d in live.snapshot.queue("class", "class1")]) > 0.8
 
@@ -147,9 +149,9 @@ def test_the_snapshot_follows_the_labels(snapshot, topics):
     assert snapshot.words(members[0].id, "class2")[0].startswith("topic2")
 
 
-def test_sizes_are_withheld_while_classes_are_still_being_found(pile, topics):
+def test_sizes_are_withheld_while_classes_are_still_being_found(sample, topics):
     lone = {str(row): Labelled(topics.texts[row], (f"new{row}",)) for row in range(30, 35)}
-    progress = learnt(pile, truth(topics, range(30)) | lone).snapshot.progress()
+    progress = learnt(sample, truth(topics, range(30)) | lone).snapshot.progress()
     assert (len(progress), {own.estimate for own in progress.values()}) == (8, {None})
 
 
@@ -161,21 +163,21 @@ def test_the_useful_queue_is_of_doubtful_documents_without_labels(snapshot):
     assert np.mean(doubts[:20]) > 1.5 * np.mean(doubts)
 
 
-def test_a_wrong_label_is_suspect(pile, topics):
+def test_a_wrong_label_is_suspect(sample, topics):
     wrong = "class0" if topics.labels[7] != "class0" else "class1"
     labels = truth(topics, range(90)) | {"7": Labelled(topics.texts[7], (wrong,))}
-    assert learnt(pile, labels).snapshot.queue("suspect")[0].id == "7"
+    assert learnt(sample, labels).snapshot.queue("suspect")[0].id == "7"
 
 
 def test_class_names_alone_give_a_model(source, topics):
     keywords = {f"class{c}": " ".join(f"topic{c}x{i}" for i in range(30)) for c in range(3)}
-    pile = pile_of(source, classes=keywords)
-    assert accuracy(learnt(pile).snapshot, topics) > 0.8
+    sample = sample_of(source, classes=keywords)
+    assert accuracy(learnt(sample).snapshot, topics) > 0.8
 
 
 def test_one_class_against_other(source, topics):
     labels = truth(topics, np.flatnonzero(topics.labels == "class1")[:10])
-    snapshot = learnt(pile_of(source, other="none"), labels).snapshot
+    snapshot = learnt(sample_of(source, other="none"), labels).snapshot
     found = np.array([snapshot.guess(str(row)).suggested == ["class1"] for row in range(600)])
     assert np.mean(found == (topics.labels == "class1")) > 0.8
 
@@ -183,40 +185,40 @@ def test_one_class_against_other(source, topics):
 def test_several_labels(tmp_path, topics):
     sets = [{"class0": ["a", "b"], "class1": ["b"], "class2": []}[label] for label in topics.labels]
     path = write_jsonl(tmp_path / "pile.jsonl", topics.texts, [*sets[:60], *[None] * 540])
-    snapshot = learnt(pile_of(path, multi_label=True)).snapshot
+    snapshot = learnt(sample_of(path, multi_label=True)).snapshot
     assert len(snapshot.labels) == 60
     assert np.mean([sorted(snapshot.guess(str(row)).suggested) == sets[row] for row in range(60, 600)]) > 0.8
 
 
 @pytest.mark.parametrize("changed", [{"method": "linear"}, {"method": "knn"}, {"reduce": "df", "dims": 400}])
 def test_other_methods(source, topics, changed):
-    live = learnt(pile_of(source, **changed), truth(topics, range(90)))
+    live = learnt(sample_of(source, **changed), truth(topics, range(90)))
     assert (live.error, len(live.snapshot.queue()), accuracy(live.snapshot, topics) > 0.6) == (None, 20, True)
 
 
 @pytest.mark.parametrize("texts", [["one text"], ["goal", "bank", "late goal"], ["가나 다라", "!!!", "", "שלום עולם"]])
 def test_a_tiny_pile_can_be_labelled_to_its_end(tmp_path, texts):
-    pile, labels = pile_of(write_jsonl(tmp_path / "pile.jsonl", texts, [None] * len(texts))), {}
-    assert len(pile.themes()) == (1 if len(texts) > 1 else 0)
-    while documents := (live := learnt(pile, labels)).snapshot.queue():
+    sample, labels = sample_of(write_jsonl(tmp_path / "pile.jsonl", texts, [None] * len(texts))), {}
+    assert len(sample.themes()) == (1 if len(texts) > 1 else 0)
+    while documents := (live := learnt(sample, labels)).snapshot.queue():
         labels[documents[0].id] = Labelled(documents[0].text, ("ab"[len(labels) % 2],))
         assert live.error is None
     assert (live.error, sorted(given.text for given in labels.values())) == (None, sorted(filter(None, texts)))
 
 
-def test_requests_coalesce_and_a_failed_fit_is_survived(pile, topics, monkeypatch):
+def test_requests_coalesce_and_a_failed_fit_is_survived(sample, topics, monkeypatch):
     entered, go_on, sizes = threading.Event(), threading.Event(), []
 
-    def slow_fit(pile, labels, descriptions):
+    def slow_fit(sample, labels, descriptions):
         sizes.append(len(labels))
         entered.set()
         go_on.wait(30)
         if len(labels) == 20:
             raise ScalecatError("It broke.")
-        return fitting.fit(pile, labels, descriptions)
+        return fitting.fit(sample, labels, descriptions)
 
     monkeypatch.setattr(refitting, "fit", slow_fit)
-    live = LiveModel(pile)
+    live = LiveModel(sample)
     assert entered.wait(30)
     for count in range(1, 21):
         live.set_labels(truth(topics, range(count)))
@@ -228,16 +230,16 @@ def test_requests_coalesce_and_a_failed_fit_is_survived(pile, topics, monkeypatc
     live.close()
 
 
-def test_helping_measures_the_predictions_that_changed(pile, topics, snapshot):
-    early = fitting.fit(pile, truth(topics, range(30)), [])
+def test_helping_measures_the_predictions_that_changed(sample, topics, snapshot):
+    early = fitting.fit(sample, truth(topics, range(30)), [])
     early.of_sample[:150] = np.roll(snapshot.fit.of_sample[:150], 1, axis=1)
     early.of_sample[150:] = snapshot.fit.of_sample[150:]
-    helping = LearningProgress().after(early, 10).after(snapshot.fit, 15)
-    assert (helping.verdict, helping.history) == (None, ())
-    helping = helping.after(snapshot.fit, 30)
-    assert (helping.verdict, "Labels 11 to 30 changed 25.0%" in helping.text) == ("yes", True)
-    assert helping.after(snapshot.fit, 50).verdict is None
-    assert helping.after(snapshot.fit, 50).after(snapshot.fit, 70).verdict == "little"
+    learning = LearningProgress().after(early, 10).after(snapshot.fit, 15)
+    assert (learning.verdict, learning.history) == (None, ())
+    learning = learning.after(snapshot.fit, 30)
+    assert (learning.verdict, "Labels 11 to 30 changed 25.0%" in learning.text) == ("yes", True)
+    assert learning.after(snapshot.fit, 50).verdict is None
+    assert learning.after(snapshot.fit, 50).after(snapshot.fit, 70).verdict == "little"
 
 
 @pytest.fixture
@@ -298,10 +300,12 @@ def test_an_audit_gives_the_counts_of_the_command_and_outlives_a_restart(jobs, s
 def test_the_encoder_joins_in_the_background(shared, tmp_path):
     split = shared.banking()
     rows = np.flatnonzero(np.isin(split.labels, np.unique(split.labels)[:8]))
-    pile = pile_of(write_jsonl(tmp_path / "pile.jsonl", split.texts[rows], [None] * len(rows)), embeddings="auto")
-    assert pile.encoded == 0
+    sample = sample_of(write_jsonl(tmp_path / "pile.jsonl", split.texts[rows], [None] * len(rows)), embeddings="auto")
+    assert sample.encoded == 0
     labels = {str(at): Labelled(split.texts[row], (split.labels[row],)) for at, row in list(enumerate(rows))[::30]}
-    snapshot = learnt(pile, labels).snapshot
-    assert (snapshot.fit.learner.embeddings_["used"], pile.encoded) == (True, len(pile))
-    assert np.mean([snapshot.guess(id_).suggested == [split.labels[rows[int(id_)]]] for id_, _ in pile.documents]) > 0.9
-    assert {split.labels[rows[int(d.id)]] for d in pile.search("teenagers", "meaning", 5)} == {"age_limit"}
+    snapshot = learnt(sample, labels).snapshot
+    assert (snapshot.fit.learner.embeddings_["used"], sample.encoded) == (True, len(sample))
+    assert (
+        np.mean([snapshot.guess(id_).suggested == [split.labels[rows[int(id_)]]] for id_, _ in sample.documents]) > 0.9
+    )
+    assert {split.labels[rows[int(d.id)]] for d in sample.search("teenagers", "meaning", 5)} == {"age_limit"}

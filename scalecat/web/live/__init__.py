@@ -1,10 +1,10 @@
 """What `scalecat label` learns while a person types. Nothing here knows of HTTP or writes a labels file.
 
-sample, pile, meaning   a bounded sample of the documents, its features, and its vectors from the encoder
-fitting, snapshot       one fit of the product's learner to that sample, and what it says
-queue, progress         which documents are worth labelling, and whether more labels still help
-refitting               the thread that keeps the snapshot up to date
-commands, finish, audit the work on the whole pile
+drawing, sample, encoding     a bounded sample of the documents, its features, and its vectors from the encoder
+fitting, snapshot             one fit of the product's learner to that sample, and what it says
+queue, progress               which documents are worth labelling, and whether more labels still help
+refitting                     the thread that keeps the snapshot up to date
+pile_jobs, background, audit  the work on the whole pile
 """
 
 from scalecat.web.live.audit import AuditJob
@@ -15,4 +15,4 @@ from scalecat.web.live.refitting import LiveModel
 from scalecat.web.live.sample import Sample
 from scalecat.web.live.snapshot import Snapshot
 
-__all__ = ["AuditJob", "PileJobs", "Document", "FinishJob", "Labelled", "LiveModel", "Sample", "Snapshot"]
+__all__ = ["AuditJob", "Document", "FinishJob", "Labelled", "LiveModel", "PileJobs", "Sample", "Snapshot"]

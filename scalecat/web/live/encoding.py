@@ -40,7 +40,7 @@ class RememberingEncoder(Encoder):
 
 
 @dataclass
-class SampleVectors:
+class EmbeddedSample:
     encoder: RememberingEncoder
     vectors: np.ndarray = field(init=False)  # of the sample's first rows. It is replaced as it grows
 

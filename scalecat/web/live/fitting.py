@@ -19,7 +19,7 @@ from scalecat.runtime.blocks import held_blocks, stack
 from scalecat.runtime.matrices import Matrix
 from scalecat.text.documents import as_strings
 from scalecat.web.live.drawing import Labelled
-from scalecat.web.live.encoding import SampleVectors
+from scalecat.web.live.encoding import EmbeddedSample
 from scalecat.web.live.sample import Sample
 
 POOL = 3000  # the sample's first documents, which the learner has as its pool
@@ -36,8 +36,8 @@ class Fit:
     had_encoder: bool  # whether it was ready. The learner may still have done without
 
 
-def pool_is_encoded(pile: Sample) -> bool:
-    return pile.encoded >= min(POOL, len(pile))
+def pool_is_encoded(sample: Sample) -> bool:
+    return sample.encoded >= min(POOL, len(sample))
 
 
 def _encoded(given: Sequence[Labelled], n_rows: int, extra: list[str], multi_label: bool) -> Labels | None:
@@ -50,13 +50,13 @@ def _encoded(given: Sequence[Labelled], n_rows: int, extra: list[str], multi_lab
     return encode_labels(n_rows, rows, np.array([own.labels[0] for own in given], object), extra)
 
 
-def _embedder(pile: Sample, meaning: SampleVectors) -> Embedder:
+def _embedder(sample: Sample, embedded: EmbeddedSample) -> Embedder:
     """Short texts always use the encoder: its work is done already, and the first few labels would misjudge it.
 
     Without terms the learner trains no student, which takes long and only spares the encoder's time.
     """
-    is_short = meaning.encoder.lengths(pile.texts[:POOL]).mean() <= SHORT
-    return Embedder(meaning.encoder, bool(is_short) or pile.settings.embeddings != "auto", terms=np.zeros(0, object))
+    is_short = embedded.encoder.lengths(sample.texts[:POOL]).mean() <= SHORT
+    return Embedder(embedded.encoder, bool(is_short) or sample.settings.embeddings != "auto", terms=np.zeros(0, object))
 
 
 def _probabilities(learner: Learner, views: Views, vectors: np.ndarray | None) -> np.ndarray:
@@ -69,13 +69,13 @@ def _probabilities(learner: Learner, views: Views, vectors: np.ndarray | None) -
     return probabilities
 
 
-def fit(pile: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[tuple[str, str]]) -> Fit | None:
-    learner, given = learner_of(pile.settings), list(labels.values())
+def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[tuple[str, str]]) -> Fit | None:
+    learner, given = learner_of(sample.settings), list(labels.values())
     if isinstance(learner, Sequel):
         learner.max_rounds = ROUNDS
     texts = [own.text for own in given]
     labelled = set(texts)
-    pool = [row for row, text in enumerate(pile.texts[:POOL]) if text not in labelled]
+    pool = [row for row, text in enumerate(sample.texts[:POOL]) if text not in labelled]
     n_rows, extra = len(texts) + len(pool), [*(name for name, _ in descriptions), *map(str, learner.extra_classes())]
     if (targets := _encoded(given, n_rows, extra, learner.multi_label)) is None:
         return None
@@ -83,21 +83,21 @@ def fit(pile: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[tup
         # A class whose share is known may have no label yet.
         learner.class_shares = shares if set(shares) <= set(targets.classes) else None
 
-    own, views = pile.views_of(texts), {}
-    for name, view in pile.views.items():
+    own, views = sample.views_of(texts), {}
+    for name, view in sample.views.items():
         views[name] = Matrix(held_blocks(name, (n_rows,), [stack([own[name], view[pool]])]), view[:0], False)
-    meaning = pile.meaning if pool_is_encoded(pile) and pile.settings.method == "sequel" else None
-    embedder = _embedder(pile, meaning) if meaning else None
-    strings = held_blocks("texts", (n_rows,), [as_strings([*texts, *(pile.texts[row] for row in pool)])])
-    named = named_rows(list(descriptions), targets, pile.viewer)
-    learner.fit_views(views, pile.viewer.reducer, targets, strings, embedder, named)
+    embedded = sample.embedded if pool_is_encoded(sample) and sample.settings.method == "sequel" else None
+    embedder = _embedder(sample, embedded) if embedded else None
+    strings = held_blocks("texts", (n_rows,), [as_strings([*texts, *(sample.texts[row] for row in pool)])])
+    named = named_rows(list(descriptions), targets, sample.viewer)
+    learner.fit_views(views, sample.viewer.reducer, targets, strings, embedder, named)
 
-    meaning = meaning if isinstance(learner.block_scorer(), Cascade) else None
+    embedded = embedded if isinstance(learner.block_scorer(), Cascade) else None
     return Fit(
         learner,
         list(map(str, learner.classes_)),
-        _probabilities(learner, pile.views, meaning.vectors if meaning else None),
-        _probabilities(learner, own, meaning.encoder.encode(texts) if meaning else None),
+        _probabilities(learner, sample.views, embedded.vectors if embedded else None),
+        _probabilities(learner, own, embedded.encoder.encode(texts) if embedded else None),
         [position for position, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
         embedder is not None,
     )

@@ -17,12 +17,12 @@ CANDIDATES = 2000
 FEWEST, FEWEST_PER_CLASS = 20, 3
 
 
-def _points(pile: Sample, texts: list[str]) -> Block:
+def _points(sample: Sample, texts: list[str]) -> Block:
     """Unit rows in which similar documents lie close: by meaning if all of the sample is encoded, and by words."""
-    words = unit_rows(pile.views_of(texts)[REDUCED])
-    if pile.meaning is None or pile.encoded < len(pile) or sparse.issparse(words):
+    words = unit_rows(sample.views_of(texts)[REDUCED])
+    if sample.embedded is None or sample.encoded < len(sample) or sparse.issparse(words):
         return words
-    vectors = pile.meaning.encoder.encode(texts) - pile.meaning.vectors.mean(axis=0)
+    vectors = sample.embedded.encoder.encode(texts) - sample.embedded.vectors.mean(axis=0)
     return unit_rows(np.hstack([unit_rows(vectors), WORDS_IN_GRAPH * words]))
 
 
@@ -50,24 +50,24 @@ def covering(points: Block, weights: np.ndarray, known: Block, count: int) -> li
     return picks
 
 
-def useful_order(pile: Sample, fit: Fit | None, labelled: list[str]) -> np.ndarray:
+def useful_order(sample: Sample, fit: Fit | None, labelled: list[str]) -> np.ndarray:
     """All rows whose texts are not `labelled`. The first cover what the model is unsure of, or without one the pile."""
     known = set(labelled)
-    rows = np.array([row for row, text in enumerate(pile.texts) if text not in known], int)
-    doubt = np.ones(len(pile))
+    rows = np.array([row for row, text in enumerate(sample.texts) if text not in known], int)
+    doubt = np.ones(len(sample))
     if fit is not None and len(labelled) >= max(FEWEST, FEWEST_PER_CLASS * len(fit.classes)):
         doubt = 1 - margins(fit.of_sample, fit.learner.multi_label)
-    terms: sparse.csr_matrix = pile.views[TERMS]
+    terms: sparse.csr_matrix = sample.views[TERMS]
     doubt[np.diff(terms.indptr) == 0] = 0  # without a known term, a label teaches little
     rows = rows[np.argsort(-doubt[rows], kind="stable")]
     candidates = rows[:CANDIDATES]
     if len(candidates) == 0:
         return rows
-    points = _points(pile, [*(pile.texts[row] for row in candidates), *labelled])
+    points = _points(sample, [*(sample.texts[row] for row in candidates), *labelled])
     picks = covering(points[: len(candidates)], doubt[candidates], points[len(candidates) :], PICKS)
     return np.concatenate([rows[picks], np.delete(rows, picks)])
 
 
-def likeness_to(pile: Sample, texts: list[str]) -> np.ndarray:
+def likeness_to(sample: Sample, texts: list[str]) -> np.ndarray:
     """How much each document of the sample resembles the nearest of some texts."""
-    return _likeness(_points(pile, pile.texts), _points(pile, texts)).max(axis=1, initial=0)
+    return _likeness(_points(sample, sample.texts), _points(sample, texts)).max(axis=1, initial=0)

@@ -27,11 +27,11 @@ class LiveModel:
         Whether the encoder is still being fetched, or reading the sample.
     """
 
-    def __init__(self, pile: Sample) -> None:
-        self.pile, self.encoding = pile, True
+    def __init__(self, sample: Sample) -> None:
+        self.sample, self.encoding = sample, True
         self.error: str | None = None
-        self.snapshot = Snapshot(0, pile, {}, None, useful_order(pile, None, []), LearningProgress())
-        self._labels, self._descriptions = dict(pile.source_labels), pile.descriptions
+        self.snapshot = Snapshot(0, sample, {}, None, useful_order(sample, None, []), LearningProgress())
+        self._labels, self._descriptions = dict(sample.source_labels), sample.descriptions
         self._changed, self._closed = threading.Condition(), False
         self._asked, self._answered = 1, 0
         self._threads = [threading.Thread(target=work, daemon=True) for work in (self._keep_fitting, self._encode)]
@@ -41,12 +41,12 @@ class LiveModel:
     def set_labels(self, labels: Mapping[str, Labelled]) -> None:
         """Replace all labels, those of the sources too, and return at once. Calls during a refit share the next.
 
-        The pile's `descriptions` are read again, since a class of `--classes` may have been renamed.
+        The sample's `descriptions` are read again, since a class of `--classes` may have been renamed.
         """
-        multi_label = self.pile.settings.multi_label
+        multi_label = self.sample.settings.multi_label
         with self._changed:
             self._labels = {id_: given for id_, given in labels.items() if given.labels or multi_label}
-            self._descriptions = list(self.pile.descriptions)
+            self._descriptions = list(self.sample.descriptions)
             self._ask()
 
     @property
@@ -77,10 +77,10 @@ class LiveModel:
         was_usable = False
         try:
             with in_this_thread():
-                for _ in self.pile.encode():
+                for _ in self.sample.encode():
                     if self._closed:
                         break
-                    if pool_is_encoded(self.pile) and not was_usable:
+                    if pool_is_encoded(self.sample) and not was_usable:
                         was_usable = True
                         self._ask()
         except Exception as error:  # labelling goes on without it
@@ -107,12 +107,12 @@ class LiveModel:
     def _refit(self, labels: dict[str, Labelled], descriptions: list[tuple[str, str]]) -> None:
         last, texts = self.snapshot, [given.text for given in labels.values()]
         # A class that has only a name may be unlearnable until the encoder is there.
-        is_early = bool(descriptions) and self.encoding and not pool_is_encoded(self.pile)
+        is_early = bool(descriptions) and self.encoding and not pool_is_encoded(self.sample)
         try:
             with in_this_thread(), unwarned():  # its warnings are of too few labels, which the person is adding
-                found = fit(self.pile, labels, descriptions)
-                order, self.error = useful_order(self.pile, found, texts), None
+                found = fit(self.sample, labels, descriptions)
+                order, self.error = useful_order(self.sample, found, texts), None
         except Exception as error:  # the thread must outlive any one fit
             found, order, self.error = None, last.useful, None if is_early else in_words(error)
-        helping = last.helping.after(found, len(labels))
-        self.snapshot = Snapshot(last.version + 1, self.pile, labels, found, order, helping)
+        learning = last.learning.after(found, len(labels))
+        self.snapshot = Snapshot(last.version + 1, self.sample, labels, found, order, learning)

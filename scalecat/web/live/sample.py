@@ -25,7 +25,7 @@ from scalecat.scored.themes import find_themes
 from scalecat.sources.corpus import Corpus
 from scalecat.text.documents import as_strings
 from scalecat.web.live.drawing import Document, draw_sample, source_labels
-from scalecat.web.live.encoding import RememberingEncoder, SampleVectors
+from scalecat.web.live.encoding import EmbeddedSample, RememberingEncoder
 
 MOST_QUERY_WORDS = 12
 
@@ -45,7 +45,7 @@ class Sample:
 
     def __init__(self, corpus: Corpus, settings: Categorizer) -> None:
         learner_of(settings)  # settings that do not combine are refused at once
-        self.settings, self.size, self.cache = settings, len(corpus), open_cache(settings.cache)
+        self.settings, self.pile_size, self.cache = settings, len(corpus), open_cache(settings.cache)
         self.documents, self.shares = draw_sample(corpus)
         if not self.documents:
             raise ScalecatError("Every document is empty. Name the column that holds the text with --text-column.")
@@ -60,7 +60,7 @@ class Sample:
             features = make_features([Texts.of(self._strings)], tfidf_of(settings), reducer_of(settings), self.cache)
             self.viewer = features.viewer
             self.views: Views = {name: gather("sample", view.blocks) for name, view in features.views.items()}
-        self.meaning: SampleVectors | None = None
+        self.embedded: EmbeddedSample | None = None
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -81,13 +81,13 @@ class Sample:
         """Find the encoder and let it read the sample. This takes long, and yields the number of texts done."""
         encoder = find_encoder(self.settings.embeddings)
         if encoder is not None and (self.settings.embeddings != "auto" or encoder.knows(self.texts)):
-            self.meaning = SampleVectors(RememberingEncoder(encoder))
-            yield from self.meaning.read(self.texts, self.cache)
+            self.embedded = EmbeddedSample(RememberingEncoder(encoder))
+            yield from self.embedded.read(self.texts, self.cache)
 
     @property
     def encoded(self) -> int:
         """How many documents a search by meaning looks through, so far."""
-        return len(self.meaning.vectors) if self.meaning else 0
+        return len(self.embedded.vectors) if self.embedded else 0
 
     def themes(self) -> list[Theme]:
         """The largest first."""
@@ -98,7 +98,9 @@ class Sample:
         shares = self.shares[:CLUSTERED] * self.shares.sum() / self.shares[:CLUSTERED].sum()
         found = find_themes(self.views[REDUCED][:CLUSTERED], self.views[TERMS][:CLUSTERED], self.viewer.tfidf.terms_)
         themes = [
-            Theme(round(self.size * shares[own.rows].sum()), own.terms, [self.documents[row] for row in own.examples])
+            Theme(
+                round(self.pile_size * shares[own.rows].sum()), own.terms, [self.documents[row] for row in own.examples]
+            )
             for own in found
         ]
         return sorted(themes, key=lambda theme: -theme.size)
@@ -120,6 +122,6 @@ class Sample:
         return scores
 
     def _by_meaning(self, query: str) -> np.ndarray:
-        if self.meaning is None or not self.encoded:
+        if self.embedded is None or not self.encoded:
             raise ScalecatError("No encoder has read these documents so far. Search by words.")
-        return self.meaning.vectors @ self.meaning.encoder.encode([query])[0]
+        return self.embedded.vectors @ self.embedded.encoder.encode([query])[0]

@@ -34,11 +34,11 @@ class ClassProgress(NamedTuple):
 @dataclass(frozen=True)
 class Snapshot:
     version: int
-    pile: Sample
+    sample: Sample
     labels: Mapping[str, Labelled]
     fit: Fit | None  # None until there are two classes
     useful: np.ndarray  # rows of the sample, the most useful first
-    helping: LearningProgress
+    learning: LearningProgress
 
     def queue(
         self, mode: str = "useful", label: str | None = None, n: int = 20, exclude: Container[str] = ()
@@ -48,7 +48,7 @@ class Snapshot:
             documents = self._suspects()
         elif mode in ("useful", "class"):
             rows = self.useful if mode == "useful" else self._likeliest(label)
-            documents = (self.pile.documents[row] for row in rows if self.pile.documents[row].id not in self.labels)
+            documents = (self.sample.documents[row] for row in rows if self.sample.documents[row].id not in self.labels)
         else:
             raise ScalecatError(f"There is no queue {mode!r}. Choose useful, class or suspect.")
         return list(islice((document for document in documents if document.id not in exclude), n))
@@ -61,7 +61,7 @@ class Snapshot:
             scores = self.fit.of_sample[:, self.fit.classes.index(label)]
         else:
             examples = [given.text for given in self.labels.values() if label in given.labels]
-            scores = likeness_to(self.pile, examples or [label])
+            scores = likeness_to(self.sample, examples or [label])
         return self.useful[np.argsort(-scores[self.useful], kind="stable")]
 
     def _suspects(self) -> Iterable[Document]:
@@ -75,15 +75,15 @@ class Snapshot:
         return [Document(items[at][0], items[at][1].text) for at in dict.fromkeys([*self.fit.slips, *contradicted])]
 
     def _text(self, id_: str) -> str | None:
-        found = self.labels.get(id_) or self.pile.document(id_)
+        found = self.labels.get(id_) or self.sample.document(id_)
         return found.text if found else None
 
     def guess(self, id_: str) -> Guess:
         """Empty without a model, and for an unknown id."""
         if self.fit is None or (text := self._text(id_)) is None:
             return Guess([], [])
-        if text in self.pile.row_of_text:
-            probabilities = self.fit.of_sample[self.pile.row_of_text[text]]
+        if text in self.sample.row_of_text:
+            probabilities = self.fit.of_sample[self.sample.row_of_text[text]]
         elif id_ in self.labels:
             probabilities = self.fit.of_labelled[list(self.labels).index(id_)]
         else:
@@ -96,9 +96,9 @@ class Snapshot:
         """The terms of a document that speak most for a class."""
         if self.fit is None or label not in self.fit.classes or (text := self._text(id_)) is None:
             return []
-        tfidf, code = self.pile.viewer.tfidf, np.array([self.fit.classes.index(label)])
+        tfidf, code = self.sample.viewer.tfidf, np.array([self.fit.classes.index(label)])
         score = self.fit.learner.block_probabilities(tfidf.no_rows())
-        return list(map(str, deciding_terms(self.pile.views_of([text])[TERMS], score, tfidf.terms_, code)[0]))
+        return list(map(str, deciding_terms(self.sample.views_of([text])[TERMS], score, tfidf.terms_, code)[0]))
 
     def progress(self) -> dict[str, ClassProgress]:
         """For each class that has a label or that the model knows."""
@@ -110,7 +110,7 @@ class Snapshot:
         # The documents of classes that are not found yet would be counted for the others.
         if self.fit and list(counts.values()).count(1) <= MOST_LONE * len(self.labels):
             predicted = decide(self.fit.of_sample, multi_label=self.fit.learner.multi_label).given
-            for name, size in zip(self.fit.classes, self.pile.size * self.pile.shares @ predicted):
+            for name, size in zip(self.fit.classes, self.sample.pile_size * self.sample.shares @ predicted):
                 if counts[name] >= FEWEST_FOR_ESTIMATE:
                     sizes[name] = round(float(f"{size:.2g}"))  # more digits would claim too much
         return {name: ClassProgress(count, sizes.get(name)) for name, count in sorted(counts.items())}
