@@ -21,7 +21,7 @@ from scalecat.sources.ingest.columns import read_columns
 ORDER = [
     *("remote", "own_outputs", "table_folders", "listing"),
     *("opening", "planning", "source"),
-    *("reading"),
+    "reading",
     "piece_store",
     *("driver", "columns"),
 ]
