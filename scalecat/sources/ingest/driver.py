@@ -16,7 +16,7 @@ from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats import NEEDS_EXTRA, lacking_library
 from scalecat.sources.formats.frames import Frame, partitions
-from scalecat.sources.ingest.piece_store import ColumnPart, Job, Report, Write, store_piece
+from scalecat.sources.ingest.piece_store import ColumnPart, Job, Write, store_piece
 from scalecat.sources.ingest.planning import Slice, text_bytes
 from scalecat.sources.ingest.source import Source
 from scalecat.sources.records import BadRecord, Reading, find_column, listed
@@ -43,8 +43,8 @@ def read_sources(sources: Sequence[Source], work: Workspace, substitute: Substit
     parts = []
     for source in sources:
         if source.stored is None:
-            corpus, seen = _run(source, work.folder("corpus", source.key), _columns_url(source, work), substitute)
-            parts.append(_checked(source, corpus, seen))
+            url, columns_url = work.folder("corpus", source.key), work.folder("columns", source.key)
+            parts.append(_checked(source, *_run(source, url, columns_url, substitute)))
         else:
             summary = open_root(source.path)["summary"]
             blocks = [replace(block, use_labels=source.use_labels) for block in source.stored]
@@ -55,11 +55,9 @@ def read_sources(sources: Sequence[Source], work: Workspace, substitute: Substit
 
 def ingest(sources: Sequence[Source], path: PathLike, merge: Callable[[Corpus], Corpus]) -> Corpus:
     """Store the sources as one corpus at `path`."""
+    sources = [source.with_columns(()) for source in sources]  # a stored corpus has no place for them
     with new_generation(path, "corpus", tokenize([source.key for source in sources])) as generation:
-        parts = [
-            _checked(source, *_run(source.with_columns(()), f"{generation.url}/{i}"))
-            for i, source in enumerate(sources)
-        ]
+        parts = [_checked(source, *_run(source, f"{generation.url}/{i}")) for i, source in enumerate(sources)]
         corpus = merge(_finish(Corpus.joined(parts), sources))
         write_index(generation.url, corpus.blocks)
         generation.summary = corpus.summary()
@@ -68,18 +66,11 @@ def ingest(sources: Sequence[Source], path: PathLike, merge: Callable[[Corpus], 
 
 def column_parts(source: Source, work: Workspace) -> list[ColumnPart]:
     """Where `source.columns` lie. If no read has stored them yet, the source is read for them alone."""
-    url = _columns_url(source, work)
+    url = work.folder("columns", source.key)
     if read_attributes(f"{url}/index") is None:
-        _run(source, url, url, Substitute("read columns", _store_nothing, 0, lambda *_: math.inf))
+        no_records = Substitute("read columns", write=lambda *_: ("", 0), total=0, longest=lambda *_: math.inf)
+        _run(source, url, url, no_records)
     return list(read_state(f"{url}/index"))
-
-
-def _columns_url(source: Source, work: Workspace) -> str:
-    return work.folder("columns", source.key)
-
-
-def _store_nothing(url: str, records: object) -> tuple[str, int]:
-    return "", 0
 
 
 def _run(
@@ -118,7 +109,7 @@ def _run(
         corpus.classes.update(report["classes"])
         corpus.empty += report["empty"]
         corpus.bad += [BadRecord(**{**bad, "position": seen.position + bad["position"]}) for bad in report["bad"]]
-        _add_report(seen, report, f"{source.path}")
+        _add_seen(seen, Reading(source.options, **report["seen"]), f"{source.path}")
         columns += report["column_parts"]
         if substitute:
             substitute.total = sum(results, substitute.total)
@@ -179,20 +170,20 @@ def _report_minus_one(classes: Counter[str], source: Source) -> None:
         )
 
 
-def _add_report(seen: Reading, report: Report, name: str) -> None:
-    if len(encodings := {seen.encoding, report["encoding"]} - {None}) > 1:
+def _add_seen(seen: Reading, more: Reading, name: str) -> None:
+    if len(encodings := {seen.encoding, more.encoding} - {None}) > 1:
         raise ScalecatError(
             f"Parts of {name} look like {' and '.join(sorted(map(str, encodings)))}. Name one with --encoding."
         )
-    seen.encoding = seen.encoding or report["encoding"]
-    seen.position += report["position"]
-    seen.columns.update(dict.fromkeys(report["columns"]))
-    for encoding, line in report["guessed"].items():
+    seen.encoding = seen.encoding or more.encoding
+    seen.position += more.position
+    seen.columns.update(more.columns)
+    for encoding, line in more.guessed.items():
         seen.decoded(encoding, line)
-    seen.notes.update(report["notes"])
-    seen.scans += report["scans"]
-    seen.skipped_files += report["skipped_files"]
-    seen.skipped_examples = [*seen.skipped_examples, *report["skipped_examples"]][:5]
+    seen.notes.update({note: count for note, count in more.notes.items() if count})
+    seen.scans += more.scans
+    seen.skipped_files += more.skipped_files
+    seen.skipped_examples = [*seen.skipped_examples, *more.skipped_examples][:5]
 
 
 def _check_named_columns(source: Source, found: list[str]) -> None:

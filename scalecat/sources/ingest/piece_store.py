@@ -49,22 +49,15 @@ class ColumnPart(TypedDict):
 
 
 class Report(TypedDict, total=False):
-    """What a task tells the client, and stores as JSON. From `position` on, the fields are those of `Reading`."""
+    """What a task tells the client, and stores as JSON."""
 
     stopped: dict[str, Any]  # the fields of the BadRecord that stopped it, and then there is nothing else
     blocks: list[tuple[int, str]]  # rows and digest
     column_parts: list[ColumnPart]
-    classes: dict[str, int]
+    classes: Counter[str]
     empty: int
-    position: int
-    columns: list[str]
-    encoding: str | None
-    guessed: dict[str, str]
-    notes: dict[str, int]
     bad: list[dict[str, Any]]
-    skipped_files: int
-    skipped_examples: list[str]
-    scans: list[str]
+    seen: dict[str, Any]  # the other fields of its `Reading`, without the options
 
 
 def store_piece(piece: Piece, job: Job, place: Place) -> tuple[Report, list[Any]]:
@@ -74,10 +67,8 @@ def store_piece(piece: Piece, job: Job, place: Place) -> tuple[Report, list[Any]
     if write is None and (stored := read_attributes(url)) is not None:
         return cast(Report, stored), []
     reading = Reading(job.options, job.use_labels, own_columns=bool(job.columns))
-    blocks: list[tuple[int, str]] = []
-    parts: list[ColumnPart] = []
-    classes: Counter[str] = Counter()
-    empty, results = 0, []
+    report: Report = {"blocks": [], "column_parts": [], "classes": Counter(), "empty": 0}
+    blocks, parts, results = report["blocks"], report["column_parts"], []
 
     def records() -> Iterator[pa.Table]:
         for table in filter(len, read_piece(piece, reading)):
@@ -94,25 +85,12 @@ def store_piece(piece: Piece, job: Job, place: Place) -> tuple[Report, list[Any]
                 results.append(result)
             blocks.append((len(table), digest))
             counts = pc.value_counts(table["label"]).to_pylist()
-            classes.update({count["values"]: count["counts"] for count in counts if count["values"]})
-            empty += pc.sum(pc.equal(table["text"], "")).as_py()
+            report["classes"].update({count["values"]: count["counts"] for count in counts if count["values"]})
+            report["empty"] += pc.sum(pc.equal(table["text"], "")).as_py()
     except BadRecord as bad:
         return {"stopped": asdict(bad)}, []  # only the client can tell how far into the file the piece began
-    report: Report = {
-        "blocks": blocks,
-        "column_parts": parts,
-        "classes": dict(classes),
-        "empty": empty,
-        "position": reading.position,
-        "columns": list(reading.columns),
-        "encoding": reading.encoding,
-        "guessed": reading.guessed,
-        "notes": {note: count for note, count in reading.notes.items() if count},
-        "bad": [asdict(bad) for bad in reading.bad],
-        "skipped_files": reading.skipped_files,
-        "skipped_examples": reading.skipped_examples,
-        "scans": reading.scans,
-    }
+    report["bad"] = [asdict(bad) for bad in reading.bad]
+    report["seen"] = {name: value for name, value in vars(reading).items() if name not in ("options", "bad")}
     if write is None:
         write_attributes(url, dict(report))
     return report, results
