@@ -1,4 +1,4 @@
-"""The labels file by itself. test_server.py has it behind a real process."""
+"""The labels file by itself. test_answers.py has it behind a real process."""
 
 import csv
 import os

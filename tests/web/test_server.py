@@ -1,12 +1,9 @@
-"""`scalecat label` as a real process. The documents are synthetic."""
+"""Starting and stopping the server, and the work on the whole pile."""
 
 import csv
-import errno
 import io
-import json
 import os
 import pty
-import resource
 import shlex
 import signal
 import subprocess
@@ -14,7 +11,6 @@ import sys
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
@@ -22,221 +18,28 @@ from pathlib import Path
 import psutil
 import pytest
 
-from benchmarks.label_client import Client, Refused, Server
+from benchmarks.label_client import Client
 from scalecat import Categorizer
 from scalecat.cli import label, main
 from scalecat.sources.label_sets import names_in
 from tests import synthetic
-
-QUICK = ("--embeddings", "none", "--dims", "10")
-TOPICS = synthetic.topics()
-AWKWARD = {
-    "007": "=SUM(A1:A9) is w1 wrong",
-    "-x": 'two w2 lines,\r\nwith "quotes"\nand a third\r',
-    " 1e3 ": "'@already w3 an apostrophe",
-    "한": "배송이 늦어요 w4 שלום",
-}
-TEXTS = {f"{at + 10:04}": text for at, text in enumerate(TOPICS.texts)} | AWKWARD
-TRUTH = dict(zip(TEXTS, TOPICS.labels))
-IDS = list(TRUTH)
-
-
-def write(path, rows, encoding="utf-8", **dialect):
-    with open(path, "w", encoding=encoding, newline="") as file:
-        csv.writer(file, **dialect).writerows(rows)
-
-
-def read(path="labels.csv"):
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def saved():
-    return {row["id"]: row["label"] for row in read()}
-
-
-def environment(**more):
-    """The command itself must flush its address."""
-    return {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2]), "PYTHONUNBUFFERED": "", **more}
-
-
-def start(*words, **options):
-    server = Server(*(words or ["pile.csv"]), "--labels", "labels.csv", *QUICK, env=environment(), **options)
-    server.ready()
-    return server
-
-
-def refusal(call, *words, **more):
-    with pytest.raises(Refused) as refused:
-        call(*words, **more)
-    return refused.value.status, refused.value.sentence
-
-
-def teach(server, count=15):
-    for id in IDS[:count]:
-        server.post("label", id=id, labels=[TRUTH[id]])
-
-
-def classes(server):
-    return {row["name"]: row["labels"] for row in server.get("state")["classes"]}
-
-
-def finish(server):
-    server.post("finish")
-    state = server.until(lambda state: state["finish"]["status"] != "running")["finish"]
-    assert state["status"] == "done", state
-    return state
-
-
-@pytest.fixture
-def pile(folder):
-    write("pile.csv", [("id", "text"), *TEXTS.items()])
-
-
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sitting")
-    write(folder / "pile.csv", [("id", "text"), *TEXTS.items()])
-    with start(cwd=folder) as server:
-        yield server, folder
-    assert server.process.returncode == 0 and "Traceback" not in server.errors()
-
-
-@pytest.fixture
-def server(running, monkeypatch):
-    """One process for many tests, each of which begins without labels."""
-    server, folder = running
-    monkeypatch.chdir(folder)
-    if server.get("state")["labelled"] or server.get("state")["file_error"]:
-        write("labels.csv", [("id", "text", "label")])
-    server.until(lambda state: state["labelled"] == 0, seconds=10)
-    return server
-
-
-def test_it_listens_on_loopback_alone(server):
-    listening = [c.laddr for c in psutil.Process(server.process.pid).net_connections() if c.status == "LISTEN"]
-    assert listening == [("127.0.0.1", server.port)]
-
-
-@pytest.mark.parametrize("path", ["/", "/static/main.js", "/api/state", "/download/labels.csv", "/nothing"])
-def test_every_path_is_guarded(server, path):
-    token = {"X-Scalecat-Token": server.token}
-    for headers in (
-        {},
-        {"X-Scalecat-Token": "é" + server.token[1:]},
-        token | {"Host": f"other.example:{server.port}"},
-        token | {"Origin": "http://other.example"},
-        token | {"Origin": "http://127.0.0.1:1"},
-        token | {"Origin": "null"},
-    ):
-        for method in ("GET", "POST"):
-            response = server.request(method, path, b"{}" if method == "POST" else None, headers)
-            assert response.status == 403 and "address" in json.loads(response.body)["error"]
-    response = server.request("GET", path, None, token | {"Origin": f"http://127.0.0.1:{server.port}"})
-    assert response.status in (200, 404) and "default-src 'none'" in response.headers["Content-Security-Policy"]
-
-
-def test_the_cookie_opens_the_static_files_alone(server):
-    page = server.request("GET", f"/?token={server.token}", headers={})
-    cookie = {"Cookie": page.headers["Set-Cookie"].split(";")[0]}
-    assert server.token not in cookie["Cookie"]
-    paths = ["/static/main.js", "/api/state", "/download/labels.csv", "/static/../server.py"]
-    assert [server.request("GET", path, headers=cookie).status for path in paths] == [200, 403, 403, 403]
-
-
-def test_bad_requests_get_a_sentence_and_change_nothing(server):
-    before = classes(server)
-    for body in (
-        {"id": "none such", "labels": ["new"]},
-        {"id": "007", "labels": ["new", "newer"]},
-        {"id": "007", "labels": [" "]},
-        {"id": "007", "labels": "new"},
-        {"id": "007"},
-        {"id": 7, "labels": ["new"]},
-    ):
-        assert refusal(server.post, "label", **body)[0] == 400
-    assert server.request("POST", "/api/label", b"\xff[").status == 400
-    assert refusal(server.get, "queue", n="-1")[0] == refusal(server.get, "queue", mode="best")[0] == 400
-    assert refusal(server.post, "audit/label", id="007", labels=["new"])[0] == 400
-    assert server.request("GET", "/download/predictions.csv").status == 404
-    assert classes(server) == before
-
-
-def test_the_queue_follows_answers_skips_and_undo(server):
-    teach(server)
-    server.settled()
-    queue = server.get("queue", mode="class", label="class1", n=10)["documents"]
-    assert [(TRUTH[own["id"]], own["suggested"]) for own in queue] == [("class1", ["class1"])] * 10
-    first, second = queue[0]["id"], queue[1]["id"]
-    assert server.post("label", id=first, labels=[" Class1"])["previous"] is None
-    server.post("skip", id=second, skipped=True)
-    assert not {first, second, *IDS[:15]} & {own["id"] for own in server.get("queue", n=500)["documents"]}
-    assert server.get("labels", n=1)["documents"][0]["id"] == first
-    assert server.post("label", id=first, labels=None)["previous"] == ["class1"]
-    assert saved() == {id: TRUTH[id] for id in IDS[:15]}
-    assert server.get("search", q="배송이")["documents"][0]["id"] == "한"
-
-
-def test_tabs_that_answer_at_once_lose_nothing(server):
-    with ThreadPoolExecutor(4) as tabs:
-        list(tabs.map(lambda id: server.post("label", id=id, labels=[TRUTH[id]]), IDS[:60]))
-    assert saved() == {id: TRUTH[id] for id in IDS[:60]} and len(read()) == 60
-
-
-def test_train_reads_awkward_text_as_the_same_documents(server):
-    given = dict(zip(AWKWARD, ["=1+1", "a|b, c", "-", "배송"]))
-    for id, name in given.items():
-        server.post("label", id=id, labels=[name])
-    assert not [cell for row in read() for cell in row.values() if cell[0] in "=+-@"]
-    documents = synthetic.read("pile.csv", "labels.csv")
-    assert sorted(documents) == sorted((id, text, given.get(id)) for id, text in TEXTS.items())
-    assert server.request("GET", "/download/labels.csv").body == Path("labels.csv").read_bytes()
-
-
-def test_a_file_saved_by_excel_with_notes_is_continued(server):
-    server.post("label", id="007", labels=["sums"])
-    server.post("label", id=IDS[0], labels=["wrong"])
-    rows = [("7", "'" + TEXTS["007"], "sums", "=B2"), ("10", TEXTS[IDS[0]], "right", "geprüft; ja")]
-    rows += [(IDS[1], "from another pile, under an id of this one", "right", "")]
-    write("labels.csv", [("id", "text", "label", "my note"), *rows], "utf-8-sig", delimiter=";")
-    server.post("label", id=IDS[1], labels=["new"])
-    assert [list(row.values()) for row in read()] == [
-        ["007", "'" + TEXTS["007"], "sums", "=B2"],
-        [IDS[0], TEXTS[IDS[0]], "right", "geprüft; ja"],
-        list(rows[2]),
-        [IDS[1], TEXTS[IDS[1]], "new", ""],
-    ]
-    foreign = server.get("labels", label="right")["documents"][0]
-    server.post("label", id=foreign["id"], labels=["sums"])
-    assert [row["label"] for row in read()] == ["sums", "right", "sums", "new"]
-
-
-def test_a_broken_edit_is_left_alone_until_it_is_mended(server):
-    Path("labels.csv").write_text(broken := 'id,text,label\n1,"open,a\n')
-    status, sentence = refusal(server.post, "label", id=IDS[0], labels=["a"])
-    assert (status, sentence) == (409, server.get("state")["file_error"]) and "labels.csv, line 2" in sentence
-    assert Path("labels.csv").read_text() == broken
-    Path("labels.csv").write_text('id,text,label\n1,"open",a\n')
-    server.post("label", id=IDS[0], labels=["b"])
-    assert saved() == {"1": "a", IDS[0]: "b"} and server.get("state")["file_error"] is None
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-def test_a_full_disk_refuses_the_answer_and_keeps_the_others(server):
-    """A limit on the size of files stands in for the disk: a write fails halfway."""
-    teach(server, 5)
-    server.settled()
-    before, limits = Path("labels.csv").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (len(before) + 20, limits[1]))
-    try:
-        status, sentence = refusal(server.post, "label", id=IDS[5], labels=["class0"])
-    finally:
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limits)
-    assert status == 507 and os.strerror(errno.EFBIG) in sentence and "Free some space" in sentence
-    assert Path("labels.csv").read_bytes() == before and server.get("state")["labelled"] == 5
-    assert not list(Path().glob(".*.partial"))
-    server.post("label", id=IDS[5], labels=["class0"])
-    assert len(saved()) == 6
+from tests.web.served import (
+    AWKWARD,
+    IDS,
+    QUICK,
+    TEXTS,
+    TOPICS,
+    TRUTH,
+    classes,
+    environment,
+    finish,
+    read,
+    refusal,
+    saved,
+    start,
+    teach,
+    write,
+)
 
 
 def test_a_second_server_is_refused_under_any_name_of_the_file(server, capsys):
