@@ -14,10 +14,11 @@ from scalecat import __version__
 from scalecat.api.counting import Counting
 from scalecat.api.exploring import Exploring
 from scalecat.api.given import GivenLabels
-from scalecat.api.names import ClassNames, describe_classes, named_rows
+from scalecat.api.names import ClassNames, Descriptions, describe_classes, joined_descriptions
 from scalecat.api.predicting import records_of
 from scalecat.api.prepared import release
 from scalecat.api.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
+from scalecat.api.training import learn, settle_names
 from scalecat.embed.loading import find_encoder, portable_choice
 from scalecat.errors import ScalecatError
 from scalecat.features.arrays import FeatureArrays, feature_arrays
@@ -25,17 +26,20 @@ from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts
+from scalecat.labels.agreement import agreement
 from scalecat.labels.classes import Classes
-from scalecat.labels.renaming import renamed
+from scalecat.labels.renaming import renamed, report_unused
 from scalecat.labels.targets import Label, Targets
+from scalecat.learn.base import Learner
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.shares import Shares
-from scalecat.runtime.workspace import current_workspace, workspace
+from scalecat.runtime.workspace import Workspace, current_workspace, workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.records import ReadOptions
 from scalecat.store.declared import Summary
 from scalecat.store.files import PathLike
 from scalecat.store.model import load_model, save_model
+from scalecat.text.documents import Documents
 from scalecat.text.unfamiliar import TextSample, profile_of
 
 
@@ -163,30 +167,40 @@ class Categorizer(Exploring, Counting):
         with workspace(self.work_dir) as work:
             documents = self._read(X, work, merge=y is None, use_labels=y is None)
             sources = Texts.by_source(documents)
-            descriptions = describe_classes(self.classes, work)
-            extra = [*(name for name, _ in descriptions), *learner.extra_classes()]
-            given = GivenLabels.of(documents, y, sources, extra, read_options_of(self))
-            typed = y is None and isinstance(documents, Corpus)
-            given = replace(given, labels=renamed(given.labels, extra, self.rename, typed))
-            learner.check_classes(given.labels.classes)
+            given, classes, descriptions = self._labels(documents, y, sources, learner, work)
             features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
             labels, positions = given.laid_over(features)
             profile = profile_of(TextSample.of_pile(features.texts), features.viewer.tfidf)
             terms = features.viewer.tfidf.terms_
             embedder = Embedder(encoder, self.embeddings != "auto", terms, cache) if encoder else None
-            named = named_rows(descriptions, labels, features.viewer)
-            learner.fit_views(features.views, features.viewer.reducer, labels, features.texts, embedder, named)
+            learn(learner, features.views, features.viewer, labels, features.texts, embedder, descriptions)
         release(self)
         self.tfidf_, self.learner_, self.classes_ = features.viewer.tfidf, learner, learner.classes_
-        self.labelled_hashes_, self.descriptions_ = given.hashes, dict(descriptions) or None
+        self.labelled_hashes_, self.descriptions_ = given.hashes, joined_descriptions(descriptions) or None
         self.profile_ = profile
         self.summary_ = self._summary(given, labels.n_rows)
-        self.summary_["corrected"] = documents.corrected if isinstance(documents, Corpus) else 0
+        corpus = documents if isinstance(documents, Corpus) else Corpus()
+        self.summary_["corrected"] = corpus.corrected
+        self.summary_["agreement"] = agreement(corpus.overlap, classes)
         if isinstance(learner, Sequel):
             self.summary_["mislabelled"] = [
                 given.suspect(positions[int(i)], int(guess), confidence) for i, guess, confidence in learner.suspects_
             ]
         return self
+
+    def _labels(
+        self, documents: Corpus | Documents, y: Targets, sources: list[Texts], learner: Learner, work: Workspace
+    ) -> tuple[GivenLabels, Classes, Descriptions]:
+        """The labels, the classes that the settings name, and their descriptions, all under their present names."""
+        descriptions = describe_classes(self.classes, work)
+        old_names = [*(name for name, _ in descriptions), *learner.extra_classes()]
+        classes, descriptions = settle_names(learner, descriptions, self.rename)
+        extra = [*(name for name, _ in descriptions), *learner.extra_classes()]
+        given = GivenLabels.of(documents, y, sources, extra, read_options_of(self))
+        report_unused(classes, list(map(str, [*old_names, *given.labels.classes])))
+        labels = renamed(given.labels, classes, extra, typed=y is None and isinstance(documents, Corpus))
+        learner.check_classes(labels.classes)
+        return replace(given, labels=labels), classes, descriptions
 
     def known_classes(self) -> Classes:
         """The fitted classes with their earlier names, which tell what the names in a file of labels mean."""

@@ -72,14 +72,10 @@ class GivenLabels:
 
     def counts(self) -> Summary:
         """What the summary says of the labels: how many documents each class has."""
-        names, matrix = list(map(str, self.labels.classes)), self.labels.matrix
-        if matrix is None:
-            return {"classes": dict(zip(names, np.bincount(self.labels.codes, minlength=len(names)).tolist()))}
-        return {
-            "classes": dict(zip(names, matrix.sum(axis=0).tolist())),
-            "multi_label": True,
-            "no_label_applies": int((~matrix.any(axis=1)).sum()),
-        }
+        sizes = {"classes": dict(zip(map(str, self.labels.classes), self.labels.sizes()))}
+        if self.labels.matrix is None:
+            return sizes
+        return {**sizes, "multi_label": True, "no_label_applies": int((~self.labels.matrix.any(axis=1)).sum())}
 
     def suspect(self, position: int, suggested: int, confidence: float) -> Summary:
         """What the summary says of a label that looks wrong."""

@@ -57,6 +57,14 @@ def describe_classes(classes: ClassNames | None, work: Workspace) -> Description
     return [(name, (text or "").strip() or _in_words(name)) for name, text in pairs]
 
 
+def joined_descriptions(descriptions: Descriptions) -> dict[Label, str]:
+    """One text for each class. Classes that were merged have several."""
+    texts: dict[Label, list[str]] = {}
+    for name, text in descriptions:
+        texts.setdefault(name, []).append(text)
+    return {name: "\n".join(own) for name, own in texts.items()}
+
+
 def named_rows(descriptions: Descriptions, labels: Labels, viewer: Viewer) -> Named | None:
     if not descriptions:
         return None

@@ -1,105 +1,99 @@
-"""Documents that occur twice: keep the copy whose label is in force, and report other repeats."""
+"""Lay the labels in force over the documents that they are about, and drop the rows that only carried them."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scalecat.errors import warn
-from scalecat.labels.overruling import document_keys, overrule, report_conflicts
-from scalecat.labels.returned import find_returned
+from scalecat.labels.agreement import overlap_of
+from scalecat.labels.copies import find_copies
+from scalecat.labels.overruling import overrule
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
-from scalecat.runtime.tally import Tally, tally
-from scalecat.sources.corpus import Corpus
-from scalecat.sources.label_sets import count_names, report_joined
+from scalecat.sources.corpus import LABELS, Corpus
+from scalecat.sources.ingest import Source
 from scalecat.store.hashing import hash_strings
 
-STAGE = "check repeats"
+STAGE = "merge labels"
 
 
-def settle_repeats(corpus: Corpus) -> None:
-    """One pass over the ids. Only if some repeat does another look for the unlabeled copies of labelled documents."""
-    repeats, examples = _repeated_ids(corpus)
-    dropped = _drop_copies(corpus, repeats) if corpus.classes and repeats else 0
-    dropped += _drop_returned(corpus)
-    if corpus.classes:
-        report_joined(count_names(corpus.classes))
-        report_conflicts(corpus.labels())
-    if repeats and dropped:
-        repeats, examples = _repeated_ids(corpus)
-    if repeats:
-        named = reduce_blocks(STAGE, _find_ids, [corpus.tables(["id"])], examples)
-        warn(
-            f"Repeated ids: {repeats:,} documents have the id of an earlier one, such as "
-            f"{', '.join(map(repr, sorted(set(named))))}. All are kept."
-        )
+def merged(corpus: Corpus, sources: Sequence[Source], keep_repeats: bool) -> Corpus:
+    """A document is its id together with its text, and stays where the pile has it.
+
+    Unless `keep_repeats`, a labelled document that the pile holds several times is left once for each of its labels.
+    """
+    copies = find_copies(corpus, sources)
+    sure = copies[copies["sure"]]
+    if not corpus.classes and len(sure) == 0:
+        return corpus
+    records = _records_concerned(corpus, copies)
+    records["document"] = _of_originals(records, sure)
+    records["is_copy"] = records.index.isin(sure["row"])
+    said = records[records["label"].notna()]
+    in_force, corrected = overrule(said)
+
+    labels = _on_every_record(records, in_force) if keep_repeats else _once_each(records, in_force)
+    stays = records.index.isin(labels.index) | ~(records["is_copy"] | records["document"].isin(said["document"]))
+    is_new = labels.ne(records["label"].reindex(labels.index))
+    gone = records[~stays]
+    result = corpus.with_labels(labels[is_new].to_dict()).without(gone.index.to_numpy())
+
+    # Features are made of the sources as they were read, where a changed text would be one more document.
+    changed = gone[~gone["text_hash"].isin(records.loc[stays, "text_hash"])]
+    intact = corpus.without(changed.index.to_numpy())
+    result.parts = [part.with_blocks(intact.blocks_of(at)) for at, part in enumerate(corpus.by_source())]
+
+    known = records.loc[labels.index].assign(label=labels, row=labels.index - np.searchsorted(gone.index, labels.index))
+    result.known_labels = pa.Table.from_pandas(known[LABELS.names], LABELS, preserve_index=False)
+    result.classes = Counter(labels)
+    result.corrected = corrected
+    result.replaced = (len(corpus) - len(said)) - (len(result) - len(labels))
+    result.empty -= int((gone["text_hash"] == hash_strings(pa.array([""]))[0]).sum())
+    result.overlap = overlap_of(said.assign(document=_of_originals(records, copies[~copies["sure"]])), sources)
+    return result
 
 
-def _id_counts(table: pa.Table) -> Tally:
-    return np.unique(hash_strings(table["id"]), return_counts=True)
+def _documents(table: pa.Table) -> np.ndarray:
+    return hash_strings(table["id"]) * np.uint64(3) + table["text_hash"].to_numpy()
 
 
-def _repeated_ids(corpus: Corpus) -> tuple[int, list[int]]:
-    """How many documents have the id of an earlier one, and the hashes of the three commonest such ids."""
-    found = tally(STAGE, _id_counts, corpus.tables(["id"]), min_count=2, limit=3)
-    return found.repeats, found.keys.tolist()
+def _select(table: pa.Table, rows: np.ndarray, documents: np.ndarray, place: Place) -> list[pd.DataFrame]:
+    positions, own = place.start + np.arange(len(table)), _documents(table)
+    wanted = pd.Index(positions).isin(rows) | pd.Index(own).isin(documents)
+    return [table.filter(wanted).to_pandas().assign(document=own[wanted]).set_index(positions[wanted])]
 
 
-def _find_ids(table: pa.Table, hashes: list[int]) -> list[str]:
-    found = np.isin(hash_strings(table["id"]), np.array(hashes, np.uint64))
-    return pc.unique(table["id"].filter(found)).to_pylist()
+def _records_concerned(corpus: Corpus, copies: pd.DataFrame) -> pd.DataFrame:
+    """By position: the copies and their originals, and every record of a document that has a label. Two passes."""
+    blocks = [corpus.tables(["id", "text_hash", "label"])]
+    rows, documents = np.union1d(copies["row"], copies["original"]), _documents(corpus.labels())
+    if len(rows):
+        paired = pd.concat(reduce_blocks(STAGE, _select, blocks, rows, documents[:0], PLACE))
+        documents = np.union1d(documents, paired["document"])
+    records = pd.concat(reduce_blocks(STAGE, _select, blocks, rows, documents, PLACE))
+    ends = np.cumsum([len(part) for part in corpus.by_source()])
+    return records.assign(source=np.searchsorted(ends, records.index, side="right"))
 
 
-def _drop_copies(corpus: Corpus, repeats: int) -> int:
-    """Leave each labelled document only the rows whose labels are in force. Returns how many rows went."""
-    labels = corpus.labels()
-    rows = labels["row"].to_numpy()
-    source_ends = np.cumsum([len(source) for source in corpus.by_source()])
-    in_force, corpus.corrected = overrule(labels, np.searchsorted(source_ends, rows, side="right"))
-
-    copies = labels.select(["row", "text_hash"])
-    if repeats > np.count_nonzero(~in_force):
-        keys = np.unique(document_keys(labels))
-        copies = pa.concat_tables(reduce_blocks(STAGE, _find_copies, [corpus.tables(["id", "text_hash"])], keys, PLACE))
-    corpus.replaced += len(copies) - len(labels)
-    copies = copies.filter(~np.isin(copies["row"].to_numpy(), rows[in_force]))
-    corpus.empty -= int(np.count_nonzero(copies["text_hash"].to_numpy() == hash_strings(pa.array([""]))[0]))
-
-    dropped = copies["row"].to_numpy()
-    _drop_rows(corpus, dropped)
-    new_rows = rows - np.searchsorted(dropped, rows)
-    corpus.known_labels = labels.set_column(0, "row", pa.array(new_rows)).filter(in_force)
-    corpus.classes = corpus.classes - Counter(labels["label"].filter(~in_force).to_pylist())
-    return len(dropped)
+def _of_originals(records: pd.DataFrame, copies: pd.DataFrame) -> pd.Series:
+    """Each record's document, which for a copy is that of its original."""
+    documents = records["document"].copy()
+    documents.loc[copies["row"]] = documents.loc[copies["original"]].to_numpy()
+    return documents
 
 
-def _drop_returned(corpus: Corpus) -> int:
-    rows, corrected = find_returned(corpus)
-    if rows:
-        labels, dropped = corpus.labels(), np.array([row.position for row in rows])
-        old = labels["row"].to_numpy()
-        labels = labels.set_column(0, "row", pa.array(old - np.searchsorted(dropped, old)))
-        corpus.known_labels = labels.filter(~np.isin(old, dropped))
-        _drop_rows(corpus, dropped)
-        corpus.classes = corpus.classes - Counter(row.label for row in rows if row.label)
-        corpus.corrected += corrected
-        corpus.replaced += sum(row.label is None for row in rows)
-        corpus.empty -= sum(row.is_empty for row in rows)
-    return len(rows)
+def _on_every_record(records: pd.DataFrame, in_force: pd.DataFrame) -> pd.Series:
+    """By position, the labels of the pile's records. A record keeps its own if its source has the last word."""
+    last = in_force.drop_duplicates("document", keep="last").set_index("document")
+    pile = records[~records["is_copy"] & records["document"].isin(last.index)]
+    decided = last.loc[pile["document"]].set_index(pile.index)
+    return pile["label"].where(pile["label"].notna() & (pile["source"] == decided["source"]), decided["label"])
 
 
-def _find_copies(table: pa.Table, sorted_keys: np.ndarray, place: Place) -> list[pa.Table]:
-    keys = document_keys(table)
-    nearest = sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip")
-    found = np.flatnonzero(nearest == keys)
-    return [pa.table({"row": place.start + found, "text_hash": table["text_hash"].take(found)})]
-
-
-def _drop_rows(corpus: Corpus, sorted_rows: np.ndarray) -> None:
-    blocks, start = [], 0
-    for block in corpus.blocks:
-        first, last = np.searchsorted(sorted_rows, [start, start + block.rows])
-        blocks.append(block.without(sorted_rows[first:last] - start))
-        start += block.rows
-    corpus.blocks = blocks
+def _once_each(records: pd.DataFrame, in_force: pd.DataFrame) -> pd.Series:
+    """By position, each label in force on one record of its document: the pile's, as far as it has enough."""
+    homes = records.sort_values("is_copy", kind="stable").rename_axis("position").reset_index()
+    homes, labels = (side.assign(turn=side.groupby("document").cumcount()) for side in (homes, in_force))
+    placed = homes[["document", "turn", "position"]].merge(labels[["document", "turn", "label"]])
+    return placed.set_index("position")["label"].sort_index()

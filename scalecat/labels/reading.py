@@ -1,29 +1,49 @@
 """Sources as one set of documents, in which a row of a file of labels is no second document."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from scalecat.labels.merging import settle_repeats
+from scalecat.labels.agreement import agreement
+from scalecat.labels.classes import Classes
+from scalecat.labels.merging import merged
+from scalecat.labels.overruling import report_conflicts
+from scalecat.labels.repeats import repeated_ids, report_repeats
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import Source, ingest, read_sources
+from scalecat.sources.label_sets import count_names, report_joined
 from scalecat.store.files import PathLike
-
-
-def _merged(corpus: Corpus) -> Corpus:
-    settle_repeats(corpus)
-    return corpus
-
-
-def read_for_training(sources: Sequence[Source], work: Workspace) -> Corpus:
-    """Each document once, with the labels that are in force."""
-    return _merged(read_sources(sources, work))
 
 
 def read_pile(sources: Sequence[Source], work: Workspace) -> Corpus:
     """The pile's own records in their order, with the labels that are in force."""
-    return read_sources(sources, work)
+    corpus = read_sources(sources, work)
+    return corpus if len(sources) == 1 else merged(corpus, sources, keep_repeats=True)
+
+
+def read_for_training(sources: Sequence[Source], work: Workspace) -> Corpus:
+    """Like `read_pile`, but with each labelled document once. Other repeats and doubtful labels are reported."""
+    return _for_training(sources, read_sources(sources, work))
 
 
 def store_corpus(sources: Sequence[Source], path: PathLike) -> Corpus:
     """Store what `read_for_training` gives."""
-    return ingest(sources, path, _merged)
+    return ingest(sources, path, partial(_for_storing, sources))
+
+
+def _for_training(sources: Sequence[Source], corpus: Corpus) -> Corpus:
+    repeated = repeated_ids(corpus) if len(sources) == 1 else None
+    if repeated is None or (repeated.repeats and corpus.classes):
+        corpus = merged(corpus, sources, keep_repeats=False)
+        repeated = repeated_ids(corpus)
+    if corpus.classes:
+        report_joined(count_names(corpus.classes))
+        report_conflicts(corpus.labels())
+    report_repeats(corpus, repeated)
+    return corpus
+
+
+def _for_storing(sources: Sequence[Source], corpus: Corpus) -> Corpus:
+    corpus = _for_training(sources, corpus).with_labels_stored()
+    corpus.agreement = agreement(corpus.overlap, Classes(multi_label=corpus.multi_label))
+    return corpus

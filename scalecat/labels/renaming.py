@@ -1,32 +1,53 @@
-"""The labels that were given, with their classes renamed and merged."""
+"""The labels that were given, with their classes renamed and merged, and what the user should know of that."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from scalecat.labels.spelling import report_typos, report_unused, spellings
+from scalecat.errors import warn
+from scalecat.labels.classes import Classes
+from scalecat.labels.spelling import plain, report_typos, some_of
 from scalecat.labels.target_sets import encode_sets
 from scalecat.labels.targets import Label, Labels, encode_labels
 
 
-def renamed(labels: Labels, extra: Sequence[Label], rename: Mapping[str, str] | None, typed: bool) -> Labels:
+def renamed(labels: Labels, classes: Classes, extra: Sequence[Label], typed: bool) -> Labels:
     """Labels that were `typed` into a source are also merged where they differ only by case or spaces."""
-    if not typed and not rename:
+    if not typed and not classes.earlier:
         return labels
-    names, fixed = list(map(str, labels.classes)), list(map(str, extra))
-    rename = {str(old): str(new) for old, new in (rename or {}).items()}
-    sizes = np.bincount(labels.codes, minlength=len(names)) if labels.matrix is None else labels.matrix.sum(axis=0)
-    counts = {name: int(size) for name, size in zip(names, sizes) if size}
-    report_unused(rename, counts)
-    classes = spellings(counts, fixed, rename) if typed else {name: rename.get(name, name) for name in counts}
+    names = list(map(str, labels.classes))
+    counts = Counter({name: size for name, size in zip(names, labels.sizes()) if size})
+    if typed:
+        meant = classes.meant(counts)
+        _report_merged(meant, classes)
+    else:
+        meant = {name: classes.renamed(name) if name in classes.earlier else name for name in counts}
     merged: Counter[str] = Counter()
     for name, count in counts.items():
-        merged[classes[name]] += count
-    report_typos(merged, [*fixed, *rename.values()])
-    if all(old == new for old, new in classes.items()):
+        merged[meant[name]] += count
+    report_typos(merged, [*classes.known, *classes.earlier.values()])
+    if all(old == new for old, new in meant.items()):
         return labels
-    new = np.array([classes.get(name, name) for name in names], object)
+    new = np.array([meant.get(name, name) for name in names], object)
     if labels.matrix is not None:
         return encode_sets(labels.n_rows, labels.rows, [sorted(set(new[row])) for row in labels.matrix])
     return encode_labels(labels.n_rows, labels.rows, new[labels.codes], extra)
+
+
+def _report_merged(meant: Mapping[str, str], classes: Classes) -> None:
+    if merged := [f"{name!r} into {meant[name]!r}" for name in sorted(meant) if meant[name] != classes.renamed(name)]:
+        warn(f"Merged labels that differ only by case or spaces: {some_of(merged)}.")
+
+
+def report_unused(classes: Classes, given: Collection[str]) -> None:
+    """Name the old names that are not among those `given`, as labels or in the settings."""
+    used = set(map(plain, [*given, *classes.earlier.values()]))
+    present, unused = set(classes.meant(given).values()), [old for old in classes.earlier if plain(old) not in used]
+    for old, new in classes.meant(unused).items():
+        if new in present:
+            warn(f"No label here is {old!r}. The model will read it as {new!r} in audit sheets and test sets.")
+        else:
+            warn(
+                f"--rename changed nothing for {old!r}, since neither it nor {new!r} is a label. Check their spelling."
+            )

@@ -59,13 +59,6 @@ def respelt(records: pa.Table, classes: Mapping[str, str]) -> pa.Table:
     return records.set_column(records.column_names.index("label"), "label", pa.array(labels, pa.large_string()))
 
 
-def report_unused(rename: Mapping[str, str], names: Collection[str]) -> None:
-    known = set(map(plain, names))
-    for old in rename:
-        if plain(old) not in known:
-            warn(f"--rename changed nothing for {old!r}, since no document has that label. Check its spelling.")
-
-
 def _is_slip(typed: str, meant: str) -> bool:
     """One letter added, lost, changed or swapped. Numbers and short words, as in `tier_a`, tell classes apart."""
     if len(meant) < 5 or abs(len(typed) - len(meant)) > 1 or re.findall(r"\d+", typed) != re.findall(r"\d+", meant):

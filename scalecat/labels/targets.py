@@ -29,6 +29,12 @@ class Labels:
     # With several labels a document: (rows, classes) booleans, and `codes` is zeros. All False: no label applies.
     matrix: np.ndarray | None = None
 
+    def sizes(self) -> list[int]:
+        """How many rows each class has."""
+        if self.matrix is None:
+            return np.bincount(self.codes, minlength=len(self.classes)).tolist()
+        return self.matrix.sum(axis=0).tolist()
+
 
 Targets: TypeAlias = Iterable[object] | DaskArray | Blocks | Labels | None  # what `y` may be
 

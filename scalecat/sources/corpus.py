@@ -1,19 +1,20 @@
 """Ingested documents, as the stages see them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from dask.base import tokenize
 
-from scalecat.runtime.blocks import Blocks, identity
+from scalecat.runtime.blocks import Blocks, held_blocks, identity
 from scalecat.runtime.passes import map_blocks
 from scalecat.sources.label_sets import count_names, is_set
 from scalecat.sources.records import BadRecord
 from scalecat.store.corpus import COLUMNS, CorpusBlock
+from scalecat.store.declared import Summary
 
 FINGERPRINT = ("id", "text_hash", "label")
 LABELS = pa.schema(
@@ -39,6 +40,8 @@ class Corpus:
     corrected: int = 0  # documents whose label a later source changed
     parts: list["Corpus"] = field(default_factory=list, repr=False)  # see `by_source`
     is_sheet: bool = False  # whether it has the columns that `suggest` writes
+    overlap: pa.Table | None = field(default=None, repr=False, compare=False)  # see `labels.agreement`
+    agreement: list[Summary] = field(default_factory=list)
     known_labels: pa.Table | None = field(default=None, init=False, repr=False, compare=False)  # see `labels`
 
     @classmethod
@@ -60,10 +63,8 @@ class Corpus:
     def multi_label(self) -> bool:
         return any(map(is_set, self.classes))
 
-    def summary(self) -> dict[str, int | dict[str, int]]:
-        sets: dict[str, int | dict[str, int]] = (
-            {"multi_label": True, "label_sets": dict(sorted(self.classes.items()))} if self.multi_label else {}
-        )
+    def summary(self) -> Summary:
+        sets = {"multi_label": True, "label_sets": dict(sorted(self.classes.items()))} if self.multi_label else {}
         return {
             "documents": len(self),
             "labelled": self.classes.total(),
@@ -74,12 +75,48 @@ class Corpus:
             "skipped_records": len(self.bad),
             "replaced": self.replaced,
             "corrected": self.corrected,
+            "agreement": self.agreement,
             "blocks": len(self.blocks),
         }
 
     def by_source(self) -> list["Corpus"]:
-        """A corpus for each source, as it was read, before merging dropped any row."""
+        """A corpus for each source, as it was read. Merging takes from it only the rows whose text was changed."""
         return list(self.parts) or [self]
+
+    def blocks_of(self, source: int) -> list[CorpusBlock]:
+        """What is left of one source."""
+        counts = [len(part.blocks) for part in self.by_source()]
+        return self.blocks[sum(counts[:source]) : sum(counts[: source + 1])]
+
+    def with_blocks(self, blocks: list[CorpusBlock]) -> "Corpus":
+        """The counts stay as they are, here and in the two methods below."""
+        return replace(self, blocks=blocks)
+
+    def without(self, rows: np.ndarray) -> "Corpus":
+        """The `rows` ascend."""
+        return self.with_blocks([block.without(rows[own] - start) for block, start, own in self._share_out(rows)])
+
+    def with_labels(self, labels: Mapping[int, str]) -> "Corpus":
+        rows = np.array(sorted(labels), np.int64)
+        shares = self._share_out(rows)
+        return self.with_blocks(
+            [block.with_labels(rows[own] - start, [labels[row] for row in rows[own]]) for block, start, own in shares]
+        )
+
+    def _share_out(self, rows: np.ndarray) -> Iterator[tuple[CorpusBlock, int, slice]]:
+        """Each block with its first row, and its part of the ascending `rows`."""
+        start = 0
+        for block in self.blocks:
+            yield block, start, slice(*np.searchsorted(rows, [start, start + block.rows]))
+            start += block.rows
+
+    def with_labels_stored(self) -> "Corpus":
+        """The corpus as an index can hold it: rows with a label from another source are stored again, at the end."""
+        changed = [block for block in self.blocks if block.labels]
+        tasks = held_blocks("", tuple(block.rows for block in changed), changed)
+        halves = list(map_blocks("store labels", CorpusBlock.split_off_labels, [tasks], small=True))
+        rests = {rest.url: rest for rest, _ in halves}
+        return self.with_blocks([*(rests.get(block.url, block) for block in self.blocks), *(new for _, new in halves)])
 
     def labels(self) -> pa.Table:
         """The labels in force, in row order: `row` (the position in the corpus), `id`, `text_hash` and `label`.
@@ -102,8 +139,9 @@ class Corpus:
         """Blocks that are Arrow tables of the given columns."""
         blocks = [block for block in self.blocks if block.rows]
         content = [(b.digest, b.origin, b.first, b.dropped, b.use_labels) for b in blocks]
+        laid_over = [block.labels for block in blocks] if "label" in columns else []
         sources = [partial(block.read, columns) for block in blocks]
-        return Blocks(tokenize(content, columns), tuple(block.rows for block in blocks), sources)
+        return Blocks(tokenize(content, laid_over, columns), tuple(block.rows for block in blocks), sources)
 
     def texts(self) -> Blocks:
         return self.tables(["text"]).map(pa.Table.column, "text")

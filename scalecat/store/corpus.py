@@ -34,17 +34,29 @@ class CorpusBlock:
     first: int = 1
     dropped: tuple[int, ...] = ()  # rows that a labelled copy elsewhere replaces
     use_labels: bool = True
+    labels: tuple[tuple[int, str], ...] = ()  # stored rows with a label from another source. No index holds these
 
     @property
     def rows(self) -> int:
         return self.stored_rows - len(self.dropped)
 
+    def _stored(self, rows: Sequence[int] | np.ndarray) -> list[int]:
+        return np.delete(np.arange(self.stored_rows), list(self.dropped))[rows].tolist()
+
     def without(self, rows: np.ndarray) -> "CorpusBlock":
         """The block less these of its present rows."""
-        if len(rows) == 0:
-            return self
-        stored = np.delete(np.arange(self.stored_rows), list(self.dropped))[rows]
-        return replace(self, dropped=tuple(sorted([*self.dropped, *stored.tolist()])))
+        return replace(self, dropped=tuple(sorted([*self.dropped, *self._stored(rows)]))) if len(rows) else self
+
+    def with_labels(self, rows: np.ndarray, labels: Sequence[str]) -> "CorpusBlock":
+        """The block with new labels for these of its present rows, which ascend."""
+        return replace(self, labels=tuple(zip(self._stored(rows), labels))) if len(rows) else self
+
+    def split_off_labels(self) -> tuple["CorpusBlock", "CorpusBlock"]:
+        """The rows that kept their labels, and a newly stored block of those that were given another."""
+        rows, url = [row for row, _ in self.labels], f"{self.url}-labelled"
+        digest = write_corpus_block(url, replace(self, dropped=()).read().take(rows))
+        rest = replace(self, dropped=tuple(sorted([*self.dropped, *rows])), labels=())
+        return rest, CorpusBlock(url, len(rows), digest)
 
     def read(self, columns: Sequence[str] = COLUMNS) -> pa.Table:
         """The given columns, of which `text_hash` is a fourth. A missing label is null."""
@@ -56,6 +68,10 @@ class CorpusBlock:
         if "label" in values:
             labelled = pc.and_(pc.not_equal(values["label"], ""), self.use_labels)
             values["label"] = pc.if_else(labelled, values["label"], None)
+            if self.labels:
+                rows, labels = zip(*self.labels)
+                is_new = pa.array(np.isin(np.arange(self.stored_rows), rows))
+                values["label"] = pc.replace_with_mask(values["label"], is_new, pa.array(labels, pa.large_string()))
         table = pa.table(values)
         return table.take(np.delete(np.arange(len(table)), list(self.dropped))) if self.dropped else table
 
@@ -81,6 +97,9 @@ def write_corpus_block(url: str, table: pa.Table) -> str:
 
 def write_index(url: str, blocks: Sequence[CorpusBlock]) -> None:
     entries = [{**asdict(block), "url": block.url.removeprefix(f"{url}/")} for block in blocks]
+    for entry in entries:
+        if entry.pop("labels"):
+            raise ValueError("An index holds no labels: see `split_off_labels`.")
     write_state(url, entries)
 
 
