@@ -34,22 +34,17 @@ def find_copies(corpus: Corpus, sources: Sequence[Source]) -> pd.DataFrame:
     order = sorted(
         range(len(parts)), key=lambda at: (may_repeat[at], parts[at].is_sheet, -len(parts[at]), _labelled(parts[at]))
     )
-    found = [pd.DataFrame({"row": 0, "original": 0, "sure": True}, index=[])]
-    so_far = corpus.without(np.zeros(0, int))
+    found = pd.DataFrame({"row": np.zeros(0, int), "original": np.zeros(0, int), "sure": np.zeros(0, bool)})
     for turn, at in enumerate(order):
         if turn == 0 or not may_repeat[at]:
             continue
-        earlier = sorted(order[:turn])
-        blocks = [block for i in earlier for block in so_far.blocks_of(i)]
-        has_pool = any(_labelled(parts[i]) < NEARLY_ALL for i in earlier)
-        pairs = _pairs(parts[at], Corpus(blocks), has_pool)
-        gone = pd.concat(found).query("sure")["row"].to_numpy()
-        pairs = pairs.assign(
-            row=pairs["row"] + starts[at], original=_in_corpus(pairs["original"], earlier, starts, gone)
-        )
-        found.append(pairs)
-        so_far = corpus.without(np.sort([*gone, *pairs.query("sure")["row"]]).astype(int))
-    return pd.concat(found, ignore_index=True)
+        earlier, gone = sorted(order[:turn]), np.sort(found.loc[found["sure"], "row"])
+        left = corpus.without(gone)
+        others = Corpus([block for source in earlier for block in left.blocks_of(source)])
+        pairs = _pairs(parts[at], others, has_pool=any(_labelled(parts[source]) < NEARLY_ALL for source in earlier))
+        originals = _in_corpus(pairs["original"], earlier, starts, gone)
+        found = pd.concat([found, pairs.assign(row=pairs["row"] + starts[at], original=originals)], ignore_index=True)
+    return found
 
 
 def _labelled(part: Corpus) -> float:
@@ -76,7 +71,8 @@ def _pairs(part: Corpus, others: Corpus, has_pool: bool) -> pd.DataFrame:
     found = find_marked(distinct, others.tables(["id", "text"]))
     rows = rows.merge(distinct[["id", "exact"]].join(found), how="left", on=["id", "exact"])
     is_found = rows["position"] >= 0
-    is_about_others = part.is_sheet or (len(rows) == len(part) and is_found.mean() >= NEARLY_ALL)
+    is_varied = 2 * rows["text"].nunique() > len(rows)  # a few stock answers occur in any pile
+    is_about_others = part.is_sheet or (len(rows) == len(part) and is_varied and is_found.mean() >= NEARLY_ALL)
     labels_a_pool = has_pool and _labelled(part) >= NEARLY_ALL
     sure = rows["by_id"] | is_about_others | (rows["made_up"] & labels_a_pool)
     pairs = pd.DataFrame({"row": rows["row"], "original": rows["position"], "sure": sure})
@@ -85,7 +81,6 @@ def _pairs(part: Corpus, others: Corpus, has_pool: bool) -> pd.DataFrame:
 
 def _in_corpus(positions: pd.Series, earlier: list[int], starts: np.ndarray, gone: np.ndarray) -> np.ndarray:
     """From positions among the rows that are left of the `earlier` sources to positions in the whole corpus."""
-    gone = np.sort(gone)
     starts_left = starts - np.searchsorted(gone, starts)
     firsts = np.cumsum([0, *np.diff(starts_left)[earlier]])
     source = np.searchsorted(firsts, positions, side="right") - 1
