@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 
 from scalecat.labels.marks import letters_of, marks_of, marks_of_rows
-from scalecat.labels.returned import became as became
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 

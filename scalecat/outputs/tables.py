@@ -17,8 +17,6 @@ import pyarrow.parquet as pq
 
 from scalecat.errors import ScalecatError
 from scalecat.labels.sheet import check_unfilled, header_of, is_labels_file
-from scalecat.labels.sheet import is_audit_sheet as is_audit_sheet
-from scalecat.labels.sheet import labels_header as labels_header
 from scalecat.outputs.workbook import write_workbook
 from scalecat.sources.label_sets import with_cells
 from scalecat.sources.own import as_strings, written
