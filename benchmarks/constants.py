@@ -34,7 +34,7 @@ OFF = {
     "SHARPEN": 1.0,
     "PATIENCE": np.inf,
     "FOCUS": 0.0,
-    "EVEN": 0.0,  # and with it DOUBT_IF_UNEVEN and WAIT
+    "EVEN": 0.0,  # and with it DOUBT_IF_UNEVEN and ROUNDS_AT_LABEL_SHARES
     "DOUBT_IF_EVEN": 0.0,
     "FLOOR": 0.0,
     "TINY_SAMPLE": 0,

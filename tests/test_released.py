@@ -10,9 +10,14 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
+from benchmarks.label_client import Server
 from scalecat import Categorizer
+from scalecat.learn.multi_label import constants as multi_label_constants
+from scalecat.learn.sequel import constants
 from tests import released_program
 from tests.fixtures.make import command
+from tests.fixtures.make_sheets import SETTINGS
+from tests.labelling import read_csv
 
 FIXTURES = Path(__file__).with_name("fixtures")
 INTERFACE = json.loads((FIXTURES / "interface-0.1.0.json").read_text())
@@ -80,6 +85,17 @@ def test_a_released_model_opens_whole(archive, name, folder):
     check(Categorizer.load("again"))
 
 
+@pytest.mark.parametrize("name", RECORDED["models-c9af7b4"]["models"])
+def test_tuning_the_learner_changes_no_saved_model(name, folder, monkeypatch):
+    recorded = RECORDED["models-c9af7b4"]
+    for module in (constants, multi_label_constants):
+        for constant in filter(str.isupper, dir(module)):
+            monkeypatch.setattr(module, constant, None)
+    Categorizer.load(unpack("models-c9af7b4", name)).save("again")
+    found = Categorizer.load("again").predict_proba(recorded["queries"])
+    np.testing.assert_allclose(found, recorded["probabilities"][name], atol=1e-4)
+
+
 @pytest.mark.parametrize("archive", ARCHIVES)
 def test_a_released_corpus_opens_whole(archive, folder):
     recorded, path = RECORDED[archive], unpack(archive, "corpus")
@@ -91,3 +107,35 @@ def test_a_released_corpus_opens_whole(archive, folder):
     _, texts, labels = zip(*recorded["records"])
     from_store, from_lists = Categorizer("linear").fit(path), Categorizer("linear").fit(list(texts), list(labels))
     np.testing.assert_allclose(from_store.predict_proba(path), from_lists.predict_proba(list(texts)), atol=1e-4)
+
+
+def test_the_released_page_s_files_open_whole(folder):
+    shutil.unpack_archive(FIXTURES / "page-c9af7b4.zip")
+    then, sheets = RECORDED["page-c9af7b4"], ("labels.csv", "labels.replaced.csv", "labels.audit.csv")
+
+    def answers(listed):
+        return {document["id"]: (document["text"], document["labels"]) for document in listed["documents"]}
+
+    def classes(state):
+        return {row["name"]: row["labels"] for row in state["classes"]}
+
+    def on_disk():
+        return [{(row["id"], row["label"]) for row in read_csv(sheet) if row["label"]} for sheet in sheets]
+
+    before = on_disk()
+    with Server("pile.csv", "--labels", "labels.csv", "--classes", "classes.csv", *SETTINGS) as page:
+        state = page.ready()
+        assert state["file_error"] is None
+        assert classes(state) == classes(then["state"])
+        assert classes(state).keys() == {"billing", "shipping", "login", "returns"}
+        assert answers(page.get("labels", n=500)) == answers(then["labels"])
+        page.post("audit")
+        audit = page.until(lambda audit: audit["status"] == "ready" or audit["error"], "audit", 120)
+        assert (audit["error"], audit["answered"]) == (None, 30)
+        assert audit["documents"][0]["id"] == then["audit"]["documents"][0]["id"]
+        # The way to estimate may improve, so a count need only stay well within its recorded interval.
+        counts = {row["label"]: row for row in audit["counts"]}
+        for row in then["audit"]["counts"]:
+            if row["count"]:
+                assert abs(counts[row["label"]]["count"] - row["count"]) <= (row["high"] - row["low"]) / 4
+    assert on_disk() == before

@@ -13,6 +13,7 @@ from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
 from scalecat.labels.target_sets import as_lists, encode_sets, labelled_sets, micro_f1
 from scalecat.labels.targets import Label, Labels, Targets, find_labels, labelled_rows
+from scalecat.learn.held_out import nothing_held_out
 from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block, Seed, is_sparse
 from scalecat.reduce.base import Reducer
@@ -68,9 +69,11 @@ def pool_mask(labelled: np.ndarray, place: Place, n_rows: int) -> np.ndarray:
 
 def checked_probabilities(score: Scorer, n_classes: int, views: Views) -> np.ndarray:
     terms = views[TERMS]
-    if terms.shape[0] == 0:
-        return np.empty((0, n_classes))
-    probabilities = score(views).astype(np.float64)
+    return flat_where_blank(score(views), terms) if terms.shape[0] else np.empty((0, n_classes))
+
+
+def flat_where_blank(probabilities: np.ndarray, terms: Block) -> np.ndarray:
+    probabilities, n_classes = probabilities.astype(np.float64), probabilities.shape[1]
     if is_sparse(terms):
         # With no known term there is no evidence. The order of the classes is all that remains.
         blank = np.diff(terms.indptr) == 0
@@ -105,7 +108,11 @@ class ScoredOnLabels(ClassifierMixin):
 
 
 class Learner(ScoredOnLabels, Storable):
-    """A subclass fits on a `Training`, and gives the function that scores one block."""
+    """A subclass fits on a `Training`, and gives the function that scores one block.
+
+    After a fit, `held_out_` has the probabilities that the model would have given its labelled rows without their
+    labels, for as many of them as the method can tell. A saved learner does not keep it.
+    """
 
     stored: ClassVar[tuple[str, ...]] = ("classes_", "reducer_")
     multi_label: ClassVar[bool] = False  # whether each class has a probability of its own
@@ -155,6 +162,7 @@ class Learner(ScoredOnLabels, Storable):
     ) -> Self:
         """Fit on views that are already made. `reducer` is the fitted one that made the reduced view."""
         self.classes_, self.reducer_, self.n_features_in_ = labels.classes, reducer, views[TERMS].shape[1]
+        self.held_out_ = nothing_held_out(len(self.classes_))
         self._fit(
             Training(views, labels.rows, labels.codes, texts if embedder else None, embedder, labels.matrix, named)
         )

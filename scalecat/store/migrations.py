@@ -20,10 +20,23 @@ def _categorizer_from_1(state: State) -> None:
     state["embeddings"] = "none"
 
 
+def _sequel_from_2(state: State) -> None:
+    """Format 2 left this number, and that of `_multi_label_from_2`, to the code."""
+    if "stage_" in state:
+        state["unclaimed_"] = 3.0
+
+
+def _multi_label_from_2(state: State) -> None:
+    if "stage_" in state:
+        state["untouched_"] = (0.15, 0.7)
+
+
 # By the format that they read, and the estimator's name.
 MIGRATIONS: dict[tuple[int, str], Callable[[State], None]] = {
     (1, "scalecat.Sequel"): _sequel_from_1,
     (1, "scalecat.Categorizer"): _categorizer_from_1,
+    (2, "scalecat.Sequel"): _sequel_from_2,
+    (2, "scalecat.MultiLabelSequel"): _multi_label_from_2,
 }
 
 

@@ -26,7 +26,7 @@ from scalecat.store.files import (
 from scalecat.store.folders import added_or_changed, check_folder, read_receipt, write_receipt, zarr_files
 from scalecat.store.overwriting import check_not_input, is_forced, refusal, unused_name, warn_moved
 
-FORMAT_VERSIONS = {"corpus": 1, "model": 2}
+FORMAT_VERSIONS = {"corpus": 1, "model": 3}
 MADE_BY = {"corpus": "scalecat ingest", "model": "scalecat train"}
 _GENERATION = "data-"
 

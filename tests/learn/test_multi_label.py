@@ -134,5 +134,5 @@ def test_ridge_matches_the_closed_form(monkeypatch):
 
 def test_only_probabilities_near_the_cut_are_moved():
     calibrated = np.array([0.01, 0.1, 0.4, 0.8, 0.99])
-    found = decisions.probabilities_of(np.log(calibrated / (1 - calibrated)), cut=0.4)
+    found = decisions.probabilities_of(np.log(calibrated / (1 - calibrated)), cut=0.4, untouched=(0.15, 0.7))
     np.testing.assert_allclose(found, [0.01, 0.1, 0.5, 0.8, 0.99])

@@ -85,7 +85,7 @@ def estimators_in(model):
 )
 def test_all_fitted_state_is_declared(topics, method, reduce):
     for estimator in estimators_in(Categorizer(method, reduce, 5).fit(topics.texts, topics.draw(12, seed=0))):
-        assert set(vars(estimator)) - set(estimator.get_params()) <= set(estimator.stored_names())
+        assert set(vars(estimator)) - set(estimator.get_params()) <= {*estimator.stored_names(), "held_out_"}
 
 
 def test_an_argument_that_the_file_lacks_gets_its_default(files):

@@ -6,7 +6,7 @@ from scalecat.learn.sequel.chains import Chains
 
 
 class LabelChains(Chains):
-    """The folds of `folds`, which knew of one class, with a yes or no for each label as the targets.
+    """Chains whose targets are a yes or no for each label. `folds` says which documents each chain sees.
 
     Documents are held out whole. A label's only example is held out too, and one chain does not know that label.
     """

@@ -6,11 +6,11 @@ from scipy.special import expit
 from scalecat.learn.multi_label import constants
 from scalecat.learn.multi_label.chains import LabelChains
 from scalecat.learn.sequel.constants import RESERVE, TOLERANCE
-from scalecat.learn.sequel.mixing import Scored
+from scalecat.learn.sequel.mixing import ScoredStage
 from scalecat.learn.sequel.student import margin_within_budget
 
 
-def best_cut(model: Scored, chains: LabelChains) -> float:
+def best_cut(model: ScoredStage, chains: LabelChains) -> float:
     """Calibrated probabilities give the best F1 when they are cut at half of that F1."""
     given = expit(model.held) >= (constants.LOWEST_CUT + 0.5) / 2
     if not (total := given.sum() + chains.truth.sum()):
@@ -18,9 +18,9 @@ def best_cut(model: Scored, chains: LabelChains) -> float:
     return max(float((given & chains.truth).sum() / total), constants.LOWEST_CUT)
 
 
-def probabilities_of(log_odds: np.ndarray, cut: float) -> np.ndarray:
-    """The cut is moved to 0.5. The order is kept, and so are the probabilities that are far from it."""
-    low, high = constants.UNTOUCHED
+def probabilities_of(log_odds: np.ndarray, cut: float, untouched: tuple[float, float]) -> np.ndarray:
+    """The cut is moved to 0.5. The order is kept, and so are the probabilities outside `untouched`."""
+    low, high = untouched
     return np.interp(expit(log_odds.astype(float)), [0, low, cut, high, 1], [0, low, 0.5, high, 1])
 
 
@@ -29,10 +29,13 @@ def margins(probabilities: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.minimum(probabilities, 1 - probabilities).sum(axis=1))
 
 
-def choose_margin(student: Scored, teacher: Scored, cut: float, tokens_per_document: float) -> tuple[float, float]:
+def choose_margin(
+    student: ScoredStage, teacher: ScoredStage, cut: float, tokens_per_document: float
+) -> tuple[float, float]:
     """The margin below which the encoder reads a document, and the share of documents that this is."""
     own, taught = (
-        probabilities_of(np.vstack([model.held, model.sample[::RESERVE, 1]]), cut) for model in (student, teacher)
+        probabilities_of(np.vstack([model.held, model.sample[::RESERVE, 1]]), cut, constants.UNTOUCHED)
+        for model in (student, teacher)
     )
     if len(own) == 0:
         return 1.0, 1.0

@@ -7,6 +7,8 @@ import numpy as np
 
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS, Views
 from scalecat.learn.base import Learner, Scorer, Training
+from scalecat.learn.held_out import HeldOut
+from scalecat.learn.multi_label import constants
 from scalecat.learn.multi_label.chains import LabelChains
 from scalecat.learn.multi_label.decisions import best_cut, choose_margin, margins, probabilities_of
 from scalecat.learn.multi_label.experts import with_presence
@@ -17,19 +19,29 @@ from scalecat.learn.sequel.evidence import gather
 from scalecat.learn.sequel.pretrained import consult
 from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.learn.sequel.student import Cascade
-from scalecat.linalg.types import Seed, is_sparse
+from scalecat.linalg.types import Block, Seed, is_sparse
 from scalecat.reduce.base import Reducer, generator_from
 from scalecat.runtime.memory import encoder_bytes
 from scalecat.store.declared import Summary
 
 
-def _score(stage: Stage, prefixes: tuple[int, ...], cut: float, shares: np.ndarray, views: Views) -> np.ndarray:
-    probabilities = probabilities_of(stage.scores(with_presence(Rows.of(views, prefixes)))[:, 0], cut)
-    terms = views[TERMS]
-    if is_sparse(terms) and EMBEDDED not in views:
-        # With no known term there is no evidence. How common each label is, is all that remains.
+def _usual_where_blank(probabilities: np.ndarray, terms: Block, shares: np.ndarray) -> np.ndarray:
+    """With no known term there is no evidence. How common each label is, is all that remains."""
+    if is_sparse(terms):
         probabilities[np.diff(terms.indptr) == 0] = shares
     return probabilities
+
+
+def _score(
+    stage: Stage,
+    prefixes: tuple[int, ...],
+    cut: float,
+    untouched: tuple[float, float],
+    shares: np.ndarray,
+    views: Views,
+) -> np.ndarray:
+    probabilities = probabilities_of(stage.scores(with_presence(Rows.of(views, prefixes)))[:, 0], cut, untouched)
+    return probabilities if EMBEDDED in views else _usual_where_blank(probabilities, views[TERMS], shares)
 
 
 class MultiLabelSequel(Learner):
@@ -61,7 +73,10 @@ class MultiLabelSequel(Learner):
     """
 
     multi_label = True
-    stored = ("prefixes_", "stage_", "cut_", "cascade_", "rounds_", "stopped_", "class_shares_", "embeddings_")
+    stored = (
+        *("prefixes_", "stage_", "cut_", "untouched_", "cascade_"),
+        *("rounds_", "stopped_", "class_shares_", "embeddings_"),
+    )
     embeddings_: Summary | None
     cascade_: Summary | None
 
@@ -89,15 +104,21 @@ class MultiLabelSequel(Learner):
         learnt = run_rounds(training, evidence, chains, self.max_rounds)
         self.rounds_, self.stopped_, self.class_shares_ = learnt.trail, learnt.stopped, learnt.shares
         self.stage_ = vars(learnt.student.stage.on_terms(evidence.term_table))
-        self.cut_, self.cascade_ = best_cut(learnt.teacher, chains), None
+        self.cut_, self.untouched_, self.cascade_ = best_cut(learnt.teacher, chains), constants.UNTOUCHED, None
+        held = probabilities_of(learnt.student.held, self.cut_, self.untouched_)
+        held = _usual_where_blank(held, evidence.labelled[TERMS][chains.held], self.class_shares_)
         if embedder and self.embeddings_ and self.embeddings_["used"]:
             tokens = self.embeddings_["tokens_per_document"]
             margin, self.embeddings_["share_encoded"] = choose_margin(learnt.student, learnt.teacher, self.cut_, tokens)
             teacher = vars(learnt.teacher.stage.on_terms(evidence.term_table))
             self.cascade_ = {"stage": teacher, "margin": margin, "encoder": embedder.encoder}
+            is_unsure = margins(held) < margin
+            held[is_unsure] = probabilities_of(learnt.teacher.held[is_unsure], self.cut_, self.untouched_)
+        self.held_out_ = HeldOut(gathered.positions[chains.held], held).for_labels(gathered.stand_ins)
 
     def _scorer_of(self, stage: Summary) -> Scorer:
-        return partial(_score, Stage(**stage).for_many_blocks(), self.prefixes_, self.cut_, self.class_shares_)
+        settings = self.prefixes_, self.cut_, self.untouched_, self.class_shares_
+        return partial(_score, Stage(**stage).for_many_blocks(), *settings)
 
     def block_scorer(self) -> Scorer:
         """A picklable function from a block's views to the probability of each label. They do not sum to 1."""

@@ -11,22 +11,22 @@ from scipy.special import expit
 from scalecat.learn.multi_label import constants
 from scalecat.learn.multi_label.chains import LabelChains
 from scalecat.learn.sequel.evidence import Evidence
-from scalecat.learn.sequel.mixing import Scored, blend, scored
+from scalecat.learn.sequel.mixing import ScoredStage, blend, scored
 from scalecat.learn.sequel.stage import Stage
 from scalecat.linalg.products import dense
 
 
-def _rescaled(expert: Scored, factors: np.ndarray, bias: np.ndarray, fold: np.ndarray) -> Scored:
+def _rescaled(expert: ScoredStage, factors: np.ndarray, bias: np.ndarray, fold: np.ndarray) -> ScoredStage:
     """With each label's scores times its factor, plus `bias`, which has a row per chain."""
     stage, factors, bias = expert.stage, factors.astype(np.float32), bias.astype(np.float32)
     columns, weights = np.tile(factors, len(bias)), {}
     for view, matrix in stage.weights.items():
         weights[view] = matrix @ sparse.diags(columns) if sparse.issparse(matrix) else dense(matrix) * columns
     stage = replace(stage, bias=stage.bias * factors + bias, weights=weights)
-    return Scored(stage, expert.sample * factors + bias, expert.held * factors + bias[fold])
+    return ScoredStage(stage, expert.sample * factors + bias, expert.held * factors + bias[fold])
 
 
-def standardised(expert: Stage, evidence: Evidence) -> Scored:
+def standardised(expert: Stage, evidence: Evidence) -> ScoredStage:
     """The expert centred for each label, and scaled so that its scores spread as much as any other's."""
     raw, chains = scored(expert, evidence), evidence.chains
     new = np.concatenate([raw.sample[:, 0], raw.held])
@@ -41,7 +41,7 @@ def standardised(expert: Stage, evidence: Evidence) -> Scored:
     return _rescaled(raw, factors, -factors * means, chains.fold)
 
 
-def _fit_mix(experts: Sequence[Scored], chains: LabelChains) -> tuple[np.ndarray, np.ndarray]:
+def _fit_mix(experts: Sequence[ScoredStage], chains: LabelChains) -> tuple[np.ndarray, np.ndarray]:
     """Weights of shape (labels, experts), and biases of shape (chains, labels).
 
     The labels share both, so a label with one example profits from the others. Each may differ at a cost.
@@ -72,7 +72,7 @@ def _fit_mix(experts: Sequence[Scored], chains: LabelChains) -> tuple[np.ndarray
     return weights, bias.T
 
 
-def mix_experts(experts: Mapping[str, Scored], chains: LabelChains) -> tuple[Scored, dict[str, float]]:
+def mix_experts(experts: Mapping[str, ScoredStage], chains: LabelChains) -> tuple[ScoredStage, dict[str, float]]:
     """The mix whose scores are log odds, and each expert's average weight in it."""
     weights, bias = _fit_mix(list(experts.values()), chains)
     share = bias / len(experts)

@@ -14,7 +14,7 @@ from scalecat.learn.multi_label.experts import encoder_experts, with_presence, w
 from scalecat.learn.multi_label.mixing import mix_experts, standardised
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.experts import Expert
-from scalecat.learn.sequel.mixing import Scored
+from scalecat.learn.sequel.mixing import ScoredStage
 from scalecat.learn.sequel.pool import LabelledPool, label_pool
 from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.runtime.progress import announce
@@ -23,8 +23,8 @@ from scalecat.store.declared import Summary
 
 @dataclass(frozen=True)
 class Learnt:
-    student: Scored  # the mix of the experts that need only words
-    teacher: Scored  # and of all experts
+    student: ScoredStage  # the mix of the experts that need only words
+    teacher: ScoredStage  # and of all experts
     shares: np.ndarray  # of the pool with each label
     trail: list[Summary]  # what each round did
     stopped: str
@@ -34,7 +34,7 @@ def soft_labels(stage: Stage, rows: Rows) -> np.ndarray:
     return expit(stage.scores(with_presence(rows)))
 
 
-def _fitted(experts: list[Expert], evidence: Evidence, pool: LabelledPool | None) -> dict[str, Scored]:
+def _fitted(experts: list[Expert], evidence: Evidence, pool: LabelledPool | None) -> dict[str, ScoredStage]:
     stages = {expert.name: expert.fit(evidence, pool) for expert in experts}
     return {name: standardised(stage, evidence) for name, stage in stages.items() if isinstance(stage, Stage)}
 
@@ -61,8 +61,8 @@ def _reason_to_stop(losses: list[float], pool_size: int, max_rounds: int) -> str
 def run_rounds(training: Training, evidence: Evidence, chains: LabelChains, max_rounds: int) -> Learnt:
     """The round that fits the held-out labels best."""
     evidence = replace(evidence, labelled=with_presence(evidence.labelled), sample=with_presence(evidence.sample))
-    words: dict[str, Scored] = {}
-    encoder: dict[str, Scored] = {}
+    words: dict[str, ScoredStage] = {}
+    encoder: dict[str, ScoredStage] = {}
     trail: list[Summary] = []
     pool, losses = None, list[float]()
     while True:

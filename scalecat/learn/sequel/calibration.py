@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scalecat.learn.outcome import decide, softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import Chains
-from scalecat.learn.sequel.mixing import Scored
+from scalecat.learn.sequel.mixing import ScoredStage
 from scalecat.learn.sequel.shares import match_shares
 from scalecat.learn.sequel.stage import Stage, weighted_sum
 from scalecat.store.declared import Summary
@@ -17,7 +17,7 @@ Z_90 = 1.645
 
 
 def at_shares(
-    scored: Scored, shares: np.ndarray, chains: Chains, sharpness: float = 1.0
+    scored: ScoredStage, shares: np.ndarray, chains: Chains, sharpness: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Biases that hold the sharpened stage to `shares`, and its held-out scores with them."""
     bias = match_shares(np.float32(sharpness) * scored.sample, shares)
@@ -36,7 +36,7 @@ class Calibrated:
     reserved: np.ndarray  # and of the sample's reserved rows, from the second chain
 
 
-def calibrate(scored: Scored, shares: np.ndarray, overall: np.ndarray, chains: Chains) -> Calibrated:
+def calibrate(scored: ScoredStage, shares: np.ndarray, overall: np.ndarray, chains: Chains) -> Calibrated:
     """The stage at the temperature that fits the held-out labels.
 
     The doubt is a share of probability spread over all classes, for the mistakes that no score shows.

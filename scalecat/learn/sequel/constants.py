@@ -1,6 +1,7 @@
 """Every tunable number of the default learner.
 
 `python -m benchmarks.constants` switches each one off in turn, and docs/benchmarks.md has what that costs.
+Predicting reads none of them. A model stores those that it needs, so tuning one changes no saved model.
 """
 
 # Evidence
@@ -69,7 +70,8 @@ FOCUS = 0.5  # a round's weight in the model is exp(-FOCUS * its held-out log lo
 EVEN = 0.8  # labels are even if the median class has this share of the largest class's
 # By how many squared standard errors the pool must differ from the labels' shares to overrule them.
 DOUBT_IF_EVEN, DOUBT_IF_UNEVEN = 0.5, 12.0
-WAIT = 2  # rounds before uneven labels' shares are questioned. Until then a stage starves the small classes
+# Early stages starve the small classes, so uneven labels' shares are not questioned in the first rounds.
+ROUNDS_AT_LABEL_SHARES = 2
 FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
 TRUST_IN_NAMES = 0.5  # where a class has only a name, estimated shares are drawn half way to equal ones
 ENOUGH_TO_JUDGE = 15  # held-out labels that can show a stage to be guessing
@@ -88,5 +90,5 @@ EASE_TO_ERRORS = 4.0  # the relative change in errors that goes with a change in
 MOST_UNJUDGED = 0.1  # of the pool, in classes that have no held-out label
 
 # Labels that look wrong
-SLIP = 0.01  # a label's probability must be below this, shared among the other classes
+MISLABELLED_BELOW = 0.01  # a label's probability must be below this, shared among the other classes
 SUSPICIOUS, MOST_SUSPECTS = 0.7, 10  # the other class's probability, and how many are listed

@@ -9,6 +9,7 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.labels.targets import Label
 from scalecat.learn.base import Learner, Named, Scorer, Training
+from scalecat.learn.held_out import HeldOut
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import chain_count
 from scalecat.learn.sequel.evidence import Evidence, gather
@@ -26,7 +27,7 @@ from scalecat.runtime.memory import encoder_bytes, require_memory
 from scalecat.runtime.slices import MOST_NUMBERS
 from scalecat.store.declared import Summary
 
-_TO_PREDICT = ("prefixes_", "stage_", "doubt_", "gate_", "cascade_")
+_TO_PREDICT = ("prefixes_", "stage_", "doubt_", "gate_", "unclaimed_", "cascade_")
 _TO_TELL = ("rounds_", "stopped_", "class_shares_", "accuracy_", "no_estimate_because_", "suspects_", "embeddings_")
 
 
@@ -91,6 +92,8 @@ class Sequel(Learner):
         Where a `Categorizer` offered an encoder: whether it was used and why, and how much it reads.
     suspects_ : list of (position among the labels, class code, confidence)
         Labels that a model which never saw them confidently contradicts.
+    held_out_ : (positions among the labels, ndarray of shape (n_positions, n_classes))
+        The probabilities from chains that never saw those labels. It is not saved.
     """
 
     stored = (*_TO_PREDICT, *_TO_TELL)
@@ -126,7 +129,7 @@ class Sequel(Learner):
         generator, order = generator_from(self.random_state), self._learning_order()
         training = training.renumbered(np.argsort(order))
         known = None if self.class_shares is None else known_shares(self.class_shares, self.classes_)[order]
-        evidence = self._gather(training, generator)
+        evidence, stand_ins = self._gather(training, generator)
 
         tokens = self.embeddings_.get("tokens_per_document") if self.embeddings_ else None
         learn = partial(learn_classes, training, self.classifier, self.max_rounds, tokens)
@@ -135,6 +138,8 @@ class Sequel(Learner):
         else:
             model = learn_with_gate(learn, evidence, len(order) - 1, known, tokens, generator)
         self._keep(model, order, training)
+        positions, probabilities = model.held_out()
+        self.held_out_ = HeldOut(positions, probabilities[:, np.argsort(order)]).for_labels(stand_ins)
         self._warn(order, evidence, known)
 
     def _other_code(self) -> int:
@@ -145,7 +150,8 @@ class Sequel(Learner):
         codes = np.arange(len(self.classes_))
         return codes if self.other is None else np.append(np.delete(codes, self._other_code()), self._other_code())
 
-    def _gather(self, training: Training, generator: np.random.Generator) -> Evidence:
+    def _gather(self, training: Training, generator: np.random.Generator) -> tuple[Evidence, np.ndarray]:
+        """The evidence, and `Gathered.stand_ins`."""
         size = constants.SAMPLE if self.other is None else constants.ENCODED_SAMPLE  # wanted documents may be rare
         gathered = gather(training, self.prefixes_, generator, size)
         evidence, self.embeddings_ = gathered.evidence(size), None
@@ -156,11 +162,11 @@ class Sequel(Learner):
         elif training.named:
             wanted = [name for name in self.classes_ if str(name) != str(self.other) or self.other is None]
             _require_keywords(training.named, training.codes, wanted)
-        return evidence
+        return evidence, gathered.stand_ins
 
     def _keep(self, model: Learnt, order: np.ndarray, training: Training) -> None:
         self.stage_, self.doubt_, self.gate_ = model.student.stored().values()
-        self.cascade_ = None
+        self.unclaimed_, self.cascade_ = constants.UNCLAIMED, None
         if model.teacher and training.embedder and self.embeddings_:
             self.cascade_ = model.teacher.stored() | {"margin": model.margin, "encoder": training.embedder.encoder}
             self.embeddings_["share_encoded"] = model.share_encoded
@@ -190,7 +196,9 @@ class Sequel(Learner):
             )
 
     def _scorer_of(self, stored: Summary) -> Scorer:
-        return Model.load(stored).scorer(self.prefixes_, 0 if self.other is None else self._other_code())
+        return Model.load(stored).scorer(
+            self.prefixes_, 0 if self.other is None else self._other_code(), self.unclaimed_
+        )
 
     def block_scorer(self) -> Scorer:
         student = self._scorer_of({"stage": self.stage_, "doubt": self.doubt_, "gate": self.gate_})

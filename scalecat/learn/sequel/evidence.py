@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow.compute as pc
-import xxhash
 from scipy import sparse
 
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.base import Training
+from scalecat.learn.held_out import first_copies
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import Chains
 from scalecat.learn.sequel.neighbours import neighbour_graph, spread
@@ -56,6 +56,7 @@ class Gathered:
 
     labelled: Rows
     positions: np.ndarray
+    stand_ins: np.ndarray  # for each of the training's labels, the position of the copy of it that was kept
     chains: Chains
     drawn: Rows
     drawn_rows: np.ndarray
@@ -75,17 +76,6 @@ class Gathered:
         chosen = np.flatnonzero(self.in_pool)[: min(sample_size, most)]
         sample, rows = self.drawn.take(chosen), self.drawn_rows[chosen]
         return Evidence(self.labelled, self.positions, self.chains, sample, rows, self.prefixes)
-
-
-def _originals(terms: sparse.csr_matrix) -> np.ndarray:
-    """For each row, the first that equals it. Rows without a term are not copies of one another."""
-    terms, firsts = terms.sorted_indices(), dict[int, int]()
-    originals = np.arange(terms.shape[0])
-    for row in np.flatnonzero(np.diff(terms.indptr)):
-        own = slice(terms.indptr[row], terms.indptr[row + 1])
-        content = xxhash.xxh3_128_intdigest(terms.indices[own].tobytes() + terms.data[own].round(5).tobytes())
-        originals[row] = firsts.setdefault(content, int(row))
-    return originals
 
 
 def _draw(n_rows: int, count: int, generator: np.random.Generator) -> np.ndarray:
@@ -115,9 +105,10 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
     found = take_rows("sample", [view.blocks for view in training.views.values()], wanted)
     rows = Rows.of(dict(zip(training.views, found)), prefixes)
 
-    originals = _originals(rows[TERMS][:n_labels])
+    originals = first_copies(rows[TERMS][:n_labels])
     given = training.codes if training.matrix is None else np.packbits(training.matrix, axis=1)
-    kept = np.sort(np.unique(np.column_stack([originals, given]), axis=0, return_index=True)[1])
+    _, firsts, copies = np.unique(np.column_stack([originals, given]), axis=0, return_index=True, return_inverse=True)
+    kept, stand_ins = np.sort(firsts), firsts[copies.ravel()]
     labelled, codes, originals = rows.take(kept), training.codes[kept], np.searchsorted(kept, originals[kept])
     labelled_texts = [] if training.texts is None else _beginnings_at(training.texts, training.rows[kept])
     n_names = 0
@@ -128,4 +119,4 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
         kept, labelled_texts = np.append(kept, np.full(n_names, -1)), labelled_texts + named.texts
     chains, in_pool = Chains(codes, originals, for_folds, n_names), ~np.isin(drawn, training.rows)
     sample = rows.take(slice(n_labels, None))
-    return Gathered(labelled, kept, chains, sample, drawn, in_pool, prefixes, labelled_texts, training.texts)
+    return Gathered(labelled, kept, stand_ins, chains, sample, drawn, in_pool, prefixes, labelled_texts, training.texts)

@@ -11,7 +11,7 @@ from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.graph import GraphExpert
-from scalecat.learn.sequel.mixing import Scored
+from scalecat.learn.sequel.mixing import ScoredStage
 from scalecat.learn.sequel.pool import LabelledPool
 from scalecat.learn.sequel.stage import TERM_VECTORS, Stage
 from scalecat.learn.sequel.term_weights import term_weights
@@ -25,7 +25,7 @@ class Expert(Protocol):
     @property
     def name(self) -> str: ...
 
-    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | Scored | None:
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | ScoredStage | None:
         """`pool` is None in round 0. An expert that has nothing new to learn from returns None."""
 
 

@@ -10,7 +10,7 @@ from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.logistic import fit_stage
-from scalecat.learn.sequel.membership import find_membership
+from scalecat.learn.sequel.membership import Membership, find_membership
 from scalecat.learn.sequel.shares import completed, match_shares
 from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.linalg.products import unit_rows
@@ -19,27 +19,35 @@ from scalecat.runtime.blocks import stack
 
 
 @dataclass(frozen=True)
-class Gate:
-    """Its stages score the wanted classes and, last, the rest. Their second chain has not seen the reserved rows."""
+class GateStage:
+    stage: Stage  # scores the wanted classes and, last, the rest. Its second chain has not seen the reserved rows
+    held: np.ndarray  # the scores of each held-out label, from a gate that was fitted without its fold
 
-    student: Stage
-    teacher: Stage | None  # needs the encoder's vectors
+
+@dataclass(frozen=True)
+class Gate:
+    student: GateStage
+    teacher: GateStage | None  # needs the encoder's vectors
     chances: np.ndarray  # that each document of the sample is wanted
     shares: np.ndarray  # of the pool, with the rest last
 
 
-def chance_of_other(stage: Stage, rows: Rows, wanted: np.ndarray, chain: int = 0) -> np.ndarray:
-    """`wanted` are the probabilities among the classes. A document that no class claims is likelier a stranger."""
-    scores = stage.scores(rows)[:, chain].astype(float)
-    scores[:, -1] -= constants.UNCLAIMED * np.log(wanted.max(axis=1))
+def chance_of_other(scores: np.ndarray, wanted: np.ndarray, unclaimed: float) -> np.ndarray:
+    """From the gate's `scores`, and the probabilities `wanted` among the classes.
+
+    A document that no class claims is likelier a stranger: see `constants.UNCLAIMED`.
+    """
+    scores = scores.astype(float)
+    scores[:, -1] -= unclaimed * np.log(wanted.max(axis=1))
     return softmax(scores)[:, -1]
 
 
-def centred(stage: Stage, wanted: np.ndarray) -> Stage:
+def centred(gate: GateStage, wanted: np.ndarray) -> GateStage:
     """The gate, such that `chance_of_other` does not move for documents as sure as these are on average."""
-    bias = stage.bias.copy()
-    bias[:, -1] += constants.UNCLAIMED * np.log(wanted.max(axis=1)).sum() / max(len(wanted), 1)
-    return replace(stage, bias=bias)
+    bias, held = gate.stage.bias.copy(), gate.held.copy()
+    for scores in (bias, held):
+        scores[:, -1] += constants.UNCLAIMED * np.log(wanted.max(axis=1)).sum() / max(len(wanted), 1)
+    return GateStage(replace(gate.stage, bias=bias), held)
 
 
 def with_other(wanted: np.ndarray, other: np.ndarray, position: int) -> np.ndarray:
@@ -59,30 +67,37 @@ def _scrambled(view: Block, count: int, generator: np.random.Generator) -> Block
     return unit_rows(shuffled)
 
 
-def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, generator: np.random.Generator) -> Gate:
-    """`known` has the shares that the user gave, with the rest last, and NaN for the others."""
-    n_sample, n_labels = len(evidence.sample), len(evidence.labelled)
-    chances, taught = np.zeros(0), np.zeros((0, n_wanted + 1))
-    shares = np.full(n_wanted + 1, 1 / (n_wanted + 1))
-    if n_sample:
-        membership = find_membership(evidence, n_wanted)
-        chances = membership.chances()
-        taught = with_other(membership.by_class, 1 - chances, n_wanted)
-        shares = np.maximum(taught.mean(axis=0), 1e-6)
-        if known is not None:
-            shares = completed(known, shares)
-            chances = membership.chances(1 - shares[-1])
-            scores = np.log(with_other(membership.by_class, 1 - chances, n_wanted) + 1e-9)[:, None].astype(np.float32)
-            taught = softmax(scores + match_shares(scores, shares))[:, 0]
+def _taught(membership: Membership | None, n_wanted: int, known: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """The sample's targets, the chance that each of its documents is wanted, and the shares."""
+    if membership is None:
+        return np.zeros((0, n_wanted + 1)), np.zeros(0), np.full(n_wanted + 1, 1 / (n_wanted + 1))
+    chances = membership.chances()
+    taught = with_other(membership.by_class, 1 - chances, n_wanted)
+    shares = np.maximum(taught.mean(axis=0), 1e-6)
+    if known is not None:
+        shares = completed(known, shares)
+        chances = membership.chances(1 - shares[-1])
+        scores = np.log(with_other(membership.by_class, 1 - chances, n_wanted) + 1e-9)[:, None].astype(np.float32)
+        taught = softmax(scores + match_shares(scores, shares))[:, 0]
     if n_wanted == 1:  # beside a rare class nearly every target is next to 0, which hides the documents that come close
         taught = taught**constants.ONE_CLASS_SOFTNESS
         taught /= taught.sum(axis=1, keepdims=True)
+    return taught, chances, shares
 
+
+def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, generator: np.random.Generator) -> Gate:
+    """`known` has the shares that the user gave, with the rest last, and NaN for the others."""
+    chains, n_sample, n_labels = evidence.chains, len(evidence.sample), len(evidence.labelled)
+    memberships = find_membership(evidence, n_wanted) if n_sample else [None] * chains.shape[0]
+    taught, chances, shares = zip(*(_taught(membership, n_wanted, known) for membership in memberships))
     n_nonsense = min(n_sample, 1 + n_sample // constants.NONSENSE)
-    one_hot = np.eye(n_wanted + 1)
-    given = constants.STUDENT_LABEL_WEIGHT * one_hot[evidence.chains.codes[:, 0]]
-    targets = np.concatenate([given, taught, one_hot[[n_wanted] * n_nonsense]]).astype(np.float32)
-    targets = np.stack([targets, targets], axis=1)
+
+    def targets_of(chain: int) -> np.ndarray:
+        one_hot = np.eye(n_wanted + 1)
+        given = constants.STUDENT_LABEL_WEIGHT * one_hot[chains.codes[:, 0]] * chains.seen[:, [chain]]
+        return np.concatenate([given, taught[chain], one_hot[[n_wanted] * n_nonsense]]).astype(np.float32)[:, None]
+
+    targets = np.repeat(targets_of(0), 2, axis=1)
     targets[n_labels : n_labels + n_sample : constants.RESERVE, 1] = 0
 
     views = {}
@@ -93,9 +108,16 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
                 [evidence.labelled[name], own, _scrambled(own, n_nonsense, generator) if n_sample else own]
             )
     rows, table = Rows(views), evidence.term_table
-    student = fit_stage(rows, targets, table, {REDUCED: 1.0})
-    teacher = fit_stage(rows, targets, table, {EMBEDDED: constants.ENCODER_IN_GATE}) if EMBEDDED in views else None
-    return Gate(student, teacher, chances, shares)
+
+    def fitted(dense: dict[str, float]) -> GateStage:
+        held = np.zeros((len(chains.held), n_wanted + 1), np.float32)
+        for chain in np.unique(chains.fold):  # one at a time, so that they need no more memory than the gate itself
+            own, stage = chains.fold == chain, fit_stage(rows, targets_of(chain), table, dense)
+            held[own] = stage.scores(rows.take(chains.held[own]))[:, 0]
+        return GateStage(fit_stage(rows, targets, table, dense), held)
+
+    teacher = fitted({EMBEDDED: constants.ENCODER_IN_GATE}) if EMBEDDED in views else None
+    return Gate(fitted({REDUCED: 1.0}), teacher, chances[0], shares[0])
 
 
 def let_in(evidence: Evidence, gate: Gate, n_wanted: int) -> Evidence:
@@ -107,5 +129,5 @@ def let_in(evidence: Evidence, gate: Gate, n_wanted: int) -> Evidence:
         positions=evidence.positions[labelled],
         chains=evidence.chains.of_labels(labelled),
         sample=evidence.sample.take(np.flatnonzero(gate.chances >= 0.5)),
-        gate=gate.student.first_chain(),
+        gate=gate.student.stage.first_chain(),
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
-from scalecat.learn.sequel.mixing import Scored
+from scalecat.learn.sequel.mixing import ScoredStage
 from scalecat.learn.sequel.pool import LabelledPool
 from scalecat.learn.sequel.stage import Stage
 
@@ -17,10 +17,12 @@ class GraphExpert:
 
     name: str
 
-    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Scored | None:
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> ScoredStage | None:
         if pool is not None:
             return None
         chains, n_labels = evidence.chains, len(evidence.labelled)
         mass = evidence.mass
         scores = np.log(mass / (mass.sum(axis=2, keepdims=True) + 1e-30) + constants.GRAPH_FLOOR)
-        return Scored(Stage(np.zeros(chains.shape, np.float32)), scores[n_labels:], scores[chains.held, chains.fold])
+        return ScoredStage(
+            Stage(np.zeros(chains.shape, np.float32)), scores[n_labels:], scores[chains.held, chains.fold]
+        )

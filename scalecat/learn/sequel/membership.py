@@ -5,6 +5,7 @@ far down the ranking the members go.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq, minimize
@@ -29,6 +30,12 @@ def _chance(ranks: np.ndarray, cut: np.ndarray | float) -> np.ndarray:
     return 1 / (1 + (ranks / cut) ** constants.STEEPNESS)
 
 
+@cache
+def _member_shares() -> np.ndarray:
+    """For each cut, as a column."""
+    return _chance(_RANKS, CUTS[:, None]).mean(axis=1, keepdims=True)
+
+
 def _ranks(scores: np.ndarray) -> np.ndarray:
     return (rankdata(-scores) - 0.5) / len(scores)
 
@@ -41,8 +48,7 @@ class Membership:
 
     def likelihoods(self) -> np.ndarray:
         """Of the held-out ranks, as logarithms, for each cut."""
-        shares = _chance(_RANKS, CUTS[:, None]).mean(axis=1, keepdims=True)
-        density = _chance(self.held_ranks, CUTS[:, None]) / shares
+        density = _chance(self.held_ranks, CUTS[:, None]) / _member_shares()
         return np.log((1 - constants.STRAY) * density + constants.STRAY).sum(axis=1)
 
     def chances(self, share: float | None = None) -> np.ndarray:
@@ -112,8 +118,11 @@ def _weights(on_held: np.ndarray, is_member: np.ndarray, on_sample: np.ndarray, 
     return mix / mix.sum()
 
 
-def find_membership(evidence: Evidence, n_wanted: int, quick: bool = False) -> Membership:
-    """Classes are numbered from 0, and labelled strangers have the number `n_wanted`. `quick` uses the graph alone."""
+def find_membership(evidence: Evidence, n_wanted: int, quick: bool = False) -> list[Membership]:
+    """As each chain sees it. `quick` uses the graph alone.
+
+    Classes are numbered from 0, and labelled strangers have the number `n_wanted`.
+    """
     chains, n_labels = evidence.chains, len(evidence.labelled)
     likeness = _likeness(evidence, n_wanted, quick)
     best = np.stack([scores.max(axis=2) for scores in likeness.values()], axis=-1).astype(float)
@@ -131,8 +140,12 @@ def find_membership(evidence: Evidence, n_wanted: int, quick: bool = False) -> M
         ordered, own = np.sort(-on_sample[:, chain]), -on_held[is_member & (chains.fold == chain)] @ weights
         before = (np.searchsorted(ordered, own, "left") + np.searchsorted(ordered, own, "right")) / 2
         held_ranks += ((before + 0.5) / (len(ordered) + 1)).tolist()
-    by_class = np.tensordot(weights * scale, [scores[n_labels:, 0] for scores in likeness.values()], 1)
-    return Membership(softmax(constants.MEMBER_SHARPNESS * by_class), on_sample[:, 0], np.array(held_ranks))
+    found = []
+    for chain in range(chains.shape[0]):
+        by_class = np.tensordot(weights * scale, [scores[n_labels:, chain] for scores in likeness.values()], 1)
+        by_class = softmax(constants.MEMBER_SHARPNESS * by_class)
+        found.append(Membership(by_class, on_sample[:, chain], np.array(held_ranks)))
+    return found
 
 
 def has_many_strangers(evidence: Evidence) -> bool:
@@ -141,7 +154,7 @@ def has_many_strangers(evidence: Evidence) -> bool:
     can_tell = len(evidence.sample) >= 200 and evidence.sample[REDUCED].shape[1] and len(chains.held)
     if not can_tell or len(evidence.labelled) > constants.SAMPLE:
         return False
-    membership = find_membership(evidence, chains.shape[1], quick=True)
+    membership = find_membership(evidence, chains.shape[1], quick=True)[0]
     likelihoods, share = membership.likelihoods(), 1 - membership.chances().mean()
     is_clear = likelihoods.max() - likelihoods[CUTS >= 1].max() > constants.STRANGER_EVIDENCE
     return bool(is_clear and share > constants.MANY_STRANGERS)

@@ -15,42 +15,42 @@ from scalecat.learn.sequel.stage import Stage, weighted_sum
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredStage:
     """A stage with its scores on the pool's sample, and on each label from the chain that has not seen it."""
 
     stage: Stage
     sample: np.ndarray  # (sample, chains, classes)
     held: np.ndarray  # (held-out rows, classes)
 
-    def first_chain(self) -> "Scored":
-        return Scored(self.stage.first_chain(), self.sample, self.held)
+    def first_chain(self) -> "ScoredStage":
+        return ScoredStage(self.stage.first_chain(), self.sample, self.held)
 
 
-def scored(stage: Stage, evidence: Evidence) -> Scored:
+def scored(stage: Stage, evidence: Evidence) -> ScoredStage:
     chains = evidence.chains
     on_held = stage.scores(evidence.labelled.take(chains.held))[np.arange(len(chains.held)), chains.fold]
-    return Scored(stage, stage.scores(evidence.sample), on_held)
+    return ScoredStage(stage, stage.scores(evidence.sample), on_held)
 
 
-def standardised(expert: Stage | Scored, evidence: Evidence) -> Scored:
+def standardised(expert: Stage | ScoredStage, evidence: Evidence) -> ScoredStage:
     """The expert scaled so that its scores spread as much as any other's."""
-    raw = expert if isinstance(expert, Scored) else scored(expert, evidence)
+    raw = expert if isinstance(expert, ScoredStage) else scored(expert, evidence)
     on_sample, on_held = (scores - scores.mean(axis=-1, keepdims=True) for scores in (raw.sample, raw.held))
     both = np.concatenate([on_sample[:, 0], on_held])
     scale = 1 / max(float(np.sqrt(both.var(axis=0).mean())), 1e-4) if len(both) > 1 else 1.0
-    return Scored(weighted_sum([raw.stage], [scale]), on_sample * scale, on_held * scale)
+    return ScoredStage(weighted_sum([raw.stage], [scale]), on_sample * scale, on_held * scale)
 
 
-def blend(parts: Sequence[Scored], weights: np.ndarray, bias: np.ndarray | float = 0.0) -> Scored:
+def blend(parts: Sequence[ScoredStage], weights: np.ndarray, bias: np.ndarray | float = 0.0) -> ScoredStage:
     weights = weights.astype(np.float32)
-    return Scored(
+    return ScoredStage(
         weighted_sum([part.stage for part in parts], weights, bias),
         reduce(np.add, (weight * part.sample for weight, part in zip(weights, parts))) + bias,
         reduce(np.add, (weight * part.held for weight, part in zip(weights, parts))) + bias,
     )
 
 
-def mix_experts(experts: Mapping[str, Scored], chains: Chains) -> tuple[Scored, dict[str, float]]:
+def mix_experts(experts: Mapping[str, ScoredStage], chains: Chains) -> tuple[ScoredStage, dict[str, float]]:
     """The mix, and class biases, that best fit the held-out labels when classes count equally."""
     scores = np.stack([expert.held for expert in experts.values()], axis=-1).astype(float)
     _, n_classes, n_experts = scores.shape

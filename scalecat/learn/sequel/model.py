@@ -30,14 +30,16 @@ class Model:
     def among_classes(self, rows: Rows) -> np.ndarray:
         return probabilities_of(self.stage.scores(rows)[:, 0], self.doubt)
 
-    def scorer(self, prefixes: tuple[int, ...], other: int) -> Scorer:
-        """`other` is the column for documents of no class, if there is a gate."""
-        return partial(self._probabilities, prefixes, other)
+    def scorer(self, prefixes: tuple[int, ...], other: int, unclaimed: float) -> Scorer:
+        """If there is a gate, `other` is the column for documents of no class, and `unclaimed` tunes their chance."""
+        return partial(self._probabilities, prefixes, other, unclaimed)
 
-    def _probabilities(self, prefixes: tuple[int, ...], other: int, views: Views) -> np.ndarray:
+    def _probabilities(self, prefixes: tuple[int, ...], other: int, unclaimed: float, views: Views) -> np.ndarray:
         rows = Rows.of(views, prefixes)
         if EMBEDDED in views:  # the encoder has evidence even where no term is known
             wanted = self.among_classes(rows)
         else:
             wanted = checked_probabilities(lambda _: self.among_classes(rows), self.stage.bias.shape[1], views)
-        return wanted if self.gate is None else with_other(wanted, chance_of_other(self.gate, rows, wanted), other)
+        if self.gate is None:
+            return wanted
+        return with_other(wanted, chance_of_other(self.gate.scores(rows)[:, 0], wanted, unclaimed), other)

@@ -10,7 +10,7 @@ from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.calibration import at_shares, estimate_accuracy
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.experts import Expert
-from scalecat.learn.sequel.mixing import Scored, mix_experts, standardised
+from scalecat.learn.sequel.mixing import ScoredStage, mix_experts, standardised
 from scalecat.learn.sequel.pool import LabelledPool, label_pool
 from scalecat.learn.sequel.shares import completed, estimate_shares
 from scalecat.learn.sequel.stage import Stage, weighted_sum
@@ -28,9 +28,9 @@ class Rounds:
     max_rounds: int
 
     trail: list[Summary] = field(default_factory=list)  # what each round did
-    stages: list[Scored] = field(default_factory=list)  # each round's mix of all experts
-    word_stages: list[Scored] = field(default_factory=list)  # and of those that need no encoder
-    fitted: dict[str, Scored] = field(default_factory=dict)  # each expert's latest fit
+    stages: list[ScoredStage] = field(default_factory=list)  # each round's mix of all experts
+    word_stages: list[ScoredStage] = field(default_factory=list)  # and of those that need no encoder
+    fitted: dict[str, ScoredStage] = field(default_factory=dict)  # each expert's latest fit
     on_labels: list[str] = field(default_factory=list)  # the experts that know nothing of the pool
 
     def run(self) -> str:
@@ -57,21 +57,24 @@ class Rounds:
                 if pool is None and isinstance(learnt, Stage):
                     self.on_labels.append(expert.name)
 
-    def _mix_word_experts(self) -> Scored:
+    def _mix_word_experts(self) -> ScoredStage:
         names = [expert.name for expert in self.word_experts if expert.name in self.fitted]
         return mix_experts({name: self.fitted[name] for name in names}, self.evidence.chains)[0]
 
-    def _shares(self, stage: Scored) -> np.ndarray:
+    def _shares(self, stage: ScoredStage) -> np.ndarray:
         chains = self.evidence.chains
         # A stage that does no better than guessing would only report its own leanings as the pool's shares.
         sample = stage.sample[:0] if chains.is_guessing(stage.held) else stage.sample
         estimated = estimate_shares(softmax(sample[:, 0]), chains.counts, len(self.trail))
-        if (named := chains.only_named).any():  # how much a name draws says more of the name
-            trust = constants.TRUST_IN_NAMES if named.all() or len(self.trail) >= constants.WAIT else 0.0
+        # How many documents a name attracts depends on its wording, so it says little about the class's size.
+        if (named := chains.only_named).any():
+            trust = (
+                constants.TRUST_IN_NAMES if named.all() or len(self.trail) >= constants.ROUNDS_AT_LABEL_SHARES else 0.0
+            )
             estimated = softmax(trust * np.log(estimated))
         return estimated if self.known_shares is None else completed(self.known_shares, estimated)
 
-    def _label_pool(self, stage: Scored, word_stage: Scored, shares: np.ndarray) -> LabelledPool:
+    def _label_pool(self, stage: ScoredStage, word_stage: ScoredStage, shares: np.ndarray) -> LabelledPool:
         """All experts label the sample, and the word experts the rest: a little surer, and held to the shares."""
         chains = self.evidence.chains
 
@@ -83,7 +86,12 @@ class Rounds:
         return label_pool(f"round {len(self.trail)}", self.training, self.evidence, sample, labeller)
 
     def _record(
-        self, stage: Scored, word_stage: Scored, mix: dict[str, float], shares: np.ndarray, pool: LabelledPool | None
+        self,
+        stage: ScoredStage,
+        word_stage: ScoredStage,
+        mix: dict[str, float],
+        shares: np.ndarray,
+        pool: LabelledPool | None,
     ) -> None:
         chains = self.evidence.chains
         estimate = estimate_accuracy(at_shares(stage, shares, chains)[1], shares, chains)
@@ -112,7 +120,7 @@ class Rounds:
         return None
 
 
-def sample_probabilities(stage: Scored, shares: np.ndarray, evidence: Evidence) -> np.ndarray:
+def sample_probabilities(stage: ScoredStage, shares: np.ndarray, evidence: Evidence) -> np.ndarray:
     """The soft labels that a stage gives the sample."""
     bias, _ = at_shares(stage, shares, evidence.chains, constants.SHARPEN)
     return softmax(np.float32(constants.SHARPEN) * stage.sample + bias)

@@ -58,7 +58,7 @@ def estimate_shares(probabilities: np.ndarray, counts: np.ndarray, round_number:
     n_rows, n_classes = probabilities.shape
     of_labels = _without_chance(counts)
     even = np.sort(counts)[(n_classes - 1) // 2] >= constants.EVEN * counts.max()
-    if n_rows == 0 or (round_number < constants.WAIT and not even):
+    if n_rows == 0 or (round_number < constants.ROUNDS_AT_LABEL_SHARES and not even):
         return of_labels
     P = probabilities + 1e-12
     shares, prior = np.full(n_classes, 1 / n_classes), n_classes + constants.FLOOR * n_rows

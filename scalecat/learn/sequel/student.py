@@ -15,7 +15,7 @@ from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.calibration import Calibrated
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.logistic import fit_stage
-from scalecat.learn.sequel.mixing import Scored, blend, mix_experts, standardised
+from scalecat.learn.sequel.mixing import ScoredStage, blend, mix_experts, standardised
 from scalecat.learn.sequel.rounds import Rounds, sample_probabilities
 from scalecat.learn.sequel.stage import Rows, Stage
 
@@ -29,7 +29,7 @@ def distil(evidence: Evidence, taught: np.ndarray) -> Stage:
     return fit_stage(Rows({TERMS: terms}), targets, evidence.term_table, {})
 
 
-def student_and_teacher(rounds: Rounds, shares: np.ndarray) -> tuple[Scored, Scored]:
+def student_and_teacher(rounds: Rounds, shares: np.ndarray) -> tuple[ScoredStage, ScoredStage]:
     """The model that needs only words, and the one that has the encoder's vectors too."""
     evidence, weights = rounds.evidence, rounds.weights()
     experts = {"words": standardised(blend(rounds.word_stages, weights), evidence)}

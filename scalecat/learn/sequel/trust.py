@@ -7,7 +7,7 @@ from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.calibration import Calibrated, at_shares, estimate_accuracy
 from scalecat.learn.sequel.chains import Chains
 from scalecat.learn.sequel.membership import has_many_strangers
-from scalecat.learn.sequel.mixing import Scored, mix_experts
+from scalecat.learn.sequel.mixing import ScoredStage, mix_experts
 from scalecat.learn.sequel.rounds import Rounds
 from scalecat.store.declared import Summary
 
@@ -16,7 +16,7 @@ OTHER = "scalecat makes none for a model with --other"
 NOTHING_HELD_OUT = "no class has two labelled documents"
 
 
-def _ease_of_labels(labels_only: Scored, shares: np.ndarray, chains: Chains) -> tuple[float, float]:
+def _ease_of_labels(labels_only: ScoredStage, shares: np.ndarray, chains: Chains) -> tuple[float, float]:
     """How far the held-out labels' mean rank by clearness lies above the sample's, and its standard error.
 
     A model that has seen no pool document cannot tell a label picked at random from one of the sample.
@@ -59,7 +59,7 @@ def suspects(model: Calibrated, chains: Chains) -> list[tuple[int, int, float]]:
     n_classes = chains.shape[1]
     guesses, confidence, _ = decide(model.held)
     own = (model.held[np.arange(len(model.held)), chains.truth] - model.doubt / n_classes) / (1 - model.doubt)
-    is_slip = (own < constants.SLIP / max(n_classes - 1, 1)) & (confidence >= constants.SUSPICIOUS)
-    found = np.flatnonzero(is_slip & (guesses != chains.truth))
+    looks_wrong = (own < constants.MISLABELLED_BELOW / max(n_classes - 1, 1)) & (confidence >= constants.SUSPICIOUS)
+    found = np.flatnonzero(looks_wrong & (guesses != chains.truth))
     found = found[np.argsort(own[found], kind="stable")[: constants.MOST_SUSPECTS]]
     return [(int(chains.held[i]), int(guesses[i]), float(confidence[i])) for i in found]
