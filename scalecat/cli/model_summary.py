@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
+from scalecat.cli.agreement import describe_agreement
 from scalecat.cli.console import Result, printable, table
 from scalecat.report.rounds import percent, rounds_table
 
@@ -12,6 +13,7 @@ MOST_CLASSES = 25  # that are listed without --verbose
 def corrections(result: Result) -> Iterator[str]:
     if count := result.get("corrected"):  # stores of 0.1.0 lack it
         yield f"A later source corrected {count:,} {'label' if count == 1 else 'labels'}"
+    yield from describe_agreement(result)
 
 
 def _classes(result: Result, verbose: bool) -> Iterator[str]:

@@ -28,7 +28,7 @@ class Answers:
         """`in_sources` names the classes of which the sources have more labels than the sample holds."""
         self.live, self.sample, self.file, self.classes_file, self.cells = live, live.sample, file, classes_file, cells
         self.settings, self._in_sources = self.sample.settings, in_sources
-        self.other = NONE_OF_THESE if self.settings.other is None else str(self.settings.other)
+        self.other = NONE_OF_THESE if self.sample.other is None else self.sample.other
         self.described = list(self.sample.descriptions)  # as --classes has them
         self.labels: dict[str, Labelled] = {}  # the oldest first
         self.classes: list[str] = []
@@ -68,7 +68,7 @@ class Answers:
                 labels.pop(key := self._key(row), None)
                 labels[key] = Labelled(row.text, names)
         described = [(self.classes_file.renamed.get(name, name), text) for name, text in self.described]
-        fixed = [name for name, _ in described] + ([] if self.settings.other is None else [self.other])
+        fixed = [name for name, _ in described] + ([] if self.sample.other is None else [self.other])
         counts = Counter(name for given in labels.values() for name in given.labels)
         self._spelt = spelt = self._meant(counts, fixed)
         if any(name != spelt[name] for name in counts):
@@ -121,7 +121,7 @@ class Answers:
         self.sync()
         if old not in self.classes:
             raise ScalecatError(f"There is no class {old!r}. Reload the page.")
-        if old == self.settings.other or old in (self.settings.class_shares or ()):
+        if old == self.sample.other or old in self._meant(map(str, self.settings.class_shares or ()), []).values():
             raise ScalecatError(f"{old!r} is named by --other or --class-shares. Change that flag, and start again.")
         if old in self._respelt(list(self._in_sources)):
             raise ScalecatError(

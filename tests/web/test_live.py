@@ -175,6 +175,12 @@ def test_class_names_alone_give_a_model(source, topics):
     assert accuracy(learnt(sample).snapshot, topics) > 0.8
 
 
+def test_rename_reaches_the_named_classes_and_other(source, topics):
+    keywords = {f"class{c}": " ".join(f"topic{c}x{i}" for i in range(30)) for c in range(2)}
+    sample = sample_of(source, classes=keywords, other="none", rename={"class0": "zero", "none": "rest"})
+    assert (sample.other, sorted(learnt(sample).snapshot.fit.classes)) == ("rest", ["class1", "rest", "zero"])
+
+
 def test_one_class_against_other(source, topics):
     labels = truth(topics, np.flatnonzero(topics.labels == "class1")[:10])
     snapshot = learnt(sample_of(source, other="none"), labels).snapshot

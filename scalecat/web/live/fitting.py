@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scalecat.api.names import named_rows
 from scalecat.api.settings import learner_of
+from scalecat.api.training import learn, settle_names
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import EMBEDDED, Views
 from scalecat.labels.target_sets import encode_sets
@@ -71,6 +71,7 @@ def _probabilities(learner: Learner, views: Views, vectors: np.ndarray | None) -
 
 def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[tuple[str, str]]) -> Fit | None:
     learner, given = learner_of(sample.settings), list(labels.values())
+    settle_names(learner, [], sample.settings.rename)  # the descriptions have their present names already
     if isinstance(learner, Sequel):
         learner.max_rounds = ROUNDS
     texts = [own.text for own in given]
@@ -89,8 +90,7 @@ def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[t
     embedded = sample.embedded if pool_is_encoded(sample) and sample.settings.method == "sequel" else None
     embedder = _embedder(sample, embedded) if embedded else None
     strings = held_blocks("texts", (n_rows,), [as_strings([*texts, *(sample.texts[row] for row in pool)])])
-    named = named_rows(list(descriptions), targets, sample.viewer)
-    learner.fit_views(views, sample.viewer.reducer, targets, strings, embedder, named)
+    learn(learner, views, sample.viewer, targets, strings, embedder, list(descriptions))
 
     embedded = embedded if isinstance(learner.block_scorer(), Cascade) else None
     return Fit(

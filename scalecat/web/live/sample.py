@@ -11,6 +11,7 @@ from scipy import sparse
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.names import describe_classes
 from scalecat.api.settings import learner_of, reducer_of, tfidf_of
+from scalecat.api.training import settle_names
 from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError
 from scalecat.features.cache import open_cache
@@ -44,7 +45,7 @@ class Sample:
     """
 
     def __init__(self, corpus: Corpus, settings: Categorizer) -> None:
-        learner_of(settings)  # settings that do not combine are refused at once
+        learner = learner_of(settings)  # settings that do not combine are refused at once
         self.settings, self.pile_size, self.cache = settings, len(corpus), open_cache(settings.cache)
         self.documents, self.shares = draw_sample(corpus)
         if not self.documents:
@@ -56,7 +57,8 @@ class Sample:
         self._by_id |= {document.id: document for document in self.documents}
         self._strings = as_strings(self.texts)
         with workspace(settings.work_dir) as work, in_this_thread():
-            self.descriptions = [(str(name), text) for name, text in describe_classes(settings.classes, work)]
+            named, descriptions = settle_names(learner, describe_classes(settings.classes, work), settings.rename)
+            self.other, self.descriptions = named.other, [(str(name), text) for name, text in descriptions]
             features = make_features([Texts.of(self._strings)], tfidf_of(settings), reducer_of(settings), self.cache)
             self.viewer = features.viewer
             self.views: Views = {name: gather("sample", view.blocks) for name, view in features.views.items()}
