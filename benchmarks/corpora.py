@@ -106,6 +106,60 @@ def titles() -> list[np.ndarray]:
     return _columns([(title.strip(), tag) for tag, title in (line.split("\t", 1) for line in lines)])
 
 
+@cached
+def questions() -> Split:
+    """TREC's questions, with labels such as `LOC > city`."""
+    files = _files("trec.tar.xz")
+    parts = (files[name].decode(errors="replace").splitlines() for name in ("train_5500.label", "TREC_10.en.label"))
+    train, test = ([line.split(" ", 1) for line in lines if " " in line] for lines in parts)
+    train, test = ([(text, label.replace(":", " > ")) for label, text in rows] for rows in (train, test))
+    return Split(*_columns(train), *_columns(test))
+
+
+def top_level(split: Split) -> Split:
+    """The corpus with `a` in place of each label `a > b`."""
+    labels, test_labels = (
+        np.array([name.split(" > ")[0] for name in y], object) for y in (split.labels, split.test_labels)
+    )
+    return Split(split.texts, labels, split.test_texts, test_labels)
+
+
+@cached
+def sentences() -> Split:
+    """SST-2: the Stanford Sentiment Treebank without its neutral sentences."""
+    files, names = _files("sst5.tar.xz"), {"1": "negative", "2": "negative", "4": "positive", "5": "positive"}
+    parts = (
+        [line.split("\t") for line in files[f"sst_{part}.txt"].decode().splitlines()] for part in ("train", "test")
+    )
+    train, test = ([(text, names[label[-1]]) for label, text in rows if label[-1] in names] for rows in parts)
+    return Split(*_columns(train), *_columns(test))
+
+
+@cached
+def tweets() -> list[dict[str, str]]:
+    return list(csv.DictReader(io.StringIO(_files("airline-tweets.tar.xz")["tweets.csv"].decode(), newline="")))
+
+
+def tweets_by(column: str, seed: int) -> Split:
+    """The airline tweets that have a `sentiment`, or a `reason`."""
+    return Split.quarter_out(*_columns([(row["text"], row[column]) for row in tweets() if row[column]]), seed)
+
+
+@cached
+def request_files() -> dict[str, bytes]:
+    return _files("massive.tar.xz")
+
+
+def requests(language: str, levels: bool = False) -> Split:
+    """MASSIVE in a language such as `en-US`. With `levels`, a label is `scenario > intent`."""
+    rows = list(csv.DictReader(io.StringIO(request_files()[f"{language}.csv"].decode(), newline="")))
+    train, test = (
+        [(row["text"], f"{row['scenario']} > " * levels + row["label"]) for row in rows if row["split"] == part]
+        for part in ("train", "test")
+    )
+    return Split(*_columns(train), *_columns(test))
+
+
 # Each takes the seed. A corpus without a test split of its own holds out a random quarter.
 SPLITS: dict[str, Callable[[int], Split]] = {
     "20ng": lambda seed: newsgroups(),
@@ -117,6 +171,10 @@ SPLITS: dict[str, Callable[[int], Split]] = {
     "banking": lambda seed: banking(),
     "clinc": lambda seed: Split(*_columns(clinc_parts()["train"]), *_columns(clinc_parts()["test"])),
     "stackoverflow": lambda seed: Split.quarter_out(*titles(), 0),
+    "trec": lambda seed: top_level(questions()),
+    "sst2": lambda seed: sentences(),
+    "sentiment": lambda seed: tweets_by("sentiment", seed),
+    "reasons": lambda seed: tweets_by("reason", seed),
 }
 
 

@@ -1,21 +1,32 @@
 """The estimator that joins the stages."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from scalecat import __version__
-from scalecat.api.counting import Counting
-from scalecat.api.exploring import Exploring
+from scalecat.api.frames import frame_labels, frame_probabilities, is_dask_frame
 from scalecat.api.given import GivenLabels
+from scalecat.api.measuring import AUDIT_SIZE, audit_sheet, counting, listed_sheets
 from scalecat.api.names import ClassNames, Descriptions, describe_classes, joined_descriptions
-from scalecat.api.predicting import records_of
+from scalecat.api.predicting import (
+    check_familiar,
+    documents_in,
+    for_each_document,
+    is_source,
+    prepared,
+    records_of,
+    scored_pile,
+    viewer_of,
+)
 from scalecat.api.prepared import release
 from scalecat.api.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
 from scalecat.api.training import learn, settle_names
@@ -26,24 +37,36 @@ from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts
+from scalecat.features.views import Views
 from scalecat.labels.agreement import agreement
 from scalecat.labels.classes import Classes
+from scalecat.labels.reading import read_for_training, read_pile
 from scalecat.labels.renaming import renamed, report_unused
 from scalecat.labels.targets import Label, Targets
-from scalecat.learn.base import Learner
+from scalecat.learn.base import Learner, ScoredOnLabels, Scorer, predicted_classes
+from scalecat.learn.explain import deciding_terms
+from scalecat.learn.outcome import decide
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.shares import Shares
+from scalecat.linalg.types import Block
+from scalecat.reduce.local_pca import LocalPCA
+from scalecat.runtime.passes import map_blocks
+from scalecat.runtime.slices import sliced
 from scalecat.runtime.workspace import Workspace, current_workspace, workspace
+from scalecat.scored.groups import check_period
+from scalecat.scored.predictions import Predictions, class_code
+from scalecat.scored.suggest import likeliest_members, suggestions
+from scalecat.scored.themes import leftovers
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.records import ReadOptions
-from scalecat.store.declared import Summary
+from scalecat.sources.ingest import Source
+from scalecat.store.declared import Storable, Summary
 from scalecat.store.files import PathLike
 from scalecat.store.model import load_model, save_model
-from scalecat.text.documents import Documents
-from scalecat.text.unfamiliar import TextSample, profile_of
+from scalecat.text.documents import Documents, Strings, as_strings
+from scalecat.text.unfamiliar import TextSample, profile_of, warn_if_unfamiliar
 
 
-class Categorizer(Exploring, Counting):
+class Categorizer(ScoredOnLabels, Storable):
     """Categorise texts from a few labels and a pool of unlabeled ones.
 
     Documents are strings in a list, an array or a Dask array; or a source: a path (a file, folder,
@@ -106,7 +129,17 @@ class Categorizer(Exploring, Counting):
     ['sport', 'money']
     """
 
-    stored = ("tfidf_", "learner_", "classes_", "labelled_hashes_", "descriptions_", "profile_", "summary_")
+    stored = (
+        "tfidf_",
+        "learner_",
+        "classes_",
+        "labelled_hashes_",
+        "held_out_",
+        "descriptions_",
+        "profile_",
+        "summary_",
+    )
+    held_out_: dict[str, np.ndarray] | None = None  # see `scored.audit.sample`; models of format 1 and 2 have none
     machine_settings = ("work_dir", "cache")
 
     def __init__(
@@ -165,7 +198,10 @@ class Categorizer(Exploring, Counting):
         warn_of_unused_settings(self)
         encoder = find_encoder(self.embeddings) if self.method == "sequel" else None
         with workspace(self.work_dir) as work:
-            documents = self._read(X, work, merge=y is None, use_labels=y is None)
+            documents = X
+            if is_source(X):
+                read = read_for_training if y is None else read_pile  # `y` has a label for every record
+                documents = read([Source(X, read_options_of(self), use_labels=y is None)], work)
             sources = Texts.by_source(documents)
             given, classes, descriptions = self._labels(documents, y, sources, learner, work)
             features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
@@ -177,6 +213,8 @@ class Categorizer(Exploring, Counting):
         release(self)
         self.tfidf_, self.learner_, self.classes_ = features.viewer.tfidf, learner, learner.classes_
         self.labelled_hashes_, self.descriptions_ = given.hashes, joined_descriptions(descriptions) or None
+        held, probabilities = learner.held_out_
+        self.held_out_ = {"hashes": given.hashes[positions[held]], "probabilities": probabilities}
         self.profile_ = profile
         self.summary_ = self._summary(given, labels.n_rows)
         corpus = documents if isinstance(documents, Corpus) else Corpus()
@@ -209,6 +247,91 @@ class Categorizer(Exploring, Counting):
         other = next(map(str, self.learner_.extra_classes()), None)
         return Classes(list(map(str, self.classes_)), earlier, other, self.multi_label)
 
+    def predict_proba(self, X: Any) -> Any:
+        """Shape (n_documents, n_classes), in the order of `classes_`.
+
+        A Dask array gives a lazy Dask array, and a Dask data frame a lazy data frame with its index.
+        """
+        if is_dask_frame(X):
+            return frame_probabilities(X, self.block_scorer(), self.classes_, read_options_of(self))
+        return for_each_document(self, X, prepared(self).score, np.empty((0, len(self.classes_))))
+
+    def predict(self, X: Any) -> Any:
+        """Each document's class. Lazy for Dask input, as `predict_proba` is."""
+        if is_dask_frame(X):
+            return frame_labels(self.predict_proba(X), self.classes_, self.multi_label)
+        classify = partial(_classify, prepared(self).score, self.classes_, self.multi_label)
+        like = np.empty(0, object if self.multi_label else self.classes_.dtype)
+        return for_each_document(self, X, sliced(classify, len(self.classes_), np.append), like)
+
+    def explain(self, texts: Documents) -> list[list[str]]:
+        """For each of some texts in memory, the terms that decided its class, the weightiest first."""
+        strings = as_strings(texts)
+        return self.block_explainer()(self.tfidf_.block_weights()(strings), decide(self.block_scorer()(strings)).best)
+
+    def suggest(self, X: Any, n: int = 20, for_class: object = None) -> pa.Table:
+        """The `n` documents most worth labelling: the model is unsure of them, and none repeats another.
+
+        The columns are id (for a list, the position), text, an empty label, suggested and confidence.
+        With `for_class`, they are the likeliest members of that class instead, the likeliest first.
+        With `other`, a few are typical of the largest themes.
+        """
+        with documents_in(self, X, use_labels=True) as documents:
+            pile = scored_pile(self, documents)
+            if for_class is not None:
+                return likeliest_members(pile, n, class_code(pile.predictor, for_class))
+            return suggestions(pile, n, self.tfidf_.terms_)[0]
+
+    def members(self, X: Any, label: object, min_confidence: float | None = None) -> pa.Table:
+        """Id, label and probability of the documents of one class, in input order.
+
+        With `min_confidence`, those whose probability of it is at least that, even where another class is likelier.
+        """
+        with documents_in(self, X) as documents:
+            pile = scored_pile(self, documents)
+            members = Predictions(pile.predictor, min_confidence=min_confidence, only=class_code(pile.predictor, label))
+            check_familiar(self, documents)
+            return pa.concat_tables(map_blocks("predict", members, [pile.views, pile.records]))
+
+    def themes(self, X: Any) -> list[Summary]:
+        """Groups among the documents predicted as `other`, the largest first: their size, terms and examples."""
+        if self.other is None:
+            return []
+        with documents_in(self, X) as documents:
+            return scored_pile(self, documents).ask("themes", found=leftovers)["found"].themes(self.tfidf_.terms_)
+
+    def audit(self, X: Any, n: int = AUDIT_SIZE, seed: int = 0, after: Any = None) -> pa.Table:
+        """A random sheet for measuring: id, text, an empty label and the design of the draw. Two passes.
+
+        Fill it in from the top, and give it to `count`. A larger `n` with the same seed extends it.
+        With `after`, a sheet or a list of them, it is drawn from the documents that those do not cover.
+        """
+        with workspace(self.work_dir) as work, documents_in(self, X) as documents:
+            return audit_sheet(self, documents, n, seed, listed_sheets(after), work)
+
+    def count(self, X: Any, audit: Any = None, by: str | None = None, period: str | None = None) -> Summary:
+        """Documents per class, as `count --json` gives them. They are scored once.
+
+        `audit` is a filled sheet (a path or a table), or a list of those. It corrects the counts, and gives them 90%
+        intervals; accuracy, precision and recall are then under the key "audit". `by` names a column of the source,
+        and `period` ("day", "week", "month" or "year") groups its dates.
+        """
+        check_period(by, period)
+        sources = [Source(X, read_options_of(self), False, columns=[by] if by else ())] if is_source(X) else []
+        with (
+            workspace(self.work_dir) as work,
+            documents_in(self, read_pile(sources, work) if sources else X) as documents,
+        ):
+            check_familiar(self, documents)
+            return counting(self, documents, sources, work, listed_sheets(audit), by, period).result()
+
+    def term_clusters(self) -> list[list[str]]:
+        """Each cluster's terms, the most frequent first, if the reduction is local PCA."""
+        check_is_fitted(self)
+        if not isinstance(self.learner_.reducer_, LocalPCA):
+            raise ScalecatError("Only local PCA clusters the terms. Train with --reduce local-pca.")
+        return self.learner_.reducer_.cluster_terms(self.tfidf_.terms_)
+
     def features(self, X: Any) -> FeatureArrays:
         """The documents' ids, tf-idf rows and reduced features, as Dask arrays over Zarr in the `cache`.
 
@@ -217,14 +340,26 @@ class Categorizer(Exploring, Counting):
         """
         if (cache := open_cache(self.cache)) is None and current_workspace() is None:
             raise ScalecatError("The features need a folder to lie in. Give Categorizer(cache=FOLDER).")
-        with workspace(self.work_dir) as work:
-            documents = self._read(X, work, merge=False, use_labels=False)
+        with workspace(self.work_dir), documents_in(self, X) as documents:
             texts = Texts.of(documents)
             if hasattr(self, "learner_"):
-                viewer = self._viewer()
+                viewer = viewer_of(self)
             else:
                 viewer = make_features([texts], tfidf_of(self), reducer_of(self), cache).viewer
             return feature_arrays(ViewStore(texts, cache), viewer, records_of(documents).map(pa.Table.column, "id"))
+
+    def block_scorer(self) -> Callable[[Strings], np.ndarray]:
+        """A picklable function from Arrow strings to their class probabilities."""
+        return partial(_score_texts, *prepared(self))
+
+    def block_explainer(self) -> Callable[[Block, np.ndarray], list[list[str]]]:
+        """A picklable function from tf-idf rows and the codes of their classes to their deciding terms."""
+        check_is_fitted(self)
+        return partial(_explain, self.learner_.block_probabilities(self.tfidf_.no_rows()), self.tfidf_.terms_)
+
+    def warn_if_unfamiliar(self, sample: TextSample) -> None:
+        """Warn if the texts are unlike the training texts. A model of format 1 cannot tell."""
+        warn_if_unfamiliar(sample, self.tfidf_, getattr(self, "profile_", None))
 
     def save(self, path: PathLike) -> None:
         """Store the model as arrays and JSON, whole or not at all."""
@@ -246,9 +381,6 @@ class Categorizer(Exploring, Counting):
         }
         return super().stored_state() | portable
 
-    def _read_options(self) -> ReadOptions:
-        return read_options_of(self)
-
     def _summary(self, given: GivenLabels, n_distinct: int) -> Summary:
         labels, reducer = given.labels, self.learner_.reducer_
         return {
@@ -267,3 +399,15 @@ class Categorizer(Exploring, Counting):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         return replace(tags, input_tags=replace(tags.input_tags, string=True, two_d_array=False))
+
+
+def _classify(score: Scorer, classes: np.ndarray, multi_label: bool, views: Views) -> np.ndarray:
+    return predicted_classes(score(views), classes, multi_label)
+
+
+def _explain(score: Callable[[Block], np.ndarray], terms: np.ndarray, X: Block, best: np.ndarray) -> list[list[str]]:
+    return deciding_terms(X, score, terms, best)
+
+
+def _score_texts(view: Callable[[Strings], Views], score: Scorer, texts: Strings) -> np.ndarray:
+    return score(view(texts))

@@ -88,6 +88,13 @@ def _suggest(commands: Commands) -> None:
     add("-n", type=at_least(1), metavar="N", help="how many documents (default: 20, or 300 for an audit)")
     add("--audit", action="store_true", help="draw a random sheet, for measuring with `count` and `evaluate`")
     add("--seed", type=at_least(0), metavar="N", help="with --audit (default: 0); a larger -n extends a seed's sheet")
+    add(
+        "--after",
+        action="append",
+        default=[],
+        metavar="SHEET",
+        help="with --audit, draw only from the documents that came after this audit; repeatable",
+    )
     add("--for", dest="for_class", metavar="CLASS", help="the likeliest members of this class, the likeliest first")
     reading(command)
     running(command, has_blocks=True, has_cache=True)

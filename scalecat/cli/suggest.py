@@ -1,11 +1,12 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from scalecat.api.counting import AUDIT_SIZE
 from scalecat.api.jobs.suggest import SUGGESTED, draw_audit, suggest
+from scalecat.api.measuring import AUDIT_SIZE
+from scalecat.api.session import warn_ignored
 from scalecat.cli.console import Result, printable
 from scalecat.cli.job_arguments import inputs_of, running_of
-from scalecat.errors import ScalecatError, warn
+from scalecat.errors import ScalecatError
 from scalecat.scored.themes import size_in_words
 from scalecat.sources.label_sets import NO_LABEL, SEPARATOR
 
@@ -17,9 +18,8 @@ def run(args: Namespace) -> Result:
     if args.audit:
         if args.for_class is not None:
             raise ScalecatError("An audit is a random sample of all documents. Give --audit or --for, not both.")
-        return draw_audit(*given, args.n or AUDIT_SIZE, args.seed or 0, args.json)
-    if args.seed is not None:
-        warn("--seed does not apply without --audit, and is ignored.")
+        return draw_audit(*given, args.n or AUDIT_SIZE, args.seed or 0, args.after, args.json)
+    warn_ignored([name for name in ("seed", "after") if getattr(args, name) not in (None, [])], "without --audit")
     return suggest(*given, args.n or SUGGESTED, args.for_class, args.json)
 
 
@@ -35,7 +35,7 @@ def describe(result: Result) -> Iterator[str]:
     if result.get("multi_label"):
         yield f"Write several labels as a{SEPARATOR}b, and {NO_LABEL} where no label applies."
     if result.get("audit"):
-        yield "Fill in the `label` column from the top, skipping no row. Then give the sheet to `count --audit`,"
-        yield "with this same model and these same sources."
+        yield "Fill in the `label` column from the top, skipping no row, and leave the `design` column as it is."
+        yield "Then give the sheet to `count --audit`. It also serves later models, and the pile as it grows."
         return
     yield "Fill in the `label` column, then train again with this file as one more source."

@@ -37,11 +37,11 @@ def _earlier(left: Found, right: Found) -> Found:
 
 
 def first_rows(stage: str, hashes: Blocks[np.ndarray], wanted: np.ndarray) -> np.ndarray:
-    """The first row of each of the `wanted` hashes, all of which occur. One pass."""
+    """The first row of each of the `wanted` hashes, or -1 if it does not occur. One pass."""
     if len(wanted) == 0:
         return np.zeros(0, int)
     found, rows = reduce_blocks(stage, _first_in_block, [hashes], np.unique(wanted), PLACE, combine=_earlier)
-    return rows[np.searchsorted(found, wanted)]
+    return np.where(np.isin(wanted, found), np.append(rows, -1)[np.searchsorted(found, wanted)], -1)
 
 
 def _is_first(block: tuple[np.ndarray, int], repeated: np.ndarray, firsts: np.ndarray) -> np.ndarray:

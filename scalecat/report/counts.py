@@ -22,9 +22,20 @@ def _with_interval(figures: Summary, name: str) -> str:
 
 
 def accuracy_in_words(audit: Summary) -> str:
+    """Where documents were added since the audit, the interval allows any outcome for them."""
     words = f"Accuracy {_with_interval(audit, 'accuracy')}, from an audit of {audit['documents']:,} documents."
     if audit["trained_on"]:
         words += f" It leaves out the {audit['trained_on']:,} that the model was trained on."
+    if audit["held_out"]:
+        words += (
+            f" The model has learnt from {audit['held_out']:,} of them since, so for those it is judged by what it "
+            "would have said without their labels."
+        )
+    if audit["not_judged"]:
+        words += (
+            f" It has learnt from {audit['not_judged']:,} and cannot tell what it would have said without their "
+            "labels, so they do not measure it."
+        )
     return words
 
 
@@ -53,6 +64,11 @@ def caveats(counted: Summary) -> Iterator[str]:
         )
         return
     yield f"The counts are of {counted['documents']:,} documents, corrected for the mistakes that the audit found."
+    if new := counted["audit"]["not_covered"]:
+        yield (
+            f"The pile has changed since the audit, which says nothing of up to {new:,} of its documents. The "
+            "intervals allow those any class. To narrow them, audit the new ones with `suggest --audit --after SHEET`."
+        )
     if small := sum(group["too_small"] for group in counted["groups"]):
         yield (
             f"{small:,} of {len(counted['groups']):,} groups are too small to correct, with fewer than {FEWEST} "

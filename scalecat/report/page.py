@@ -73,7 +73,7 @@ def _calibration(found: Survey) -> Markup:
 
 
 def _telling_terms(found: Survey, classes: list[str], terms: np.ndarray) -> Markup:
-    by_class = sparse.csr_matrix(found.term_sums.T)
+    by_class = sparse.csr_matrix(found.term_sums.matrix.T)
     rows, total = [], np.ravel(by_class.sum(axis=0))
     for code, (name, size) in enumerate(zip(classes, found.predicted)):
         sums = by_class[code].toarray()[0]

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from scalecat.errors import ScalecatError
 
+GROUP = "group"  # the column of the records that a pile is counted by
 MOST_GROUPS = 10_000
 EMPTY = "(empty)"
 PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "year": "%Y"}

@@ -4,10 +4,11 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import binomtest
 
-from scalecat.scored.set_metrics import against_sets
-from scalecat.scored.survey import Survey
+from scalecat.scored.survey import Pair, Survey
+from scalecat.sources.label_sets import names_in
 
 BINS, RESAMPLES, LEVEL = 10, 500, 0.9
 
@@ -22,31 +23,51 @@ def calibration_error(bins: np.ndarray) -> float:
     return float(np.abs(confidence - correct).sum() / documents.sum())
 
 
-def _f1(counts: np.ndarray, true: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
-    """Per class, from the counts of (true, predicted) pairs; NaN for a class that is in none."""
-    hits = np.bincount(true, counts * (true == predicted), n_classes)
-    with np.errstate(invalid="ignore"):
-        return 2 * hits / (np.bincount(true, counts, n_classes) + np.bincount(predicted, counts, n_classes))
+def _by_class(sets: list[list[str]], names: list[str]) -> sparse.csr_matrix:
+    """Shape (names, sets)."""
+    position = {name: at for at, name in enumerate(names)}
+    columns, starts = [position[name] for own in sets for name in own], np.cumsum([0, *map(len, sets)])
+    return sparse.csr_matrix((np.ones(len(columns)), columns, starts), (len(sets), len(names))).T.tocsr()
 
 
-def _against_labels(pairs: Counter[tuple[str, str]]) -> dict[str, Any]:
-    names, codes = np.unique(np.array(list(pairs), object).ravel(), return_inverse=True)
-    (true, predicted), counts, total = codes.reshape(-1, 2).T, np.array(list(pairs.values())), pairs.total()
-    f1, right = _f1(counts, true, predicted, len(names)), int(counts[true == predicted].sum())
-    resampled = np.random.default_rng(0).multinomial(total, counts / total, RESAMPLES)
-    spread = [np.nanmean(_f1(resample, true, predicted, len(names))) for resample in resampled]
-    sizes, guesses = (np.bincount(side, counts, len(names)) for side in (true, predicted))
+def _micro_and_macro(hits: np.ndarray, mentions: np.ndarray) -> tuple[float, float]:
+    """F1 from each class's hits and its true plus predicted documents. A class that has neither is left out."""
+    seen = mentions > 0
+    if not seen.any():
+        return 0.0, 0.0
+    return float(2 * hits.sum() / mentions.sum()), float(np.mean(2 * hits[seen] / mentions[seen]))
+
+
+def _against_labels(pairs: Counter[Pair], multi_label: bool) -> dict[str, Any]:
+    """One label is a set of one. `accuracy` is the share of documents whose whole set is right."""
+    ordered = sorted(pairs)
+    counts, total = np.array([pairs[pair] for pair in ordered]), pairs.total()
+    true_sets, predicted_sets = (
+        [names_in(label) if multi_label else [label] for label in side] for side in zip(*ordered)
+    )
+    names = sorted({name for own in true_sets + predicted_sets for name in own})
+    true, predicted = _by_class(true_sets, names), _by_class(predicted_sets, names)
+    both, either = true.multiply(predicted), true + predicted
+    hits, sizes, guesses = both @ counts, true @ counts, predicted @ counts
+    micro, macro = _micro_and_macro(hits, sizes + guesses)
+
+    random = np.random.default_rng(0)
+    draws = (random.multinomial(total, counts / total) for _ in range(RESAMPLES))
+    spread = [_micro_and_macro(both @ draw, either @ draw) for draw in draws]
+    micro_interval, macro_interval = np.quantile(spread, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0).T.tolist()
+    right = sum(count for (truth, guess), count in pairs.items() if truth == guess)
     return {
+        **({"micro_f1": micro, "micro_f1_interval": micro_interval} if multi_label else {}),
         "accuracy": right / total,
         "accuracy_interval": list(map(float, binomtest(right, total).proportion_ci(LEVEL, "wilson"))),
-        "macro_f1": float(f1.mean()),
-        "macro_f1_interval": np.quantile(spread, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist(),
+        "macro_f1": macro,
+        "macro_f1_interval": macro_interval,
         "classes": {
             name: {
                 "documents": int(sizes[i]),
-                "precision": pairs[name, name] / guesses[i] if guesses[i] else None,
-                "recall": pairs[name, name] / sizes[i] if sizes[i] else None,
-                "f1": float(f1[i]),
+                "precision": float(hits[i] / guesses[i]) if guesses[i] else None,
+                "recall": float(hits[i] / sizes[i]) if sizes[i] else None,
+                "f1": float(2 * hits[i] / (sizes[i] + guesses[i])),
             }
             for i, name in enumerate(names)
         },
@@ -54,11 +75,11 @@ def _against_labels(pairs: Counter[tuple[str, str]]) -> dict[str, Any]:
 
 
 def scores(found: Survey, classes: list[str], multi_label: bool = False) -> dict[str, Any]:
-    """Intervals are at 90%: Wilson's for accuracy, and a bootstrap for macro F1."""
+    """Intervals are at 90%: Wilson's for accuracy, and a bootstrap for F1."""
     documents = int(found.confidences.sum())
     shares = dict(zip(classes, (found.predicted / documents).tolist()))
     result = {"documents": documents, "labelled": found.pairs.total(), "predicted_shares": shares}
     if not found.pairs:
         return result
-    measured = against_sets(found.pairs, LEVEL, RESAMPLES) if multi_label else _against_labels(found.pairs)
+    measured = _against_labels(found.pairs, multi_label)
     return {**result, **measured, "calibration_error": calibration_error(found.labelled_bins)}

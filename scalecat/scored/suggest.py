@@ -1,30 +1,60 @@
-"""What to label next."""
+"""What to label next: documents that the model is unsure of, or the likeliest members of one class."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from scalecat.features.texts import numbered_records
-from scalecat.features.views import REDUCED, TERMS, TEXT, Viewer, Views
-from scalecat.labels.target_sets import label_lists
-from scalecat.learn.base import Learner, Scorer
+from scalecat.features.views import REDUCED
 from scalecat.learn.informative import Candidates, not_redundant
-from scalecat.learn.outcome import decide, margins
+from scalecat.learn.outcome import margins
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
-from scalecat.runtime.blocks import Blocks
-from scalecat.runtime.joins import side_by_side
-from scalecat.runtime.passes import PLACE, Place, reduce_blocks
-from scalecat.runtime.slices import sliced
-from scalecat.store.hashing import hash_strings
-from scalecat.text.documents import Strings
-from scalecat.text.tfidf import Tfidf
+from scalecat.runtime.blocks import stack
+from scalecat.scored.pile import Predictor, ScoredBlock, ScoredPile
+from scalecat.scored.predictions import label_column
+from scalecat.scored.themes import Leftovers, leftovers
+from scalecat.store.declared import Summary
 
 CANDIDATES_PER_PICK = 20
 MOST_GROUPS = 500  # more picks than this are spread by redundancy alone, since clustering would take long
+MOST_THEME_ROWS, ROWS_PER_THEME_ROW = 5, 4
+
+
+class _DistinctTexts(Candidates):
+    """Candidates whose first column holds their texts' hashes. Adding two sets keeps each text once."""
+
+    def __add__(self, other: Candidates) -> Candidates:
+        pairs = zip((self.sureness, self.rows, *self.columns), (other.sureness, other.rows, *other.columns))
+        sureness, rows, *columns = map(stack, pairs)
+        first = np.unique(columns[0], return_index=True)[1]
+        return _DistinctTexts.of(self.limit, sureness[first], rows[first], *(column[first] for column in columns))
+
+
+def _candidates(block: ScoredBlock, sureness: np.ndarray, limit: int) -> Candidates:
+    """Never offered: a labelled document, a text that the model was trained on, a text without a known term."""
+    at = np.flatnonzero(~block.has_label & ~block.is_trained_on & block.has_terms)
+    at = at[np.unique(block.hashes[at], return_index=True)[1]]
+    at = Candidates.of(limit, sureness[at], at).rows
+    columns = block.hashes[at], block.ids(at), block.texts(at), block.views[REDUCED][at], block.probabilities[at]
+    return _DistinctTexts(limit, sureness[at], block.rows[at], columns)
+
+
+def _least_sure(limit: int, block: ScoredBlock) -> Candidates:
+    return _candidates(block, margins(block.probabilities, block.predictor.classes.multi_label), limit)
+
+
+def _likeliest(code: int, limit: int, block: ScoredBlock) -> Candidates:
+    """By log odds. A probability next to 1 has lost its digits, and the sum of the other classes' has not."""
+    own = block.probabilities[:, code].astype(float)
+    if block.predictor.classes.multi_label:
+        rest = 1 - own
+    else:
+        rest = np.delete(block.probabilities, code, axis=1).sum(axis=1, dtype=float)
+    tiny = np.finfo(float).tiny
+    return _candidates(block, np.log(rest + tiny) - np.log(own + tiny), limit)
 
 
 def representatives(features: Block, margin: np.ndarray, count: int) -> np.ndarray:
@@ -41,58 +71,54 @@ def representatives(features: Block, margin: np.ndarray, count: int) -> np.ndarr
     return np.sort(order[not_redundant(features[order], count)])
 
 
-def _candidates(
-    views: Views, records: pa.Table, score: Scorer, known: np.ndarray, limit: int, multi_label: bool, place: Place
-) -> Candidates:
-    terms: sparse.csr_matrix = views[TERMS]
-    strings: Strings = views[TEXT]
-    probabilities, hashes = score(views), hash_strings(strings)
-    eligible = np.zeros(len(records), bool)
-    eligible[np.unique(hashes, return_index=True)[1]] = True
-    eligible &= records["label"].is_null().to_numpy() & ~np.isin(hashes, known) & (np.diff(terms.indptr) > 0)
-    sureness = np.where(eligible, margins(probabilities, multi_label), np.inf)
-    best = Candidates.of(limit, sureness, np.arange(len(records))).rows
-    ids, texts = (column.take(best).to_numpy(zero_copy_only=False) for column in (records["id"], strings))
-    return Candidates.of(
-        limit, sureness[best], place.start + best, ids, texts, views[REDUCED][best], probabilities[best]
-    )
-
-
-def suggest_among(
-    views: Blocks[Views], records: Blocks[pa.Table], learner: Learner, known: np.ndarray, count: int
+def _sheet(
+    predictor: Predictor, ids: np.ndarray, texts: np.ndarray, given: np.ndarray, confidence: np.ndarray
 ) -> pa.Table:
-    """Id, text, suggested class and confidence of the documents most worth labelling. One pass.
-
-    `records` has the ids and labels. Never offered: a labelled document, a text whose hash is `known`,
-    a text without a known term.
-    """
-    limit = CANDIDATES_PER_PICK * min(count, MOST_GROUPS) + 2 * count
-    candidates = sliced(_candidates, len(learner.classes_))
-    found = reduce_blocks(
-        "suggest", candidates, [views, records], learner.block_scorer(), known, limit, learner.multi_label, PLACE
-    )
-    ids, texts, features, probabilities = found.columns
-    picks = representatives(features, found.sureness, count)
-    outcome = decide(probabilities[picks], multi_label=learner.multi_label)
-    suggested = pa.array(map(str, learner.classes_[outcome.best]), pa.string())
     return pa.table(
         {
-            "id": pa.array(ids[picks], pa.string()),
-            "text": pa.array(texts[picks], pa.string()),
-            "label": pa.nulls(len(picks), pa.string()),
-            "suggested": label_lists(outcome.given, learner.classes_) if learner.multi_label else suggested,
-            "confidence": outcome.confidence,
+            "id": pa.array(ids, pa.string()),
+            "text": pa.array(texts, pa.string()),
+            "label": pa.nulls(len(ids), pa.string()),
+            "suggested": label_column(predictor, given),
+            "confidence": np.round(np.asarray(confidence, float), 6),
         }
     )
 
 
-def _as_records(block: tuple[pa.Table | Strings, pa.Table]) -> pa.Table:
-    given, numbered = block
-    return given if isinstance(given, pa.Table) else numbered.append_column("text", given)
+def likeliest_members(pile: ScoredPile, count: int, code: int) -> pa.Table:
+    """A sheet of the texts likeliest to be of one class, the likeliest first, with their probability of it."""
+    _, ids, texts, _, probabilities = pile.ask("suggest", found=partial(_likeliest, code, count))["found"].columns
+    given = np.tile(np.arange(probabilities.shape[1]) == code, (len(ids), 1))
+    return _sheet(pile.predictor, ids, texts, given, probabilities[:, code])
 
 
-def suggest(tables: Blocks, tfidf: Tfidf, learner: Learner, known: np.ndarray, count: int) -> pa.Table:
-    """`suggest_among` for separate stages. The blocks are tables of records, or texts, whose ids are positions."""
-    records = side_by_side(tables, numbered_records(tables)).map(_as_records)
-    views = records.map(pa.Table.column, "text").map(Viewer(tfidf, learner.reducer_).block_views())
-    return suggest_among(views, records, learner, known, count)
+def _typical_of_themes(pile: ScoredPile, left: Leftovers, themes: list[Summary], taken: set[str]) -> pa.Table:
+    """A sheet with one unlabeled example of each theme. A forgotten class would show there."""
+    in_sample = {int(row): at for at, row in enumerate(left.sample.rows)}
+    rows = [example["row"] for theme in themes for example in theme["examples"]]
+    _, whole = pile.documents_at(np.array(rows))
+    text_of, picks = dict(zip(rows, whole)), dict[str, int]()
+    for theme in themes:
+        for row in (example["row"] for example in theme["examples"]):
+            if left.is_unlabeled[in_sample[row]] and text_of[row] not in taken:
+                picks[text_of[row]] = in_sample[row]
+                break
+    at = np.array(list(picks.values()), int)
+    given = np.tile(np.array(pile.predictor.names) == pile.predictor.classes.other, (len(at), 1))
+    return _sheet(pile.predictor, left.ids[at], np.array(list(picks), object), given, left.confidence[at])
+
+
+def suggestions(pile: ScoredPile, count: int, terms: np.ndarray) -> tuple[pa.Table, list[Summary]]:
+    """A sheet of the documents most worth labelling, and the themes of the documents of no class."""
+    limit = CANDIDATES_PER_PICK * min(count, MOST_GROUPS) + 2 * count
+    found = pile.ask("suggest", unsure=partial(_least_sure, limit), leftovers=leftovers)
+    _, ids, texts, features, probabilities = found["unsure"].columns
+    picks = representatives(features, found["unsure"].sureness, count)
+    outcome = pile.predictor.decide(probabilities[picks])
+    sheet = _sheet(pile.predictor, ids[picks], texts[picks], outcome.given, outcome.confidence)
+
+    themes = found["leftovers"].themes(terms)
+    if largest := themes[: min(MOST_THEME_ROWS, count // ROWS_PER_THEME_ROW)]:
+        typical = _typical_of_themes(pile, found["leftovers"], largest, set(texts[picks]))
+        sheet = pa.concat_tables([sheet.slice(0, count - len(typical)), typical])
+    return sheet, themes

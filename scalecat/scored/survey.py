@@ -1,35 +1,23 @@
-"""One pass of a model over a corpus. What it brings back does not grow with the number of documents."""
+"""What `evaluate` and its report need to know of a scored pile."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
-from scalecat.features.views import TERMS, TEXT, Views
-from scalecat.learn.base import Scorer
+from scalecat.features.views import TERMS
 from scalecat.learn.informative import Candidates
-from scalecat.learn.outcome import decide
 from scalecat.linalg.sums import SparseSums
-from scalecat.linalg.types import Block
-from scalecat.runtime.blocks import Blocks
-from scalecat.runtime.passes import PLACE, Place, reduce_blocks
-from scalecat.runtime.slices import sliced
+from scalecat.runtime.passes import add
+from scalecat.scored.pile import ScoredBlock
 from scalecat.sources.label_sets import names_in, stored_set
-from scalecat.store.hashing import hash_strings
-from scalecat.text.documents import Strings
 
 FINE_BINS = 100
-SAMPLE, MISTAKES, EXCERPT = 1000, 20, 300
+SAMPLE, MISTAKES = 1000, 20
 EXAMPLES, EXAMPLE_LENGTH = 2, 140
 Pair = tuple[str, str]  # a true class and a predicted one
-Weigh = Callable[[Strings], Block]
-Score = Callable[[Block], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -51,16 +39,20 @@ class Examples:
         return Examples.of((pair, text) for own in (self, later) for pair, texts in own.texts.items() for text in texts)
 
 
-class Survey(NamedTuple):
+@dataclass(frozen=True)
+class Survey:
     pairs: Counter[Pair]  # labelled documents by true and predicted class, or set of classes
     labelled_bins: np.ndarray  # see `confidence_bins`
     confidences: np.ndarray  # all documents per bin
     predicted: np.ndarray  # all documents per predicted class
     trained_on: int  # labelled documents that the model was trained on
-    term_sums: Block  # (terms, classes)
+    term_sums: SparseSums  # (terms, classes)
     sample: Candidates  # their tf-idf rows and predicted classes
     mistakes: Candidates  # their ids, excerpts, true and predicted classes
     examples: Examples = Examples()  # of the mistakes; none for sets of classes, whose pairs have no bound
+
+    def __add__(self, later: "Survey") -> "Survey":
+        return Survey(**add(vars(self), vars(later)))
 
 
 def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
@@ -69,67 +61,26 @@ def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(bins, weights, FINE_BINS) for weights in (None, confidence, correct)])
 
 
-def _survey(
-    views: Views,
-    records: pa.Table,
-    score: Scorer,
-    classes: np.ndarray,
-    known: np.ndarray,
-    multi_label: bool,
-    place: Place,
-) -> tuple:
-    X, rows, hashes = views[TERMS], place.start + np.arange(len(records)), hash_strings(views[TEXT])
-    probabilities, truth = score(views), records["label"].to_numpy()
-    codes, confidence, given = decide(probabilities, multi_label=multi_label)
-    labelled = records["label"].is_valid().to_numpy()
-    guesses = classes[codes]
+def survey(block: ScoredBlock) -> Survey:
+    """A question for the scored pile, whose records have the labels to score against."""
+    X, truth, labelled = block.views[TERMS], block.records["label"].to_numpy(), block.has_label
+    names, multi_label = np.array(block.predictor.names, object), block.predictor.classes.multi_label
+    codes, confidence, given = block.outcome
+    guesses = names[codes]
     if multi_label:
-        guesses = np.array([stored_set(classes[row]) for row in given], object)
+        guesses = np.array([stored_set(names[row]) for row in given], object)
         truth = np.array([label and stored_set(names_in(label)) for label in truth], object)
     right = truth == guesses
-    excerpts = pc.utf8_slice_codeunits(views[TEXT], 0, EXCERPT).to_numpy(zero_copy_only=False)
-    wrong = labelled & ~right
-    wrongness = np.where(wrong, -confidence, np.inf)
-    # A hash is as good as a random draw. It is of the row's number, so that copies of a text are drawn one by one.
-    draws = hash_strings(pa.array(rows).cast(pa.string())).astype(float)
-    return (
+    wrong = np.flatnonzero(labelled & ~right)
+    mistakes = block.ids(wrong), block.excerpts(wrong), truth[wrong], guesses[wrong]
+    return Survey(
         Counter(zip(truth[labelled], guesses[labelled])),
         confidence_bins(confidence[labelled], right[labelled]),
         confidence_bins(confidence, right)[0],
         given.sum(axis=0),
-        int((labelled & np.isin(hashes, known)).sum()),
+        int((labelled & block.is_trained_on).sum()),
         SparseSums((X.T @ sparse.csr_matrix(given, dtype=X.dtype)).tocsr()),
-        Candidates.of(SAMPLE, draws, rows, X, codes),
-        Candidates.of(MISTAKES, wrongness, rows, records["id"].to_numpy(), excerpts, truth, guesses),
-        Examples() if multi_label else Examples.of(zip(zip(truth[wrong], guesses[wrong]), excerpts[wrong])),
+        Candidates.of(SAMPLE, block.random_numbers(), block.rows, X, codes),
+        Candidates.of(MISTAKES, -confidence[wrong], block.rows[wrong], *mistakes),
+        Examples() if multi_label else Examples.of(zip(zip(truth[wrong], guesses[wrong]), mistakes[1])),
     )
-
-
-def survey_views(
-    views: Blocks[Views],
-    records: Blocks[pa.Table],
-    score: Scorer,
-    classes: list[str],
-    known: np.ndarray,
-    multi_label: bool = False,
-) -> Survey:
-    """`records` has the ids and labels. `known` are the hashes of the texts whose labels the model has seen."""
-    function, names = sliced(_survey, len(classes)), np.array(classes, object)
-    *totals, sums, sample, mistakes, examples = reduce_blocks(
-        "evaluate", function, [views, records], score, names, known, multi_label, PLACE
-    )
-    return Survey._make([*totals, sums.matrix, sample, mistakes, examples])
-
-
-def _weighed(records: pa.Table, weigh: Weigh) -> Views:
-    return {TEXT: records["text"], TERMS: weigh(records["text"])}
-
-
-def _score_terms(score: Score, views: Views) -> np.ndarray:
-    return score(views[TERMS])
-
-
-def survey(tables: Blocks, weigh: Weigh, score: Score, classes: list[str], known: np.ndarray) -> Survey:
-    """`survey_views` for a model's `block_functions`."""
-    found = survey_views(tables.map(_weighed, weigh), tables, partial(_score_terms, score), classes, known)
-    return found._replace(term_sums=sparse.csr_matrix(found.term_sums).toarray())

@@ -5,27 +5,20 @@ from dataclasses import dataclass
 
 import dask
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from scalecat.features.views import REDUCED, TERMS, TEXT, Views
-from scalecat.learn.base import Scorer
+from scalecat.features.views import REDUCED, TERMS
 from scalecat.learn.informative import Candidates, not_redundant
-from scalecat.learn.outcome import decide
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
-from scalecat.runtime.blocks import Blocks
-from scalecat.runtime.passes import PLACE, Place, reduce_blocks
-from scalecat.runtime.slices import sliced
+from scalecat.scored.pile import ScoredBlock
 from scalecat.store.declared import Summary
-from scalecat.store.hashing import hash_numbers
 
 SAMPLE = 3000  # documents that are clustered
 MOST_THEMES, DOCUMENTS_PER_THEME = 20, 10
 ITERATIONS, SPARSE_DIMS = 15, 100
-TELLING_TERMS, EXAMPLES, EXCERPT = 6, 3, 300
+TELLING_TERMS, EXAMPLES = 6, 3
 
 
 @dataclass(frozen=True)
@@ -84,36 +77,52 @@ def _cluster(points: np.ndarray, count: int, seed: int) -> np.ndarray:
         return np.asarray(model.labels_)
 
 
-def _leftovers(views: Views, records: pa.Table, score: Scorer, other: int, place: Place) -> tuple[int, Candidates]:
-    weights: sparse.csr_matrix = views[TERMS]
-    left = np.flatnonzero((decide(score(views)).best == other) & (np.diff(weights.indptr) > 0))
-    draw = hash_numbers((place.start + left).astype(np.uint64)).astype(float)  # the same for any block size
-    drawn = Candidates.of(SAMPLE, draw, left)
-    rows = drawn.rows
-    excerpts = pc.utf8_slice_codeunits(views[TEXT].take(rows), 0, EXCERPT)
-    ids, texts = (column.to_numpy(zero_copy_only=False) for column in (records["id"].take(rows), excerpts))
-    columns = ids, texts, views[REDUCED][rows], weights[rows]
-    return len(left), Candidates(SAMPLE, drawn.sureness, place.start + rows, columns)
+@dataclass(frozen=True)
+class Leftovers:
+    """How many documents are predicted as `other` and have a known term, and a random sample of them."""
+
+    total: int
+    sample: Candidates
+
+    def __add__(self, later: "Leftovers") -> "Leftovers":
+        return Leftovers(self.total + later.total, self.sample + later.sample)
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self.sample.columns[0]
+
+    @property
+    def is_unlabeled(self) -> np.ndarray:
+        return self.sample.columns[1]
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return self.sample.columns[2]
+
+    def themes(self, terms: np.ndarray) -> list[Summary]:
+        """As JSON. Where the sample is not all of them, each `size` is scaled up and `estimated` is true."""
+        ids, rows = self.ids, self.sample.rows
+        excerpts, features, weights = self.sample.columns[3:]
+        return [
+            {
+                "size": round(len(theme.rows) * self.total / len(ids)),
+                "estimated": self.total > len(ids),
+                "terms": theme.terms,
+                "examples": [{"id": ids[i], "row": int(rows[i]), "text": excerpts[i]} for i in theme.examples],
+            }
+            for theme in find_themes(features, weights, terms)
+        ]
 
 
-def leftover_themes(
-    views: Blocks[Views], records: Blocks[pa.Table], score: Scorer, n_classes: int, other: int, terms: np.ndarray
-) -> list[Summary]:
-    """The themes of the documents predicted as the class with the code `other`, as JSON. One pass.
-
-    Where there are more than `SAMPLE`, each `size` is scaled up from a random sample and `estimated` is true.
-    """
-    total, sample = reduce_blocks("themes", sliced(_leftovers, n_classes), [views, records], score, other, PLACE)
-    ids, texts, features, weights = sample.columns
-    return [
-        {
-            "size": round(len(theme.rows) * total / len(ids)),
-            "estimated": total > len(ids),
-            "terms": theme.terms,
-            "examples": [{"id": ids[i], "row": int(sample.rows[i]), "text": texts[i]} for i in theme.examples],
-        }
-        for theme in find_themes(features, weights, terms)
-    ]
+def leftovers(block: ScoredBlock) -> Leftovers:
+    """A question for the scored pile. A model without `other` leaves no document over."""
+    is_other = np.array(block.predictor.names) == block.predictor.classes.other
+    left = np.flatnonzero(is_other[block.outcome.best] & block.has_terms)
+    drawn = Candidates.of(SAMPLE, block.random_numbers()[left], left)
+    at, is_unlabeled = drawn.rows, ~block.has_label & ~block.is_trained_on
+    columns = block.ids(at), is_unlabeled[at], block.outcome.confidence[at], block.excerpts(at)
+    views = block.views[REDUCED][at], block.views[TERMS][at]
+    return Leftovers(len(left), Candidates(SAMPLE, drawn.sureness, block.rows[at], (*columns, *views)))
 
 
 def size_in_words(theme: Summary) -> str:

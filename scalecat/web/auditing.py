@@ -3,31 +3,54 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+
 from scalecat.errors import ScalecatError
 from scalecat.web.answers import Answers
 from scalecat.web.labels_file import LabelsFile
-from scalecat.web.live import AuditJob, Document
-from scalecat.web.rows import FileRow
+from scalecat.web.live import AuditJob
+from scalecat.web.live.audit import Drawn
+from scalecat.web.rows import FileRow, Header
 
 AHEAD = 20  # documents that the page gets at a time
+
+
+def _notes(row: FileRow, last: int) -> list[str]:
+    """The row's notes, with empty ones up to the place `last`."""
+    return [*row.notes, *[""] * (last + 1 - len(row.notes))]
 
 
 class AuditSheet:
     def __init__(self, job: AuditJob, file: LabelsFile, answers: Answers) -> None:
         self.job, self.file, self.answers = job, file, answers
-        self._drawn: list[Document] = []
+        self._drawn: list[Drawn] = []
         self._counted: tuple[object, dict[str, object]] = (None, {})
 
     def _given(self) -> dict[str, tuple[str, ...]]:
         if self._drawn is not self.job.documents:
             self._drawn = self.job.documents
-            self.file.match_to(self._drawn)
+            self.file.match_to([(own.id, own.text) for own in self._drawn])
         names = self.answers.cells.names
         return {row.id: found for row in self.file.rows if (found := names(row.label)) is not None}
 
     def start(self) -> None:
         self.file.refresh()
-        self.job.start(self._given())
+        at = self._design_column()
+        columns = {
+            "id": [row.id for row in self.file.rows],
+            "text": [row.text for row in self.file.rows],
+            "label": [row.label if row.label.strip() else None for row in self.file.rows],
+            "design": [_notes(row, at)[at].strip() or None for row in self.file.rows],
+        }
+        self.job.start(self.file.name, pa.table(columns, pa.schema(dict.fromkeys(columns, pa.string()))))
+
+    def _design_column(self) -> int:
+        """Its place among a row's notes. A sheet that lacks the column gets it with the next change."""
+        names, order = self.file.header.names, self.file.header.order
+        if "design" not in names:
+            names, order = (*names, "design"), (*order, len(names))
+            self.file.header = Header(names, order)
+        return order.index(names.index("design")) - 3
 
     def give(self, id: str, typed: Sequence[str] | None) -> Sequence[str] | None:
         """Returns the earlier answer, once the new one is on disk."""
@@ -39,10 +62,20 @@ class AuditSheet:
 
         def edit(rows: list[FileRow]) -> list[FileRow]:
             """The whole draw in its order, as `suggest --audit` writes it."""
+            at, drawn = self._design_column(), {own.id for own in self._drawn}
             found = {row.id: row for row in sorted(rows, key=lambda row: bool(row.label))}
-            sheet = [found.pop(own.id, FileRow(own.id, own.text, "")) for own in self._drawn]
-            others = [row for row in rows if row.id in found and (row.label or any(row.notes))]
-            return [replace(row, label=cell) if row.id == id else row for row in sheet] + others
+            found[id] = replace(found.get(id, FileRow(id, "", "")), label=cell)
+            sheet, asked, is_open = [], set(), False
+            for own in self._drawn:
+                row = found.get(own.id, FileRow(own.id, own.text, ""))
+                notes = _notes(row, at)
+                notes[at] = own.design
+                # A document that a later draw repeats is asked once. Its answer follows when that draw gets to it.
+                label = "" if own.id in asked and is_open else row.label
+                sheet.append(FileRow(own.id, own.text, label, tuple(notes)))
+                asked.add(own.id)
+                is_open = is_open or not label
+            return sheet + [row for row in rows if row.id not in drawn and (row.label or any(row.notes))]
 
         self.file.change(edit)
         return earlier
@@ -60,14 +93,16 @@ class AuditSheet:
     def state(self) -> dict[str, object]:
         job, problem = self.job.state, self.file.problem()
         given = self._given()
-        waiting = [own for own in self._drawn if own.id not in given][:AHEAD]
+        waiting = list({own.id: own.text for own in self._drawn if own.id not in given}.items())[:AHEAD]
         return {
             **job._asdict(),
             "status": "ready" if job.status == "done" else job.status,
             "error": job.error or problem,
             "answered": len(given),
-            "drawn": len(self._drawn),
-            "documents": [{**own._asdict(), "labels": None, "guesses": [], "suggested": []} for own in waiting],
+            "drawn": len({own.id for own in self._drawn}),
+            "documents": [
+                {"id": id_, "text": text, "labels": None, "guesses": [], "suggested": []} for id_, text in waiting
+            ],
             "file": self.file.name,
             "command": self.job.jobs.count_command(self.file.name),
             **self._counts(given),

@@ -168,7 +168,7 @@ def test_the_sample_is_bounded_and_rounds_cover_the_pool(read, monkeypatch, budg
 
 def test_predicting_encodes_only_unsure_documents(taught, read, monkeypatch):
     texts = NEW + POOL
-    weigh, score = taught.block_functions()
+    weigh, score = taught.tfidf_.block_weights(), taught.learner_.block_probabilities(taught.tfidf_.no_rows())
     by_words = score(weigh(pa.array(texts)))
     margin = np.median(margins(by_words))
     monkeypatch.setitem(taught.learner_.cascade_, "margin", margin)

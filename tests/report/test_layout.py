@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 from scalecat.learn.informative import Candidates
+from scalecat.linalg.sums import SparseSums
 from scalecat.report.headline import Run
 from scalecat.report.page import report
 from scalecat.scored.metrics import scores
@@ -50,7 +51,7 @@ def synthetic_page(n_classes):
         bins[0],
         np.bincount(codes, minlength=n_classes),
         0,
-        sparse.eye(n_classes) * 100,
+        SparseSums(sparse.eye(n_classes).tocsr() * 100),
         Candidates.of(DOTS, rows.astype(float), rows, rows, codes),
         Candidates.of(20, np.where(wrong, -confidence, np.inf), rows, rows, texts, names[true], names[codes]),
         Examples.of(zip(zip(names[true[wrong]], names[codes[wrong]]), texts[wrong])),

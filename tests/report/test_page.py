@@ -8,7 +8,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer, Workspace
-from scalecat.labels.reading import read_for_training
+from scalecat.api.predicting import scored_pile
 from scalecat.report import charts
 from scalecat.report.markup import tag
 from scalecat.scored import survey
@@ -86,8 +86,8 @@ def test_copies_get_their_share_of_the_map_whatever_the_block_size(model, topics
     surveys = []
     for size in (100_000, 10_000_000):
         with Workspace() as work:
-            tables = read_sources([Source(source, ReadOptions(block_size=size))], work).tables()
-            surveys.append(survey.survey(tables, *model.block_functions(), list(model.classes_), np.array([])))
+            corpus = read_sources([Source(source, ReadOptions(block_size=size))], work)
+            surveys.append(scored_pile(model, corpus).ask("evaluate", found=survey.survey)["found"])
     small, large = surveys
     assert np.mean(small.sample.rows < 1500) == pytest.approx(1500 / 2700, abs=0.04)
     assert list(small.sample.rows) == list(large.sample.rows) and small.examples == large.examples
@@ -100,8 +100,8 @@ def test_scores_on_training_labels_are_flagged(cli, files):
 def test_the_survey_does_not_grow_with_the_corpus(model, topics, folder):
     source = write_jsonl(folder / "a.jsonl", np.tile(topics.texts, 4), ["wrong"] * 2400)
     with Workspace() as work:
-        tables = read_for_training([Source(source, ReadOptions(block_size=200_000))], work).tables()
-        found = survey.survey(tables, *model.block_functions(), list(model.classes_), model.labelled_hashes_)
+        corpus = read_sources([Source(source, ReadOptions(block_size=200_000))], work)
+        found = scored_pile(model, corpus).ask("evaluate", found=survey.survey)["found"]
     assert (len(found.sample.rows), len(found.mistakes.rows), found.pairs.total()) == (1000, 20, 2400)
 
 

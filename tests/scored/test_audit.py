@@ -1,6 +1,5 @@
 """Audits and counts, on synthetic texts."""
 
-import json
 import os
 
 import numpy as np
@@ -9,69 +8,48 @@ import pyarrow as pa
 import pytest
 
 from scalecat import Categorizer
+from scalecat.api.measuring import Counting
 from scalecat.cli import main
 from scalecat.errors import ScalecatError
-from scalecat.scored.audit.estimates import Audited, estimate_accuracy, estimate_counts, estimate_recall
-from scalecat.scored.audit.sampling import class_shares, document_keys, draw, likeliest_seed, sampling_rates
+from scalecat.features.texts import Texts, numbered_records
+from scalecat.labels.classes import Classes
+from scalecat.scored.audit.coverage import find_coverage
+from scalecat.scored.audit.design import parse_design
+from scalecat.scored.audit.sample import Learnt
+from scalecat.scored.audit.sampling import draw_sheet
+from scalecat.scored.audit.sheets import find_audit
 from scalecat.scored.groups import periods_between
-from scalecat.store.hashing import hash_strings
-
-CLASSES = ["fees", "refund", "rest"]
-
-
-def make_pile(size, seed):
-    generator = np.random.default_rng(seed)
-    truth = generator.choice(CLASSES, size, p=[0.1, 0.2, 0.7])
-    said = np.where(generator.random(size) < 0.8, truth, generator.choice(CLASSES, size))
-    texts = [" ".join(f"{name}{n}" for n in generator.integers(0, 8, 6)) + f" w{i}" for i, name in enumerate(said)]
-    dates = [f"2025-{month:02}-15" for month in generator.choice([1, 2, 4], size)]
-    dates[:3] = ["2025-06-01"] * 3
-    return pd.DataFrame({"id": [f"{i:05}" for i in range(size)], "text": texts, "date": dates}), truth
+from scalecat.scored.pile import Predictor, ScoredPile
+from tests.scored.conftest import CLASSES, run
 
 
-@pytest.fixture(scope="module")
-def case(tmp_path_factory):
-    folder, (pile, truth) = tmp_path_factory.mktemp("audit"), make_pile(1500, 0)
-    pile.to_csv(folder / "pile.csv", index=False)
-    texts = [" ".join(f"{name}{(i + n) % 8}" for n in range(4)) for name in CLASSES for i in range(5)]
-    model = Categorizer(method="linear", embeddings="none").fit(texts, np.repeat(CLASSES, 5))
-    model.save(folder / "model")
-    sheet = model.audit(folder / "pile.csv", 200, seed=20250131).to_pandas()
-    sheet["label"] = truth[sheet["id"].astype(int)]
-    return folder, model, pile, truth, sheet
-
-
-def run(capsys, *arguments):
-    assert main([*map(str, arguments), "--json"]) == 0, capsys.readouterr().err
-    return json.loads(capsys.readouterr().out)
+def pile_with(probabilities, names):
+    """Each text is its row's number, and the model looks its probabilities up."""
+    texts = Texts.of(list(map(str, range(len(probabilities)))))
+    predictor = Predictor(lambda views: probabilities[views["row"]], Classes(names), np.zeros(0, np.uint64))
+    views = texts.strings.map(lambda block: {"text": block, "row": block.cast("int64").to_numpy()})
+    return ScoredPile(predictor, texts, views, numbered_records(texts.strings))
 
 
 def test_intervals_hold_for_a_rare_class_that_a_confident_model_misses():
     generator = np.random.default_rng(0)
-    codes = generator.choice(3, 20_000, p=[0.004, 0.1, 0.896])
-    truth = np.eye(3, dtype=bool)[codes]
-    predicted = np.eye(3, dtype=bool)[np.where((codes == 0) & (generator.random(20_000) < 0.7), 2, codes)]
-    probabilities, keys = 0.001 + 0.997 * predicted, generator.integers(0, 2**64, 20_000, np.uint64)
-    rates = sampling_rates(probabilities, class_shares(predicted.sum(axis=0), 20_000))
-    counts, hits, held, values = truth.sum(axis=0), (truth & predicted).sum(axis=0), [], []
-    for seed in range(200):
-        rows, weights = draw(keys, rates, 300, seed)
-        sample = Audited(weights, probabilities[rows], predicted[rows], truth[rows])
-        found = estimate_counts(sample, 20_000, probabilities.sum(axis=0))
-        pairs = (found, counts), (estimate_recall(sample), hits / counts), (estimate_accuracy(sample), hits.sum() / 2e4)
-        held.append(np.concatenate([~((right < own.low) | (right > own.high)) for own, right in pairs]))
-        values.append(found.value)
-    assert np.mean(held, axis=0).min() >= 0.88
-    assert np.mean(values, axis=0) == pytest.approx(counts, rel=0.15)
-
-
-@pytest.mark.parametrize("documents", [45, 5000])
-def test_the_seed_is_found_again(documents):
-    generator = np.random.default_rng(1)
-    keys, rates = generator.integers(0, 2**64, documents, np.uint64), generator.uniform(1, 3, documents)
-    rows = draw(keys, rates, 20, 4321).rows
-    known = np.union1d(rows, np.arange(45))
-    assert likeliest_seed(keys[known], rates[known], np.isin(known, rows)) == 4321
+    codes = generator.choice(3, 5000, p=[0.016, 0.1, 0.884])
+    guesses = np.where((codes == 0) & (generator.random(5000) < 0.7), 2, codes)
+    pile, truth = pile_with(0.001 + 0.997 * np.eye(3)[guesses], CLASSES), np.array(CLASSES)[codes]
+    sizes, held, values = np.bincount(codes), [], []
+    right = [*sizes, *(np.bincount(codes, codes == guesses) / sizes), np.mean(codes == guesses)]
+    for seed in range(100):
+        sheet = draw_sheet(pile, 150, seed, find_coverage(pile.texts.hashes, []))
+        sheet = sheet.set_column(2, "label", pa.array(truth[list(map(int, sheet["id"].to_pylist()))]))
+        audit = find_audit([("sheet", sheet)], pile)
+        found = Counting(pile, audit, Learnt.of(audit, pile.predictor, None)).result()
+        intervals = [[row["low"], row["high"]] for row in found["totals"]]
+        intervals += [found["audit"]["classes"][name]["recall_interval"] for name in CLASSES]
+        intervals.append(found["audit"]["accuracy_interval"])
+        held.append([own is not None and own[0] <= value <= own[1] for own, value in zip(intervals, right)])
+        values.append([row["count"] for row in found["totals"]])
+    assert np.mean(held, axis=0).min() >= 0.88  # a missing interval holds nothing
+    assert np.mean(values, axis=0) == pytest.approx(sizes, rel=0.15)
 
 
 def test_a_longer_sheet_extends_a_shorter_one_for_any_block_size(case, capsys, tmp_path):
@@ -79,7 +57,7 @@ def test_a_longer_sheet_extends_a_shorter_one_for_any_block_size(case, capsys, t
     flags = "--audit", "--seed", 20250131, "-n", 260, "--block-size", "20kB", "-o", tmp_path / "long.csv"
     run(capsys, "suggest", folder / "model", folder / "pile.csv", *flags)
     longer = pd.read_csv(tmp_path / "long.csv", dtype=str)
-    assert list(longer) == ["id", "text", "label"] and longer["label"].isna().all()
+    assert list(longer) == ["id", "text", "label", "design"] and longer["label"].isna().all()
     assert longer["id"][:200].tolist() == sheet["id"].tolist()
 
     longer.loc[200:, "label"] = case[3][longer["id"][200:].astype(int)]
@@ -111,17 +89,8 @@ def test_a_partly_filled_sheet_is_a_smaller_audit_or_refused(case):
     assert found == model.count(pile, sheet[:80])
     with pytest.raises(ScalecatError, match="without a label"):
         model.count(pile, sheet.assign(label=sheet["label"].where(sheet["label"] != "fees")))
-    with pytest.raises(ScalecatError, match="not an audit"):
+    with pytest.raises(ScalecatError, match="lacks .* of the rows that were drawn"):
         model.count(pile, sheet[sheet["label"] != "fees"])
-
-
-def test_another_pile_and_a_model_trained_on_the_sheet_are_refused(case):
-    _, model, pile, _, sheet = case
-    for other in (make_pile(1500, 1)[0], pile[:1000], pd.concat([pile, make_pile(500, 2)[0]])):
-        with pytest.raises(ScalecatError, match="not an audit"):
-            model.count(other, sheet)
-    with pytest.raises(ScalecatError, match="trained on 200 of its 200"):
-        Categorizer(method="linear", embeddings="none").fit(sheet).count(pile, sheet)
 
 
 def test_an_audit_of_everything_is_exact_with_several_labels():
@@ -156,12 +125,12 @@ def test_counts_by_month_and_the_report(case, capsys, tmp_path, monkeypatch):
     assert main(["count", *map(str, given)]) == 0 and "too few audited" in capsys.readouterr().out
 
     audit = run(capsys, "evaluate", *given, "--report", tmp_path / "r.html")["audit"]
-    probabilities = model.predict_proba(pile["text"].tolist())
-    guesses = probabilities.argmax(axis=1)
-    keys = document_keys(np.arange(1500), hash_strings(pa.array(pile["text"].tolist())), np.zeros(1500, bool))
-    rows, weights = draw(keys, sampling_rates(probabilities, class_shares(np.bincount(guesses), 1500)), 200, 20250131)
-    assert rows.tolist() == sheet["id"].astype(int).tolist()  # the passes draw what the plain function does
-    assert audit["accuracy"] == pytest.approx(np.average((model.classes_[guesses] == truth)[rows], weights=weights))
+    designs = list(map(parse_design, sheet["design"]))
+    weights = [1 / min(1, design.rate * designs[-1].next_priority) for design in designs]
+    assert sum(weights) == pytest.approx(1500, rel=0.2)
+    assert audit["accuracy"] == pytest.approx(
+        np.average(model.predict(sheet["text"]) == sheet["label"], weights=weights)
+    )
     page = (tmp_path / "r.html").read_text()
     assert page.count("<figure") >= 3 and "Audited accuracy" in page
     with pytest.raises(ScalecatError, match="not a date"):

@@ -3,12 +3,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.corpora import write_jsonl
-from scalecat import Workspace
-from scalecat.labels.reading import read_for_training
-from scalecat.scored.suggest import suggest
-from scalecat.sources.ingest import ReadOptions, Source
-from scalecat.text.documents import text_blocks
 from tests.synthetic import in_blocks
 
 
@@ -38,12 +32,3 @@ def test_the_filled_sheet_goes_back_into_train(cli, files, topics):
     filled = Path("sheet.csv").read_bytes()
     assert "holds labels" in cli("suggest", "model", "mine.csv", "-o", "sheet.csv", *flags).refusal()
     assert Path("sheet.csv").read_bytes() == filled
-
-
-def test_separate_stages_take_records_or_texts(files, model, topics):
-    stages = model.tfidf_, model.learner_, model.labelled_hashes_, 5
-    assert suggest(text_blocks(topics.texts), *stages) == model.suggest(topics.texts, 5)
-    write_jsonl(files / "more.jsonl", topics.test_texts, [*topics.test_labels[:150], *[None] * 50])
-    with Workspace() as work:
-        corpus = read_for_training([Source("more.jsonl", ReadOptions(block_size=10_000))], work)
-        assert suggest(corpus.tables(), *stages) == model.suggest(corpus, 5)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from benchmarks.corpora import write_jsonl
@@ -46,6 +47,11 @@ def run(command):
 
 def truth(topics, rows):
     return {str(row): Labelled(topics.texts[row], (topics.labels[row],)) for row in rows}
+
+
+def sheet_of(documents, answers):
+    rows = [{"id": id_, "text": text, "label": answers[id_][0], "design": design} for id_, text, design in documents]
+    return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(["id", "text", "label", "design"], pa.string())))
 
 
 def write_sheet(path, rows):
@@ -285,22 +291,22 @@ def test_finishing_writes_the_outputs_and_spares_a_changed_file(jobs, folder, to
 @pytest.mark.filterwarnings("ignore:.*smaller audit")
 def test_an_audit_gives_the_counts_of_the_command_and_outlives_a_restart(jobs, source, topics):
     audit = AuditJob(jobs)
-    audit.start({})
+    audit.start("audit.csv", sheet_of([], {}))
     assert (audit.wait(120).error, len(audit.documents)) == (None, 300)
-    answers = [(id_, [topics.labels[int(id_)]]) for id_, _ in audit.documents]
+    answers = [(id_, [topics.labels[int(id_)]]) for id_, _, _ in audit.documents]
     assert audit.counts(dict(answers[:9])) == (None, "The counts appear after 10 answers.")
     counts, note = audit.counts(dict(answers[:40] + answers[41:60]))
     assert "19 of the answers do not count" in note
-    write_sheet("audit.csv", [(id_, topics.texts[int(id_)], label) for id_, (label,) in answers[:40]])
+    sheet_of(audit.documents[:40], dict(answers)).to_pandas().to_csv("audit.csv", index=False)
     expected = run(jobs.count_command("audit.csv"))["totals"]
     assert counts == [(row["label"], row["count"], row["low"], row["high"]) for row in expected]
 
     write_sheet("labels.csv", [(row, topics.texts[row], topics.labels[row]) for row in range(50)])
     again = AuditJob(jobs)
-    again.start(dict(answers))
+    again.start("audit.csv", sheet_of(audit.documents, dict(answers)))
     assert (again.wait(120).error, again.documents[:300], len(again.documents)) == (None, audit.documents, 600)
-    again.start({"stranger": ["class0"]})
-    assert "not of these documents" in again.wait(120).error
+    again.start("audit.csv", sheet_of([("stranger", "no text of the pile", None)], {"stranger": ["class0"]}))
+    assert "another pile" in again.wait(120).error
 
 
 def test_the_encoder_joins_in_the_background(shared, tmp_path):

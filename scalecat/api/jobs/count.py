@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs
+from scalecat.api.measuring import counting
+from scalecat.api.predicting import check_familiar
 from scalecat.api.running import Running
 from scalecat.api.session import Session
 from scalecat.scored.groups import check_period
@@ -22,7 +24,10 @@ def count(
     check_period(by, period)
     model = Categorizer.load(model_path)
     model.cache = running.cache
-    session = Session("count", running, inputs, model=model_path, use_labels=False, also_reads=audits)
+    session = Session(
+        "count", running, inputs, model=model_path, use_labels=False, also_reads=audits, columns=[by] if by else ()
+    )
     with session.open_for(model) as work:
         corpus = session.read_documents(work)
-        return model.count_read(corpus, session.sources, work, audits, by, period)
+        check_familiar(model, corpus)
+        return counting(model, corpus, session.sources, work, audits, by, period).result()

@@ -3,28 +3,32 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs
+from scalecat.api.measuring import counting
+from scalecat.api.predicting import check_familiar
 from scalecat.api.running import Running
 from scalecat.api.session import Session
 from scalecat.errors import ScalecatError, warn
 from scalecat.labels.reading import read_pile
-from scalecat.labels.spelling import respelt, spellings
+from scalecat.labels.spelling import respelt
 from scalecat.report.headline import Run, flattered
 from scalecat.report.page import TITLE, report
 from scalecat.report.printable import printable
 from scalecat.scored.groups import check_period
 from scalecat.scored.metrics import scores
-from scalecat.scored.survey import survey_views
+from scalecat.scored.pile import Question
+from scalecat.scored.survey import survey
+from scalecat.scored.themes import leftovers
+from scalecat.sources.corpus import Corpus
 from scalecat.sources.label_sets import count_names, report_joined
-from scalecat.sources.records import listed
 from scalecat.store.declared import Summary
 from scalecat.store.files import head
 from scalecat.store.overwriting import FileKind, check_file, write_file
-from scalecat.text.unfamiliar import TextSample
 
 REPORT = FileKind("report", lambda path: f"<title>{TITLE}<".encode() in head(path))
 
@@ -44,6 +48,19 @@ def _remembered_warnings() -> Iterator[list[str]]:
         yield messages
 
 
+def _truth(model: Categorizer, corpus: Corpus, model_path: str) -> dict[str, str]:
+    """The class that each of the corpus's labels means."""
+    if corpus.multi_label and not model.multi_label:
+        raise ScalecatError(
+            f"The corpus has several labels per document, and {model_path} gives one. Train with --multi-label."
+        )
+    classes = model.known_classes()
+    meant = classes.as_truth(count_names(corpus.classes))
+    if not set(meant.values()) <= set(classes.names):
+        report_joined([*classes.names, *meant.values()])
+    return meant
+
+
 def evaluate(
     model_path: str,
     inputs: Inputs,
@@ -53,56 +70,52 @@ def evaluate(
     by: str | None = None,
     period: str | None = None,
 ) -> Summary:
+    """The pile is scored once, whatever is asked for."""
+    check_period(by, period)
+    model = Categorizer.load(model_path)
     with _remembered_warnings() as warned:
-        check_period(by, period)
-        model = Categorizer.load(model_path)
-        session = Session("evaluate", running, inputs, model=model_path, also_reads=audits, also_writes=[report_path])
-        sources = session.sources
-        classes = list(map(str, model.classes_))
+        session = Session(
+            "evaluate",
+            running,
+            inputs,
+            model=model_path,
+            also_reads=audits,
+            also_writes=[report_path],
+            columns=[by] if by else (),
+        )
         if report_path:
             check_file(report_path, REPORT, session.input_paths())
         with session.open_for(model) as work:
-            corpus = read_pile(sources, work)
+            corpus = read_pile(session.sources, work)
             if not corpus.classes and not report_path and not audits:
                 raise ScalecatError(
                     "No document has a label to score against. Name the column with --label-column, "
                     "or ask for a --report, which needs none."
                 )
-            if corpus.multi_label and not model.multi_label:
-                raise ScalecatError(
-                    f"The corpus has several labels per document, and {model_path} gives one. Train with --multi-label."
-                )
-            spelt = spellings(count_names(corpus.classes), classes, model.rename)
-            records = corpus.tables(["id", "label"]).map(respelt, spelt)
-            counted = None
+            count = counting(model, corpus, session.sources, work, audits, by, period)
+            pile = replace(count.pile, records=count.pile.records.map(respelt, _truth(model, corpus, model_path)))
+            questions: dict[str, Question] = {"survey": survey}
             if audits or by:
-                counted = model.count_read(corpus, sources, work, audits, by, period)
-            found = survey_views(
-                model.views(corpus),
-                records,
-                model.learner_.block_scorer(),
-                classes,
-                model.labelled_hashes_,
-                model.multi_label,
-            )
-            if not found.pairs:  # with labels, the scores tell how well the model fits
-                model.warn_if_unfamiliar(TextSample.of_blocks(corpus.texts()))
-            themes = model.themes(corpus) if report_path else []
-        if unknown := sorted(set(spelt.values()) - set(classes)):
-            report_joined([*classes, *unknown])
-            warn(f"The model does not know the classes {listed(unknown)}. They count as mistakes.")
+                questions["counts"] = count.question
+            if report_path:
+                questions["leftovers"] = leftovers
+            answers = pile.ask("evaluate", **questions)
+            if not corpus.classes:  # with labels, the scores tell how well the model fits
+                check_familiar(model, corpus)
+        found = answers["survey"]
         if found.trained_on:
             warn(flattered(found.trained_on))
-        result = scores(found, classes, model.multi_label)
-        if counted:
+        result = scores(found, pile.predictor.names, model.multi_label)
+        if "counts" in answers:
+            counted = count.figures(answers["counts"])
             result |= {"audit": counted["audit"], "counted": counted}
-        if report_path:
-            features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
-            about = Run(
-                printable(model_path), [printable(str(source.path)) for source in sources], date.today(), warned
-            )
-            with write_file(report_path, REPORT) as file:
-                file.write(
-                    report(found, result, model.summary_, model.tfidf_.terms_, features, themes, run=about).encode()
-                )
-        return {**result, "report": report_path}
+
+    if report_path:
+        terms = model.tfidf_.terms_
+        features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
+        sources = [printable(str(source.path)) for source in session.sources]
+        about = Run(printable(model_path), sources, date.today(), warned)
+        page = report(found, result, model.summary_, terms, features, answers["leftovers"].themes(terms), run=about)
+        with write_file(report_path, REPORT) as file:
+            file.write(page.encode())
+    return {**result, "report": report_path}

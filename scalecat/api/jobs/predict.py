@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs
+from scalecat.api.predicting import predictor_of, prepared, views_of
 from scalecat.api.running import Running
 from scalecat.api.session import Session
 from scalecat.errors import ScalecatError
-from scalecat.features.views import TEXT, Viewer, Views
+from scalecat.features.views import TEXT, Views
 from scalecat.labels.reading import read_pile
-from scalecat.labels.spelling import respelt, spellings
+from scalecat.labels.spelling import respelt
 from scalecat.outputs.kept import Kept
 from scalecat.outputs.parts import PartFolder, is_folder
 from scalecat.outputs.scoring import RowMaker, Scored, Scoring, score_sources
@@ -22,10 +23,8 @@ from scalecat.outputs.workbook import check_rows
 from scalecat.runtime.blocks import Blocks, U
 from scalecat.runtime.passes import PLACE, Place, map_blocks
 from scalecat.runtime.workspace import Workspace
-from scalecat.scored.members import Members
-from scalecat.scored.needle import class_code
-from scalecat.scored.predictions import COLUMNS, Predictions
-from scalecat.sources.ingest import read_sources
+from scalecat.scored.predictions import COLUMNS, Predictions, class_code
+from scalecat.sources.ingest import ALL, read_sources
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.label_sets import count_names
 from scalecat.store.declared import Summary
@@ -49,12 +48,11 @@ def _with_sample(predictions: Callable[..., pa.Table], views: Views, *tables: pa
 
 
 def _predictions(rows: RowOptions, model: Categorizer) -> Callable[[Views, pa.Table], pa.Table]:
-    classes, score = list(map(str, model.classes_)), model.learner_.block_scorer()
-    explain = model.block_explainer() if rows.explain else None
-    if rows.only is None:
-        return Predictions(score, classes, rows.top_k, rows.min_confidence or 0.0, explain, model.multi_label)
-    code = class_code(classes, rows.only)
-    return Members(score, classes, code, rows.min_confidence, model.multi_label, rows.top_k, explain)
+    predictor = predictor_of(model)
+    only = None if rows.only is None else class_code(predictor, rows.only)
+    return Predictions(
+        predictor, rows.top_k, rows.min_confidence, only, model.block_explainer() if rows.explain else None
+    )
 
 
 def _through_corpus(
@@ -71,9 +69,9 @@ def _through_corpus(
     if rows.keep_labels:
         if corpus.multi_label and not model.multi_label:
             raise ScalecatError(f"The corpus has several labels per document, and {session.model} gives one.")
-        spelt = spellings(count_names(corpus.classes), list(map(str, model.classes_)), model.rename)
+        spelt = model.known_classes().meant(count_names(corpus.classes))
         records = corpus.tables(["id", "label"]).map(respelt, spelt)
-    inputs: list[Blocks] = [model.views(corpus), records]
+    inputs: list[Blocks] = [views_of(model, corpus), records]
     if rows.keep_columns:
         inputs.append(read_columns(session.sources, corpus, work))
     if rows.keep_columns or rows.keep_labels:
@@ -120,7 +118,15 @@ def predict(
     """With `as_json`, standard output gets JSON Lines and not CSV."""
     model = Categorizer.load(model_path)
     model.cache = running.cache
-    session = Session("predict", running, inputs, output, model_path, use_labels=rows.keep_labels)
+    session = Session(
+        "predict",
+        running,
+        inputs,
+        output,
+        model_path,
+        use_labels=rows.keep_labels,
+        columns=ALL if rows.keep_columns else (),
+    )
     folder = PartFolder(output, table_kind(COLUMNS)) if is_folder(output) else None
     if folder:
         folder.check(session.input_paths())
@@ -131,7 +137,7 @@ def predict(
         if rows.keep_labels or rows.keep_columns or running.cache:
             scoring = _through_corpus(rows, model, session, work, predictions)
         else:
-            view = Viewer(model.tfidf_, model.learner_.reducer_).block_views()
+            view = prepared(model).view
             scoring = score_sources(session.sources, work, RowMaker(view, predictions))
             _check_length(session.output, rows, sum(scoring.inputs[0].rows))
         if folder:

@@ -1,15 +1,19 @@
 """Write a sheet of documents to label next, or a random one for an audit."""
 
+from collections.abc import Sequence
+
 from scalecat.api.categorizer import Categorizer
-from scalecat.api.counting import AUDIT_SIZE
 from scalecat.api.inputs import Inputs
+from scalecat.api.measuring import AUDIT_SIZE, audit_sheet
+from scalecat.api.predicting import predictor_of, scored_pile
 from scalecat.api.running import Running
 from scalecat.api.session import Session
 from scalecat.errors import warn
 from scalecat.labels.reading import read_pile
 from scalecat.outputs.tables import check_output, table_kind, write_tables
-from scalecat.scored.needle import class_code
-from scalecat.sources.spreadsheet import AUDIT_SHEET, SHEET
+from scalecat.scored.predictions import class_code
+from scalecat.scored.suggest import likeliest_members, suggestions
+from scalecat.sources.spreadsheet import AUDIT_COLUMNS, SHEET
 from scalecat.store.declared import Summary
 
 SUGGESTED = 20
@@ -22,16 +26,17 @@ def draw_audit(
     running: Running,
     n: int = AUDIT_SIZE,
     seed: int = 0,
+    after: Sequence[str] = (),
     as_json: bool = False,
 ) -> Summary:
-    """With `as_json`, standard output gets JSON Lines and not CSV."""
+    """The audit leaves out what the sheets `after` cover. With `as_json`, standard output gets JSON Lines."""
     model = Categorizer.load(model_path)
     model.cache = running.cache
-    session = Session("suggest", running, inputs, output, model_path, use_labels=False)
-    check_output(output, AUDIT_SHEET, session.input_paths())
+    session = Session("suggest", running, inputs, output, model_path, use_labels=False, also_reads=after)
+    check_output(output, AUDIT_COLUMNS, session.input_paths())
     with session.open_for(model) as work:
-        sheet = model.audit(session.read_documents(work), n, seed)
-        rows = write_tables(output, [sheet], as_json, table_kind(AUDIT_SHEET))
+        sheet = audit_sheet(model, session.read_documents(work), n, seed, after, work)
+        rows = write_tables(output, [sheet], as_json, table_kind(AUDIT_COLUMNS))
     return {"output": output, "documents": rows, "audit": True, "seed": seed, "multi_label": model.multi_label}
 
 
@@ -49,12 +54,13 @@ def suggest(
     model.cache = running.cache
     session = Session("suggest", running, inputs, output, model_path)
     check_output(output, SHEET, session.input_paths())
-    if for_class is not None:
-        class_code(model.classes_, for_class)  # an unknown class is refused before anything is read
+    code = None if for_class is None else class_code(predictor_of(model), for_class)
     with session.open_for(model) as work:
-        corpus = read_pile(session.sources, work)
-        themes = model.themes(corpus) if for_class is None else []
-        sheet = model.suggest(corpus, n, for_class, themes)
+        pile = scored_pile(model, read_pile(session.sources, work))
+        if code is None:
+            sheet, themes = suggestions(pile, n, model.tfidf_.terms_)
+        else:
+            sheet = likeliest_members(pile, n, code)
         rows = write_tables(output, [sheet], as_json, table_kind(SHEET))
     if rows < n:
         warn(f"Only {rows:,} unlabeled documents differ enough from one another to be worth labelling.")

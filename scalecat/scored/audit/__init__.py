@@ -1,7 +1,11 @@
-"""Audits: a random sample that a person labels, and the figures that it supports.
+"""Audits: a random sample of the pile that a person labels. It belongs to no model. In the order of the work:
 
-sampling, estimates   plain functions of arrays: which documents to ask for, and what their labels say
-pile, groups          the passes over a pile, and the column that it is counted by
-sheet                 a filled sheet, matched with the draw that it came from
-figures               what `count` and `evaluate` return
+sampling      which documents a sheet asks for
+design        what each row of the sheet says of its draw
+undesigned    the same, recovered for a sheet from before there was such a column
+coverage      where the documents that were drawn from lie in today's pile
+sheets        filled sheets, checked and found in the pile
+sample        their rows with weights, true classes and what a model says of them
+estimates     plain functions of arrays: counts and scores with their intervals
+scores        accuracy, precision and recall from those
 """

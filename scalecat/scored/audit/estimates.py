@@ -10,10 +10,12 @@ POOLING = 4.0  # a class's slope is drawn to the common one as if by this many s
 
 
 class Audited(NamedTuple):
-    """The labelled sample. All but the weights have the shape (documents, classes)."""
+    """The labelled sample, with a row for each time that a document was drawn."""
 
-    weights: np.ndarray
-    probabilities: np.ndarray
+    weights: np.ndarray  # how many documents of the pile each row stands for
+    spreads: np.ndarray  # the variance that it adds to a total: weight * (weight - 1) in a single draw
+    is_first: np.ndarray  # False where an earlier draw has the same document
+    probabilities: np.ndarray  # this and the following have the shape (rows, classes)
     predicted: np.ndarray  # boolean
     truth: np.ndarray  # boolean
 
@@ -42,9 +44,9 @@ def _reach(variance: np.ndarray, step: np.ndarray) -> np.ndarray:
     return half + np.sqrt(half**2 + Z**2 * variance)
 
 
-def _step(weights: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _step(sample: Audited, places: np.ndarray) -> np.ndarray:
     """The variance that one more document adds to a total, if it lies among the sample's `places` (per class)."""
-    spread = weights * (weights - 1)
+    weights, spread = sample.weights, sample.spreads
     return np.where(weights @ places > 0, _divide(spread @ places, weights @ places), spread.sum() / weights.sum())
 
 
@@ -70,7 +72,7 @@ def estimate_counts(
     """
     intercept, slope = _calibration(sample)
     own = sample if inside is None else sample.only(inside)
-    weights, seen, unseen = own.weights, own.truth.sum(axis=0), documents - len(own.weights)
+    weights, seen, unseen = own.weights, own.truth[own.is_first].sum(axis=0), documents - own.is_first.sum()
     if unseen == 0:
         return Estimate(*[seen.astype(float)] * 3)
     if len(weights) < FEWEST:
@@ -78,11 +80,11 @@ def estimate_counts(
 
     residuals = own.truth - (intercept + slope * own.probabilities)
     centre = np.clip(documents * intercept + slope * score_sums + weights @ residuals, seen, seen + unseen)
-    spread = weights * (weights - 1)
+    spread = own.spreads
     variance = spread @ residuals**2
     # More members would be documents that the model missed, anywhere. Fewer would be among those that it claims.
-    high = centre + _reach(variance, _step(weights, ~own.truth))
-    claimed, step = spread @ np.minimum(residuals, 0) ** 2, _step(sample.weights, sample.probabilities)
+    high = centre + _reach(variance, _step(own, ~own.truth))
+    claimed, step = spread @ np.minimum(residuals, 0) ** 2, _step(sample, sample.probabilities)
     low = centre - np.sqrt(_reach(claimed, step) ** 2 + Z**2 * np.maximum(variance - claimed, 0))
 
     value = centre
@@ -91,15 +93,18 @@ def estimate_counts(
     return Estimate(value, np.clip(low, seen, value), np.clip(high, value, seen + unseen))
 
 
-def _total(weights: np.ndarray, found: np.ndarray, places: np.ndarray) -> Estimate:
+def estimate_total(sample: Audited, found: np.ndarray, places: np.ndarray) -> Estimate:
     """How many documents are like those `found`. More of them could only lie among `places`."""
-    total, variance = weights @ found, (weights * (weights - 1)) @ found
+    total, variance = sample.weights @ found, sample.spreads @ found
     low = total - _reach(variance, -_divide(variance, total))
-    return Estimate(total, low, total + _reach(variance, _step(weights, places)))
+    return Estimate(total, low, total + _reach(variance, _step(sample, places)))
 
 
-def _share(hits: Estimate, misses: Estimate) -> Estimate:
-    """hits / (hits + misses). The two totals' uncertainties are added in squares."""
+def _share(hits: Estimate, misses: Estimate, unknown: np.ndarray | float) -> Estimate:
+    """hits / (hits + misses). The two totals' uncertainties are added in squares.
+
+    The interval also allows that `unknown` more documents are all hits, or all misses.
+    """
 
     def share(right: np.ndarray, wrong: np.ndarray) -> np.ndarray:
         return _divide(right, right + wrong, np.nan)
@@ -107,20 +112,23 @@ def _share(hits: Estimate, misses: Estimate) -> Estimate:
     value = share(hits.value, misses.value)
     down = np.hypot(value - share(hits.low, misses.value), value - share(hits.value, misses.high))
     up = np.hypot(share(hits.high, misses.value) - value, share(hits.value, misses.low) - value)
-    return Estimate(value, np.maximum(value - down, 0), np.minimum(value + up, 1))
+    known = share(hits.value + misses.value, np.asarray(unknown))
+    return Estimate(value, known * np.maximum(value - down, 0), 1 - known * np.maximum(1 - value - up, 0))
 
 
-def estimate_accuracy(sample: Audited) -> Estimate:
+def estimate_accuracy(sample: Audited, unknown: float = 0.0) -> Estimate:
     """Arrays of one number. With several labels, a document is right if its whole set is."""
     right = (sample.predicted == sample.truth).all(axis=1, keepdims=True)
-    return _share(_total(sample.weights, right, ~right), _total(sample.weights, ~right, right))
+    return _share(estimate_total(sample, right, ~right), estimate_total(sample, ~right, right), unknown)
 
 
-def estimate_precision(sample: Audited) -> Estimate:
-    weights, _, predicted, truth = sample
-    return _share(_total(weights, predicted & truth, predicted), _total(weights, predicted & ~truth, predicted))
+def estimate_precision(sample: Audited, unknown: np.ndarray | float = 0.0) -> Estimate:
+    predicted, truth = sample.predicted, sample.truth
+    hits = estimate_total(sample, predicted & truth, predicted)
+    return _share(hits, estimate_total(sample, predicted & ~truth, predicted), unknown)
 
 
-def estimate_recall(sample: Audited) -> Estimate:
-    weights, _, predicted, truth = sample
-    return _share(_total(weights, predicted & truth, predicted), _total(weights, ~predicted & truth, ~predicted))
+def estimate_recall(sample: Audited, unknown: np.ndarray | float = 0.0) -> Estimate:
+    predicted, truth = sample.predicted, sample.truth
+    hits = estimate_total(sample, predicted & truth, predicted)
+    return _share(hits, estimate_total(sample, ~predicted & truth, ~predicted), unknown)

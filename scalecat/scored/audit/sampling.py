@@ -4,19 +4,21 @@ A document's priority is a random number divided by its rate, and an audit takes
 So its first rows are a smaller audit, and a longer audit extends a shorter one.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from scalecat.store.hashing import hash_numbers
+from scalecat.errors import ScalecatError
+from scalecat.features.distinct import fingerprint
+from scalecat.learn.informative import Candidates
+from scalecat.scored.audit.coverage import Coverage
+from scalecat.scored.audit.design import Design, Frame, classes_mark
+from scalecat.scored.pile import ScoredBlock, ScoredPile
+from scalecat.store.state import digest
 
-SEEDS = 2**16  # seeds count modulo this, so that a sheet's seed can be found by trying them all
 DISTRUST = 0.2  # the part of each probability that is replaced by the class's share, in case the model is wrong
-
-
-class Sample(NamedTuple):
-    rows: np.ndarray  # in the order drawn
-    weights: np.ndarray  # how many documents of the pile each stands for
 
 
 def sampling_rates(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -28,42 +30,56 @@ def sampling_rates(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.sqrt((chances * (1 - chances) / shares).sum(axis=1))
 
 
-def class_shares(predicted: np.ndarray, documents: int) -> np.ndarray:
-    """From documents per predicted class. Smoothed, since a class that is never predicted may yet have members."""
+def _predicted(coverage: Coverage, block: ScoredBlock) -> np.ndarray:
+    return block.outcome.given[coverage.is_new(block.rows)].sum(axis=0)
+
+
+def predicted_shares(pile: ScoredPile, coverage: Coverage) -> np.ndarray:
+    """Of the documents that no audit covers. They are smoothed, since a class that is never predicted may exist."""
+    predicted, documents = pile.ask("count", found=partial(_predicted, coverage))["found"], coverage.rest.documents
     extra = max(1.0, 0.02 * documents / len(predicted))
     return (predicted + extra) / (documents + 2 * extra)
 
 
-def document_keys(rows: np.ndarray, text_hashes: np.ndarray, trained_on: np.ndarray) -> np.ndarray:
-    """What a document's random number is made from. Training on it changes its key, which voids an earlier audit."""
-    return hash_numbers(2 * rows.astype(np.uint64) + trained_on.astype(np.uint64)) ^ text_hashes
+def lowest_priorities(
+    random_numbers: Callable[[ScoredBlock], np.ndarray], shares: np.ndarray, size: int, block: ScoredBlock
+) -> Candidates:
+    """A question for the scored pile. It keeps one document more than `size`, since the weights need its priority."""
+    rates = sampling_rates(block.probabilities, shares)
+    first = Candidates.of(size + 1, random_numbers(block) / rates, np.arange(len(block)))
+    at = first.rows
+    columns = block.ids(at), block.texts(at), block.hashes[at], rates[at], block.is_trained_on[at]
+    return Candidates(size + 1, first.sureness, block.rows[at], columns)
 
 
-def priorities(keys: np.ndarray, rates: np.ndarray, seed: int | np.ndarray) -> np.ndarray:
-    """Shape (documents,), or (seeds, documents) for an array of seeds."""
-    salts = hash_numbers(np.atleast_1d(seed % SEEDS).astype(np.uint64) + np.uint64(SEEDS))
-    bits = hash_numbers((salts[:, None] ^ keys).ravel()).reshape(*np.shape(seed), len(keys))
-    return (bits / 2.0**64) / rates
+def sheet_of(drawn: Candidates, draw: int, frame: Frame, classes: list[str]) -> pa.Table:
+    """An empty sheet from the answer to `lowest_priorities`."""
+    ids, texts, hashes, rates, trained_on = (column[: drawn.limit - 1] for column in drawn.columns)
+    following, mark = np.append(drawn.sureness[1:], np.inf), classes_mark(classes)
+    designs = [
+        Design(draw, rank, frame, int(hashes[rank]), rates[rank], following[rank], mark, bool(trained_on[rank])).cell()
+        for rank in range(len(ids))
+    ]
+    columns = {"id": ids, "text": texts, "label": [None] * len(ids), "design": designs}
+    return pa.table({name: pa.array(column, pa.string()) for name, column in columns.items()})
 
 
-def weights_of(rates: np.ndarray, next_priority: float) -> np.ndarray:
-    """`next_priority` is that of the first document left out, or infinity if there is none."""
-    return 1 / np.minimum(1, rates * next_priority)
+def _random_numbers(salt: int, coverage: Coverage, block: ScoredBlock) -> np.ndarray:
+    return np.where(coverage.is_new(block.rows), block.random_numbers(salt), np.inf)
 
 
-def draw(keys: np.ndarray, rates: np.ndarray, size: int, seed: int) -> Sample:
-    """An audit of documents that are in memory."""
-    priority = priorities(keys, rates, seed)
-    order = np.argsort(priority, kind="stable")
-    next_priority = priority[order[size]] if size < len(order) else np.inf
-    return Sample(order[:size], weights_of(rates[order[:size]], next_priority))
-
-
-def likeliest_seed(keys: np.ndarray, rates: np.ndarray, on_sheet: np.ndarray) -> int:
-    """The seed that best puts the documents `on_sheet` before the others. Only drawing again shows that it is right."""
-    lasts, intruders = [], []
-    for seeds in np.arange(SEEDS).reshape(-1, 512):
-        priority = priorities(keys, rates, seeds)
-        lasts.append(priority[:, on_sheet].max(axis=1, initial=0))
-        intruders.append((priority[:, ~on_sheet] < lasts[-1][:, None]).sum(axis=1))
-    return int(np.lexsort((np.concatenate(lasts), np.concatenate(intruders)))[0])
+def draw_sheet(pile: ScoredPile, size: int, seed: int, coverage: Coverage) -> pa.Table:
+    """A sheet of id, text, label and design, drawn from the documents that earlier audits do not cover. Two passes."""
+    if not coverage.is_exact:
+        raise ScalecatError(
+            "The pile's new documents are mixed in with the audited ones, or some of those have changed, so they "
+            "cannot be told apart. Draw the audit from a file of the new documents alone, or leave out --after."
+        )
+    if coverage.scattered or coverage.rest.documents == 0:
+        raise ScalecatError("The earlier audits cover every document. For narrower intervals, leave out --after.")
+    shares, predictor = predicted_shares(pile, coverage), pile.predictor
+    # A model that has learnt from an audit has looked at that audit's random numbers, so it must get fresh ones.
+    drawn_by = [predictor.names, np.sort(predictor.trained_hashes), shares]
+    name = int(digest([int(seed), fingerprint(pile.texts.hashes), list(coverage.rest), drawn_by]), 16)
+    question = partial(lowest_priorities, partial(_random_numbers, name % 2**64, coverage), shares, size)
+    return sheet_of(pile.ask("audit", drawn=question)["drawn"], name >> 96, coverage.rest, predictor.names)

@@ -1,0 +1,103 @@
+"""Audits, counts and scores of a fitted model on documents that have been read."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from scalecat.api.predicting import records_of, scored_pile
+from scalecat.api.settings import read_options_of
+from scalecat.errors import ScalecatError
+from scalecat.labels.sheet import read_sheet
+from scalecat.runtime.joins import side_by_side
+from scalecat.runtime.workspace import Workspace
+from scalecat.scored.audit.sample import Learnt
+from scalecat.scored.audit.sampling import draw_sheet
+from scalecat.scored.audit.sheets import Audit, answered, find_audit
+from scalecat.scored.counts import Counts, counts, figures
+from scalecat.scored.groups import GROUP, group_names
+from scalecat.scored.pile import Question, ScoredPile
+from scalecat.sources.corpus import Corpus
+from scalecat.sources.ingest import Source
+from scalecat.sources.ingest.columns import read_columns
+from scalecat.store.declared import Summary
+from scalecat.text.documents import Documents
+
+if TYPE_CHECKING:
+    from scalecat.api.categorizer import Categorizer
+
+AUDIT_SIZE = 300
+
+
+def listed_sheets(given: object) -> list[object]:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def audit_in(model: "Categorizer", pile: ScoredPile, sheets: Sequence[object], work: Workspace) -> Audit:
+    """`sheets` are paths or tables."""
+    separator, tables = read_options_of(model).label_separator, []
+    for sheet in sheets:
+        name = str(sheet) if isinstance(sheet, str | os.PathLike) else "The sheet"
+        tables.append((name, read_sheet(sheet, model.multi_label, separator, work)))
+    return find_audit(tables, pile)
+
+
+def audit_sheet(
+    model: "Categorizer", documents: Corpus | Documents, size: int, seed: int, after: Sequence[object], work: Workspace
+) -> pa.Table:
+    """An empty sheet, drawn from the documents that the sheets `after` do not cover."""
+    pile = scored_pile(model, documents)
+    return draw_sheet(pile, size, seed, audit_in(model, pile, after, work).coverage)
+
+
+def _with_groups(tables: tuple[pa.Table, pa.Table], by: str, period: str | None) -> pa.Table:
+    records, own = tables
+    return records.append_column(GROUP, group_names(own.column(0), records["id"], by, period))
+
+
+@dataclass(frozen=True)
+class Counting:
+    """A count that is ready for its pass. Other questions may share that pass."""
+
+    pile: ScoredPile
+    audit: Audit | None
+    learnt: Learnt | None
+    by: str | None = None
+    period: str | None = None
+
+    @property
+    def question(self) -> Question:
+        return partial(counts, self.audit, self.learnt)
+
+    def figures(self, found: Counts) -> Summary:
+        return figures(found, self.pile.predictor, self.audit, self.learnt, self.by, self.period)
+
+    def result(self) -> Summary:
+        return self.figures(self.pile.ask("count", counts=self.question)["counts"])
+
+
+def counting(
+    model: "Categorizer",
+    documents: Corpus | Documents,
+    sources: Sequence[Source],
+    work: Workspace,
+    sheets: Sequence[object],
+    by: str | None,
+    period: str | None,
+) -> Counting:
+    """`documents` have been read from the `sources`. A sheet that cannot serve is refused here, before the pass."""
+    pile, audit, learnt = scored_pile(model, documents), None, None
+    if sheets:
+        audit = answered(audit_in(model, pile, sheets, work), model.multi_label)
+        learnt = Learnt.of(audit, pile.predictor, model.held_out_)
+    if by is not None:
+        if not sources or not isinstance(documents, Corpus):
+            raise ScalecatError("Plain texts have no column to count by. Give a file or a data frame.")
+        column = read_columns(sources, documents, work, [by])
+        pile = replace(pile, records=side_by_side(records_of(documents), column).map(_with_groups, by, period))
+    return Counting(pile, audit, learnt, by, period)

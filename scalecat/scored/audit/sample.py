@@ -1,0 +1,171 @@
+"""An audit's rows as a weighted sample, beside what a model says of them.
+
+A model that has learnt from an audited row knows its answer. For such a row it is judged by its held-out
+probabilities: what it would have said had it not seen that label.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from scalecat.errors import ScalecatError, warn
+from scalecat.scored.audit.design import classes_mark
+from scalecat.scored.audit.estimates import Audited, estimate_total
+from scalecat.scored.audit.sheets import Audit, Entry
+from scalecat.scored.pile import Predictor, ScoredBlock
+from scalecat.sources.label_sets import names_in
+from scalecat.sources.records import listed
+
+MOST_UNJUDGED = 0.05  # the share of the pile that rows without held-out probabilities may stand for
+FEWEST_OF_A_SPLIT = 5  # audited documents
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """The audited texts whose labels a model has learnt since they were drawn."""
+
+    hashes: np.ndarray  # ascending
+    probabilities: np.ndarray  # held out; flat where there are none
+    is_held_out: np.ndarray
+
+    @classmethod
+    def of(cls, audit: Audit, predictor: Predictor, held_out: Mapping[str, np.ndarray] | None) -> "Learnt":
+        """`held_out` has the `hashes` of a model's labelled texts, and their `probabilities`."""
+        unseen = [entry.text_hash for entry in audit.entries if not entry.design.was_trained_on]
+        hashes, width = np.intersect1d(np.array(unseen, np.uint64), predictor.trained_hashes), len(predictor.names)
+        probabilities, is_held_out = np.full((len(hashes), width), 1 / width), np.zeros(len(hashes), bool)
+        if held_out is not None:
+            _, ours, theirs = np.intersect1d(hashes, held_out["hashes"], return_indices=True)
+            probabilities[ours], is_held_out[ours] = held_out["probabilities"][theirs], True
+        return cls(hashes, probabilities, is_held_out)
+
+    def fair_probabilities(self, block: ScoredBlock) -> np.ndarray:
+        """The block's probabilities, with the held-out ones for these texts and all their copies."""
+        at = np.flatnonzero(np.isin(block.hashes, self.hashes))
+        if len(at) == 0:
+            return block.probabilities
+        fair = block.probabilities.copy()
+        fair[at] = self.probabilities[np.searchsorted(self.hashes, block.hashes[at])]
+        return fair
+
+
+def _weights(audit: Audit) -> tuple[np.ndarray, np.ndarray]:
+    """Per row, its weight in its own draw, and the share of that weight that counts.
+
+    Draws from the same documents share them out by the fraction that each has sampled.
+    """
+    coverage, draws = audit.coverage, audit.draws
+    rows = np.array([entry.row for entry in audit.entries])
+    own_draw = np.repeat(np.arange(len(draws)), list(map(len, draws)))
+    weights, fractions = [], np.zeros((len(draws), len(rows)))
+    for number, draw in enumerate(draws):
+        frame, rates = draw[0].design.frame, np.array([entry.design.rate for entry in draw])
+        weights.append(1 / np.minimum(1, rates * draw[-1].design.next_priority))
+        if frame in coverage.windows:
+            could_be_drawn = coverage.windows[frame].holds(rows)
+            # A text's copies cannot be told apart once the pile is sorted. Its own draw vouches for one of them.
+            could_be_drawn |= own_draw == number
+        else:
+            is_of_frame = np.array([entry.design.frame == frame for entry in audit.entries])
+            could_be_drawn = is_of_frame & ~coverage.in_windows(rows)
+        fractions[number] = (could_be_drawn & (rows >= 0)) * len(draw) / frame.documents
+    shares = fractions[own_draw, np.arange(len(rows))] / np.maximum(fractions.sum(axis=0), 1e-300)
+    return np.concatenate(weights), shares
+
+
+def _most_strays(audit: Audit, weights: np.ndarray, shares: np.ndarray) -> int:
+    """An upper bound on the documents that lie among the audited ones and were not drawn from."""
+    if audit.coverage.is_exact:
+        return 0
+    (frame,) = audit.coverage.scattered
+    draw = max((draw for draw in audit.draws if draw[0].design.frame == frame), key=len)
+    start = audit.entries.index(draw[0])
+    weights, is_lost = weights[start : start + len(draw)], shares[start : start + len(draw), None] == 0
+    lost = estimate_total(Audited(weights, weights * (weights - 1), *[is_lost] * 4), is_lost, ~is_lost).high[0]
+    return max(0, int(np.ceil(audit.coverage.rest.documents - frame.documents + lost)))
+
+
+def _truth(entries: list[Entry], predictor: Predictor) -> tuple[list[str], np.ndarray, list[list[str]]]:
+    """The model's classes and any that only the audit has, a boolean matrix (rows, classes), and the typed labels."""
+    latest = {entry.row: str(entry.label) for entry in entries}  # a document may be on two sheets
+    labels = [latest[entry.row] for entry in entries]
+    typed = [names_in(label) if predictor.classes.multi_label else [label] for label in labels]
+    meant = predictor.classes.as_truth([name for names in typed for name in names])
+    classes = [*predictor.names, *sorted(set(meant.values()) - set(predictor.names))]
+    column, truth = {name: at for at, name in enumerate(classes)}, np.zeros((len(entries), len(classes)), bool)
+    for row, names in enumerate(typed):
+        truth[row, [column[meant[name]] for name in names]] = True
+    return classes, truth, typed
+
+
+def _check_for_splits(entries: list[Entry], typed: list[list[str]], sample: Audited, predictor: Predictor) -> None:
+    """A class that is newer than the sheet and takes over one of its labels would be counted as empty."""
+    if all(entry.design.classes == classes_mark(predictor.names) for entry in entries):
+        return
+    meant = predictor.classes.meant([name for names in typed for name in names])
+    for code, new in enumerate(predictor.names):
+        claimed = np.flatnonzero(sample.predicted[:, code])
+        if sample.truth[:, code].any() or len(claimed) < FEWEST_OF_A_SPLIT or new == predictor.classes.other:
+            continue
+        for old, times in Counter(meant[name] for row in claimed for name in typed[row]).most_common(1):
+            if times < 0.8 * len(claimed):
+                continue
+            problem = (
+                f"{entries[0].sheet} seems older than the class {new!r}: no row has that label, and the model gives "
+                f"it to {times:,} rows labelled {old!r}. If {old!r} was split, relabel all the rows that have it."
+            )
+            if old in predictor.names:  # the model may also simply be wrong
+                warn(problem)
+            else:
+                raise ScalecatError(f"{problem} If it was renamed, train with --rename OLD=NEW.")
+
+
+def widened(numbers: np.ndarray, width: int) -> np.ndarray:
+    """With zeros for the classes that the model does not know."""
+    return np.pad(numbers, [(0, 0)] * (numbers.ndim - 1) + [(0, width - numbers.shape[-1])])
+
+
+@dataclass(frozen=True)
+class Sample:
+    classes: list[str]
+    for_counts: Audited
+    groups: np.ndarray
+    pool_weights: np.ndarray  # how many documents each row stands for among those that the model was not trained on
+    is_learnt: np.ndarray  # since its draw
+    is_unjudged: np.ndarray  # learnt, and without held-out probabilities
+    trained_before: int  # documents that had been trained on when they were drawn, and still are
+    strays: int  # see `_most_strays`
+
+
+def sample_of(audit: Audit, predictor: Predictor, learnt: Learnt, said: Mapping[int, tuple[str, np.ndarray]]) -> Sample:
+    """`audit` has only answered rows. `said` has their groups and fair probabilities, by position in the pile."""
+    weights, shares = _weights(audit)
+    strays = _most_strays(audit, weights, shares)
+    entries = [entry for entry, share in zip(audit.entries, shares) if share > 0]
+    weights, shares = weights[shares > 0], shares[shares > 0]
+    if gone := [entry.id for entry in audit.entries if entry.row < 0]:
+        warn(f"The pile no longer holds {len(gone):,} audited documents, which are left out: {listed(gone)}.")
+
+    hashes = np.array([entry.text_hash for entry in entries], np.uint64)
+    was_trained_on = np.array([entry.design.was_trained_on for entry in entries])
+    is_trained_on = np.isin(hashes, predictor.trained_hashes)
+    is_learnt = is_trained_on & ~was_trained_on
+    is_unjudged = is_learnt & ~np.isin(hashes, learnt.hashes[learnt.is_held_out])
+    # A learnt row stands for the documents like it, and no longer for itself.
+    pool_weights = shares * np.where(is_learnt, weights - 1, weights * ~is_trained_on)
+
+    classes, truth, typed = _truth(entries, predictor)
+    groups, probabilities = map(np.array, zip(*(said[entry.row] for entry in entries)))
+    predicted = predictor.decide(probabilities).given & ~is_unjudged[:, None]
+    if (shares * weights) @ is_unjudged > MOST_UNJUDGED * (shares @ weights):
+        probabilities = np.zeros_like(probabilities)  # the model then has no say in the counts
+    is_first = np.zeros(len(entries), bool)
+    is_first[np.unique([entry.row for entry in entries], return_index=True)[1]] = True
+    probabilities, predicted = widened(probabilities, len(classes)), widened(predicted, len(classes))
+    spreads = shares**2 * weights * (weights - 1)
+    audited = Audited(shares * weights, spreads, is_first, probabilities, predicted, truth)
+    _check_for_splits(entries, typed, audited, predictor)
+    trained_before = int((is_first & is_trained_on & was_trained_on).sum())
+    return Sample(classes, audited, groups, pool_weights, is_learnt, is_unjudged, trained_before, strays)

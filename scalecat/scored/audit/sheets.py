@@ -1,0 +1,158 @@
+"""Filled audit sheets, checked and found in the pile.
+
+A sheet that cannot serve is refused. The checks run from the deepest cause to the shallowest, so that nobody is told
+to label more rows of a sheet that belongs to another pile.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from scalecat.errors import ScalecatError, warn
+from scalecat.features.distinct import first_rows
+from scalecat.labels.matching import find_rows
+from scalecat.runtime.joins import side_by_side
+from scalecat.runtime.passes import take_rows
+from scalecat.scored.audit.coverage import Coverage, find_coverage
+from scalecat.scored.audit.design import Design, parse_design
+from scalecat.scored.audit.estimates import FEWEST
+from scalecat.scored.audit.undesigned import with_design
+from scalecat.scored.pile import ScoredPile
+from scalecat.sources.label_sets import NO_LABEL
+from scalecat.sources.records import listed
+from scalecat.text.documents import Strings
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of a sheet."""
+
+    sheet: str  # its name, for messages
+    id: str
+    label: str | None
+    design: Design
+    row: int  # its document's position in the pile, or -1 if that has gone
+    text_hash: int  # of the text that the pile has now
+
+
+Draw = list[Entry]  # in the order drawn
+
+
+@dataclass(frozen=True)
+class Audit:
+    draws: list[Draw]
+    coverage: Coverage
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for draw in self.draws for entry in draw]
+
+
+def _with_text(block: tuple[pa.Table, Strings]) -> pa.Table:
+    records, texts = block
+    return pa.table({"id": records["id"], "text": texts})
+
+
+def _another_pile(name: str, rows: np.ndarray) -> ScalecatError:
+    return ScalecatError(
+        f"{name} is an audit of another pile: only {(rows >= 0).sum():,} of its {len(rows):,} documents are in this "
+        "one. Give the sources that it was drawn from, or draw a new audit with `suggest --audit`."
+    )
+
+
+def _designs(name: str, sheet: pa.Table) -> list[Design]:
+    designs = [parse_design(cell or "") for cell in sheet["design"].to_pylist()]
+    if broken := [id_ for id_, design in zip(sheet["id"].to_pylist(), designs) if design is None]:
+        raise ScalecatError(
+            f"{name}: the `design` is missing or changed in the rows with the ids {listed(broken)}. A row that was "
+            "added by hand is no part of the random sample: remove it. For any other, copy the cell from the sheet "
+            "as it was drawn."
+        )
+    return [design for design in designs if design is not None]
+
+
+def _entries(name: str, sheet: pa.Table, pile: ScoredPile) -> list[Entry]:
+    documents = side_by_side(pile.records, pile.texts.strings).map(_with_text)
+    rows = find_rows(sheet, documents)
+    if sheet["design"].null_count == len(sheet):
+        if np.mean(rows >= 0) < 0.5:
+            raise _another_pile(name, rows)
+        sheet = with_design(name, sheet, rows, pile)
+        rows = find_rows(sheet, documents)
+    designs = _designs(name, sheet)
+
+    drawn_hashes = np.array([design.text_hash for design in designs], np.uint64)
+    hashes = drawn_hashes.copy()
+    (hashes[rows >= 0],) = take_rows("find the audit", [pile.texts.hashes], rows[rows >= 0])
+    # Where somebody has edited a text on the sheet, the design still knows its document.
+    rows[rows < 0] = first_rows("find the audit", pile.texts.hashes, drawn_hashes[rows < 0])
+    if np.mean(rows >= 0) < 0.5:
+        raise _another_pile(name, rows)
+    if np.mean((hashes != drawn_hashes) & np.isin(hashes, drawn_hashes)) > 0.1:
+        raise ScalecatError(
+            f"{name}: the `design` cells no longer stand beside their texts, as happens when only some columns are "
+            "sorted. Undo that, or copy the labels into the sheet as it was drawn."
+        )
+    columns = sheet["id"].to_pylist(), sheet["label"].to_pylist(), designs, rows.tolist(), hashes.tolist()
+    return [Entry(name, *values) for values in zip(*columns)]
+
+
+def find_audit(sheets: Sequence[tuple[str, pa.Table]], pile: ScoredPile) -> Audit:
+    """`sheets` are names and tables. Where a longer sheet repeats a shorter one, the later label holds."""
+    entries: dict[tuple[int, int], Entry] = {}
+    for name, sheet in sheets:
+        for entry in _entries(name, sheet, pile):
+            earlier = entries.get(key := (entry.design.draw, entry.design.rank), entry)
+            entries[key] = replace(entry, label=entry.label or earlier.label)
+    draws: dict[int, Draw] = {draw: [] for draw, _ in entries}  # in the order of the sheets
+    for draw, keys in groupby(sorted(entries), lambda key: key[0]):
+        draws[draw] = [entries[key] for key in keys]
+    coverage = find_coverage(pile.texts.hashes, (draw[0].design.frame for draw in draws.values()))
+
+    used = []
+    for draw in draws.values():
+        if draw[0].design.frame in (*coverage.windows, *coverage.scattered):
+            used.append(draw)
+        else:
+            warn(
+                f"{draw[0].sheet} is left out. The pile has changed since its draw, so its documents cannot be told "
+                "from those of the other audits. It serves alone, or with the pile in its earlier order."
+            )
+    return Audit(used, coverage)
+
+
+def _answered(draw: Draw, multi_label: bool) -> Draw:
+    """The labelled rows, which must be the first that were drawn: rows that people skip are not random."""
+    name, labelled = draw[-1].sheet, [entry for entry in draw if entry.label is not None]
+    if len(labelled) < (fewest := min(FEWEST, draw[0].design.frame.documents)):
+        raise ScalecatError(f"{name} has {len(labelled)} labels. Fill in at least its first {fewest} rows.")
+    last = labelled[-1].design.rank
+    if deleted := last + 1 - sum(entry.design.rank <= last for entry in draw):
+        raise ScalecatError(
+            f"{name} lacks {deleted:,} of the rows that were drawn, and leaving them out would bias the figures. "
+            "Put them back and label them. `suggest --audit` with the same model, sources and seed draws them again."
+        )
+    if skipped := [entry.id for entry in draw[: last + 1] if entry.label is None]:
+        hint = f" Write {NO_LABEL} where no label applies." if multi_label else ""
+        raise ScalecatError(
+            f"{name} has rows without a label among those drawn first, and leaving them out would bias the figures. "
+            f"Label the ids {listed(skipped)} ({len(skipped):,} in all), if need be with your best guess.{hint}"
+        )
+    if len(labelled) < len(draw):
+        warn(f"{name}: the first {len(labelled):,} of {len(draw):,} rows are labelled, and serve as a smaller audit.")
+    return labelled
+
+
+def answered(audit: Audit, multi_label: bool) -> Audit:
+    """The audit cut down to its answers. A draw that has hardly been begun waits, if another covers its documents."""
+    begun = [draw for draw in audit.draws if sum(entry.label is not None for entry in draw) >= FEWEST]
+    frames, draws = {draw[0].design.frame for draw in begun}, []
+    for draw in audit.draws:
+        if draw in begun or draw[0].design.frame not in frames:
+            draws.append(_answered(draw, multi_label))
+        else:
+            warn(f"{draw[-1].sheet} has a draw with fewer than {FEWEST} labels, which is left out. Fill in more of it.")
+    return replace(audit, draws=draws)

@@ -1,0 +1,134 @@
+"""The scored pile: one pass of a model over documents, which answers all the questions that it is given.
+
+A question is a function of a `ScoredBlock`. Its answers for the blocks are added up with `+`, so an answer must not
+grow with the number of documents.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from scalecat.features.texts import Texts
+from scalecat.features.views import TERMS, TEXT, Views
+from scalecat.labels.classes import Classes
+from scalecat.learn.base import Scorer
+from scalecat.learn.outcome import Outcome, decide
+from scalecat.runtime.blocks import Blocks
+from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
+from scalecat.runtime.slices import sliced
+from scalecat.store.hashing import hash_numbers, hash_strings
+
+EXCERPT = 300  # characters of a text that are kept as an example
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """What the workers need of a model."""
+
+    score: Scorer
+    classes: Classes
+    trained_hashes: np.ndarray  # of the texts whose labels it has learnt from
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.classes.names)
+
+    def decide(self, probabilities: np.ndarray, min_confidence: float = 0.0) -> Outcome:
+        return decide(probabilities, min_confidence, self.classes.multi_label)
+
+
+@dataclass(frozen=True)
+class ScoredBlock:
+    """Some documents and what the model says of them. Each column is worked out once, when it is first asked for."""
+
+    predictor: Predictor
+    views: Views
+    records: pa.Table  # `id`, and perhaps `label` and `group`
+    start: int = 0  # the position of the first document in the pile
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """Shape (documents, classes)."""
+        return self.predictor.score(self.views)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.predictor.decide(self.probabilities)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Positions in the pile."""
+        return self.start + np.arange(len(self))
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        return hash_strings(self.views[TEXT])
+
+    @cached_property
+    def is_trained_on(self) -> np.ndarray:
+        return np.isin(self.hashes, self.predictor.trained_hashes)
+
+    @cached_property
+    def has_terms(self) -> np.ndarray:
+        terms: sparse.csr_matrix = self.views[TERMS]
+        return np.diff(terms.indptr) > 0
+
+    @cached_property
+    def has_label(self) -> np.ndarray:
+        return self.records["label"].is_valid().to_numpy()
+
+    def random_numbers(self, salt: int = 0) -> np.ndarray:
+        """One between 0 and 1 for each document. They depend on its position, and not on the size of the blocks."""
+        return hash_numbers(self.rows.astype(np.uint64) ^ np.uint64(salt)) / 2.0**64
+
+    def ids(self, at: np.ndarray) -> np.ndarray:
+        return self.records["id"].take(at).to_numpy()
+
+    def texts(self, at: np.ndarray) -> np.ndarray:
+        return pc.take(self.views[TEXT], at).to_numpy(zero_copy_only=False)
+
+    def excerpts(self, at: np.ndarray) -> np.ndarray:
+        return pc.utf8_slice_codeunits(pc.take(self.views[TEXT], at), 0, EXCERPT).to_numpy(zero_copy_only=False)
+
+
+Question: TypeAlias = Callable[[ScoredBlock], Any]
+
+
+def _answers(
+    views: Views, records: pa.Table, predictor: Predictor, questions: Mapping[str, Question], place: Place
+) -> dict[str, Any]:
+    block = ScoredBlock(predictor, views, records, place.start)
+    return {name: question(block) for name, question in questions.items()}
+
+
+@dataclass(frozen=True)
+class ScoredPile:
+    """A model and a pile. Nothing is scored until a question is asked."""
+
+    predictor: Predictor
+    texts: Texts
+    views: Blocks[Views]
+    records: Blocks[pa.Table]
+
+    def __len__(self) -> int:
+        return sum(self.records.rows)
+
+    def documents_at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ids and texts in some rows. Nothing is scored."""
+        columns = [self.records.map(pa.Table.column, "id"), self.texts.strings]
+        ids, texts = take_rows("read documents", columns, rows, partial(np.asarray, dtype=object))
+        return ids, texts
+
+    def ask(self, stage: str, **questions: Question) -> dict[str, Any]:
+        """The answer to each question, under its name. One pass."""
+        answers = sliced(_answers, len(self.predictor.names))
+        return reduce_blocks(stage, answers, [self.views, self.records], self.predictor, questions, PLACE)
