@@ -9,20 +9,13 @@ from scalecat.errors import ScalecatError
 from scalecat.features.distinct import first_rows
 from scalecat.features.fitting import Features
 from scalecat.features.texts import Texts
-from scalecat.labels.target_sets import encode_sets, labelled_sets
-from scalecat.labels.targets import Label, Labels, Targets, encode_labels, find_labels
+from scalecat.labels.targets import Label, Labels, Targets, encode_labels, encode_sets, find_labels
 from scalecat.runtime.passes import take_rows
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.label_sets import names_in
 from scalecat.sources.records import ReadOptions
 from scalecat.store.declared import Summary
 from scalecat.text.documents import Documents
-
-
-def _labels_in(y: Targets, n_rows: int, extra: Sequence[Label], options: ReadOptions) -> Labels:
-    if options.multi_label and not isinstance(y, Labels):
-        return encode_sets(n_rows, *labelled_sets(y, n_rows, options.label_separator))
-    return find_labels(y, n_rows, extra)
 
 
 @dataclass(frozen=True)
@@ -41,14 +34,14 @@ class GivenLabels:
         options: ReadOptions,
     ) -> "GivenLabels":
         """`sources` are the texts of `documents`. A corpus brings its own `y`. The `extra` classes need no label."""
+        sets = options.multi_label, options.label_separator
         if not isinstance(documents, Corpus):
             (texts,) = sources
-            labels = _labels_in(
-                np.full(len(texts), None) if y is None and len(extra) > 1 else y, len(texts), extra, options
-            )
+            y = np.full(len(texts), None) if y is None and len(extra) > 1 else y
+            labels = find_labels(y, len(texts), extra, *sets)
             return cls(labels, labels.rows, *take_rows("labels", [texts.hashes], labels.rows))
         if y is not None:
-            labels = _labels_in(y, len(documents), extra, options)
+            labels = find_labels(y, len(documents), extra, *sets)
             return cls(labels, *take_rows("labels", [documents.values(c) for c in ("id", "text_hash")], labels.rows))
         rows, ids, hashes, names = (documents.labels()[c].to_numpy() for c in ("row", "id", "text_hash", "label"))
         if options.multi_label:

@@ -1,5 +1,7 @@
 """What a record can be known by after a spreadsheet has saved it: hashes of its id and text that survive that."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -31,7 +33,7 @@ def _text_hashes(data: np.ndarray, offsets: np.ndarray, is_space: np.ndarray) ->
         text = outline = wide = rough = np.uint64(0)
         at, length, wide_length, last, after_space = offsets[row], 0, 0, -1, False
         while at < offsets[row + 1]:
-            code = np.int64(data[at])
+            code: Any = np.int64(data[at])
             size = 1 if code < 0x80 else 2 if code < 0xE0 else 3 if code < 0xF0 else 4
             if size > 1:
                 code &= 0xFF >> (size + 1)

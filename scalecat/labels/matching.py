@@ -31,7 +31,7 @@ def find_rows(rows: pa.Table, records: Blocks[pa.Table]) -> np.ndarray:
 
 def match_rows(rows: pa.Table, documents: pa.Table) -> np.ndarray:
     """`find_rows` for documents in memory."""
-    marks = marks_of_rows(rows)
+    marks = _with_rivals(marks_of_rows(rows))
     return _paired(marks, _candidates(documents, marks, Place(0, 0)))["position"].to_numpy()
 
 
@@ -39,7 +39,13 @@ def find_marked(rows: pd.DataFrame, records: Blocks[pa.Table]) -> pd.DataFrame:
     """For each of the `marks_of_rows`, the `position` of its document, and whether that was found `by_id`."""
     if len(rows) == 0 or sum(records.rows) == 0:
         return pd.DataFrame({"position": np.full(len(rows), -1), "by_id": False})
+    rows = _with_rivals(rows)
     return _paired(rows, reduce_blocks(STAGE, _candidates, [records], rows, PLACE, combine=partial(_joined, rows)))
+
+
+def _with_rivals(rows: pd.DataFrame) -> pd.DataFrame:
+    """`rivals` is how many rows may ask for the same documents."""
+    return rows.assign(rivals=rows.groupby("outline")["text"].transform("size"))
 
 
 def _candidates(documents: pa.Table, rows: pd.DataFrame, place: Place) -> pd.DataFrame:
@@ -48,6 +54,7 @@ def _candidates(documents: pa.Table, rows: pd.DataFrame, place: Place) -> pd.Dat
     marks = marks.assign(position=place.start + np.arange(len(marks)), own=marks["text"])
     found = pd.concat([marks[marks["text"].isin(rows["text"])], _before_damage(marks, documents["text"], rows)])
     found = found.reset_index(drop=True)
+    rows = rows[rows["text"].isin(found["text"])]
     return _shortlist(
         rows, found.assign(number=_rounded_ids(found, rows))[["position", "own", "id", "exact", "text", "number"]]
     )
@@ -56,6 +63,8 @@ def _candidates(documents: pa.Table, rows: pd.DataFrame, place: Place) -> pd.Dat
 def _before_damage(marks: pd.DataFrame, texts: pa.ChunkedArray, rows: pd.DataFrame) -> pd.DataFrame:
     """The documents of which a code page or a cut cell could have made a row's text, each with that text."""
     damaged, documents = rows[rows["letters"].notna()], marks.drop(columns="text").assign(at=marks.index)
+    if len(damaged) == 0:
+        return marks[:0]
     pairs = []
     for mine, theirs in (["outline"], ["outline"]), (["wide"], ["outline"]), (["id", "rough"], ["id", "rough"]):
         returned = damaged[[*theirs, "text", "letters", "is_cut"]].drop_duplicates([*theirs, "text"])
@@ -89,9 +98,11 @@ def _rounded_ids(found: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
 
 def _shortlist(rows: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
     """Of documents that are alike to the rows, no more than the rows could take. Intact texts come first."""
+    if len(found) <= 1:
+        return found
     found = found.iloc[np.lexsort((found["position"], found["own"] != found["text"]))].reset_index(drop=True)
-    rivals = rows.groupby("outline")["text"].transform("size").groupby(rows["text"]).max()
-    most = rivals.reindex(found["text"]).to_numpy()
+    rows = rows[rows["text"].isin(found["text"])]
+    most = rows.groupby("text")["rivals"].max().reindex(found["text"]).to_numpy()
     keep = np.zeros(len(found), bool)
     for key in (*BY_ID, *BY_TEXT):
         asked = found[key].assign(at=found.index).merge(rows[key].dropna().drop_duplicates(), on=key).sort_values("at")
@@ -107,10 +118,12 @@ def _joined(rows: pd.DataFrame, left: pd.DataFrame, right: pd.DataFrame) -> pd.D
 
 def _paired(rows: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
     positions, by_id = np.full(len(rows), -1), np.zeros(len(rows), bool)
-    rows = rows.assign(row=np.arange(len(rows)))
+    rows, found = rows.assign(row=np.arange(len(rows))), found.reset_index(drop=True)
     # Without its id, `?? ???` may be any of several texts. Then it is none of them.
     is_clear = (found["own"] == found["text"]) | (found.groupby("text")["own"].transform("nunique") == 1)
     for key in (*BY_ID, *BY_TEXT):
+        if len(found) == 0 or (positions >= 0).all():
+            break
         free = found[~found["position"].isin(positions) & (is_clear | (key in BY_ID))]
         if "exact" in key:
             free = free[free["own"] == free["text"]]

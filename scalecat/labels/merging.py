@@ -19,16 +19,18 @@ STAGE = "merge labels"
 
 
 def merged(corpus: Corpus, sources: Sequence[Source], keep_repeats: bool) -> Corpus:
-    """A document is its id together with its text, and stays where the pile has it.
+    """A document is its id together with its text, as the pile has them.
 
-    Unless `keep_repeats`, a labelled document that the pile holds several times is left once for each of its labels.
+    With `keep_repeats` every record of the pile stays in its place. Otherwise a labelled document is left once
+    for each of its labels, where the label was given.
     """
     copies = find_copies(corpus, sources)
     sure = copies[copies["sure"]]
     if not corpus.classes and len(sure) == 0:
         return corpus
     records = _records_concerned(corpus, copies)
-    records["document"] = _of_originals(records, sure)
+    originals = _of_originals(records, sure)
+    records = records.assign(document=originals, is_changed=records["document"] != originals)
     records["is_copy"] = records.index.isin(sure["row"])
     said = records[records["label"].notna()]
     in_force, corrected = overrule(said)
@@ -92,8 +94,11 @@ def _on_every_record(records: pd.DataFrame, in_force: pd.DataFrame) -> pd.Series
 
 
 def _once_each(records: pd.DataFrame, in_force: pd.DataFrame) -> pd.Series:
-    """By position, each label in force on one record of its document: the pile's, as far as it has enough."""
-    homes = records.sort_values("is_copy", kind="stable").rename_axis("position").reset_index()
-    homes, labels = (side.assign(turn=side.groupby("document").cumcount()) for side in (homes, in_force))
-    placed = homes[["document", "turn", "position"]].merge(labels[["document", "turn", "label"]])
-    return placed.set_index("position")["label"].sort_index()
+    """By position, each label in force: on its own row or, if that is a changed copy, on the pile's record."""
+    moving = in_force[in_force["is_changed"]]
+    homes = records.drop(in_force.index.difference(moving.index)).sort_values("is_changed", kind="stable")
+    homes, moving = (side.assign(turn=side.groupby("document").cumcount()) for side in (homes, moving))
+    moved = homes[["document", "turn"]].reset_index(names="position").merge(moving[["document", "turn", "label"]])
+    labels = records["label"].where(records.index.isin(in_force.index) & ~records["is_changed"])
+    labels.loc[moved["position"]] = moved["label"].to_numpy()
+    return labels.dropna()

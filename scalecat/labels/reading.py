@@ -22,7 +22,7 @@ def read_pile(sources: Sequence[Source], work: Workspace) -> Corpus:
 
 
 def read_for_training(sources: Sequence[Source], work: Workspace) -> Corpus:
-    """Like `read_pile`, but with each labelled document once. Other repeats and doubtful labels are reported."""
+    """Each labelled document once, with the pile's text. Other repeats and doubtful labels are reported."""
     return _for_training(sources, read_sources(sources, work))
 
 

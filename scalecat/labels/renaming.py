@@ -8,8 +8,7 @@ import numpy as np
 from scalecat.errors import warn
 from scalecat.labels.classes import Classes
 from scalecat.labels.spelling import plain, report_typos, some_of
-from scalecat.labels.target_sets import encode_sets
-from scalecat.labels.targets import Label, Labels, encode_labels
+from scalecat.labels.targets import Label, Labels, encode_labels, encode_sets
 
 
 def renamed(labels: Labels, classes: Classes, extra: Sequence[Label], typed: bool) -> Labels:

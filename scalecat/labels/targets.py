@@ -1,20 +1,22 @@
-"""Which rows have a label."""
+"""From `y`, with one label or several for each document, to the `Labels` that a learner takes."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.base import is_dask_collection
+from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks, DaskArray, as_blocks, is_dask_array, is_lazy
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.sources.label_sets import split_cell
 
 Label: TypeAlias = str | bool | int | float
 _COLLECTIONS = list | tuple | set | frozenset | np.ndarray
@@ -70,7 +72,42 @@ def _labelled(y: np.ndarray, place: Place) -> tuple[list[np.ndarray], list[np.nd
     return [rows + place.start], [y[rows]]
 
 
-def _as_array(y: Targets) -> np.ndarray | DaskArray | Blocks:
+def _names(value: object, row: int, separator: str | None) -> Sequence[Label] | None:
+    if isinstance(value, _COLLECTIONS):
+        names = [name for item in value if (name := _label(item, row)) is not None]
+        return names if names or len(value) == 0 else None
+    if isinstance(value, str):
+        return split_cell(value, separator)
+    name = _label(value, row)
+    return None if name is None else [name]
+
+
+def _labelled_sets(y: np.ndarray, separator: str | None, place: Place) -> list[tuple[int, Sequence[Label]]]:
+    """A block's labelled rows with their names. Those of an indicator matrix are the columns' positions."""
+    if y.ndim == 1:
+        found = ((row, _names(value, row, separator)) for row, value in enumerate(y, place.start))
+        return [(row, names) for row, names in found if names is not None]
+    y = sparse.csr_matrix(y).toarray() if sparse.issparse(y) else y
+    y = np.where(pd.isna(y), -1, y)
+    rows = np.flatnonzero((y != -1).any(axis=1))
+    if len(wrong := rows[~((y[rows] == 0) | (y[rows] == 1)).all(axis=1)]):
+        raise ScalecatError(
+            f"Row {place.start + wrong[0]:,} of the indicator matrix is {y[wrong[0]].tolist()}. "
+            "Fill it with 0 and 1, or all with -1 if it is not labelled yet; or give a list of labels per document."
+        )
+    return [(place.start + int(row), np.flatnonzero(y[row]).tolist()) for row in rows]
+
+
+def _is_indicator(y: Sequence[object]) -> bool:
+    """Nested lists are taken for lists of labels, unless they are rows of 0 and 1 in which a value repeats."""
+    rows = [row for row in y if isinstance(row, list | tuple | np.ndarray)]
+    if len(rows) < len(y) or len({len(row) for row in rows}) != 1:
+        return False
+    binary = all(isinstance(value, int | float | np.number) and value in (0, 1, -1) for row in rows for value in row)
+    return binary and any(len(set(row)) < len(row) for row in rows)
+
+
+def _as_array(y: Any, multi_label: bool) -> Any:
     if is_dask_collection(y) and isinstance(y, Iterable) and not is_lazy(y):
         y = y.to_dask_array(lengths=True) if hasattr(y, "to_dask_array") else list(y)
     if isinstance(y, Blocks) or is_dask_array(y):
@@ -78,23 +115,52 @@ def _as_array(y: Targets) -> np.ndarray | DaskArray | Blocks:
     if isinstance(y, pa.Array | pa.ChunkedArray):
         y = y.to_pylist()
     if isinstance(y, list | tuple):
-        # Item by item, because NumPy would turn ["a", -1] into strings, and lists of labels into columns.
-        nested = bool(y) and all(isinstance(item, list) and len(item) == 1 for item in y)
-        return column_or_1d(np.array(y, object), warn=True) if nested else np.fromiter(y, object, len(y))
-    return column_or_1d(y, warn=True)
+        is_column = bool(y) and all(isinstance(item, list) and len(item) == 1 for item in y)
+        if not (_is_indicator(y) if multi_label else is_column):
+            # Item by item, because NumPy would turn ["a", -1] into strings, and lists of labels into columns.
+            return np.fromiter(y, object, len(y))
+        y = np.array(y, None if multi_label else object)
+    if not multi_label:
+        return column_or_1d(y, warn=True)
+    return sparse.csr_matrix(y) if sparse.issparse(y) else np.asarray(y)
 
 
-def labelled_rows(y: Targets, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have a label, and their labels. None, NaN, "", [] and the number -1 are no label."""
+def _checked(y: Any, n_rows: int, multi_label: bool) -> tuple[Any, Blocks]:
+    """`y` as an array and as blocks."""
     if y is None:
         raise ScalecatError("Fitting requires y to be passed, but the target y is None. Give the labels.")
-    blocks = as_blocks(_as_array(y))
+    array = _as_array(y, multi_label)
+    blocks = as_blocks(array)
     if sum(blocks.rows) != n_rows:
         raise ScalecatError(
             f"There are {n_rows:,} documents and {sum(blocks.rows):,} labels. Give one each, None if it is unknown."
         )
+    return array, blocks
+
+
+def labelled_rows(y: Targets, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a label, and their labels. None, NaN, "", [] and the number -1 are no label."""
+    _, blocks = _checked(y, n_rows, multi_label=False)
     rows, values = map(np.concatenate, reduce_blocks("labels", _labelled, [blocks], PLACE))
     return rows, _of_one_type(values) if values.dtype == object else values
+
+
+def labelled_sets(
+    y: Any, n_rows: int, separator: str | None = None, classes: np.ndarray | None = None
+) -> tuple[np.ndarray, list[Sequence[Label]], list[Label]]:
+    """The labelled rows, the names in each, and the columns' names if `y` is an indicator matrix.
+
+    Columns without names stand for `classes`, or else for their positions.
+    """
+    array, blocks = _checked(y, n_rows, multi_label=True)
+    found = reduce_blocks("labels", _labelled_sets, [blocks], separator, PLACE)
+    rows, sets = np.array([row for row, _ in found], np.int64), [names for _, names in found]
+    if array.ndim == 1:
+        return rows, sets, []
+    columns = list(getattr(y, "columns", range(array.shape[1]) if classes is None else classes))
+    if len(columns) != array.shape[1]:
+        raise ScalecatError(f"The indicator matrix has {array.shape[1]} columns. Give one for each of `classes_`.")
+    return rows, [[columns[int(at)] for at in names] for names in sets], columns
 
 
 def _of_one_type(values: np.ndarray) -> np.ndarray:
@@ -114,8 +180,41 @@ def encode_labels(n_rows: int, rows: np.ndarray, values: np.ndarray, extra: Sequ
     return Labels(n_rows, rows, codes[: len(values)], classes)
 
 
-def find_labels(y: Targets, n_rows: int, extra: Sequence[Label] = ()) -> Labels:
-    return y if isinstance(y, Labels) else encode_labels(n_rows, *labelled_rows(y, n_rows), extra)
+def indicator(sets: Sequence[Iterable[object]], classes: Iterable[object]) -> np.ndarray:
+    """Shape (sets, classes). Names are matched as text."""
+    position = {str(name): at for at, name in enumerate(classes)}
+    matrix = np.zeros((len(sets), len(position)), bool)
+    for row, names in enumerate(sets):
+        matrix[row, [position[str(name)] for name in names]] = True
+    return matrix
+
+
+def encode_sets(
+    n_rows: int, rows: np.ndarray, sets: Sequence[Sequence[Label]], columns: Sequence[Label] = ()
+) -> Labels:
+    """The classes are the `columns` of an indicator matrix in their order, or else all names, sorted."""
+    names = list(columns) or list({name for own in sets for name in own})
+    if any(isinstance(name, str) for name in names):
+        classes = np.array(list(dict.fromkeys(map(str, names))), object)
+    else:
+        classes = np.array(names)
+    classes = classes if len(columns) else np.sort(classes)
+    if len(classes) < 2 or not any(sets):
+        raise ScalecatError(
+            f"--multi-label needs two different labels or more, and found {names if any(sets) else 'none'}. "
+            "Label more, or use --other NAME in its place to tell one class from all the rest."
+        )
+    return Labels(n_rows, rows, np.zeros(len(rows), np.int64), classes, matrix=indicator(sets, classes))
+
+
+def find_labels(
+    y: Targets, n_rows: int, extra: Sequence[Label] = (), multi_label: bool = False, separator: str | None = None
+) -> Labels:
+    if isinstance(y, Labels):
+        return y
+    if multi_label:
+        return encode_sets(n_rows, *labelled_sets(y, n_rows, separator))
+    return encode_labels(n_rows, *labelled_rows(y, n_rows), extra)
 
 
 def require_classes(classes: list[Label]) -> None:

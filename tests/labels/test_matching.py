@@ -66,5 +66,5 @@ def test_a_document_is_taken_once_and_by_its_own_row_first():
 def test_many_copies_give_a_short_list():
     documents = table([(str(i), "same") for i in range(50_000)])
     rows = table([("49999", "same"), ("0030000", "same"), ("x", "same")])
-    assert len(matching._candidates(documents, marks_of_rows(rows), Place(0, 0))) < 10
+    assert len(matching._candidates(documents, matching._with_rivals(marks_of_rows(rows)), Place(0, 0))) < 10
     assert np.array_equal(match_rows(rows, documents), [49999, 30000, 0])

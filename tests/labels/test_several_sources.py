@@ -55,6 +55,7 @@ def test_labels_lie_over_the_pile_in_any_order_of_sources(reader, step):
     save("no_ids.csv", text=["a new one", "bill again"], label=["p", "b"])
     found = records(*["pile.csv", "labels.csv", "no_ids.csv", "blank.csv"][::step], reader=reader)
     found.remove(("no_ids.csv:1", "a new one", "p"))
+    found = found if reader is read_pile else sorted(found)
     assert found == list(zip(IDS, TEXTS, ["p", None, "p", "b", None, "b", None]))
 
 

@@ -84,11 +84,11 @@ def test_a_later_source_overrules_a_label(folder):
     first = [("1", "one", "typo"), ("2", "two", "a"), ("3", "three", "a"), ("4", "four", None)]
     sheet = [("1", "one", "b"), ("2", "two", None), ("3", "three", "a")]
     sources = [Source(write(name, records), ReadOptions()) for name, records in [("a.csv", first), ("b.csv", sheet)]]
-    merged = [("2", "two", "a"), ("3", "three", "a"), ("4", "four", None), ("1", "one", "b")]
+    merged = [("2", "two", "a"), ("4", "four", None), ("1", "one", "b"), ("3", "three", "a")]
     summary = store_corpus(sources, "corpus").summary()
     assert (summary["corrected"], summary["replaced"], summary["classes"]) == (1, 1, {"a": 2, "b": 1})
     assert read("corpus") == merged
-    assert read("corpus", write("c.csv", [("3", "three", "b")])) == [merged[0], ("3", "three", "b"), *merged[2:]]
+    assert read("corpus", write("c.csv", [("3", "three", "b")])) == [*merged[:3], ("3", "three", "b")]
     with Workspace() as work:
         assert read_sources(sources, work).labels()["row"].to_pylist() == [0, 1, 2, 4, 6]
         assert len(read_for_training([Source("a.csv", ReadOptions(), use_labels=False)], work).labels()) == 0
@@ -103,7 +103,7 @@ def test_merging_agrees_with_a_plain_loop(folder, block_size):
         for labels in ([None, "a", "b"], [None], [None, None, "a", "c"])
     ]
     last = {record[:2]: i for i, records in enumerate(given) for record in records if record[2]}
-    expected = {record for i, records in enumerate(given) for record in records if record[2] and last[record[:2]] == i}
+    expected = [record for i, records in enumerate(given) for record in records if record[2] and last[record[:2]] == i]
     corrected = {record[:2] for records in given for record in records if record[2] and record not in expected}
 
     options = ReadOptions(block_size=block_size)
@@ -115,11 +115,11 @@ def test_merging_agrees_with_a_plain_loop(folder, block_size):
         assert [rows_of(source) for source in corpus.by_source()] == given
     labels = corpus.labels().select(["row", "id", "label"]).to_pylist()  # the blocks are gone: nothing is read again
     assert labels == [{"row": i, "id": r[0], "label": r[2]} for i, r in enumerate(rows) if r[2]]
-    assert sorted(row for row in rows if row[2]) == sorted(expected)
+    assert [row for row in rows if row[2]] == list(dict.fromkeys(expected))
     # Blank rows of the sources with labels vanish where another source has the document. The pile loses none.
     pool = {record for records in given for record in records if record[:2] not in last}
     assert {row for row in rows if not row[2]} == pool
     assert [row for row in rows if row in given[1]] == [record for record in given[1] if record in pool]
     assert corpus.corrected == len(corrected) > 0
-    assert dict(corpus.classes) == Counter(label for _, _, label in expected if label)
+    assert dict(corpus.classes) == Counter(label for _, _, label in set(expected))
     assert corpus.empty == sum(text == "" for _, text, _ in rows)
