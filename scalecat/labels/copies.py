@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scalecat.errors import warn
 from scalecat.labels.marks import marks_of_rows
 from scalecat.labels.matching import STAGE, find_marked
 from scalecat.labels.sheet import is_audit_sheet
@@ -41,7 +42,8 @@ def find_copies(corpus: Corpus, sources: Sequence[Source]) -> pd.DataFrame:
         earlier, gone = sorted(order[:turn]), np.sort(found.loc[found["sure"], "row"])
         left = corpus.without(gone)
         others = Corpus([block for source in earlier for block in left.blocks_of(source)])
-        pairs = _pairs(parts[at], others, has_pool=any(_labelled(parts[source]) < NEARLY_ALL for source in earlier))
+        has_pool = any(_labelled(parts[source]) < NEARLY_ALL for source in earlier)
+        pairs = _pairs(sources[at], parts[at], others, has_pool)
         originals = _in_corpus(pairs["original"], earlier, starts, gone)
         found = pd.concat([found, pairs.assign(row=pairs["row"] + starts[at], original=originals)], ignore_index=True)
     return found
@@ -65,11 +67,16 @@ def _marks(table: pa.Table, only_labelled: bool, place: Place) -> list[pd.DataFr
     return [marks_of_rows(table).assign(row=place.start + rows, made_up=made_up)]
 
 
-def _pairs(part: Corpus, others: Corpus, has_pool: bool) -> pd.DataFrame:
+def _pairs(source: Source, part: Corpus, others: Corpus, has_pool: bool) -> pd.DataFrame:
     rows = pd.concat(reduce_blocks(STAGE, _marks, [part.tables()], len(part) > MOST_ROWS, PLACE), ignore_index=True)
     distinct = rows.drop_duplicates(["id", "exact"]).reset_index(drop=True)  # a row that is there twice is one document
     found = find_marked(distinct, others.tables(["id", "text"]))
     rows = rows.merge(distinct[["id", "exact"]].join(found), how="left", on=["id", "exact"])
+    if vague := rows["is_vague"].sum():
+        warn(
+            f"{source.path}: {vague:,} rows have `?` in place of letters, and each could be one of several documents. "
+            "They are read as documents of their own. Restore their ids or their texts, and save the file as UTF-8."
+        )
     is_found = rows["position"] >= 0
     is_varied = 2 * rows["text"].nunique() > len(rows)  # a few stock answers occur in any pile
     is_about_others = part.is_sheet or (len(rows) == len(part) and is_varied and is_found.mean() >= NEARLY_ALL)

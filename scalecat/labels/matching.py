@@ -36,9 +36,12 @@ def match_rows(rows: pa.Table, documents: pa.Table) -> np.ndarray:
 
 
 def find_marked(rows: pd.DataFrame, records: Blocks[pa.Table]) -> pd.DataFrame:
-    """For each of the `marks_of_rows`, the `position` of its document, and whether that was found `by_id`."""
+    """For each of the `marks_of_rows`, the `position` of its document, and whether that was found `by_id`.
+
+    A row `is_vague` if it has none because it has lost so many letters that it could be several.
+    """
     if len(rows) == 0 or sum(records.rows) == 0:
-        return pd.DataFrame({"position": np.full(len(rows), -1), "by_id": False})
+        return pd.DataFrame({"position": np.full(len(rows), -1), "by_id": False, "is_vague": False})
     rows = _with_rivals(rows)
     return _paired(rows, reduce_blocks(STAGE, _candidates, [records], rows, PLACE, combine=partial(_joined, rows)))
 
@@ -131,7 +134,8 @@ def _paired(rows: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
             pairs = pairs.drop_duplicates("position")  # an intact row and a damaged one may ask for one document
             positions[pairs["row"]], by_id[pairs["row"]] = pairs["position"], key in BY_ID
             free = free[~free["position"].isin(pairs["position"])]
-    return pd.DataFrame({"position": positions, "by_id": by_id})
+    is_vague = (positions < 0) & rows["text"].isin(found.loc[~is_clear, "text"]).to_numpy()
+    return pd.DataFrame({"position": positions, "by_id": by_id, "is_vague": is_vague})
 
 
 def _in_turn(rows: pd.DataFrame, documents: pd.DataFrame, key: list[str]) -> pd.DataFrame:

@@ -65,6 +65,14 @@ def test_made_up_ids_of_a_pile_that_was_sorted_since():
     assert [row[1:] for row in records("sorted.csv", "sheet.csv")] == [("a", None), ("b", None), ("c", "x"), ("b", "y")]
 
 
+def test_a_row_that_could_be_several_documents_is_reported():
+    save("korean.csv", text=["안녕", "감사", "고마워"])
+    save("said.csv", text=["??", "???"], label=["x", "y"])
+    with pytest.warns(ScalecatWarning, match="said.csv: 1 rows have `\\?`"):
+        found = records("korean.csv", "said.csv")
+    assert [row[1:] for row in found] == [("안녕", None), ("감사", None), ("고마워", "y"), ("??", "x")]
+
+
 def test_the_pile_keeps_its_repeats():
     save("twice.csv", id=[1, 1, 2, 2], text=list("aabb"))
     save("said.csv", id=[1, 1], text="a", label="x")
