@@ -27,26 +27,6 @@ def some_of(items: Iterable[str]) -> str:
     return ", ".join(items[:MOST_LISTED]) + more
 
 
-def spellings(counts: Mapping[str, int], fixed: Collection[str], rename: Mapping[str, str] | None) -> dict[str, str]:
-    """Each name's class, after renaming and merging.
-
-    Of names that differ only by case or spaces, a `fixed` one wins, then a new name, then the commonest.
-    """
-    rename = rename or {}
-    loosely = {plain(old): new for old, new in rename.items()}
-    renamed = {name: rename.get(name, name if name in fixed else loosely.get(plain(name), name)) for name in counts}
-    by_use = sorted(counts, key=lambda name: (-counts[name], name != name.strip(), name != name.lower(), name))
-    chosen: dict[str, str] = {}
-    for name in [*fixed, *rename.values(), *(renamed[name] for name in by_use)]:
-        chosen.setdefault(plain(name), name)
-    settled = {*fixed, *rename.values()}
-    classes = {name: new if new in settled else chosen[plain(new)] for name, new in renamed.items()}
-    if merged := [f"{name!r} into {classes[name]!r}" for name in sorted(counts) if classes[name] != renamed[name]]:
-        more = f", and {len(merged) - MOST_LISTED:,} more" if len(merged) > MOST_LISTED else ""
-        warn(f"Merged labels that differ only by case or spaces: {', '.join(merged[:MOST_LISTED])}{more}.")
-    return classes
-
-
 def respelt(records: pa.Table, classes: Mapping[str, str]) -> pa.Table:
     """The records with their stored labels spelt as `Classes.meant` chose."""
 

@@ -39,7 +39,7 @@ def _suffix(path: PathLike) -> str:
 def _is_table_of(columns: Sequence[str], path: PathLike) -> bool:
     found, is_ours = header_of(path)
     # An export has the columns of an audit without a design, and may be replaced though it holds labels.
-    is_audit = (columns is AUDIT_SHEET or columns == AUDIT_COLUMNS) and is_labels_file(path)
+    is_audit = columns == AUDIT_COLUMNS and is_labels_file(path)
     if is_sheet(found) or is_audit:
         check_unfilled(path)
     if is_audit and tuple(found) == AUDIT_SHEET:
