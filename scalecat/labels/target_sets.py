@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scalecat.labels.targets import encode_sets as encode_sets
-from scalecat.labels.targets import indicator
-from scalecat.labels.targets import labelled_sets as labelled_sets
+from scalecat.labels.targets import indicator, labelled_sets
 
 
 def as_lists(given: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePosixPath
 
-from scalecat.sources.spreadsheet import AUDIT_SHEET
+from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET
 
 MARKER_BYTES = 2**26  # a model's summary names all its classes
 EXPORTS = "{:,} exports or unfilled sheets that scalecat wrote were passed over. To read one, give it as a source"
@@ -52,4 +52,5 @@ def own_outputs(
     others = {name for name in names if name in receipts or is_receipt(name) or in_our_folder(name)} - set(tables)
     if len(others) + len(unchanged) == len(names):
         return others, 0
-    return others | unchanged, sum(receipts[name][0] == f"table of {', '.join(AUDIT_SHEET)}" for name in unchanged)
+    exports = {f"table of {', '.join(columns)}" for columns in (AUDIT_SHEET, AUDIT_COLUMNS)}
+    return others | unchanged, sum(receipts[name][0] in exports for name in unchanged)

@@ -9,8 +9,7 @@ from scalecat.api.settings import learner_of
 from scalecat.api.training import learn, settle_names
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import EMBEDDED, Views
-from scalecat.labels.target_sets import encode_sets
-from scalecat.labels.targets import Labels, encode_labels
+from scalecat.labels.targets import Labels, encode_labels, encode_sets
 from scalecat.learn.base import Learner
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.constants import SHORT
