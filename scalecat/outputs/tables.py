@@ -68,15 +68,16 @@ def _open(path: PathLike, kind: FileKind | None) -> AbstractContextManager[IO[by
 
 def _flat(table: pa.Table) -> pa.Table:
     """For a format without lists or objects. Labels are joined, and anything else nested becomes JSON."""
+    columns = table.columns
     for at, (name, kind) in enumerate(zip(table.column_names, table.schema.types)):
         if pa.types.is_dictionary(kind):
-            table = table.set_column(at, name, table.column(at).cast(kind.value_type))
+            columns[at] = columns[at].cast(kind.value_type)
         are_labels = name.endswith("label") and pa.types.is_list(kind) and kind.value_type == pa.string()
         if not are_labels and (
             pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or kind == pa.binary()
         ):
-            table = table.set_column(at, name, as_strings(table.column(at).to_pylist()))
-    return with_cells(table)
+            columns[at] = as_strings(columns[at].to_pylist())
+    return with_cells(pa.table(columns, names=table.column_names))
 
 
 def write_tables(

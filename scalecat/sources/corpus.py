@@ -138,7 +138,7 @@ class Corpus:
     def tables(self, columns: Sequence[str] = COLUMNS) -> Blocks:
         """Blocks that are Arrow tables of the given columns."""
         blocks = [block for block in self.blocks if block.rows]
-        content = [(b.digest, b.origin, b.first, b.dropped, b.use_labels) for b in blocks]
+        content = [(b.digest, b.origin, b.first, b.dropped, b.use_labels, *b.pool_marks) for b in blocks]
         laid_over = [block.labels for block in blocks] if "label" in columns else []
         sources = [partial(block.read, columns) for block in blocks]
         return Blocks(tokenize(content, laid_over, columns), tuple(block.rows for block in blocks), sources)

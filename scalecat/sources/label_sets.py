@@ -17,6 +17,7 @@ from scalecat.errors import warn
 MARK = "\x1f"  # ASCII's unit separator
 SEPARATOR = "|"  # in the cells that we write, and always understood in those that we read
 NO_LABEL = "(none)"
+NULLS = ("NULL", "null", "NA", "\\N", "NaN", "nan", "<NA>", "#N/A")  # how databases, R and pandas write a gap
 _COMMON_SEPARATORS = "|#;,/+&"
 
 
@@ -76,11 +77,12 @@ def with_lists(table: pa.Table) -> pa.Table:
 
 def with_cells(table: pa.Table) -> pa.Table:
     """The table with its lists of labels joined, for a format that has no lists."""
-    for at, column in enumerate(table.schema):
+    columns = table.columns
+    for at, column in enumerate(columns):
         if pa.types.is_list(column.type):
-            cells = [None if names is None else joined(names) for names in table.column(at).to_pylist()]
-            table = table.set_column(at, column.name, pa.array(cells, pa.string()))
-    return table
+            cells = [None if names is None else joined(names) for names in column.to_pylist()]
+            columns[at] = pa.array(cells, pa.string())
+    return pa.table(columns, names=table.column_names)
 
 
 def report_joined(classes: Iterable[str]) -> None:
@@ -91,7 +93,7 @@ def report_joined(classes: Iterable[str]) -> None:
             parts = {part.strip() for part in name.split(separator)}
             if len(parts) > 1 and parts <= known:
                 warn(
-                    f"The label {name!r} looks like several labels in one cell, and is read as one class. "
+                    f"The label {name[:200]!r} looks like several labels in one cell, and is read as one class. "
                     f"To split such cells, give --multi-label and --label-separator '{separator}'."
                 )
                 return

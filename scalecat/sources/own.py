@@ -23,13 +23,39 @@ Wanted = tuple[str, ...] | All
 def beside(records: pa.Table, names: Sequence[str], columns: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Table:
     """The records, then the columns. A name that repeats gets a number, as in `note.1`."""
     taken: Counter[str] = Counter()
+    all_names, all_columns = records.column_names, records.columns
     for name, column in zip(names, columns):
         while taken[name]:
             taken[name] += 1
             name = f"{name}.{taken[name] - 1}"
         taken[name] += 1
-        records = records.append_column(PREFIX + name, column)
-    return records
+        all_names.append(PREFIX + name)
+        kind = _without_views(column.type)
+        all_columns.append(column if kind == column.type else column.cast(kind))
+    return pa.table(all_columns, names=all_names)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars and DuckDB write strings as views, which most of Arrow's functions do not take."""
+
+    def inner(field: pa.Field) -> pa.Field:
+        return field.with_type(_without_views(field.type))
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(inner, kind))
+    if pa.types.is_list(kind):
+        return pa.list_(inner(kind.value_field))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner(kind.value_field), kind.list_size)
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.binary() if pa.types.is_binary_view(kind) else kind
 
 
 def rows_beside(records: pa.Table, names: Sequence[str], rows: Sequence[Sequence[object]]) -> pa.Table:
@@ -44,8 +70,8 @@ def objects_beside(records: pa.Table, objects: Sequence[Mapping[str, object]]) -
 
 def own_part(table: pa.Table) -> pa.Table | None:
     """What `beside` added, or None if the records have no columns of their own."""
-    at = [i for i, name in enumerate(table.column_names) if name.startswith(PREFIX)]
-    return table.select(at).rename_columns([table.column_names[i].removeprefix(PREFIX) for i in at]) if at else None
+    names = {i: name.removeprefix(PREFIX) for i, name in enumerate(table.column_names) if name.startswith(PREFIX)}
+    return table.select(list(names)).rename_columns(list(names.values())) if names else None
 
 
 def as_column(values: Sequence[object]) -> pa.Array:

@@ -1,6 +1,7 @@
 """What every reader shares: the options, the choice of columns, and the record type (id, text, label)."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import BLOCK_BYTES
+from scalecat.sources.label_columns import merged_set
 from scalecat.sources.label_sets import MARK, is_set, split_cell, stored_set
 from scalecat.sources.label_studio import WRAPPED, unwrapped
 from scalecat.sources.limits import MOST_SKIPPED, Unreadable
@@ -42,7 +44,7 @@ class ReadOptions:
     """How to read sources. Each field is the command-line flag of the same name."""
 
     text_column: Sequence[str] = ()
-    label_column: str | None = None
+    label_column: str | Sequence[str] | None = None  # several names, or FIRST..LAST, need `multi_label`
     id_column: str | None = None
     format: str | None = None
     encoding: str | None = None
@@ -52,6 +54,12 @@ class ReadOptions:
     label_separator: str | None = None
 
     def __post_init__(self) -> None:
+        names = self.label_columns
+        object.__setattr__(self, "label_column", names if len(names) > 1 else next(iter(names), None))
+        if len(names) > 1 and not self.multi_label:
+            raise ScalecatError(
+                f"--label-column names several columns ({listed(names)}). Give one, or train with --multi-label."
+            )
         if self.label_separator is not None and not self.multi_label:
             raise ScalecatError("--label-separator gives a document several labels. Train with --multi-label too.")
 
@@ -60,9 +68,16 @@ class ReadOptions:
         return self.block_size or BLOCK_BYTES
 
     @property
+    def label_columns(self) -> tuple[str, ...]:
+        """Each name or range that was given."""
+        given = [self.label_column] if isinstance(self.label_column, str) else self.label_column or ()
+        return tuple(dict.fromkeys(name for name in given if name))
+
+    @property
     def paths(self) -> list[str]:
         """The names that may lead to a field inside a column: see `nested`."""
-        return [name for name in (*self.text_column, self.label_column, self.id_column) if name and "." in name]
+        names = (*self.text_column, *self.label_columns, self.id_column)
+        return [name for name in names if name and "." in name and ".." not in name]
 
 
 @dataclass(frozen=True)
@@ -70,31 +85,57 @@ class Columns:
     """Positions among a file's columns."""
 
     text: tuple[int, ...]
-    label: int | None
+    labels: tuple[int, ...]
     id: int | None
     multi_label: bool = False  # whether the label column holds sets
     separator: str | None = None
+    headers: tuple[str, ...] = ()  # the names of the label columns, if labels are spread over several
+    repeated: bool = False  # whether they are one column that repeats, as Jira writes it
 
     @property
     def used(self) -> list[int]:
-        return sorted({at for at in (*self.text, self.label, self.id) if at is not None})
+        return sorted({at for at in (*self.text, *self.labels, self.id) if at is not None})
 
 
 def column_key(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
-def find_column(names: Sequence[str], wanted: str) -> int | None:
-    """The column of that name or, failing that, of that name in another case or spaced otherwise."""
+def find_columns(names: Sequence[str], wanted: str) -> list[int]:
+    """The columns of that name or, failing that, of that name in another case or spaced otherwise."""
     found = [i for i, name in enumerate(names) if name == wanted]
-    found = found or [i for i, name in enumerate(names) if column_key(name) == column_key(wanted)]
+    return found or [i for i, name in enumerate(names) if column_key(name) == column_key(wanted)]
+
+
+def find_label_columns(names: Sequence[str], wanted: str) -> list[int]:
+    """The columns of that name or, failing that, those from FIRST to LAST if it is `FIRST..LAST`."""
+    if found := find_columns(names, wanted):
+        return found
+    halves = [(wanted[: dots.start()], wanted[dots.start() + 2 :]) for dots in re.finditer(r"(?=\.\.)", wanted)]
+    ends = [(find_columns(names, first), find_columns(names, last)) for first, last in halves if first and last]
+    for first, last in ends:
+        if first and last:
+            return list(range(min(first + last), max(first + last) + 1))
+    if any(first or last for first, last in ends):
+        raise Unreadable(
+            f"one end of {wanted!r} is no column (columns found: {listed(names)}). "
+            "Correct --label-column, or give it once for each column"
+        )
+    return []
+
+
+def find_column(names: Sequence[str], wanted: str) -> int | None:
+    """The one column that `find_columns` finds."""
+    found = find_columns(names, wanted)
     if len(found) > 1:
         raise Unreadable(f"there are {len(found)} columns named {wanted!r}. Rename all but one")
     return found[0] if found else None
 
 
 def listed(names: Iterable[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in list(names)[:MOST_COLUMNS_LISTED]) or "none"
+    names = list(names)
+    more = f" and {len(names) - MOST_COLUMNS_LISTED:,} more" if len(names) > MOST_COLUMNS_LISTED else ""
+    return (", ".join(repr(name[:40]) for name in names[:MOST_COLUMNS_LISTED]) or "none") + more
 
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, bool]:
@@ -106,6 +147,16 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[in
     return max(range(min(len(rows), 5)), key=lambda at: sum(map(bool, rows[at]))), False
 
 
+def further_headers(names: Sequence[str], below: Sequence[Sequence[str]]) -> int:
+    """How many of the rows below the header belong to it, as in the exports of Qualtrics and SurveyMonkey."""
+    for count, row in enumerate(below[:2], 1):
+        if row and all(cell.lstrip('"').startswith(('{"ImportId"', "{'ImportId'")) for cell in row):
+            return count
+    pairs = set(zip(names, below[0])) if below else set()
+    is_survey_monkey = ("Respondent ID", "") in pairs and any(cell == "Open-Ended Response" for _, cell in pairs)
+    return int(is_survey_monkey or ("ResponseId", "Response ID") in pairs)
+
+
 def unnamed_tail(names: Sequence[str]) -> int:
     """Where the columns after the last named one begin."""
     return max((i + 1 for i, name in enumerate(names) if name.strip()), default=0)
@@ -114,17 +165,31 @@ def unnamed_tail(names: Sequence[str]) -> int:
 def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
     sets = options.multi_label, options.label_separator
     if is_sheet(names):  # the flags name the columns of the user's own files
-        return Columns((names.index("text"),), names.index("label"), names.index("id"), *sets)
-    text = []
+        return Columns((names.index("text"),), (names.index("label"),), names.index("id"), *sets)
+    text: list[int] = []
     for wanted in options.text_column or ["text"]:
-        if (position := find_column(names, wanted)) is None:
+        if not (positions := find_columns(names, wanted)):
             raise Unreadable(
                 f"there is no column {wanted!r} (columns found: {listed(names)}). "
                 "Name the column that holds the text with --text-column"
             )
-        text.append(position)
-    label, identifier = options.label_column or "label", options.id_column or "id"
-    return Columns(tuple(text), find_column(names, label), find_column(names, identifier), *sets)
+        if len({names[at] for at in positions}) > 1:
+            raise Unreadable(f"there are {len(positions)} columns named {wanted!r}. Rename all but one")
+        text += positions
+    identifier = find_column(names, options.id_column or "id")
+    labels = sorted({at for wanted in options.label_columns or ["label"] for at in find_label_columns(names, wanted)})
+    if len(labels) > 1:
+        labels = [at for at in labels if at not in (*text, identifier)]
+    headers = tuple(names[at] for at in labels)
+    if len(labels) > 1 and not options.multi_label:
+        raise Unreadable(
+            f"there are {len(labels)} columns of labels ({listed(headers)}). "
+            "Train with --multi-label to read them all, or keep one"
+        )
+    # A JSON record may have only one of the columns that were named. Its cell is read as one of several even so.
+    is_spread = len(labels) > 1 or len(options.label_columns) > 1
+    repeated = len(headers) > 1 and len(set(headers)) == 1
+    return Columns(tuple(text), tuple(labels), identifier, *sets, headers if is_spread else (), repeated)
 
 
 def _binary_id(value: bytes) -> str:
@@ -179,6 +244,17 @@ def as_label(value: object, multi_label: bool, separator: str | None = None) -> 
     return "" if found is None else stored_set(found)
 
 
+def _label_of(cells: Sequence[object], columns: Columns) -> str:
+    """The stored label, from a row's cells in the label columns."""
+    labels = [as_label(cell, columns.multi_label, columns.separator) for cell in cells]
+    if not columns.headers:
+        return "".join(labels)
+    # An option's own name may hold a separator, and is not split at it.
+    own = [isinstance(cell, str) and cell == header != "" for cell, header in zip(cells, columns.headers)]
+    labels = [stored_set([header]) if is_own else label for is_own, header, label in zip(own, columns.headers, labels)]
+    return merged_set(columns.headers, labels, columns.repeated)
+
+
 def _record_table(ids: Column, texts: Sequence[Column], labels: Column) -> pa.Table:
     separator = pa.scalar("\n", pa.large_string())
     text = texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, separator)
@@ -195,11 +271,10 @@ def records(ids: Sequence[str], texts: Sequence[str], labels: Sequence[str]) -> 
 
 def pick(row: Sequence[object], columns: Columns, use_labels: bool) -> Record:
     """One row's id, text and label."""
-    label = row[columns.label] if columns.label is not None and use_labels else None
     return (
         "" if columns.id is None else as_text(row[columns.id], "id"),
         "\n".join([as_text(row[i], "text") for i in columns.text]),
-        as_label(label, columns.multi_label, columns.separator),
+        _label_of([row[i] for i in columns.labels], columns) if use_labels else "",
     )
 
 
@@ -223,10 +298,7 @@ def from_columns(table: dict[int, Column], columns: Columns, use_labels: bool) -
     def strings(position: int | None, role: str) -> Column:
         values = pa.nulls(length, pa.string()) if position is None else table[position]
         kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-        if role == "label" and columns.multi_label:
-            sets = [as_label(value, True, columns.separator) for value in values.to_pylist()]
-            values = pa.array(sets, pa.large_string())
-        elif _needs_python(kind, role):
+        if _needs_python(kind, role):
             cells = [unwrapped(value) for value in values.to_pylist()] if role == "label" else values.to_pylist()
             values = pa.array([as_text(value, role) for value in cells], pa.large_string())
         values = values.cast(pa.large_string()).fill_null("")
@@ -235,7 +307,12 @@ def from_columns(table: dict[int, Column], columns: Columns, use_labels: bool) -
         return values
 
     texts = [strings(i, "text") for i in columns.text]
-    return _record_table(strings(columns.id, "id"), texts, strings(columns.label if use_labels else None, "label"))
+    if use_labels and columns.labels and columns.multi_label:
+        rows = zip(*(table[i].to_pylist() for i in columns.labels))
+        labels = pa.array([_label_of(cells, columns) for cells in rows], pa.large_string())
+    else:
+        labels = strings(columns.labels[0] if use_labels and columns.labels else None, "label")
+    return _record_table(strings(columns.id, "id"), texts, labels)
 
 
 @dataclass
@@ -262,6 +339,8 @@ class Reading:
     position: int = 0  # lines or records of the current file that are behind it
     encoding: str | None = None  # of a slice
     columns: dict[str, None] = field(default_factory=dict)
+    label_columns: dict[str, None] = field(default_factory=dict)  # where labels are spread over several
+    other_columns: dict[str, None] = field(default_factory=dict)  # those that were outside a range FIRST..LAST
     guessed: dict[str, str] = field(default_factory=dict)  # code pages, each with a line that was read in it
     notes: Counter[str] = field(default_factory=Counter)
     bad: list[BadRecord] = field(default_factory=list)
@@ -282,7 +361,12 @@ class Reading:
     def choose(self, names: Sequence[str]) -> Columns:
         if len(self.columns) < 1000:
             self.columns.update(dict.fromkeys(names))
-        return choose_columns(names, self.options)
+        columns = choose_columns(names, self.options)
+        if not columns.repeated:
+            self.label_columns.update(dict.fromkeys(header.strip() for header in columns.headers))
+        if any(".." in name for name in self.options.label_columns) and len(self.other_columns) < 1000:
+            self.other_columns.update(dict.fromkeys(sorted(set(names) - set(columns.headers))))
+        return columns
 
     def reject(self, unit: str, offset: int, problem: object, content: str | bytes) -> None:
         """Stop at the record that lies `offset` lines or records further on, or set it aside."""

@@ -35,6 +35,7 @@ class CorpusBlock:
     dropped: tuple[int, ...] = ()  # rows that a labelled copy elsewhere replaces
     use_labels: bool = True
     labels: tuple[tuple[int, str], ...] = ()  # stored rows with a label from another source. No index holds these
+    pool_marks: tuple[str, ...] = ()  # stored labels that mean "not labelled yet", such as NULL
 
     @property
     def rows(self) -> int:
@@ -66,7 +67,8 @@ class CorpusBlock:
         if "id" in values:
             values["id"] = number_missing_ids(values["id"], self.origin, self.first)
         if "label" in values:
-            labelled = pc.and_(pc.not_equal(values["label"], ""), self.use_labels)
+            missing = pc.is_in(values["label"], pa.array(["", *self.pool_marks], values["label"].type))
+            labelled = pc.and_not(self.use_labels, missing)
             values["label"] = pc.if_else(labelled, values["label"], None)
             if self.labels:
                 rows, labels = zip(*self.labels)
@@ -100,6 +102,8 @@ def write_index(url: str, blocks: Sequence[CorpusBlock]) -> None:
     for entry in entries:
         if entry.pop("labels"):
             raise ValueError("An index holds no labels: see `split_off_labels`.")
+        if not entry["pool_marks"]:
+            del entry["pool_marks"]
     write_state(url, entries)
 
 

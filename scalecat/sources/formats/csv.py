@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 
 import pyarrow as pa
@@ -15,6 +16,9 @@ from scalecat.sources.records import TITLES, UNNAMED, Columns, Reading, from_col
 from scalecat.sources.spreadsheet import unescaped
 from scalecat.sources.streams.chunks import chunks, count_lines
 from scalecat.sources.streams.decoding import SAMPLE_BYTES, Utf8Stream, undecodable
+
+FOOTER = "{:,} last lines were taken for a footer, and not read. If they are documents, remove the blank line above"
+SPILLED = "{:,} texts go on in columns without a name, and were joined again"
 
 
 def pass_header(stream: Utf8Stream, layout: Layout, reading: Reading) -> None:
@@ -43,13 +47,19 @@ def read_delimited(stream: Utf8Stream, reading: Reading, tabs: bool, known: Layo
     def last_end(data: bytes) -> int:
         nonlocal layout
         layout = layout.having_seen(data)
-        return layout.last_end(data)
+        return layout.footer_start(data[: layout.last_end(data)])  # what may be a footer waits for the file's end
 
     for data in chunks(stream, max(reading.options.block_bytes, SAMPLE_BYTES), last_end):
+        if layout.footer_start(data) == 0:
+            reading.notes[FOOTER] += sum(bool(line.strip()) for line in data.splitlines())
+            reading.position += count_lines(data)
+            continue
+        usual = replace(layout, backslashed=False)
+        data = layout.with_doubled_quotes(data) if layout.backslashed else data
         # Arrow parses well-formed records. What it would refuse or misread is gone through one by one.
-        table = _parse_well_formed(data, layout, columns, reading)
+        table = _parse_well_formed(data, usual, columns, reading)
         if table is None:
-            table = _parse_one_by_one(data, layout, columns, reading, stream.encoding)
+            table = _parse_one_by_one(data, usual, columns, reading, stream.encoding)
         reading.position += count_lines(data)
         yield unescaped(table) if layout.escaped else table
 
@@ -79,7 +89,10 @@ def _parse_well_formed(data: bytes, layout: Layout, columns: Columns, reading: R
     except Unreadable:
         return None
     if tail := filled[unnamed_tail(layout.names) :]:
-        reading.notes[UNNAMED] += pc.sum(reduce(pc.or_, tail)).as_py() or 0
+        unnamed = pc.sum(reduce(pc.or_, tail)).as_py() or 0
+        if unnamed and unnamed_tail(layout.names) - 1 in columns.text:
+            return None  # texts have spilled over, and are joined one by one
+        reading.notes[UNNAMED] += unnamed
     return beside(records, layout.names, table.columns) if reading.own_columns else records
 
 
@@ -97,6 +110,15 @@ def _checked(row: list[str], layout: Layout, columns: Columns, encoding: str | N
     return row + [""] * (width - len(row))
 
 
+def _rejoined(cells: list[str], tail: int, delimiter: str) -> list[str]:
+    """The row with its last named cell made whole, after a spreadsheet has split it at each delimiter."""
+    return [
+        *cells[: tail - 1],
+        delimiter.join(cells[tail - 1 : unnamed_tail(cells)] or cells[tail - 1 : tail]),
+        *cells[tail:],
+    ]
+
+
 def _parse_one_by_one(
     data: bytes, layout: Layout, columns: Columns, reading: Reading, encoding: str | None
 ) -> pa.Table:
@@ -111,10 +133,12 @@ def _parse_one_by_one(
                 try:
                     if not blank or len(row) == width == 1:
                         cells = _checked(row, layout, columns, encoding)
-                        rows.append(pick(cells, columns, reading.use_labels))
+                        spilled = tail - 1 in columns.text and any(cells[tail:])
+                        whole = _rejoined(cells, tail, layout.delimiter) if spilled else cells
+                        rows.append(pick(whole, columns, reading.use_labels))
                         if reading.own_columns:
                             own.append(cells)
-                        reading.notes[UNNAMED] += any(row[tail:])
+                        reading.notes[SPILLED if spilled else UNNAMED] += any(row[tail:])
                 except Unreadable as problem:
                     reading.reject("line", start + 1, problem, "".join(lines[start : first + reader.line_num]))
                 start = first + reader.line_num

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,14 +11,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scalecat.linalg.compiling import compiled
-from scalecat.sources.records import HEADER_WITHIN, ReadOptions, find_header
+from scalecat.sources.records import HEADER_WITHIN, ReadOptions, find_header, further_headers
 from scalecat.sources.spreadsheet import is_sheet, own_header
 from scalecat.sources.streams.chunks import after_last_line
+from scalecat.sources.streams.decoding import SAMPLE_BYTES
 
 if TYPE_CHECKING:
     from _csv import Reader
 
-QUOTE, LF, CR, SPACE = b'"\n\r '
+QUOTE, LF, CR, SPACE, BACKSLASH = b'"\n\r \\'
+FOOTER_LINES, FOOTER_BYTES = 12, 4096  # at most
 NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
 csv.field_size_limit(2**31 - 1)
 
@@ -31,12 +34,40 @@ class Layout:
     quoted: bool | None  # whether quotes enclose fields; None until a TSV has shown one
     spaced: bool  # whether a space follows each delimiter
     escaped: bool  # see `spreadsheet`
+    backslashed: bool = False  # whether a quote inside quotes is written \", as Spark does
+    may_have_footer: bool = True  # False for a slice that does not end its file
 
     def scan(self, data: bytes, inside: bool = False) -> tuple[bool, int, int, bool]:
-        return _scan(np.frombuffer(data, np.uint8), ord(self.delimiter), self.spaced, inside)
+        return _scan(np.frombuffer(data, np.uint8), ord(self.delimiter), self.spaced, self.backslashed, inside)
 
     def last_end(self, data: bytes) -> int:
         return after_last_line(data) if self.quoted is False else self.scan(data.removesuffix(b"\r"))[2]
+
+    def with_doubled_quotes(self, data: bytes) -> bytes:
+        """Whole `backslashed` records in the usual spelling. Outside quotes a backslash is text."""
+        quoted = rb'(?s)(?<![^%b\r\n])"(?:[^"\\]|\\.)*+"' % re.escape(self.delimiter.encode())
+        usual = {b'\\"': b'""', b"\\\\": b"\\"}
+        return re.sub(quoted, lambda field: re.sub(rb'\\["\\]', lambda pair: usual[pair[0]], field[0]), data)
+
+    def footer_start(self, data: bytes) -> int:
+        """Where a report's footer would begin if these records ended the file, or else their length.
+
+        A footer is a blank line and then a few lines of one field each. Under only two columns they must be
+        quoted, since people type unlabeled texts below `text,label` in just that way.
+        """
+        start = at = len(data)
+        if not self.may_have_footer or len(self.names) < 2:
+            return start
+        for line in reversed(data[-FOOTER_BYTES:].splitlines(keepends=True)[-FOOTER_LINES:]):
+            at -= len(line)
+            is_bare = len(self.names) > 2 and self.delimiter.encode() not in line
+            if not line.strip():
+                begins_line = at == 0 or data[at - 1] == LF or (data[at - 1] == CR and line[0] != LF)
+                if begins_line and (self.quoted is False or not self.scan(data[:at])[0]):
+                    start = at
+            elif not (is_bare or re.fullmatch(rb'"([^"]|"")*"\s*', line)):
+                break
+        return start
 
     def rows(self, lines: Iterable[str]) -> "Reader":
         return csv.reader(
@@ -65,7 +96,9 @@ class Layout:
 
 
 @compiled()
-def _scan(data: np.ndarray, delimiter: int, spaced: bool, inside: bool) -> tuple[bool, int, int, bool]:
+def _scan(
+    data: np.ndarray, delimiter: int, spaced: bool, backslashed: bool, inside: bool
+) -> tuple[bool, int, int, bool]:
     """Follow the quotes through bytes that begin a line, `inside` a quoted field or not.
 
     Returns whether they end inside one; where the first and the last record end (0 if none does);
@@ -76,7 +109,7 @@ def _scan(data: np.ndarray, delimiter: int, spaced: bool, inside: bool) -> tuple
     while i < len(data):
         if inside:
             while i < len(data) and data[i] != QUOTE:
-                i += 1
+                i += 2 if backslashed and data[i] == BACKSLASH else 1
             if i < len(data):
                 following = data[i + 1] if i + 1 < len(data) else LF
                 inside = following == QUOTE
@@ -106,27 +139,34 @@ def _first_rows(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], 
 def read_layout(head: bytes, options: ReadOptions, tabs_first: bool = False) -> Layout:
     """The delimiter is the one under which a row names the text column soonest."""
     lines, trials = as_lines(head).readlines(), []
-    for delimiter in "\t,;" if tabs_first else ",;\t":
+    for delimiter in "\t,;|" if tabs_first else ",;\t|":
         rows, ends = _first_rows(lines, delimiter)
         rows = [[cell.strip().strip('"') if cell.startswith(' "') else cell for cell in row] for row in rows]
         at, named = find_header(rows, options)
         rank = (not named, at if named else 0, -len(rows[at]))  # named, then soonest, then widest
-        trials.append((rank, delimiter, rows, at, ends[at]))
-    _, delimiter, rows, at, end = min(trials, key=lambda trial: trial[0])
+        trials.append((rank, delimiter, rows, at, ends))
+    _, delimiter, rows, at, ends = min(trials, key=lambda trial: trial[0])
+    end = ends[at]
     names, header = tuple(rows[at]), lines[end - 1].rstrip("\r\n") if end else ""
     after = [cell for row in rows[at + 1 : at + 4] for cell in row[1:] if cell]
     header_is_spaced = len(names) > 1 and header.count(f"{delimiter} ") >= len(names) - 1
     spaced = header_is_spaced and sum(cell.startswith(" ") for cell in after) >= len(after) / 3
     layout = Layout(
         names,
-        header_lines=end,
+        header_lines=ends[at + further_headers(names, rows[at + 1 :])],
         titles=sum(any(row) and not row[0].startswith("sep=") for row in rows[:at]),
         delimiter=delimiter if len(names) > 1 or delimiter == "\t" else NO_DELIMITER,
         quoted=True if delimiter != "\t" or '"' in header else None,
         spaced=spaced,
         escaped=is_sheet(names) or (len(names) > 1 and header.encode(errors="replace") == own_header(names)),
     )
-    return layout.having_seen(head[header_bytes(head, layout) :])
+    body = head[header_bytes(head, layout) :]
+    if b'\\"' in body and layout.scan(body)[3]:
+        spark = replace(layout, backslashed=True, quoted=True)
+        unclosed, _, _, stray = spark.scan(body)
+        if not stray and (not unclosed or len(head) >= SAMPLE_BYTES // 2):
+            return spark
+    return layout.having_seen(body)
 
 
 def header_bytes(head: bytes, layout: Layout) -> int:

@@ -87,17 +87,17 @@ class Frame:
         names = self.data.columns if is_pandas else self.data.column_names
         fields = self._fields([str(name) for name in names], reading.options.paths)
         columns = reading.choose([*map(str, names), *fields])
-        roles = {columns.id: "id", columns.label: "label"}
+        roles = {columns.id: "id", **dict.fromkeys(columns.labels, "label")}
         arrays = {}
         for i in columns.used:
             if i >= len(names):
                 arrays[i] = list(fields.values())[i - len(names)]
                 continue
             column = self.data.iloc[:, i] if is_pandas else self.data.column(i)
-            if i == columns.label and columns.multi_label and is_pandas:
+            if i in columns.labels and columns.multi_label and is_pandas:
                 cells = (None if gap else value for value, gap in zip(column, column.isna()))
                 column = pa.array([as_label(cell, True, columns.separator) for cell in cells], pa.large_string())
-            if i != columns.label or reading.use_labels or i in (*columns.text, columns.id):
+            if i not in columns.labels or reading.use_labels or i in (*columns.text, columns.id):
                 arrays[i] = _arrow(column, roles.get(i, "text"))
         records = from_columns(arrays, columns, reading.use_labels)
         if not reading.own_columns:

@@ -33,12 +33,13 @@ def _needed(names: Sequence[str], reading: Reading) -> list[str]:
 
 def _readable(table: pa.Table, classes: dict[str, list[str]]) -> pa.Table:
     """Classes by their names, and UUIDs as people write them."""
+    columns = table.columns
     for at, field in enumerate(table.schema):
         if field.name in classes:
-            table = table.set_column(at, field.name, named(table.column(at), classes[field.name]))
+            columns[at] = named(columns[at], classes[field.name])
         elif field.type == pa.uuid():
-            table = table.set_column(at, field.name, as_strings(table.column(at).to_pylist()))
-    return table
+            columns[at] = as_strings(columns[at].to_pylist())
+    return pa.table(columns, names=table.column_names)
 
 
 def read_parquet(stream: IO[bytes], reading: Reading, row_groups: Sequence[int] | None = None) -> Iterator[pa.Table]:

@@ -100,9 +100,9 @@ def _common_type(kinds: Sequence[pa.DataType]) -> pa.DataType:
 
 
 def _in_schema(table: pa.Table, rows: int, schema: pa.Schema) -> pa.Table:
-    columns = []
+    columns, present = [], dict(zip(table.column_names, table.columns))
     for name, kind in zip(schema.names, schema.types):
-        column = table[name] if name in table.column_names else pa.nulls(rows, kind)
+        column = present[name] if name in present else pa.nulls(rows, kind)
         if column.type != kind and kind == pa.large_string() and column.type != pa.string():
             column = as_strings(column.to_pylist())
         try:

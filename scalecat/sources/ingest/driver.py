@@ -19,8 +19,12 @@ from scalecat.sources.formats.frames import Frame, partitions
 from scalecat.sources.ingest.piece_store import ColumnPart, Job, Write, store_piece
 from scalecat.sources.ingest.planning import Slice, text_bytes
 from scalecat.sources.ingest.source import Source
-from scalecat.sources.records import BadRecord, Reading, find_column, listed
+from scalecat.sources.label_columns import TICKS_OR_NAMES
+from scalecat.sources.label_sets import count_names
+from scalecat.sources.limits import Unreadable
+from scalecat.sources.records import BadRecord, Reading, find_label_columns, listed
 from scalecat.sources.spreadsheet import is_sheet
+from scalecat.sources.unlabeled import pool_marks
 from scalecat.store.corpus import CorpusBlock, write_index
 from scalecat.store.files import PathLike, read_attributes
 from scalecat.store.overwriting import BAD_RECORDS, write_file
@@ -120,9 +124,12 @@ def _run(
 
 def _checked(source: Source, corpus: Corpus, seen: Reading) -> Corpus:
     """Tell the user what only the whole source shows."""
-    _check_named_columns(source, list(seen.columns))
-    _report_minus_one(corpus.classes, source)
+    _check_named_columns(source, [*seen.columns, *seen.label_columns])
     corpus.is_sheet = is_sheet(list(seen.columns))
+    if source.use_labels and seen.columns and not corpus.is_sheet:
+        _check_label_columns(source, corpus, seen)
+        _find_pool(source, corpus, seen)
+    _report_minus_one(corpus.classes, source)
     corpus.skipped_files += seen.skipped_files
     if seen.skipped_files:
         warn(
@@ -158,6 +165,32 @@ def _finish(corpus: Corpus, sources: Sequence[Source]) -> Corpus:
     return corpus
 
 
+def _find_pool(source: Source, corpus: Corpus, seen: Reading) -> None:
+    """Take away the labels that only stand for a gap. A row of zeros in several label columns is an answer."""
+    is_json = any(file.format in ("json", "jsonl") for file in source.files) and not seen.label_columns
+    marks, note = pool_marks(corpus.classes, len(corpus), seen.columns if is_json else ())
+    if marks:
+        corpus.blocks = [replace(block, pool_marks=marks) for block in corpus.blocks]
+        corpus.classes = Counter({label: count for label, count in corpus.classes.items() if label not in marks})
+        warn(f"{source.path}: {note}.")
+
+
+def _check_label_columns(source: Source, corpus: Corpus, seen: Reading) -> None:
+    """Several label columns must mean the same in every record."""
+    if unsteady := [name for name in seen.label_columns if name in seen.other_columns]:
+        raise ScalecatError(
+            f"{source.path}: {listed(unsteady)} lie within the range of label columns in some records, and outside it "
+            "in others. Give --label-column once for each column."
+        )
+    names = sorted(count_names(corpus.classes))
+    ticked = [name for name in names if name in seen.label_columns]
+    if ticked and (others := [name for name in names if name not in seen.label_columns]):
+        raise ScalecatError(
+            f"{source.path}: the label columns hold ticks (under {listed(ticked)}) and other values too "
+            f"({listed(others)}). {TICKS_OR_NAMES}."
+        )
+
+
 def _report_minus_one(classes: Counter[str], source: Source) -> None:
     """scikit-learn's mark for the pool is a class in a file. Beside 1 alone, it is the usual negative class."""
     numbers = {name: name.removesuffix(".0") for name in classes}
@@ -178,6 +211,8 @@ def _add_seen(seen: Reading, more: Reading, name: str) -> None:
     seen.encoding = seen.encoding or more.encoding
     seen.position += more.position
     seen.columns.update(more.columns)
+    seen.label_columns.update(more.label_columns)
+    seen.other_columns.update(more.other_columns)
     for encoding, line in more.guessed.items():
         seen.decoded(encoding, line)
     seen.notes.update({note: count for note, count in more.notes.items() if count})
@@ -195,9 +230,13 @@ def _check_named_columns(source: Source, found: list[str]) -> None:
         remedy = "Correct --label-column, or " + (
             "give a source that has no labels with --unlabeled" if source.offers_unlabeled else "leave it out"
         )
-        named.append((source.options.label_column, remedy))
+        named += [(name, remedy) for name in source.options.label_columns]
     for name, remedy in named:
-        if name and all(find_column([column], name) is None for column in found):
+        try:
+            is_missing = name and not find_label_columns(found, name)
+        except Unreadable:  # half of a range
+            is_missing = True
+        if is_missing:
             raise ScalecatError(
                 f"{source.path}: there is no column {name!r} (columns found: {listed(found)}). {remedy}."
             )
