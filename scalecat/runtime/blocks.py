@@ -93,6 +93,7 @@ def held_blocks(key: str, rows: tuple[int, ...], blocks: Iterable[U]) -> Blocks[
 def to_dask(blocks: Blocks, meta: Block, name: str) -> DaskArray:
     """A row-chunked array whose blocks are like `meta`, which has no rows and all the columns."""
     from scalecat.runtime.block_array import BlockArray
+    from scalecat.runtime.sparse_array import SparseArray
 
     name = f"{name}-{blocks.key}"
     steps = DataNode(f"steps-{blocks.key}", blocks.steps)
@@ -100,7 +101,8 @@ def to_dask(blocks: Blocks, meta: Block, name: str) -> DaskArray:
     for i, source in enumerate(blocks.sources):
         key: Key = (name, i, *[0] * (meta.ndim - 1))
         graph[key] = Task(key, realise, steps.ref(), source)
-    array = BlockArray(graph, name, (blocks.rows, *((length,) for length in meta.shape[1:])), meta=meta)
+    kind = SparseArray if is_sparse(meta) else BlockArray
+    array = kind(graph, name, (blocks.rows, *((length,) for length in meta.shape[1:])), meta=meta)
     array.recipe = blocks
     return array
 
