@@ -1,7 +1,6 @@
 """A sentence-transformers model without an ONNX file is converted once, so that only training needs PyTorch."""
 
 import logging
-import tempfile
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from sentence_transformers import SentenceTransformer
 from scalecat.embed.encoder import MAX_TOKENS, Encoder
 from scalecat.embed.layout import Read
 from scalecat.errors import ScalecatError
+from scalecat.store.private import private_folder
 
 # The converted model has to give nearly the original's vectors for these, which differ in length and script.
 CHECKS = [
@@ -39,7 +39,7 @@ class _Whole(torch.nn.Module):
 
 def convert(name: str, files: Collection[str], read: Read) -> Encoder:
     """With int8 weights, which take a quarter of the space, unless they spoil the vectors."""
-    with tempfile.TemporaryDirectory() as scratch, _quiet():
+    with private_folder() as scratch, _quiet():
         # The libraries see a copy of the settings and the safetensors, so they find no code and no pickle to load.
         for file in files:
             copy = Path(scratch, "model", file)

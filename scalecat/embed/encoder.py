@@ -43,15 +43,27 @@ class Encoder(Storable):
 
     `graph` is an ONNX file and `tokenizer` a `tokenizer.json`, both as arrays of bytes. `pooling` is one of
     `POOLINGS`; a graph with the output `sentence_embedding` pools for itself. `name` is for people.
+    A text is cut to `max_characters`, and then to `max_tokens`.
     Get one from `scalecat.embed.loading.find_encoder`, and do not change it afterwards.
     """
 
-    def __init__(self, name: str, graph: np.ndarray, tokenizer: np.ndarray, pooling: str, dims: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        graph: np.ndarray,
+        tokenizer: np.ndarray,
+        pooling: str,
+        dims: int,
+        max_tokens: int = MAX_TOKENS,
+        max_characters: int = MAX_CHARACTERS,
+    ) -> None:
         self.name = name
         self.graph = graph
         self.tokenizer = tokenizer
         self.pooling = pooling
         self.dims = dims
+        self.max_tokens = max_tokens
+        self.max_characters = max_characters
 
     @classmethod
     def from_files(cls, name: str, graph: bytes, tokenizer: bytes, pooling: str = "mean") -> Self:
@@ -64,7 +76,8 @@ class Encoder(Storable):
     def key(self) -> str:
         """A hash of all that the vectors depend on."""
         parts = [xxhash.xxh3_128_hexdigest(np.ascontiguousarray(part).data) for part in (self.graph, self.tokenizer)]
-        return xxhash.xxh3_128_hexdigest(" ".join([*parts, self.pooling]).encode())
+        settings = f"{self.pooling} {self.max_tokens} {self.max_characters}"
+        return xxhash.xxh3_128_hexdigest(" ".join([*parts, settings]).encode())
 
     def __dask_tokenize__(self) -> tuple[str, str]:
         return "scalecat.Encoder", self.key
@@ -74,6 +87,10 @@ class Encoder(Storable):
 
     def __repr__(self) -> str:
         return f"Encoder({self.name!r}, dims={self.dims})"
+
+    def start_of(self, text: str) -> str:
+        """The part of a text that is tokenised."""
+        return text.lstrip()[: self.max_characters]
 
     def lengths(self, texts: Sequence[str]) -> np.ndarray:
         """The tokens that `encode` reads of each text, special ones included. Its time is proportional to them."""
@@ -105,7 +122,7 @@ class Encoder(Storable):
     def _token_ids(self, texts: Sequence[str]) -> list[list[int]]:
         tokenizer = self._tokenizer()
         # The tokenizer refuses half a surrogate pair.
-        starts = (text.lstrip()[:MAX_CHARACTERS].encode(errors="replace").decode() for text in texts)
+        starts = (self.start_of(text).encode(errors="replace").decode() for text in texts)
         # Not `encode_batch`, which starts a pool of threads that does not survive a fork.
         return [tokenizer.encode(start).ids for start in starts]
 
@@ -130,7 +147,7 @@ class Encoder(Storable):
 
                 tokenizer = Tokenizer.from_buffer(self.tokenizer.tobytes())
                 tokenizer.no_padding()
-                tokenizer.enable_truncation(MAX_TOKENS)
+                tokenizer.enable_truncation(self.max_tokens)
                 _tokenizers[self.key] = tokenizer
             return _tokenizers[self.key]
 

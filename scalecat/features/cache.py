@@ -1,25 +1,40 @@
 """Where views are kept: in the work folder for one command, or in a cache between commands.
 
 Everything in a cache is named after what it was made from: the texts themselves, the settings and
-the release. So an entry is never out of date, only unused.
+the release. So an entry is never out of date, only unused. An entry is checked before it is used,
+and what is damaged is made again.
 """
 
+import errno
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from dask.base import tokenize
 
 from scalecat import __version__
-from scalecat.errors import ScalecatError
+from scalecat.errors import RunError, ScalecatError
 from scalecat.features.distinct import fingerprint
 from scalecat.features.texts import Texts
 from scalecat.features.views import REDUCED, TERMS, TEXT, Viewer, Views, projection, together
-from scalecat.runtime.blocks import Blocks, U, stored_blocks
+from scalecat.runtime.blocks import Blocks, U, held_blocks, stored_blocks
+from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.workspace import keep, keep_at
-from scalecat.store.files import PathLike, absolute, children, locate, read_attributes, write_attributes
-from scalecat.store.state import digest
+from scalecat.store.checksums import is_intact
+from scalecat.store.files import PathLike, absolute, children, locate, read_attributes, remove, write_attributes
+from scalecat.store.groups import DamagedStore, read_group
+from scalecat.store.state import digest, read_state, write_state
 
 STAGES = {TERMS: "tf-idf", REDUCED: "project"}
+_ENTRY = re.compile(r"(fitted|terms|reduced|ids|hashes|first_copies|embedded)-[0-9a-f]{32}")
+
+
+def _is_marked(url: str) -> bool:
+    return "scalecat_cache" in (read_attributes(url) or {})
 
 
 def open_cache(path: PathLike | None) -> str | None:
@@ -27,12 +42,66 @@ def open_cache(path: PathLike | None) -> str | None:
     if path is None:
         return None
     url = absolute(path)
-    if "scalecat_cache" not in (read_attributes(url) or {}):
+    if not _is_marked(url):
         fs, place = locate(url)
-        if fs.isfile(place) or [name for name in children(url) if not name.startswith(".")]:
+        names = [name for name in children(url) if not name.startswith(".")]
+        # The mark may be damaged, or another run may have written it just now.
+        if fs.isfile(place) or (names and not any(map(_ENTRY.fullmatch, names)) and not _is_marked(url)):
             raise ScalecatError(f"{path} exists and is not a scalecat cache. Give --cache a new or an empty folder.")
-        write_attributes(url, {"scalecat_cache": __version__})
+        with writing_to(url):
+            write_attributes(url, {"scalecat_cache": __version__})
     return url
+
+
+@contextmanager
+def writing_to(cache: str) -> Iterator[None]:
+    """Blame a full disk on the cache, and not on the work folder."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise RunError(
+            f"There is no space left for the cache {cache} ({error.strerror}). "
+            "Free some, delete the cache, or move it with --cache"
+        ) from None
+
+
+def read_entry(url: str) -> Any:
+    """What `write_entry` stored, or None if it is missing or damaged."""
+    try:
+        return read_state(url) if is_intact(read_attributes(url) or {}, required=True) else None
+    except DamagedStore:
+        return None
+
+
+def write_entry(url: str, value: object) -> None:
+    with writing_to(posixpath.dirname(url)):
+        write_state(url, value)
+
+
+def _is_sound(url: str) -> bool:
+    """A damaged block loses its `zarr.json`, so that it counts as not yet written."""
+    if read_attributes(url) is None:
+        return False
+    try:
+        read_group(url)
+    except DamagedStore:
+        remove(f"{url}/zarr.json")
+        return False
+    return True
+
+
+def _rows_of(url: str) -> tuple[int, ...] | None:
+    """The lengths of a finished entry's blocks."""
+    found = read_attributes(url) or {}
+    return tuple(found["rows"]) if is_intact(found, required=True) else None
+
+
+def _check_blocks(url: str, rows: tuple[int, ...]) -> bool:
+    """Whether all blocks of an entry can be read. One pass."""
+    urls = held_blocks(url, rows, [f"{url}/{i}" for i in range(len(rows))])
+    return all(list(map_blocks("check cache", _is_sound, [urls], small=True)))
 
 
 @dataclass(frozen=True)
@@ -55,12 +124,17 @@ class ViewStore:
         if self.cache is None:
             return keep(stage, blocks)
         key = self.key(name, self.texts.strings.rows, *makers)
-        return keep_at(f"{self.cache}/{key}", stage, replace(blocks, key=key))
+        url = f"{self.cache}/{key}"
+        if children(url) and not (_check_blocks(url, blocks.rows) and _rows_of(url)):
+            remove(f"{url}/zarr.json")
+        with writing_to(self.cache):
+            return keep_at(url, stage, replace(blocks, key=key))
 
     def find(self, key: str) -> Blocks | None:
-        """The blocks that `keep` stored in the cache under `key`, if they are all still there."""
-        found = read_attributes(f"{self.cache}/{key}")
-        return stored_blocks(f"{self.cache}/{key}", key, tuple(found["rows"])) if found else None
+        """The blocks that `keep` stored in the cache under `key`, if they are all there and sound."""
+        url = f"{self.cache}/{key}"
+        rows = _rows_of(url)
+        return stored_blocks(url, key, rows) if rows and _check_blocks(url, rows) else None
 
     def kept_views(self, viewer: Viewer) -> dict[str, Blocks]:
         terms = self.keep(TERMS, self.texts.strings.map(viewer.tfidf.block_weights()), viewer.tfidf)

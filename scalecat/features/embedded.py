@@ -10,12 +10,11 @@ from dask.base import tokenize
 
 from scalecat import __version__
 from scalecat.embed.encoder import Encoder
+from scalecat.features.cache import read_entry, write_entry
 from scalecat.runtime.blocks import held_blocks
 from scalecat.runtime.memory import encoder_bytes, require_memory
 from scalecat.runtime.passes import map_blocks
-from scalecat.store.files import read_attributes
 from scalecat.store.hashing import hash_strings
-from scalecat.store.state import read_state, write_state
 
 TOKENS_PER_TASK = 6000
 
@@ -51,6 +50,6 @@ class Embedder:
         if self.cache is None:
             return self.vectors(stage, texts)
         key = tokenize(__version__, self.encoder.key, hash_strings(pa.array(texts, pa.large_string())))
-        if read_attributes(url := f"{self.cache}/embedded-{key}") is None:
-            write_state(url, self.vectors(stage, texts))
-        return read_state(url)
+        if (vectors := read_entry(url := f"{self.cache}/embedded-{key}")) is None:
+            write_entry(url, vectors := self.vectors(stage, texts))
+        return vectors

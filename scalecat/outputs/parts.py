@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from scalecat.errors import RunError, ScalecatError, warn
 from scalecat.store.files import absolute, file_sizes, locate, remove, write_whole
+from scalecat.store.folders import remove_drafts
 from scalecat.store.overwriting import FileKind, check_file, check_not_input, is_forced, refusal, write_file
 
 SUCCESS = "_SUCCESS"
@@ -72,6 +73,7 @@ class PartFolder:
         found = file_sizes(self.url)
         if missing := [name for index in range(count) if (name := _name(index, count)) not in found]:
             raise RunError(f"{self.path} lacks {missing[0]}, which a worker wrote. See that all machines share it")
+        remove_drafts(self.url, filter(_RECEIPT_OR_DRAFT.fullmatch, found))
         with write_whole(f"{self.url}/{SUCCESS}"):
             pass
 

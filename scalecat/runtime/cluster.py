@@ -1,16 +1,17 @@
 """Join a running Dask cluster, or start a local one that stops with the command."""
 
 import logging
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 
 from scalecat.errors import ScalecatError
+from scalecat.runtime.dashboard_routes import DASHBOARD_SETTINGS
 from scalecat.runtime.forkserver import start_method, worker_environment
+from scalecat.store.private import private_folder
 
 CONNECT_SECONDS = 10
 
@@ -43,7 +44,9 @@ def connect(scheduler: str | None, workers: int, memory_limit: int) -> Iterator[
         if scheduler is not None:
             yield stack.enter_context(_join(scheduler))
             return
-        stack.enter_context(dask.config.set({"distributed.worker.multiprocessing-method": start_method()}))
+        folder = stack.enter_context(private_folder())
+        local = {"distributed.worker.multiprocessing-method": start_method(), "temporary-directory": folder}
+        stack.enter_context(dask.config.set({**DASHBOARD_SETTINGS, **local}))
         stack.enter_context(worker_environment())  # to the end, since a worker that dies is started again
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
@@ -53,7 +56,10 @@ def connect(scheduler: str | None, workers: int, memory_limit: int) -> Iterator[
                 memory_limit=memory_limit,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:8787",  # without a host it would listen on all interfaces
-                local_directory=stack.enter_context(tempfile.TemporaryDirectory(prefix="scalecat-")),
+                local_directory=folder,
+                # Every user of the machine can reach loopback, and whoever is let in can run code.
+                security=Security.temporary(),
+                protocol="tls://",
                 silence_logs=logging.CRITICAL,
             )
         stack.enter_context(cluster)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from scalecat import __version__
 from scalecat.errors import ScalecatError, warn
 from scalecat.runtime.watchdog import Watchdog
+from scalecat.runtime.workspace import current_workspace
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -44,6 +45,8 @@ def check_workers(client: "Client", urls: Sequence[str]) -> None:
         warn("The cluster has no worker yet. Waiting for one.")
     while not watchdog.check():
         time.sleep(0.5)
+    if work := current_workspace():
+        work.admit_workers(client)
     for worker, (version, unseen) in sorted(client.run(probe, urls, on_error="ignore").items()):
         require_same(f"worker {worker}", version)
         if unseen:

@@ -9,8 +9,7 @@ import numpy as np
 
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import reduce_blocks
-from scalecat.runtime.shuffle import ALL_KEYS, add_tallies, shuffled
-from scalecat.runtime.shuffle import Tally as Tally
+from scalecat.runtime.shuffle import ALL_KEYS, Tally, add_tallies, shuffled
 from scalecat.runtime.workspace import current_workspace
 from scalecat.store.files import remove
 

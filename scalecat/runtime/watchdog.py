@@ -33,7 +33,6 @@ class Watchdog:
 
     def __init__(self, client: "Client") -> None:
         self.client = client
-        self.patience = parse_timedelta(dask.config.get(NO_WORKER_SETTING, NO_WORKER_SECONDS))
         self.had_workers = self.none_paused = time.monotonic()
 
     def check(self) -> dict[str, Any]:
@@ -46,9 +45,11 @@ class Watchdog:
                 f"The worker {paused[0]} has been paused for lack of memory for {PAUSED_SECONDS} seconds. "
                 "Restart it with a higher --memory-limit, or lower --block-size"
             )
-        if now - self.had_workers > self.patience:
+        # This is read each time, so that whoever knows that no worker will come can end the wait.
+        patience = parse_timedelta(dask.config.get(NO_WORKER_SETTING, NO_WORKER_SECONDS))
+        if now - self.had_workers > patience:
             raise RunError(
-                f"The cluster has had no worker for {self.patience:g} seconds. Start one, "
+                f"The cluster has had no worker for {patience:g} seconds. Start one, "
                 "or wait longer with DASK_SCALECAT__NO_WORKER_TIMEOUT=2h"
             )
         return workers

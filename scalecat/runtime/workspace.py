@@ -1,12 +1,14 @@
 """The folder where stages keep their output between passes."""
 
+import os
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from types import TracebackType
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary, finalize
 
 from dask.base import tokenize
@@ -15,18 +17,25 @@ from dask.task_spec import List
 from scalecat import __version__
 from scalecat.errors import ScalecatError, is_bad_input
 from scalecat.runtime.blocks import Blocks, Step, U, held_blocks, identity, realise, stored_blocks
+from scalecat.runtime.execute import current_client
 from scalecat.runtime.passes import PLACE, Place, map_blocks
+from scalecat.store.checksums import with_checksum
 from scalecat.store.files import (
     PathLike,
     absolute,
     children,
+    is_local,
     locate,
     read_attributes,
     remove,
     write_attributes,
 )
 from scalecat.store.groups import write_block
+from scalecat.store.private import make_ordinary, make_private, private_folder, remove_abandoned
 from scalecat.store.state import read_state, write_state
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 WORTH_REMEMBERING = 16  # blocks
 _current: ContextVar["Workspace | None"] = ContextVar("workspace", default=None)
@@ -39,6 +48,7 @@ class Workspace:
     ----------
     path : path or URL, optional
         A folder that client and workers all see. By default this machine's temporary folder.
+        On a local disk the work is closed to other users, unless the cluster's workers are other users.
     name : str, optional
         The work goes in the subfolder `name.work`. By default a fresh name.
     keep : bool
@@ -51,12 +61,22 @@ class Workspace:
 
     def __enter__(self) -> "Workspace":
         name = self.name or f"scalecat-{uuid.uuid4().hex[:12]}"
-        self.url = f"{absolute(self.path or tempfile.gettempdir())}/{name}.work"
+        self._temporary = ExitStack()
+        if self.path or self.name or self.keep:
+            remove_abandoned()
+            parent = absolute(self.path or tempfile.gettempdir())
+        else:  # no later run could use this work, so a kill must not leave it for good
+            parent = self._temporary.enter_context(private_folder())
+        self.url = f"{parent}/{name}.work"
         fs, place = locate(self.url)
         ours = "scalecat_work" in (read_attributes(self.url) or {})
         # A task that was still running when a failed run tidied up leaves its stage's folder behind.
         if not ours and (fs.isfile(place) or any(f"-{__version__}-" not in name for name in children(self.url))):
             raise ScalecatError(f"{self.url} exists and is not a scalecat work folder. Choose another with --work-dir.")
+        if is_local(self.url):
+            make_private(place)
+        if self.path and (client := current_client()):
+            self.admit_workers(client)
         write_attributes(self.url, {"scalecat_work": __version__})
         self._spared: WeakValueDictionary[str, object] = WeakValueDictionary()
         self._token = _current.set(self)
@@ -68,6 +88,11 @@ class Workspace:
         if not (self.keep or resumable):
             self._clear()
 
+    def admit_workers(self, client: "Client") -> None:
+        """Give a folder that the user chose its ordinary permissions, unless all workers are known to be this user."""
+        if self.path and is_local(self.url) and hasattr(os, "getuid") and _users_of(client) != {os.getuid()}:
+            make_ordinary(self.url)
+
     def spare(self, url: str, user: object) -> None:
         """Leave the subfolder `url` in place for as long as the object `user` lives."""
         self._spared[url] = user
@@ -75,20 +100,26 @@ class Workspace:
     def _clear(self) -> None:
         spared = dict(self._spared)
         for url, user in spared.items():
-            finalize(user, _release, self.url, url)
+            finalize(user, _release, self.url, url, self._temporary)
         with ThreadPoolExecutor() as threads:  # gigabytes take seconds to delete
             list(threads.map(remove, {f"{self.url}/{c}" for c in children(self.url) if c != "zarr.json"} - {*spared}))
         if not spared:
             remove(self.url)
+            self._temporary.close()
 
     def folder(self, name: str, key: str) -> str:
         return f"{self.url}/{name}-{__version__}-{key}"
 
 
-def _release(workspace_url: str, url: str) -> None:
+def _users_of(client: "Client") -> set[int]:
+    return set(client.run(os.getuid, on_error="ignore").values())
+
+
+def _release(workspace_url: str, url: str, temporary: ExitStack) -> None:
     remove(url)
     if children(workspace_url) == ["zarr.json"]:
         remove(workspace_url)
+        temporary.close()
 
 
 def current_workspace() -> Workspace | None:
@@ -148,5 +179,5 @@ def keep_at(url: str, stage: str, blocks: Blocks[U]) -> Blocks[U]:
         recipes: Blocks = Blocks(blocks.key, blocks.rows, [_deferred(s) for s in blocks.sources], graph=blocks.graph)
         for _ in map_blocks(stage, _store, [recipes], blocks.steps, url, PLACE, small=True):
             pass
-        write_attributes(url, {"rows": list(blocks.rows)})
+        write_attributes(url, with_checksum({"rows": list(blocks.rows)}))
     return stored_blocks(url, blocks.key, blocks.rows)

@@ -94,7 +94,7 @@ def claimed(output: PathLike) -> Iterator[str]:
     heartbeat.start()
     try:
         for child in children(folder) if is_local(url) else ():
-            if re.fullmatch(rf"\.{re.escape(name)}\.[0-9a-f]{{8}}\.partial", child):
+            if re.fullmatch(rf"\.\.?{re.escape(name)}(\.scalecat|\.claim)?\.[0-9a-f]{{8}}\.partial", child):
                 remove(f"{folder}/{child}")  # left by a run that was killed
         yield url
     finally:

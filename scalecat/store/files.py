@@ -149,6 +149,11 @@ def children(url: str) -> list[str]:
     return sorted(entry["name"].rstrip("/").rsplit("/", 1)[-1] for entry in entries)
 
 
+def is_draft(name: str) -> bool:
+    """Whether `write_whole` or Zarr gives this name to a file while it is being written."""
+    return re.search(r"\.[0-9a-f]{8,32}\.partial$", name) is not None
+
+
 @contextmanager
 def write_whole(url: PathLike, before_replacing: Callable[[], None] = lambda: None) -> Iterator[IO[bytes]]:
     """Open a file that appears, or replaces its predecessor, only if the block and `before_replacing` end well.

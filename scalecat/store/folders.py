@@ -4,11 +4,11 @@ The receipt lies inside the folder, and lists its files with their sizes and has
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from scalecat.store.files import file_sizes, read_attributes, write_attributes
+from scalecat.store.files import file_sizes, is_draft, read_attributes, remove, write_attributes
 from scalecat.store.overwriting import content_hash, is_forced, refusal
 
 RECEIPT = "scalecat-receipt"  # a Zarr group, so that Zarr's tools do not stumble over it
@@ -28,6 +28,12 @@ class Entry(NamedTuple):
 def zarr_files(url: str) -> dict[str, int]:
     """The sizes of the files that Zarr could have written."""
     return {name: size for name, size in file_sizes(url).items() if _ZARR_FILE.search(name)}
+
+
+def remove_drafts(url: str, names: Iterable[str]) -> None:
+    """Remove those of a folder's files that a killed process left half-written."""
+    for name in filter(is_draft, names):
+        remove(f"{url}/{name}")
 
 
 def _hashes(url: str, names: Sequence[str]) -> dict[str, str]:

@@ -8,13 +8,16 @@ import numpy as np
 import xxhash
 import zarr
 from scipy import sparse
+from zarr.abc.buffer import Buffer
 from zarr.abc.codec import BytesBytesCodec
 from zarr.codecs import ZstdCodec
+from zarr.storage import MemoryStore
 
 from scalecat.errors import RunError, ScalecatError
 from scalecat.linalg.types import Block, is_sparse
+from scalecat.store.checksums import is_intact, with_checksum
 from scalecat.store.faults import explained, storage_options
-from scalecat.store.files import absolute, is_local, read_attributes, write_attributes
+from scalecat.store.files import absolute, is_local, read_attributes, write_attributes, write_whole
 
 SMALL = ZstdCodec(level=1)
 
@@ -36,20 +39,22 @@ def write_group(
 ) -> dict[str, str]:
     """Write each array as one chunk, then the metadata that declares the group complete. Returns the checksums."""
     for name, array in arrays.items():
-        with explained(url):
-            stored = zarr.create_array(
-                _store(f"{url}/{name}"),
-                shape=array.shape,
-                dtype=array.dtype,
-                chunks=tuple(max(1, length) for length in array.shape),
-                compressors=(compressors or {}).get(name),
-                config={"write_empty_chunks": True},
-                overwrite=True,
-                storage_options=storage_options(url),
-            )
-            stored[...] = array
+        # Zarr would delete an array before it writes it again, under the eyes of a run that shares the cache.
+        files: dict[str, Buffer] = {}
+        stored = zarr.create_array(
+            MemoryStore(files),
+            shape=array.shape,
+            dtype=array.dtype,
+            chunks=tuple(max(1, length) for length in array.shape),
+            compressors=(compressors or {}).get(name),
+            config={"write_empty_chunks": True},
+        )
+        stored[...] = array
+        for key, content in files.items():
+            with write_whole(f"{url}/{name}/{key}") as file:
+                file.write(content.as_numpy_array().data)
     checksums = {name: checksum(array) for name, array in arrays.items()}
-    write_attributes(url, {**(attributes or {}), "checksums": checksums})
+    write_attributes(url, with_checksum({**(attributes or {}), "checksums": checksums}))
     return checksums
 
 
@@ -67,7 +72,7 @@ def _damaged(url: str) -> DamagedStore:
 def read_group(url: str, names: Iterable[str] | None = None) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The named arrays (by default all) and the attributes."""
     attributes = read_attributes(url)
-    if attributes is None or "checksums" not in attributes:
+    if attributes is None or "checksums" not in attributes or not is_intact(attributes):
         raise _damaged(url)
     arrays = {}
     for name in attributes["checksums"] if names is None else names:
@@ -79,7 +84,7 @@ def read_group(url: str, names: Iterable[str] | None = None) -> tuple[dict[str, 
                 array = np.asarray(stored[...])
         except RunError:
             raise
-        except (FileNotFoundError, ValueError, RuntimeError, TypeError) as error:
+        except (FileNotFoundError, ValueError, RuntimeError, TypeError, LookupError, ArithmeticError) as error:
             raise _damaged(f"{url}/{name}") from error
         # Zarr reads a missing chunk as zeros.
         if checksum(array) != attributes["checksums"][name]:

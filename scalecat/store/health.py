@@ -1,14 +1,13 @@
-"""A quick look at whether a store's files are still there. Only reading them checks their content."""
+"""A quick look at whether a store's files are still there. Only reading its arrays checks their content."""
 
 import json
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from scalecat.errors import ScalecatError
 from scalecat.store.files import PathLike, is_local, locate, read_attributes
 from scalecat.store.folders import read_receipt
-from scalecat.store.versions import MADE_BY, open_root
+from scalecat.store.versions import not_whole, open_root
 
 LOCAL_FILES, REMOTE_FILES = 20_000, 200  # of a larger store, this many are looked at, evenly spread
 
@@ -52,10 +51,5 @@ def check_present(path: PathLike) -> None:
 
     with ThreadPoolExecutor(16) as threads:
         missing = [name for name, present in zip(names, threads.map(is_present, names)) if not present]
-    if read_attributes(data) is None:
-        missing.insert(0, "zarr.json")
     if missing:
-        raise ScalecatError(
-            f"The {root['kind']} {path} is not whole: {data}/{missing[0]} is missing or damaged. "
-            f"Restore it from a copy, or make it again with `{MADE_BY[root['kind']]}`."
-        )
+        raise not_whole(path, root["kind"], f"{data}/{missing[0]}")

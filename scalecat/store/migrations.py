@@ -31,10 +31,16 @@ def _multi_label_from_2(state: State) -> None:
         state["untouched_"] = (0.15, 0.7)
 
 
+def _encoder_from_2(state: State) -> None:
+    """Format 2 left it to the code how much of a text is read."""
+    state.update(max_tokens=128, max_characters=1280)
+
+
 # By the format that they read, and the estimator's name.
 MIGRATIONS: dict[tuple[int, str], Callable[[State], None]] = {
     (1, "scalecat.Sequel"): _sequel_from_1,
     (1, "scalecat.Categorizer"): _categorizer_from_1,
+    (2, "scalecat.Encoder"): _encoder_from_2,
     (2, "scalecat.Sequel"): _sequel_from_2,
     (2, "scalecat.MultiLabelSequel"): _multi_label_from_2,
 }

@@ -13,17 +13,27 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scalecat.errors import ScalecatError, is_bad_input
+from scalecat.store.checksums import CHECKSUM, agrees_with_receipt, is_intact, with_checksum
 from scalecat.store.files import (
     PathLike,
     absolute,
     children,
+    file_sizes,
+    is_draft,
     locate,
     move,
     read_attributes,
     remove,
     write_attributes,
 )
-from scalecat.store.folders import added_or_changed, check_folder, read_receipt, write_receipt, zarr_files
+from scalecat.store.folders import (
+    added_or_changed,
+    check_folder,
+    read_receipt,
+    remove_drafts,
+    write_receipt,
+    zarr_files,
+)
 from scalecat.store.overwriting import check_not_input, is_forced, refusal, unused_name, warn_moved
 
 FORMAT_VERSIONS = {"corpus": 1, "model": 3}
@@ -42,7 +52,7 @@ def kind_of(path: PathLike) -> str | None:
 
 
 def open_root(path: PathLike, kind: str | None = None) -> dict[str, Any]:
-    """The metadata of a complete store, with `data` the URL of its content."""
+    """The metadata of a complete store, with `data` the URL of its content. The root and the state are checked."""
     url = absolute(path)
     root = _root(url)
     wanted = kind or "corpus or model"
@@ -52,6 +62,8 @@ def open_root(path: PathLike, kind: str | None = None) -> dict[str, Any]:
         raise ScalecatError(f"{path} {problem}. Give the path of a {wanted} that scalecat wrote.")
     if kind and root["kind"] != kind:
         raise ScalecatError(f"{path} is a {root['kind']}, not a {kind}. Check the order of the arguments.")
+    if not isinstance(root.get("format_version"), int) or "generation" not in root:
+        raise not_whole(path, root["kind"], f"{url}/zarr.json")
     if root["format_version"] > FORMAT_VERSIONS[root["kind"]]:
         raise ScalecatError(
             f"{path} has format version {root['format_version']}, and this release reads up to "
@@ -62,7 +74,21 @@ def open_root(path: PathLike, kind: str | None = None) -> dict[str, Any]:
             f"{path} is half-written: the run that was making it did not finish. "
             f"Run the same `{MADE_BY[root['kind']]}` command again to complete it."
         )
-    return {**root, "data": f"{url}/{root['generation']}"}
+    data = f"{url}/{root['generation']}"
+    has_checksums = CHECKSUM in root or (root["kind"] == "model" and root["format_version"] >= 3)
+    if not is_intact(root, has_checksums) or _has_changed_summary(root):
+        raise not_whole(path, root["kind"], f"{url}/zarr.json")
+    state = read_attributes(data)
+    if state is None or not is_intact(state, has_checksums) or not (CHECKSUM in state or agrees_with_receipt(data)):
+        raise not_whole(path, root["kind"], f"{data}/zarr.json")
+    return {**root, "data": data}
+
+
+def not_whole(path: PathLike, kind: str, file: str) -> ScalecatError:
+    return ScalecatError(
+        f"The {kind} {path} is not whole: {file} is missing or damaged. "
+        f"Restore it from a copy, or make it again with `{MADE_BY[kind]}`."
+    )
 
 
 def _generations(url: str) -> list[str]:
@@ -80,6 +106,10 @@ def _summary_hash(summary: object) -> str:
     return hashlib.sha256(json.dumps(summary).encode()).hexdigest()[:16]
 
 
+def _has_changed_summary(root: Mapping[str, Any]) -> bool:
+    return "summary_hash" in root and root["summary_hash"] != _summary_hash(root.get("summary"))
+
+
 def check_writable(path: PathLike, kind: str, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse a destination where writing a store would lose an input or a person's work."""
     if path == "-":
@@ -94,10 +124,9 @@ def check_writable(path: PathLike, kind: str, inputs: Iterable[PathLike] = ()) -
         return
     # A task that was still running when a failed run tidied up leaves a generation without a root.
     generations = _generations(url)
-    if kind_of(url) != kind and (fs.isfile(place) or children(url) != generations):
+    if kind_of(url) != kind and (fs.isfile(place) or [n for n in children(url) if not is_draft(n)] != generations):
         raise refusal(f"{path} exists and is not a scalecat {kind}")
-    root = _root(url) or {}
-    if "summary_hash" in root and root["summary_hash"] != _summary_hash(root.get("summary")):
+    if _has_changed_summary(_root(url) or {}):
         raise refusal(f"{url}/zarr.json has been changed since scalecat wrote it")
     for name in generations:
         check_folder(f"{url}/{name}")
@@ -105,7 +134,7 @@ def check_writable(path: PathLike, kind: str, inputs: Iterable[PathLike] = ()) -
 
 def _write_root(url: str, root: Mapping[str, object]) -> None:
     """Attributes that somebody added beside ours are kept."""
-    write_attributes(url, {**(read_attributes(url) or {}), "scalecat": root})
+    write_attributes(url, {**(read_attributes(url) or {}), "scalecat": with_checksum(root)})
 
 
 def _discard(url: str) -> None:
@@ -139,6 +168,8 @@ def new_generation(path: PathLike, kind: str, key: str) -> Iterator[Generation]:
     generation = Generation(f"{url}/{name}")
     try:
         yield generation
+        remove_drafts(url, children(url))
+        remove_drafts(generation.url, file_sizes(generation.url))
         check_writable(path, kind)  # somebody may have been at work in there during the run
         write_receipt(generation.url, zarr_files(generation.url))
     except BaseException as error:

@@ -5,7 +5,8 @@ import pyarrow as pa
 
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import reduce_blocks
-from scalecat.runtime.tally import KEYS_PER_TASK, Tally, tally
+from scalecat.runtime.shuffle import Tally
+from scalecat.runtime.tally import KEYS_PER_TASK, tally
 from scalecat.text.counts import Counted, columns_of, spell
 
 STAGE = "vocabulary"

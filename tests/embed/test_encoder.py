@@ -23,7 +23,7 @@ from tokenizers import Tokenizer
 
 from scalecat import Encoder, ScalecatError
 from scalecat.embed import hub, layout
-from scalecat.embed.encoder import MAX_TOKENS
+from scalecat.embed.encoder import MAX_TOKENS, Encoder
 from scalecat.embed.loading import DEFAULT_GRAPH, DEFAULT_NAME, DEFAULT_REVISION, DEFAULT_SHA256, find_encoder
 from scalecat.store.state import read_state, write_state
 from tests import synthetic
@@ -292,3 +292,12 @@ def test_converting_keeps_the_pooling_and_later_steps(library, tmp_path):
     assert found.dims == 32
     for together in (False, True):
         assert cosines(found.encode(TEXTS, together), model.encode(TEXTS)).min() > 0.97
+
+
+def test_a_stored_encoder_keeps_its_limits(tmp_path):
+    parts = [np.zeros(1, np.uint8)] * 2
+    usual, short = Encoder("a", *parts, "mean", 4), Encoder("a", *parts, "mean", 4, max_tokens=5, max_characters=7)
+    write_state(str(tmp_path), short)
+    loaded = read_state(str(tmp_path))
+    assert (loaded.max_tokens, loaded.start_of(" abcdefghij")) == (5, "abcdefg")
+    assert loaded.key == short.key != usual.key

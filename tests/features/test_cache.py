@@ -1,5 +1,8 @@
 """Views are made without labels, and a cache keeps them."""
 
+import errno
+import os
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,13 +17,14 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer, ScalecatError, Workspace
-from scalecat.features import distinct, fitting
+from scalecat.features import cache, distinct, fitting
 from scalecat.labels.reading import read_for_training
 from scalecat.runtime.blocks import as_blocks
 from scalecat.runtime.passes import gather
 from scalecat.runtime.progress import watching
 from scalecat.sources.ingest import Source
 from scalecat.sources.records import ReadOptions
+from scalecat.store.files import children
 from tests.synthetic import in_blocks
 
 MAKING = {"count terms", "tf-idf", "PCA", "project"}
@@ -133,3 +137,51 @@ def test_the_views_go_into_dask_ml(files, topics):
     scaled = StandardScaler().fit_transform(features.reduced)  # one pass of SGD needs columns of unit variance
     learner = Incremental(SGDClassifier(random_state=0), random_state=0).fit(scaled, y, classes=[0, 1, 2])
     assert learner.score(scaled, y) > 0.9
+
+
+def _with_other_last_digit(file):
+    file.write_text(re.sub(r"\d(?=\D*$)", lambda digit: str(int(digit[0]) % 9 + 1), file.read_text()))
+
+
+@pytest.mark.parametrize(
+    "pattern, damage",
+    [
+        ("terms-*/1/data/c/0", Path.unlink),
+        ("reduced-*/0/values/c/0/0", lambda file: file.write_bytes(bytes(file.stat().st_size))),
+        ("*/0/zarr.json", Path.unlink),
+        ("*/zarr.json", _with_other_last_digit),
+        ("fitted-*/0/c/0", Path.unlink),
+        ("**/zarr.json", lambda file: file.write_text("{")),
+    ],
+)
+def test_a_damaged_entry_is_made_again(files, topics, pattern, damage):
+    def spoil():
+        assert [damage(file) for file in Path("cache").glob(pattern)]
+
+    first = train("train.jsonl", cache="cache")[0].set_params(reading={"block_size": 40_000})
+    expected = first.predict_proba("train.jsonl")
+    spoil()
+    assert_same(train("train.jsonl", cache="cache")[0], first, topics)
+    spoil()
+    np.testing.assert_allclose(first.predict_proba("train.jsonl"), expected, 1e-5)
+
+
+def test_a_full_disk_is_blamed_on_the_cache(files, monkeypatch):
+    def replace(draft, path, real=os.replace):
+        if "/cache/terms-" in str(path):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(draft, path)
+
+    monkeypatch.setattr(os, "replace", replace)
+    with pytest.raises(ScalecatError, match="no space left for the cache .*/cache "):
+        train("train.jsonl", cache="cache")
+
+
+def test_two_first_users_share_a_cache(folder, monkeypatch):
+    def children_after_the_other_run(url):
+        monkeypatch.setattr(cache, "children", children)
+        cache.open_cache(url)
+        return children(url)
+
+    monkeypatch.setattr(cache, "children", children_after_the_other_run)
+    assert cache.open_cache("cache") == str(folder / "cache")

@@ -10,7 +10,9 @@ from sklearn.linear_model import LogisticRegression
 from scalecat import Categorizer, ScalecatError
 from scalecat.store import model as model_store
 from scalecat.store import shelf
+from scalecat.store.checksums import with_checksum
 from scalecat.store.declared import Storable
+from scalecat.store.files import write_attributes
 from scalecat.store.versions import FORMAT_VERSIONS
 from tests.synthetic import read
 
@@ -38,9 +40,15 @@ def test_a_failed_save_leaves_the_earlier_model(files, model, topics, monkeypatc
     assert Categorizer.load("model").score(topics.test_texts, topics.test_labels) > 0.95
 
 
-def test_loading_builds_nothing_but_estimators(files):
+def rewrite_state(old, new):
+    """Change the model's state as another writer would, with a checksum that fits."""
     (state,) = Path("model").glob("data-*/zarr.json")
-    state.write_text(state.read_text().replace("scalecat.Tfidf", "subprocess.Popen"))
+    assert old in state.read_text()
+    write_attributes(str(state.parent), with_checksum(json.loads(state.read_text().replace(old, new))["attributes"]))
+
+
+def test_loading_builds_nothing_but_estimators(files):
+    rewrite_state("scalecat.Tfidf", "subprocess.Popen")
     with pytest.raises(ScalecatError, match="subprocess.Popen, which is not an estimator"):
         Categorizer.load("model")
 
@@ -89,9 +97,7 @@ def test_all_fitted_state_is_declared(topics, method, reduce):
 
 
 def test_an_argument_that_the_file_lacks_gets_its_default(files):
-    (state,) = Path("model").glob("data-*/zarr.json")
-    assert '"neighbors": 100, ' in state.read_text()
-    state.write_text(state.read_text().replace('"neighbors": 100, ', ""))
+    rewrite_state('"neighbors": 100, ', "")
     assert Categorizer.load("model").get_params()["neighbors"] == 100
 
 
