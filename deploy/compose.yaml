@@ -7,7 +7,7 @@ x-keys: &keys
 
 x-node: &node
   image: scalecat
-  build: { context: .., dockerfile: deploy/Dockerfile }
+  pull_policy: never # the scheduler's service builds it. Several builds of one tag would collide
   user: ${OWNER:?set it to the user id that owns the certificates}
   environment:
     <<: *keys
@@ -20,6 +20,8 @@ x-node: &node
 services:
   scheduler:
     <<: *node
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    pull_policy: build
     command: [scheduler]
     volumes:
       - ./certificates/ca.pem:/certificates/ca.pem:ro
