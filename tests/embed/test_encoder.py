@@ -23,7 +23,7 @@ from tokenizers import Tokenizer
 
 from scalecat import Encoder, ScalecatError
 from scalecat.embed import hub, layout
-from scalecat.embed.encoder import MAX_TOKENS, Encoder
+from scalecat.embed.encoder import MAX_TOKENS
 from scalecat.embed.loading import DEFAULT_GRAPH, DEFAULT_NAME, DEFAULT_REVISION, DEFAULT_SHA256, find_encoder
 from scalecat.store.state import read_state, write_state
 from tests import synthetic
