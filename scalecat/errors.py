@@ -16,11 +16,16 @@ def without_tokens(text: str) -> str:
     return _QUERY.sub(r"\1", _PASSWORD.sub("", text))
 
 
+def printable(text: str) -> str:
+    """Labels and file names come from users' data, and must not drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 class ScalecatError(ValueError):
     """A problem with the input or the set-up. The message gives the cause, then the remedy."""
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*(without_tokens(arg) if isinstance(arg, str) else arg for arg in args))
+        super().__init__(*(printable(without_tokens(arg)) if isinstance(arg, str) else arg for arg in args))
 
 
 class RunError(ScalecatError):
@@ -41,7 +46,7 @@ class ScalecatWarning(UserWarning):
 
 def warn(message: str) -> None:
     if not _unwarned.get():
-        warnings.warn(without_tokens(message), ScalecatWarning, stacklevel=3)
+        warnings.warn(printable(without_tokens(message)), ScalecatWarning, stacklevel=3)
 
 
 @contextmanager

@@ -22,12 +22,15 @@ from scalecat.api.predicting import (
     documents_in,
     for_each_document,
     is_source,
+    listed_source,
     prepared,
     records_of,
     scored_pile,
+    source_for,
     viewer_of,
 )
 from scalecat.api.prepared import release
+from scalecat.api.remembered import to_remember
 from scalecat.api.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
 from scalecat.api.training import learn, settle_names
 from scalecat.embed.loading import find_encoder, portable_choice
@@ -40,6 +43,7 @@ from scalecat.features.texts import Texts
 from scalecat.features.views import Views
 from scalecat.labels.agreement import agreement
 from scalecat.labels.classes import Classes
+from scalecat.labels.plausible import question_classes
 from scalecat.labels.reading import read_for_training, read_pile
 from scalecat.labels.renaming import renamed, report_unused
 from scalecat.labels.targets import Label, Targets
@@ -58,7 +62,6 @@ from scalecat.scored.predictions import Predictions, class_code
 from scalecat.scored.suggest import likeliest_members, suggestions
 from scalecat.scored.themes import leftovers
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.ingest import Source
 from scalecat.store.declared import Storable, Summary
 from scalecat.store.files import PathLike
 from scalecat.store.model import load_model, save_model
@@ -96,6 +99,7 @@ class Categorizer(ScoredOnLabels, Storable):
         See `CosineKNN`.
     reading : mapping, optional
         The command line's reading flags, such as `{"text_column": "body", "encoding": "cp949"}`.
+        A fitted model uses them where they fit a source.
     work_dir : path or URL, optional
         Where `fit` keeps blocks between passes. The workers of a cluster must see it.
     cache : path or URL, optional
@@ -105,8 +109,8 @@ class Categorizer(ScoredOnLabels, Storable):
         Pretrained knowledge for the default method. "auto" uses a small English encoder where held-out labels
         show a gain. "none" is words alone, and never touches the network.
     classes : path, mapping or list, optional
-        Class names, which need no labelled document: a table with `label` and perhaps `text`, a mapping from
-        names to descriptions or keywords, or just the names.
+        Class names, which need no labelled document: a table with `label` and perhaps a description, a mapping
+        from names to descriptions or keywords, or just the names.
     other : label, optional
         The pool holds documents of no class, which get this label. It needs no example.
     multi_label : bool
@@ -193,7 +197,7 @@ class Categorizer(ScoredOnLabels, Storable):
         return {name: parameter.default for name, parameter in inspect.signature(Categorizer).parameters.items()}
 
     def fit(self, X: Any, y: Targets = None) -> Self:
-        """Documents whose label is None, NaN, "" or the number -1 are the pool. A source brings its own `y`."""
+        """Documents whose label is None, NaN or "" are the pool, or else those with -1. A source brings its own `y`."""
         learner, cache = learner_of(self), open_cache(self.cache)
         warn_of_unused_settings(self)
         encoder = find_encoder(self.embeddings) if self.method == "sequel" else None
@@ -201,7 +205,7 @@ class Categorizer(ScoredOnLabels, Storable):
             documents = X
             if is_source(X):
                 read = read_for_training if y is None else read_pile  # `y` has a label for every record
-                documents = read([Source(X, read_options_of(self), use_labels=y is None)], work)
+                documents = read([listed_source(X, read_options_of(self), use_labels=y is None)], work)
             sources = Texts.by_source(documents)
             given, classes, descriptions = self._labels(documents, y, sources, learner, work)
             features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
@@ -217,6 +221,7 @@ class Categorizer(ScoredOnLabels, Storable):
         self.held_out_ = {"hashes": given.hashes[positions[held]], "probabilities": probabilities}
         self.profile_ = profile
         self.summary_ = self._summary(given, labels.n_rows)
+        self.summary_ |= to_remember(read_options_of(self), [X])
         corpus = documents if isinstance(documents, Corpus) else Corpus()
         self.summary_["corrected"] = corpus.corrected
         self.summary_["agreement"] = agreement(corpus.overlap, classes)
@@ -235,6 +240,7 @@ class Categorizer(ScoredOnLabels, Storable):
         classes, descriptions = settle_names(learner, descriptions, self.rename)
         extra = [*(name for name, _ in descriptions), *learner.extra_classes()]
         given = GivenLabels.of(documents, y, sources, extra, read_options_of(self))
+        question_classes(given.labels, extra, can_be_named=self.method == "sequel" and not self.multi_label)
         report_unused(classes, list(map(str, [*old_names, *given.labels.classes])))
         labels = renamed(given.labels, classes, extra, typed=y is None and isinstance(documents, Corpus))
         learner.check_classes(labels.classes)
@@ -253,7 +259,7 @@ class Categorizer(ScoredOnLabels, Storable):
         A Dask array gives a lazy Dask array, and a Dask data frame a lazy data frame with its index.
         """
         if is_dask_frame(X):
-            return frame_probabilities(X, self.block_scorer(), self.classes_, read_options_of(self))
+            return frame_probabilities(X, self.block_scorer(), self.classes_, source_for(self, X).options)
         return for_each_document(self, X, prepared(self).score, np.empty((0, len(self.classes_))))
 
     def predict(self, X: Any) -> Any:
@@ -309,21 +315,29 @@ class Categorizer(ScoredOnLabels, Storable):
         with workspace(self.work_dir) as work, documents_in(self, X) as documents:
             return audit_sheet(self, documents, n, seed, listed_sheets(after), work)
 
-    def count(self, X: Any, audit: Any = None, by: str | None = None, period: str | None = None) -> Summary:
+    def count(
+        self,
+        X: Any,
+        audit: Any = None,
+        by: str | None = None,
+        period: str | None = None,
+        date_format: str | None = None,
+    ) -> Summary:
         """Documents per class, as `count --json` gives them. They are scored once.
 
         `audit` is a filled sheet (a path or a table), or a list of those. It corrects the counts, and gives them 90%
         intervals; accuracy, precision and recall are then under the key "audit". `by` names a column of the source,
-        and `period` ("day", "week", "month" or "year") groups its dates.
+        and `period` ("day", "week", "month" or "year") groups its dates. `date_format`, such as "%d/%m/%Y", is for
+        a column that does not tell the day from the month.
         """
-        check_period(by, period)
-        sources = [Source(X, read_options_of(self), False, columns=[by] if by else ())] if is_source(X) else []
+        check_period(by, period, date_format)
+        sources = [source_for(self, X, columns=[by] if by else ())] if is_source(X) else []
         with (
             workspace(self.work_dir) as work,
             documents_in(self, read_pile(sources, work) if sources else X) as documents,
         ):
             check_familiar(self, documents)
-            return counting(self, documents, sources, work, listed_sheets(audit), by, period).result()
+            return counting(self, documents, sources, work, listed_sheets(audit), by, period, date_format).result()
 
     def term_clusters(self) -> list[list[str]]:
         """Each cluster's terms, the most frequent first, if the reduction is local PCA."""

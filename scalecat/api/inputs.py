@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
+from scalecat.api.remembered import names_of
 from scalecat.errors import ScalecatError
 from scalecat.labels.sheet import is_audit_sheet, is_labels_file, labels_header
 from scalecat.sources.ingest import Source
@@ -21,7 +22,7 @@ class Inputs:
     sources: Sequence[str] = ()
     unlabeled: Sequence[str] = ()
     text_column: Sequence[str] = ()
-    label_column: str | None = None
+    label_column: str | Sequence[str] | None = None
     id_column: str | None = None
     format: str | None = None
     encoding: str | None = None
@@ -55,7 +56,9 @@ class Inputs:
 
     def _sheets(self) -> list[str]:
         """Audit sheets and labels files among the sources, if the flags name the columns of other files beside them."""
-        named = {name for name in (*self.text_column, self.label_column, self.id_column) if name} - {*AUDIT_SHEET}
+        named = {name for name in (*self.text_column, *names_of(self.label_column), self.id_column) if name} - {
+            *AUDIT_SHEET
+        }
         if not named:
             return []
         keys = {column_key(part) for name in named for part in (name, *name.split("."))}

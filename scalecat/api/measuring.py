@@ -55,9 +55,9 @@ def audit_sheet(
     return draw_sheet(pile, size, seed, audit_in(model, pile, after, work).coverage)
 
 
-def _with_groups(tables: tuple[pa.Table, pa.Table], by: str, period: str | None) -> pa.Table:
-    records, own = tables
-    return records.append_column(GROUP, group_names(own.column(0), records["id"], by, period))
+def _with_groups(parts: tuple[pa.Table, pa.Array]) -> pa.Table:
+    records, groups = parts
+    return records.append_column(GROUP, groups)
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ def counting(
     sheets: Sequence[object],
     by: str | None,
     period: str | None,
+    date_format: str | None = None,
 ) -> Counting:
     """`documents` have been read from the `sources`. A sheet that cannot serve is refused here, before the pass."""
     pile, audit, learnt = scored_pile(model, documents), None, None
@@ -98,6 +99,6 @@ def counting(
     if by is not None:
         if not sources or not isinstance(documents, Corpus):
             raise ScalecatError("Plain texts have no column to count by. Give a file or a data frame.")
-        column = read_columns(sources, documents, work, [by])
-        pile = replace(pile, records=side_by_side(records_of(documents), column).map(_with_groups, by, period))
+        groups = group_names(read_columns(sources, documents, work, [by]), by, period, date_format)
+        pile = replace(pile, records=side_by_side(records_of(documents), groups).map(_with_groups))
     return Counting(pile, audit, learnt, by, period)

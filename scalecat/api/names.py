@@ -12,9 +12,13 @@ from scalecat.errors import ScalecatError
 from scalecat.features.views import Viewer
 from scalecat.labels.targets import Label, Labels
 from scalecat.learn.base import Named
+from scalecat.runtime.blocks import identity
+from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.workspace import Workspace
-from scalecat.sources.ingest import Source, read_sources
-from scalecat.sources.records import ReadOptions
+from scalecat.sources.ingest import ALL, Source, read_sources
+from scalecat.sources.ingest.columns import read_columns
+from scalecat.sources.own import written
+from scalecat.sources.records import ReadOptions, column_key, find_column, listed
 from scalecat.store.files import PathLike
 
 ClassNames: TypeAlias = PathLike | Mapping[Label, str | None] | Iterable[Label]
@@ -26,22 +30,42 @@ def _in_words(name: Label) -> str:
     return re.sub(r"[_./]+|(?<=[a-z])(?=[A-Z][a-z])", " ", str(name)).strip()
 
 
-def _read(path: PathLike, work: Workspace) -> list[tuple[Label, str | None]]:
-    def table(options: ReadOptions) -> pa.Table:
-        return pa.concat_tables(block.read() for block in read_sources([Source(path, options)], work).blocks)
+def _description_column(path: PathLike, own: pa.Table) -> str | None:
+    """`text`, or else the one other column that is filled in. Ids and pandas' row numbers describe nothing."""
+    if (at := find_column(own.column_names, "text")) is not None:
+        return str(own.column_names[at])
+    others = [
+        name
+        for name in own.column_names
+        if not re.fullmatch(r"label|id|unnamed: \d+|", column_key(name)) and any(map(_as_text, own[name].to_pylist()))
+    ]
+    if len(others) > 1:
+        raise ScalecatError(f"{path}: which of {listed(others)} describes the classes? Rename that column to `text`.")
+    return others[0] if others else None
 
+
+def _as_text(cell: object) -> str:
+    """Keywords may come as a list."""
+    if isinstance(cell, list):
+        return ", ".join(map(_as_text, cell))
+    return "" if cell is None else written(cell).strip()
+
+
+def _read(path: PathLike, work: Workspace) -> list[tuple[Label, str | None]]:
     try:
-        rows = table(ReadOptions()).to_pylist()
+        sources = [Source(path, ReadOptions(text_column=["label"]), columns=ALL)]
+        corpus = read_sources(sources, work)
     except ScalecatError as error:
-        try:  # the column `text` is optional
-            rows = [row | {"text": None} for row in table(ReadOptions(text_column=["label"])).to_pylist()]
-        except ScalecatError:
-            raise ScalecatError(
-                f"--classes needs a table with the column `label`, and perhaps `text`. {error}"
-            ) from None
-    if nameless := [row["id"] for row in rows if row["label"] is None and row["text"].strip()]:
+        raise ScalecatError(
+            f"--classes needs a table with the column `label`, and perhaps a description. {error}"
+        ) from None
+    rows = pa.concat_tables(block.read() for block in corpus.blocks).to_pylist()
+    own = pa.concat_tables(map_blocks("read classes", identity, [read_columns(sources, corpus, work)], small=True))
+    column = _description_column(path, own)
+    texts = [""] * len(rows) if column is None else list(map(_as_text, own[column].to_pylist()))
+    if nameless := [row["id"] for row, text in zip(rows, texts) if row["label"] is None and text]:
         raise ScalecatError(f"{path}: the record {nameless[0]} names no class. Fill in its `label` column.")
-    return [(row["label"], row["text"]) for row in rows if row["label"] is not None]
+    return [(row["label"], text) for row, text in zip(rows, texts) if row["label"] is not None]
 
 
 def describe_classes(classes: ClassNames | None, work: Workspace) -> Descriptions:
@@ -68,6 +92,6 @@ def joined_descriptions(descriptions: Descriptions) -> dict[Label, str]:
 def named_rows(descriptions: Descriptions, labels: Labels, viewer: Viewer) -> Named | None:
     if not descriptions:
         return None
-    names, texts = list(map(str, labels.classes)), [text for _, text in descriptions]
+    codes, texts = {str(name): code for code, name in enumerate(labels.classes)}, [text for _, text in descriptions]
     views = viewer.block_views()(pa.array(texts, pa.large_string()))
-    return Named(views, np.array([names.index(str(name)) for name, _ in descriptions]), texts)
+    return Named(views, np.array([codes[str(name)] for name, _ in descriptions]), texts)

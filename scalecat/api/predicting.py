@@ -1,8 +1,10 @@
 """What a fitted categoriser does with documents: read them, view them, score them."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
@@ -10,7 +12,9 @@ import pyarrow as pa
 from sklearn.utils.validation import check_is_fitted
 
 from scalecat.api.prepared import Prepared, prepared_for
+from scalecat.api.remembered import as_remembered, flags_in
 from scalecat.api.settings import read_options_of
+from scalecat.errors import ScalecatError
 from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.texts import Texts, numbered_records
 from scalecat.features.views import Viewer, Views
@@ -23,6 +27,7 @@ from scalecat.scored.pile import Predictor, ScoredPile
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats.frames import holds_records
 from scalecat.sources.ingest import Source
+from scalecat.sources.records import ReadOptions
 from scalecat.text.documents import Documents, Strings, as_strings
 from scalecat.text.unfamiliar import FEWEST, TextSample
 
@@ -34,12 +39,34 @@ def is_source(X: object) -> bool:
     return isinstance(X, str | os.PathLike) or holds_records(X)
 
 
+def listed_source(X: object, options: ReadOptions, use_labels: bool, columns: Sequence[str] = ()) -> Source:
+    """A string is a path, though it is often meant as a document."""
+    remedy = "A string is taken for a path. If it is a document, pass a list: [text]."
+    if isinstance(X, str) and not X.strip():
+        raise ScalecatError(f"The path is empty. {remedy}")
+    try:
+        return Source(X, options, use_labels, columns)
+    except (ValueError, OSError) as error:
+        if not isinstance(X, str) or os.path.lexists(X) or re.fullmatch(r"\w+://\S+", X):
+            raise
+        cause = error if isinstance(error, ScalecatError) and len(X) < 200 else f"There is no file {X[:60]!r}."
+        raise ScalecatError(f"{cause} {remedy}") from None
+
+
+def source_for(model: "Categorizer", X: object, use_labels: bool = False, columns: Sequence[str] = ()) -> Source:
+    """The `reading` that the model was fitted with applies where it fits. What was set since then always applies."""
+    options, remembered = read_options_of(model), getattr(model, "summary_", {}).get("reading", {})
+    unchanged = [name for name, value in flags_in(options).items() if remembered.get(name) == value]
+    given = replace(options, **{name: getattr(ReadOptions(), name) for name in unchanged})
+    return as_remembered(model, listed_source(X, given, use_labels, columns), X)
+
+
 @contextmanager
 def documents_in(model: "Categorizer", X: Any, use_labels: bool = False) -> Iterator[Corpus | Documents]:
     """A source is read into a work folder, which lasts as long as this."""
     if is_source(X):
         with workspace(model.work_dir) as work:
-            yield read_pile([Source(X, read_options_of(model), use_labels)], work)
+            yield read_pile([source_for(model, X, use_labels)], work)
     else:
         yield X if is_lazy(X) or isinstance(X, Corpus) else as_strings(X)
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.destinations import PERFORMANCE_REPORT, check_distinct, guarded, saved_performance_report
 from scalecat.api.inputs import Inputs
+from scalecat.api.remembered import as_remembered
 from scalecat.api.running import PRELOAD, Running
 from scalecat.errors import RunError, ScalecatError, is_bad_input, unwarned, warn
 from scalecat.labels.reading import read_pile
@@ -43,6 +44,7 @@ class Session:
     command : the job's name on the command line
     output : what the job writes, after which its work folder is named. "-" is standard output
     model : the path of the model that the job reads
+    trained : that model, whose reading flags are used where they fit a source
     also_reads, also_writes : other paths. No output may replace an input or another output
     columns : the sources' own columns that the job needs, which are then stored in the same read as the texts
     """
@@ -58,15 +60,19 @@ class Session:
         also_reads: Iterable[str] = (),
         also_writes: Iterable[str | None] = (),
         columns: Sequence[str] | All = (),
+        trained: Categorizer | None = None,
     ) -> None:
         self.command, self.running, self.inputs, self.model = command, running, inputs or Inputs(), model
         self.output = None if output == "-" else output
         self.also_reads, self.also_writes = list(also_reads), list(also_writes)
-        self.columns = columns
+        self.columns, self.trained = columns, trained
         self.sources = self._listed(self.inputs, use_labels)
 
     def _listed(self, inputs: Inputs, use_labels: bool = True) -> list[Source]:
-        return [source.with_columns(self.columns) for source in inputs.listed(self.output, self.model, use_labels)]
+        sources = [source.with_columns(self.columns) for source in inputs.listed(self.output, self.model, use_labels)]
+        if self.trained is None:
+            return sources
+        return [as_remembered(self.trained, *pair) for pair in zip(sources, [*inputs.sources, *inputs.unlabeled])]
 
     def input_paths(self, sources: Sequence[Source] | None = None) -> Iterator[str]:
         """The files that the job reads, and the parts of the corpora and the model that it reads."""
@@ -113,6 +119,8 @@ class Session:
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                     raise
+                if running.cache and f"{absolute(running.cache)}/" in str(error.filename):
+                    raise RunError(f"There is no space left for the cache {running.cache}. Free some") from None
                 raise RunError(
                     f"There is no space left for {work.url} or the output ({error.strerror}). "
                     "Free some, or move the scratch data with --work-dir and delete that folder"
@@ -132,11 +140,10 @@ class Session:
         `sources` is then what was read.
         """
         if len(self.sources) > 1:
-            with_labels = self._listed(self.inputs)
-            strict = self._listed(replace(self.inputs, skip_bad=False))
+            paths = [*self.inputs.sources, *self.inputs.unlabeled]
             self.sources = [
-                labelled if _can_be_read(trial, work) else plain
-                for plain, labelled, trial in zip(self.sources, with_labels, strict)
+                next((trial for trial in _with_labels(labelled, path) if _labels_can_be_read(trial, work)), plain)
+                for plain, labelled, path in zip(self.sources, self._listed(self.inputs), paths)
             ]
         return read_pile(self.sources, work)
 
@@ -202,16 +209,23 @@ def warn_ignored(names: Iterable[str], where: str) -> None:
         warn(f"--{name.replace('_', '-')} does not apply {where}, and is ignored.")
 
 
-def _can_be_read(source: Source, work: Workspace) -> bool:
+def _with_labels(source: Source, path: str) -> Iterator[Source]:
+    """The ways to read a source with its labels. As sets, a list of labels does not make its record a bad one."""
+    if not source.options.skip_bad:
+        yield source
+    yield Source(path, replace(source.options, multi_label=True), source.use_labels, source.columns)
+
+
+def _labels_can_be_read(source: Source, work: Workspace) -> bool:
     """The work folder keeps what was read, so reading the same source again costs little."""
     try:
         with unwarned():
-            read_sources([source], work)
+            corpus = read_sources([source], work)
     except ScalecatError as error:
         if not is_bad_input(error):
             raise
         return False
-    return True
+    return not any(bad.problem.startswith("the label") for bad in corpus.bad)
 
 
 @contextmanager

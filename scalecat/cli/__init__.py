@@ -12,7 +12,7 @@ from importlib import import_module
 
 from scalecat.api.running import PRELOAD
 from scalecat.cli.arguments import parser
-from scalecat.cli.console import Terminal, say, show_warning
+from scalecat.cli.console import Terminal, say, show_warning, shown
 from scalecat.cli.job_arguments import expects_local_cluster
 from scalecat.cli.standard_input import spooled
 from scalecat.errors import ScalecatError, ScalecatWarning
@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", ScalecatWarning)
             warnings.showwarning = show_warning
             result = command.run(args)
-        told = json.dumps(result, indent=2) if args.json else "\n".join(command.describe(result))
+        told = json.dumps(result, indent=2) if args.json else "\n".join(map(shown, command.describe(result)))
         if getattr(args, "output", None) != "-":
             print(told)
         sys.stdout.flush()

@@ -2,19 +2,24 @@
 
 import argparse
 from argparse import ArgumentParser
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from scalecat import __version__
-from scalecat.cli.flag_values import at_least, port, share
+from scalecat.cli.flag_values import Once, at_least, port, share
 from scalecat.cli.shared_flags import counting, general, learning, reading, running
+from scalecat.errors import printable
 
 Commands: TypeAlias = "argparse._SubParsersAction[_Parser]"
 TABLE_HELP = "a .csv, .jsonl, .parquet or .xlsx file, or - for standard output"
 
 
 class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, Once)
+
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"scalecat: error: {message}. See `{self.prog} --help`.\n")
+        self.exit(2, f"scalecat: error: {printable(message)}. See `{self.prog} --help`.\n")
 
 
 def _command(commands: Commands, name: str, purpose: str, needs: str, example: str) -> ArgumentParser:

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from scalecat.errors import printable as printable
 from scalecat.errors import without_tokens
-from scalecat.report.printable import printable as printable
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -16,6 +16,11 @@ Result = dict[str, Any]  # what a command's `run` returns: `--json` prints it, a
 def say(message: str) -> None:
     clear_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
     print(clear_progress_bar + printable(without_tokens(message)), file=sys.stderr, flush=True)
+
+
+def shown(line: str) -> str:
+    """A line of a result. It may ask for a blank line before or after it, and any other control character is data."""
+    return "\n" * line.startswith("\n") + printable(line.strip("\n")) + "\n" * line.endswith("\n")
 
 
 def show_warning(message: Warning | str, *details: object, **more: object) -> None:

@@ -9,7 +9,8 @@ from scalecat.report.rounds import percent
 
 
 def run(args: Namespace) -> Result:
-    return evaluate(args.model, inputs_of(args), running_of(args), args.report, args.audit, args.by, args.period)
+    counted = args.audit, args.by, args.period, args.date_format
+    return evaluate(args.model, inputs_of(args), running_of(args), args.report, *counted)
 
 
 def describe(result: Result) -> Iterator[str]:

@@ -4,6 +4,25 @@ import argparse
 from collections.abc import Callable
 
 
+class Once(argparse.Action):
+    """The action of every flag that takes one value. argparse's own would keep the last, and lose the first."""
+
+    def __call__(self, _: object, args: argparse.Namespace, value: object, flag: str | None = None) -> None:  # type: ignore[override]
+        if vars(args).setdefault("given", {}).setdefault(self.dest, value) != value:
+            raise argparse.ArgumentError(self, "it takes one value, and is given twice. Leave one out")
+        setattr(args, self.dest, value)
+
+
+class OneOrSeveral(argparse.Action):
+    """Gives a string for a flag that is given once, and a list for one that is repeated."""
+
+    def __call__(self, _: object, args: argparse.Namespace, value: object, flag: str | None = None) -> None:  # type: ignore[override]
+        values = vars(args).setdefault("given", {}).setdefault(self.dest, [])
+        if value not in values:
+            values.append(value)
+        setattr(args, self.dest, values if len(values) > 1 else value)
+
+
 class Renaming(argparse.Action):
     def __call__(self, _: object, args: argparse.Namespace, text: object, flag: str | None = None) -> None:  # type: ignore[override]
         old, _, new = str(text).partition("=")
@@ -57,6 +76,9 @@ def encoding(text: str) -> str:
 
 def class_shares(text: str) -> dict[str, float]:
     try:
-        return {name.strip(): float(share) for name, share in (item.rsplit("=", 1) for item in text.split(","))}
+        pairs = [(name.strip(), float(share)) for name, share in (item.rsplit("=", 1) for item in text.split(","))]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list such as ham=0.9,spam=0.1") from None
+    if len(dict(pairs)) < len(set(pairs)):
+        raise argparse.ArgumentTypeError(f"{text!r} gives a class two shares")
+    return dict(pairs)

@@ -1,11 +1,11 @@
 """What `train` and `info` say of a model: its classes, how far to trust it, and what to do next."""
 
-import shlex
 from collections.abc import Iterator
 
 from scalecat.cli.agreement import describe_agreement
 from scalecat.cli.console import Result, printable, table
 from scalecat.report.rounds import percent, rounds_table
+from scalecat.text.shell import shell_words
 
 MOST_CLASSES = 25  # that are listed without --verbose
 
@@ -78,7 +78,7 @@ def _workings(result: Result) -> Iterator[str]:
 
 def next_commands(model: str, pile: list[str]) -> Iterator[str]:
     """`pile` is the sources, with the flags that read them."""
-    both = printable(shlex.join([model, *pile]))
+    both = shell_words([model, *pile])
     yield "Next:"
     yield f"  to improve it   scalecat suggest {both} -o sheet.csv"
     yield f"  to measure it   scalecat suggest {both} --audit -n 300 -o audit.csv"

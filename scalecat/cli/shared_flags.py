@@ -5,7 +5,7 @@ A flag added to the command itself is an everyday one, which `--help` shows firs
 
 from argparse import ArgumentParser
 
-from scalecat.cli.flag_values import Renaming, at_least, class_shares, encoding, size
+from scalecat.cli.flag_values import OneOrSeveral, Renaming, at_least, class_shares, encoding, size
 from scalecat.sources.formats import FORMATS
 
 SOURCE_HELP = "a file, folder, glob, URL or ingested corpus, or - for standard input"
@@ -21,7 +21,12 @@ def reading(command: ArgumentParser) -> None:
         metavar="NAME",
         help="the column with the text (default: text); repeat it to join several",
     )
-    add("--label-column", metavar="NAME", help="the column with the labels (default: label)")
+    add(
+        "--label-column",
+        action=OneOrSeveral,
+        metavar="NAME",
+        help="the column with the labels (default: label); for a column per label, repeat it or give FIRST..LAST",
+    )
     add = command.add_argument_group("reading the sources").add_argument
     add("--id-column", metavar="NAME", help="the column with the ids (default: id, or else the path and row number)")
     add(
@@ -38,11 +43,12 @@ def counting(command: ArgumentParser) -> None:
     add("--audit", action="append", default=[], metavar="SHEET", help="a filled sheet of `suggest --audit`; repeatable")
     add("--by", metavar="COLUMN", help="count each value of this column of the source")
     add("--period", choices=["day", "week", "month", "year"], help="with --by, group the column's dates")
+    add("--date-format", metavar="FORMAT", help="with --period, such as %%d/%%m/%%Y (default: what the column shows)")
 
 
 def learning(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("--classes", metavar="FILE", help="a table of class names in `label`, with any keywords in `text`")
+    add("--classes", metavar="FILE", help="a table of class names in `label`, with any keywords in one more column")
     add("--other", metavar="NAME", help="the label for documents of no class; it needs no example")
     add("--rename", action=Renaming, metavar="OLD=NEW", help="rename a label, or merge it with another; repeatable")
     add(

@@ -6,6 +6,7 @@ from scalecat.cli.console import Result
 from scalecat.cli.job_arguments import inputs_of, running_of, settings_of
 from scalecat.cli.model_summary import describe_model, next_commands
 from scalecat.errors import without_tokens
+from scalecat.text.shell import flag_words
 
 
 def describe(result: Result) -> Iterator[str]:
@@ -19,10 +20,10 @@ def _pile(args: Namespace, sources: list[str]) -> list[str]:
     paths = [
         "SOURCE" if "?" in path or without_tokens(path) != path or path.endswith("/stdin") else path for path in sources
     ]
-    flags = [word for column in args.text_column for word in ("--text-column", column)]
+    flags = [word for column in args.text_column for word in flag_words("--text-column", column)]
     for name in ("id_column", "format", "encoding"):
         if value := getattr(args, name):
-            flags += [f"--{name.replace('_', '-')}", value]
+            flags += flag_words(f"--{name.replace('_', '-')}", value)
     return [*paths, *flags]
 
 

@@ -54,9 +54,10 @@ class Classes:
             return meant
         fate = "classes of their own" if self.other is None else repr(self.other)
         message = f"The model does not know the labels {some_of(map(repr, unknown))}. They are counted as {fate}."
-        if typos := [f"{name!r} for {right!r}" for name in unknown if (right := likely_meant(name, self.known))]:
+        if typos := [f"{name!r} for {right!r}" for name, right in likely_meant(unknown, self.known).items()]:
             message += f" Some look like typos: {some_of(typos)}. Correct those and run the command again."
         warn(message)
         if self.other is None:
             return meant
-        return {name: self.other if new in unknown else new for name, new in meant.items()}
+        known = set(self.known)
+        return {name: new if new in known else self.other for name, new in meant.items()}

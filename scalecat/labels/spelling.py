@@ -1,18 +1,19 @@
 """Class names as people type them: which are one class, and which look like slips."""
 
 import re
-import shlex
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 
 import pyarrow as pa
 
 from scalecat.errors import warn
 from scalecat.sources.label_sets import is_set, names_in, stored_set
+from scalecat.text.shell import flag_words, shell_words
 
 MOST_LISTED = 10
+LONGEST_NAME = 200  # characters; a longer label is not searched for typos
 
 
 def plain(name: str) -> str:
@@ -49,17 +50,37 @@ def _is_slip(typed: str, meant: str) -> bool:
     return max(len(typed), len(meant)) - matched == 1
 
 
-def likely_meant(typed: str, names: Iterable[str]) -> str | None:
-    """The first of the names that is one slip away."""
-    return next((name for name in names if _is_slip(plain(typed), plain(name))), None)
+def _shortened(name: str) -> set[int]:
+    """Hashes of the name, whole and less each letter. Two names that are one slip apart share one."""
+    if not 4 <= len(name) <= LONGEST_NAME:
+        return set()
+    numbers = tuple(re.findall(r"\d+", name))
+    return {hash((numbers, name[:at] + name[at + 1 :])) for at in range(len(name) + 1)}
+
+
+def likely_meant(typed: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """For each typed name that has one, the first of the `names` that is one slip away."""
+    plain_names, index = list(map(plain, names)), defaultdict(list)
+    for at, name in enumerate(plain_names):
+        for key in _shortened(name):
+            index[key].append(at)
+    meant = {}
+    for name in typed:
+        own = plain(name)
+        near = sorted({at for key in _shortened(own) for at in index.get(key, ())})
+        if (found := next((at for at in near if _is_slip(own, plain_names[at])), None)) is not None:
+            meant[name] = names[found]
+    return meant
 
 
 def report_typos(counts: Counter[str], fixed: Collection[str]) -> None:
     """Name the rare labels that are one slip away from a fixed class or one that is at least twice as common."""
-    remedies = []
-    for typed in sorted(name for name in counts if counts[name] <= 3 and name not in fixed):
-        likelier = [*fixed, *(name for name, count in counts.most_common() if count >= 2 * counts[typed])]
-        if meant := likely_meant(typed, likelier):
-            remedies.append(f"--rename{'=' if typed.startswith('-') else ' '}{shlex.quote(f'{typed}={meant}')}")
-    if remedies:
-        warn(f"Some labels look like typos. To merge them, train with {' '.join(remedies[:MOST_LISTED])}")
+    typos, unfixed = dict[str, str](), counts.keys() - set(fixed)
+    for rare in (1, 2, 3):
+        likelier = [*fixed, *(name for name, count in counts.most_common() if count >= 2 * rare)]
+        if names := [name for name in unfixed if counts[name] == rare]:
+            typos |= likely_meant(names, likelier)
+    if typos:
+        listed = sorted(typos)[:MOST_LISTED]
+        flags = shell_words(word for typed in listed for word in flag_words("--rename", f"{typed}={typos[typed]}"))
+        warn(f"Some labels look like typos. To merge them, train with {flags}")

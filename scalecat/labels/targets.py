@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from scalecat.errors import ScalecatError
+from scalecat.labels.spelling import plain, some_of
 from scalecat.runtime.blocks import Blocks, DaskArray, as_blocks, is_dask_array, is_lazy
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.sources.label_sets import split_cell
@@ -46,8 +47,8 @@ def _label(value: object, row: int) -> Label | None:
     if isinstance(value, _COLLECTIONS):
         if len(value) > 1:
             raise ScalecatError(
-                f"Row {row:,} has the labels {list(value)}, and without multi_label=True (--multi-label) "
-                "one label per document is supported. Give that, or keep one of them."
+                f"Row {row:,} has the labels [{some_of(map(repr, value))}], and without multi_label=True "
+                "(--multi-label) one label per document is supported. Give that, or keep one of them."
             )
         return _label(next(iter(value), None), row)
     if isinstance(value, np.generic):
@@ -55,21 +56,39 @@ def _label(value: object, row: int) -> Label | None:
     if isinstance(value, str):
         return value if value.strip() else None
     if isinstance(value, bool | int | float):
-        return None if value == -1 or math.isnan(value) else value
+        return None if math.isnan(value) else value
     if pd.isna(value):
         return None
     raise ScalecatError(f"Row {row:,} has the label {value!r}. Make it a string or a whole number.")
 
 
-def _labelled(y: np.ndarray, place: Place) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _labelled(y: np.ndarray, keeps_minus_one: bool, place: Place) -> tuple[list[np.ndarray], list[np.ndarray], int]:
+    """A block's labelled rows, their labels, and how many rows were left out for being -1."""
     if y.dtype.kind in "biuf":
-        rows = np.flatnonzero((y == y) & (y != -1))
+        is_labelled = y == y
     elif y.dtype.kind == "U":
-        rows = np.flatnonzero(np.strings.strip(y) != "")
+        is_labelled = np.strings.strip(y) != ""
     else:
         y = np.array([None if v is None else _label(v, place.start + i) for i, v in enumerate(y)], object)
-        rows = np.flatnonzero(np.not_equal(y, np.array(None)))
-    return [rows + place.start], [y[rows]]
+        is_labelled = np.not_equal(y, np.array(None))
+    left_out = np.zeros(len(y), bool) if keeps_minus_one or y.dtype.kind in "buU" else y == -1
+    rows = np.flatnonzero(is_labelled & ~left_out)
+    return [rows + place.start], [y[rows]], int(left_out.sum())
+
+
+def _minus_one_is_a_class(others: set[Label], has_gaps: bool, known: Iterable[Label]) -> bool:
+    """The number -1 is scikit-learn's mark for the pool, and also a common name for the negative class.
+
+    `others` are the other labels, `has_gaps` says that the pool is marked in another way, and `known` are the classes
+    that were named or fitted.
+    """
+    names = {plain(str(name)) for name in known}
+    if "-1" in names:
+        return True
+    numbers = {label for label in others if not isinstance(label, str)}
+    if others and not numbers:  # a number among names is none of them
+        return False
+    return has_gaps or any(number < 0 for number in numbers) or (others == {1} and not names)
 
 
 def _names(value: object, row: int, separator: str | None) -> Sequence[Label] | None:
@@ -82,11 +101,18 @@ def _names(value: object, row: int, separator: str | None) -> Sequence[Label] | 
     return None if name is None else [name]
 
 
-def _labelled_sets(y: np.ndarray, separator: str | None, place: Place) -> list[tuple[int, Sequence[Label]]]:
-    """A block's labelled rows with their names. Those of an indicator matrix are the columns' positions."""
+def _labelled_sets(
+    y: np.ndarray, separator: str | None, keeps_minus_one: bool, place: Place
+) -> tuple[list[tuple[int, Sequence[Label]]], int]:
+    """A block's labelled rows with their names, and how many rows were left out for being just -1.
+
+    The names of an indicator matrix are the columns' positions.
+    """
     if y.ndim == 1:
-        found = ((row, _names(value, row, separator)) for row, value in enumerate(y, place.start))
-        return [(row, names) for row, names in found if names is not None]
+        found = [(row, _names(value, row, separator)) for row, value in enumerate(y, place.start)]
+        labelled = [(row, names) for row, names in found if names is not None]
+        kept = [(row, names) for row, names in labelled if keeps_minus_one or names != [-1]]
+        return kept, len(labelled) - len(kept)
     y = sparse.csr_matrix(y).toarray() if sparse.issparse(y) else y
     y = np.where(pd.isna(y), -1, y)
     rows = np.flatnonzero((y != -1).any(axis=1))
@@ -95,7 +121,7 @@ def _labelled_sets(y: np.ndarray, separator: str | None, place: Place) -> list[t
             f"Row {place.start + wrong[0]:,} of the indicator matrix is {y[wrong[0]].tolist()}. "
             "Fill it with 0 and 1, or all with -1 if it is not labelled yet; or give a list of labels per document."
         )
-    return [(place.start + int(row), np.flatnonzero(y[row]).tolist()) for row in rows]
+    return [(place.start + int(row), np.flatnonzero(y[row]).tolist()) for row in rows], 0
 
 
 def _is_indicator(y: Sequence[object]) -> bool:
@@ -138,10 +164,14 @@ def _checked(y: Any, n_rows: int, multi_label: bool) -> tuple[Any, Blocks]:
     return array, blocks
 
 
-def labelled_rows(y: Targets, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have a label, and their labels. None, NaN, "", [] and the number -1 are no label."""
+def labelled_rows(y: Targets, n_rows: int, known: Iterable[Label] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a label, and their labels. None, NaN, "" and [] are no label, and -1 may be none."""
     _, blocks = _checked(y, n_rows, multi_label=False)
-    rows, values = map(np.concatenate, reduce_blocks("labels", _labelled, [blocks], PLACE))
+    *found, left_out = reduce_blocks("labels", _labelled, [blocks], False, PLACE)
+    rows, values = map(np.concatenate, found)
+    # A pool of -1 may be huge, so those rows are fetched only once all blocks have shown that they are a class.
+    if left_out and _minus_one_is_a_class(set(values.tolist()), len(rows) + left_out < n_rows, known):
+        rows, values = map(np.concatenate, reduce_blocks("labels", _labelled, [blocks], True, PLACE)[:2])
     return rows, _of_one_type(values) if values.dtype == object else values
 
 
@@ -153,7 +183,10 @@ def labelled_sets(
     Columns without names stand for `classes`, or else for their positions.
     """
     array, blocks = _checked(y, n_rows, multi_label=True)
-    found = reduce_blocks("labels", _labelled_sets, [blocks], separator, PLACE)
+    found, left_out = reduce_blocks("labels", _labelled_sets, [blocks], separator, False, PLACE)
+    others, known = {name for _, names in found for name in names}, [] if classes is None else classes
+    if left_out and _minus_one_is_a_class(others, len(found) + left_out < n_rows, known):
+        found, _ = reduce_blocks("labels", _labelled_sets, [blocks], separator, True, PLACE)
     rows, sets = np.array([row for row, _ in found], np.int64), [names for _, names in found]
     if array.ndim == 1:
         return rows, sets, []
@@ -214,7 +247,7 @@ def find_labels(
         return y
     if multi_label:
         return encode_sets(n_rows, *labelled_sets(y, n_rows, separator))
-    return encode_labels(n_rows, *labelled_rows(y, n_rows), extra)
+    return encode_labels(n_rows, *labelled_rows(y, n_rows, extra), extra)
 
 
 def require_classes(classes: list[Label]) -> None:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from scalecat.errors import printable
+
 LONG_TABLE = 30  # rows
 STYLE = """
 body{font:15px/1.45 system-ui,sans-serif;color:#1c2430;max-width:62rem;margin:2rem auto;padding:0 1rem}
@@ -36,13 +38,21 @@ max-height:15rem;text-align:left}
 """
 
 
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _escaped(text: object) -> str:
+    """Control characters are spelt out, since they are invisible or turn the text around."""
+    return escape(_CONTROL.sub(lambda found: printable(found[0]), str(text)))
+
+
 class Markup(str):
     """HTML that this package made. Any other string is escaped."""
 
 
 def tag(name: str, *content: object, **attributes: object) -> Markup:
-    pairs = "".join(f' {key.rstrip("_").replace("_", "-")}="{escape(str(v))}"' for key, v in attributes.items())
-    inner = "".join(part if isinstance(part, Markup) else escape(str(part)) for part in content)
+    pairs = "".join(f' {key.rstrip("_").replace("_", "-")}="{_escaped(v)}"' for key, v in attributes.items())
+    inner = "".join(part if isinstance(part, Markup) else _escaped(part) for part in content)
     if name == "input":  # it has no end tag
         return Markup(f"<{name}{pairs}>")
     return Markup(f"<{name}{pairs}>{inner}</{name}>")
@@ -50,7 +60,7 @@ def tag(name: str, *content: object, **attributes: object) -> Markup:
 
 def class_name(name: str) -> Markup:
     """In full. A long name wraps, since two that were shortened could look the same."""
-    html = name if isinstance(name, Markup) else re.sub(r"(?<=[_./])", "<wbr>", escape(name))  # where it may wrap
+    html = name if isinstance(name, Markup) else re.sub(r"(?<=[_./])", "<wbr>", _escaped(name))  # where it may wrap
     return tag("span", Markup(html), class_="name")
 
 

@@ -1,18 +1,18 @@
 """The groups that a pile is counted by: a column's values, or the periods of its dates."""
 
 import datetime
-import re
+from collections.abc import Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.errors import ScalecatError
+from scalecat.runtime.blocks import Blocks
+from scalecat.scored.dates import PERIODS, check_date_format, column_periods, written_days
 
 GROUP = "group"  # the column of the records that a pile is counted by
 MOST_GROUPS = 10_000
 EMPTY = "(empty)"
-PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "year": "%Y"}
-_DATE = re.compile(r"([12]\d{3})[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
 
 
 def too_many_groups() -> ScalecatError:
@@ -21,35 +21,36 @@ def too_many_groups() -> ScalecatError:
     )
 
 
-def check_period(by: str | None, period: str | None) -> None:
+def check_period(by: str | None, period: str | None, date_format: str | None = None) -> None:
     if period is not None and period not in PERIODS:
         raise ScalecatError(f"{period!r} is not a period. Give one of {', '.join(PERIODS)}.")
     if period is not None and by is None:
         raise ScalecatError("--period needs the column that holds the dates. Name it with --by.")
+    if date_format is not None:
+        if period is None:
+            raise ScalecatError("--date-format is for dates that are grouped. Give a --period too.")
+        check_date_format(date_format, period)
 
 
-def _period_of(date: str, period: str) -> str | None:
-    found = _DATE.match(date)
-    try:
-        return datetime.date(*map(int, found.groups())).strftime(PERIODS[period]) if found else None
-    except ValueError:
-        return None
+def _texts(column: pa.Table) -> pa.Array:
+    return pc.utf8_trim_whitespace(column.column(0).cast(pa.string()).fill_null("")).combine_chunks()
 
 
-def group_names(values: pa.ChunkedArray, ids: pa.ChunkedArray, column: str, period: str | None) -> pa.Array:
-    """Each document's group. A date counts as it is written, whatever its time zone."""
-    names = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null("")).combine_chunks()
-    if period is not None:
-        dates = pc.utf8_slice_codeunits(names, 0, 11).dictionary_encode()
-        periods = [date and _period_of(date, period) for date in dates.dictionary.to_pylist()]
-        if None in periods:
-            row = pc.index(dates.indices, periods.index(None)).as_py()
-            raise ScalecatError(
-                f"The record {ids[row].as_py()!r} has {names[row].as_py()!r} in the column {column!r}, which is not "
-                "a date such as 2025-01-31. Write the year first, or count without --period."
-            )
-        names = pa.array(periods, pa.string()).take(dates.indices)
+def _periods(values: pa.Array, periods: Mapping[str, str], date_format: str | None) -> pa.Array:
+    days = written_days(values, date_format).dictionary_encode()
+    return pa.array([periods.get(day, "") for day in days.dictionary.to_pylist()], pa.string()).take(days.indices)
+
+
+def _named(names: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(names, ""), EMPTY, names)
+
+
+def group_names(column: Blocks[pa.Table], by: str, period: str | None, date_format: str | None) -> Blocks[pa.Array]:
+    """Each document's group, from tables of the one column. With a `period`, that column is read here once."""
+    values = column.map(_texts)
+    if period is not None:
+        values = values.map(_periods, column_periods(values, by, period, date_format), date_format)
+    return values.map(_named)
 
 
 def periods_between(first: str, last: str, period: str) -> list[str]:

@@ -86,3 +86,17 @@ def test_a_small_train_imports_neither_distributed_nor_dask_arrays(files):
     done = subprocess.run([*command, "--embeddings", "none"], capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "zarr" in imported and imported.isdisjoint({"distributed", "dask.array", "dask.dataframe"})
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_flag_keeps_only_its_last_value(name):
+    assert [action.dest for action in COMMANDS[name]._actions if type(action).__name__ == "_StoreAction"] == []
+
+
+def test_a_flag_given_twice_works_or_is_refused(capsys):
+    assert arguments("count m s --label-column a").label_column == "a"
+    assert arguments("count m s --label-column a --label-column b").label_column == ["a", "b"]
+    for line in ("count m s --by a --by b", "train s -o a --output b", "train s -o m --seed 0 --seed 1"):
+        with pytest.raises(SystemExit):
+            arguments(line)
+        assert "given twice" in capsys.readouterr().err

@@ -133,7 +133,7 @@ def test_counts_by_month_and_the_report(case, capsys, tmp_path, monkeypatch):
     )
     page = (tmp_path / "r.html").read_text()
     assert page.count("<figure") >= 3 and "Audited accuracy" in page
-    with pytest.raises(ScalecatError, match="not a date"):
+    with pytest.raises(ScalecatError, match="does not tell the day from the month"):
         model.count(pile.assign(date="3/4/2025"), by="date", period="day")
 
 

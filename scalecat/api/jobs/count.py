@@ -19,15 +19,23 @@ def count(
     audits: Sequence[str] = (),
     by: str | None = None,
     period: str | None = None,
+    date_format: str | None = None,
 ) -> Summary:
     """`audits` are filled sheets, which correct the counts and give them intervals."""
-    check_period(by, period)
+    check_period(by, period, date_format)
     model = Categorizer.load(model_path)
     model.cache = running.cache
     session = Session(
-        "count", running, inputs, model=model_path, use_labels=False, also_reads=audits, columns=[by] if by else ()
+        "count",
+        running,
+        inputs,
+        model=model_path,
+        trained=model,
+        use_labels=False,
+        also_reads=audits,
+        columns=[by] if by else (),
     )
     with session.open_for(model) as work:
         corpus = session.read_documents(work)
         check_familiar(model, corpus)
-        return counting(model, corpus, session.sources, work, audits, by, period).result()
+        return counting(model, corpus, session.sources, work, audits, by, period, date_format).result()

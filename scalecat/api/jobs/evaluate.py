@@ -13,12 +13,11 @@ from scalecat.api.measuring import counting
 from scalecat.api.predicting import check_familiar
 from scalecat.api.running import Running
 from scalecat.api.session import Session
-from scalecat.errors import ScalecatError, warn
+from scalecat.errors import ScalecatError, printable, warn
 from scalecat.labels.reading import read_pile
 from scalecat.labels.spelling import respelt
 from scalecat.report.headline import Run, flattered
 from scalecat.report.page import TITLE, report
-from scalecat.report.printable import printable
 from scalecat.scored.groups import check_period
 from scalecat.scored.metrics import scores
 from scalecat.scored.pile import Question
@@ -69,9 +68,10 @@ def evaluate(
     audits: Sequence[str] = (),
     by: str | None = None,
     period: str | None = None,
+    date_format: str | None = None,
 ) -> Summary:
     """The pile is scored once, whatever is asked for."""
-    check_period(by, period)
+    check_period(by, period, date_format)
     model = Categorizer.load(model_path)
     with _remembered_warnings() as warned:
         session = Session(
@@ -79,6 +79,7 @@ def evaluate(
             running,
             inputs,
             model=model_path,
+            trained=model,
             also_reads=audits,
             also_writes=[report_path],
             columns=[by] if by else (),
@@ -92,7 +93,7 @@ def evaluate(
                     "No document has a label to score against. Name the column with --label-column, "
                     "or ask for a --report, which needs none."
                 )
-            count = counting(model, corpus, session.sources, work, audits, by, period)
+            count = counting(model, corpus, session.sources, work, audits, by, period, date_format)
             pile = replace(count.pile, records=count.pile.records.map(respelt, _truth(model, corpus, model_path)))
             questions: dict[str, Question] = {"survey": survey}
             if audits or by:

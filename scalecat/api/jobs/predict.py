@@ -124,6 +124,7 @@ def predict(
         inputs,
         output,
         model_path,
+        trained=model,
         use_labels=rows.keep_labels,
         columns=ALL if rows.keep_columns else (),
     )

@@ -32,7 +32,7 @@ def draw_audit(
     """The audit leaves out what the sheets `after` cover. With `as_json`, standard output gets JSON Lines."""
     model = Categorizer.load(model_path)
     model.cache = running.cache
-    session = Session("suggest", running, inputs, output, model_path, use_labels=False, also_reads=after)
+    session = Session("suggest", running, inputs, output, model_path, trained=model, use_labels=False, also_reads=after)
     check_output(output, AUDIT_COLUMNS, session.input_paths())
     with session.open_for(model) as work:
         sheet = audit_sheet(model, session.read_documents(work), n, seed, after, work)
@@ -52,7 +52,7 @@ def suggest(
     """With `for_class`, the sheet holds the likeliest members of that class."""
     model = Categorizer.load(model_path)
     model.cache = running.cache
-    session = Session("suggest", running, inputs, output, model_path)
+    session = Session("suggest", running, inputs, output, model_path, trained=model)
     check_output(output, SHEET, session.input_paths())
     code = None if for_class is None else class_code(predictor_of(model), for_class)
     with session.open_for(model) as work:

@@ -6,8 +6,10 @@ from sklearn.base import clone
 
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs
+from scalecat.api.remembered import flags_in, to_remember
 from scalecat.api.running import Running, is_heavy_training
 from scalecat.api.session import Session
+from scalecat.api.settings import read_options_of
 from scalecat.labels.reading import read_for_training
 from scalecat.linalg.eigen import block_width
 from scalecat.reduce.pca import task_bytes
@@ -30,6 +32,7 @@ def train(inputs: Inputs, settings: Categorizer, output: str, running: Running) 
     session = Session("train", running, inputs, output, also_reads=files_of(settings))
     check_writable(output, "model", session.input_paths())
     model = clone(settings).set_params(multi_label=inputs.is_multi_label(), cache=running.cache)
+    model.reading = flags_in(inputs) or None
     size = sum(source.size for source in session.sources)
     terms = min(Tfidf().max_terms or 0, size // 20)
     reduces = (model.reduce or model.method) not in ("linear", "df", "none")
@@ -39,7 +42,8 @@ def train(inputs: Inputs, settings: Categorizer, output: str, running: Running) 
     is_heavy = is_heavy_training(model.method, model.embeddings, model.reduce)
     with session.open(per_task=per_task, per_worker=0 if reduces else SCORING, is_heavy=is_heavy) as work:
         corpus = read_for_training(session.sources, work)
-        model.fit(corpus).save(output)
+        model.fit(corpus).summary_.update(to_remember(read_options_of(model), [*inputs.sources, *inputs.unlabeled]))
+        model.save(output)
         for suspect in model.summary_.get("mislabelled", ()):  # after saving: a model keeps no text
             suspect["text"] = " ".join(corpus.text_at(suspect["row"])[:500].split())[:70]
     with_pool = [path for path, part in zip(inputs.sources, corpus.by_source()) if part.classes.total() < len(part)]

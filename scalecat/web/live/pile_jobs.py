@@ -1,7 +1,6 @@
 """The page's work on the whole pile, and the commands that do the same."""
 
 import os
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +14,7 @@ from scalecat.api.running import Running
 from scalecat.api.session import Session
 from scalecat.errors import without_tokens
 from scalecat.sources.corpus import Corpus
+from scalecat.text.shell import flag_words, shell_words
 from scalecat.web.labels_file import beside
 
 _NOT_FLAGS = ("classifier", "reading", "work_dir", "cache", "multi_label")
@@ -31,7 +31,7 @@ def _flags(settings: Mapping[str, object]) -> list[str]:
             words.append(flag)
         elif value is not None and value is not False:
             for item in map(str, value if isinstance(value, list | tuple) else [value]):
-                words += [f"{flag}={item}"] if item.startswith("-") else [flag, item]
+                words += flag_words(flag, item)
     return words
 
 
@@ -39,7 +39,7 @@ def _command(first: Sequence[str], inputs: Inputs, own: Sequence[str], running: 
     """`first` comes before the sources, and `own` after them."""
     reading = {name: value for name, value in asdict(inputs).items() if name != "sources"}
     words = [*first, *inputs.sources, *own, *_flags(reading), *_flags(asdict(running))]
-    return shlex.join(["scalecat", *map(without_tokens, words)])
+    return shell_words(["scalecat", *map(without_tokens, words)])
 
 
 @dataclass(frozen=True)

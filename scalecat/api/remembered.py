@@ -1,0 +1,169 @@
+"""The reading flags that a model was trained with, and which of them fit another source.
+
+A flag fits if the start of the source, read with it, shows so. A flag that the user gives is never tried: it wins.
+"""
+
+import codecs
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+from dask.base import is_dask_collection
+
+from scalecat.errors import ScalecatError, unwarned
+from scalecat.sources.formats import format_of
+from scalecat.sources.formats.frames import Frame
+from scalecat.sources.ingest import Source
+from scalecat.sources.ingest.opening import opened
+from scalecat.sources.ingest.planning import WholeFiles
+from scalecat.sources.ingest.reading import read_piece
+from scalecat.sources.limits import Unreadable
+from scalecat.sources.records import BadRecord, Reading, ReadOptions, column_key
+from scalecat.store.declared import Summary
+
+if TYPE_CHECKING:
+    from scalecat.api.categorizer import Categorizer
+
+FLAGS = ("text_column", "label_column", "id_column", "label_separator", "format", "encoding")
+FILES, ROWS, BYTES = 20, 1000, 2**22  # that make the start of a source
+JSON_ROWS = 100_000  # a JSON record may lack its label, so the first that has one can come late
+
+
+def names_of(columns: str | Sequence[str] | None) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns or ())
+
+
+def _name_hash(path: object) -> str:
+    """A model names no file, but can know one again."""
+    return hashlib.sha256(os.fsencode(os.path.basename(str(path).rstrip("/")))).hexdigest()[:16]
+
+
+def flags_in(options: object) -> dict[str, Any]:
+    """The reading flags that are set, as JSON holds them."""
+    flags = {name: value for name in FLAGS if (value := getattr(options, name))}
+    return {name: value if isinstance(value, str) else list(value) for name, value in flags.items()}
+
+
+def to_remember(options: ReadOptions, paths: Iterable[object]) -> Summary:
+    """What a model's summary keeps of how the sources at `paths` were read."""
+    summary: Summary = {"reading": flags} if (flags := flags_in(options)) else {}
+    if options.format:
+        summary["source_hashes"] = [_name_hash(path) for path in paths if isinstance(path, str | os.PathLike)]
+    return summary
+
+
+@dataclass(frozen=True)
+class _Start:
+    """What the first records of a source show."""
+
+    columns: set[str]
+    texts: list[str]
+
+    def has(self, columns: str | Sequence[str]) -> bool:
+        """A name may stand for the range FIRST..LAST."""
+        return all(
+            column_key(name) in self.columns or {*map(column_key, name.split(".."))} <= self.columns
+            for name in names_of(columns)
+        )
+
+
+def _tables(source: Source, reading: Reading) -> Iterator[pa.Table]:
+    data: Any = source.data
+    if data is None:
+        format = reading.options.format
+        files = (
+            [replace(file, format=format_of(file.name, format)) for file in source.files] if format else source.files
+        )
+        return read_piece(WholeFiles(tuple(files[:FILES])), reading)
+    if is_dask_collection(data):
+        return Frame(data._meta if hasattr(data, "_meta") else data.take(ROWS, warn=False)).read(reading)
+    return Frame(data.head(ROWS) if hasattr(data, "head") else data[:ROWS]).read(reading)
+
+
+def _start(source: Source, options: ReadOptions, rows: int = 1) -> _Start:
+    """What goes wrong here is reported by the real read, if it goes wrong there too."""
+    reading, texts = Reading(options, use_labels=False), list[str]()
+    with unwarned(), suppress(ScalecatError, BadRecord, Unreadable):
+        for table in _tables(source, reading):
+            texts += table["text"][: ROWS - len(texts)].to_pylist()
+            if (rows := rows - len(table)) <= 0:
+                break
+    return _Start(set(map(column_key, reading.columns)), texts)
+
+
+def _is_utf8(source: Source) -> bool:
+    try:
+        for file in source.files[:FILES]:
+            with opened(file) as stream:
+                start = stream.read(BYTES)
+            codecs.getincrementaldecoder("utf-8")().decode(start)
+            if b"\0" in start:  # as in UTF-16
+                return False
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _known_terms(model: "Categorizer", texts: list[str]) -> int:
+    return int(model.tfidf_.block_weights()(pa.array(texts, pa.large_string())).nnz) if texts else 0
+
+
+def _with_encoding(model: "Categorizer", source: Source, options: ReadOptions, encoding: str) -> ReadOptions:
+    """UTF-8 stays UTF-8. Of two other encodings, the better one gives more of the words that the model knows."""
+    named = replace(options, encoding=encoding)
+    if _is_utf8(source):
+        return options
+    detected, ours = _start(source, options).texts, _start(source, named).texts
+    return (
+        named if ours and (ours == detected or _known_terms(model, ours) > _known_terms(model, detected)) else options
+    )
+
+
+def _layouts(source: Source, flags: Mapping[str, Any]) -> Iterator[ReadOptions]:
+    """The ways to find the source's text. Its own format comes before the remembered one."""
+    given = source.options
+    formats = [given.format or None, *([] if given.format or not source.files else [flags.get("format")])]
+    for format in dict.fromkeys(formats):
+        for text in dict.fromkeys([tuple(given.text_column or flags.get("text_column", ())), tuple(given.text_column)]):
+            yield replace(given, format=format, text_column=text)
+
+
+def fitting_options(model: "Categorizer", source: Source) -> ReadOptions:
+    """The source's options, with those of the model's flags that are not given and that fit it."""
+    summary, given = getattr(model, "summary_", {}), source.options
+    flags = {name: value for name, value in summary.get("reading", {}).items() if not getattr(given, name)}
+    if not flags or source.stored is not None:
+        return given
+    columns = {name: flags[name] for name in ("label_column", "id_column") if name in flags}
+    is_json = any(file.format in ("json", "jsonl") for file in source.files[:FILES])
+    rows = JSON_ROWS if is_json and source.use_labels and "label_column" in flags else 1
+
+    def decoded(options: ReadOptions) -> ReadOptions:
+        return _with_encoding(model, source, options, flags["encoding"]) if "encoding" in flags else options
+
+    for options in map(decoded, _layouts(source, flags)):
+        start = _start(source, replace(options, **columns), rows)
+        if start.has(options.text_column or "text"):
+            options = replace(options, **{name: value for name, value in columns.items() if start.has(value)})
+            break
+    else:
+        # A format without columns, such as lines, reads any file. So only the name can tell that it is meant.
+        is_known = "format" in flags and _name_hash(source.path) in summary["source_hashes"]
+        options = decoded(replace(given, format=flags["format"]) if is_known else given)
+    if given.multi_label and "label_separator" in flags:
+        options = replace(options, label_separator=flags["label_separator"])
+    return options
+
+
+def as_remembered(model: "Categorizer", source: Source, path: object) -> Source:
+    """The source that was listed from `path`, to be read with the model's flags that fit it."""
+    options = fitting_options(model, source)
+    if options == source.options:
+        return source
+    fitted = Source(path, options, source.use_labels, source.columns)
+    fitted.offers_unlabeled = source.offers_unlabeled
+    return fitted
