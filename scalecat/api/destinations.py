@@ -1,6 +1,5 @@
 """Guards for what a job writes or deletes besides its output: the work folder and the performance report."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from scalecat.store.overwriting import (
     unused_name,
     write_file,
 )
+from scalecat.store.private import private_folder
 
 PERFORMANCE_REPORT = FileKind("performance report", lambda path: b"<title>Dask Performance Report<" in head(path))
 
@@ -34,7 +34,7 @@ def saved_performance_report(path: str) -> Iterator[None]:
     """Dask would write over whatever is at `path`, so it is given a temporary file."""
     from distributed import performance_report
 
-    with tempfile.TemporaryDirectory() as folder:
+    with private_folder() as folder:
         draft = Path(folder, Path(path).name)  # Dask compresses by the suffix
         try:
             with performance_report(str(draft)):

@@ -15,6 +15,7 @@ from scalecat.api.inputs import Inputs
 from scalecat.api.remembered import as_remembered
 from scalecat.api.running import PRELOAD, Running
 from scalecat.errors import RunError, ScalecatError, is_bad_input, unwarned, warn
+from scalecat.features.cache import writing_to
 from scalecat.labels.reading import read_pile
 from scalecat.outputs.parts import is_folder
 from scalecat.runtime.forkserver import start_early
@@ -119,8 +120,6 @@ class Session:
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                     raise
-                if running.cache and f"{absolute(running.cache)}/" in str(error.filename):
-                    raise RunError(f"There is no space left for the cache {running.cache}. Free some") from None
                 raise RunError(
                     f"There is no space left for {work.url} or the output ({error.strerror}). "
                     "Free some, or move the scratch data with --work-dir and delete that folder"
@@ -232,7 +231,7 @@ def _labels_can_be_read(source: Source, work: Workspace) -> bool:
 def _marked(folder: str) -> Iterator[str]:
     """A file in `folder` for as long as this lasts. A worker that finds it shares the folder."""
     url = f"{absolute(folder)}/.scalecat-{uuid.uuid4().hex[:12]}"
-    with write_whole(url) as file:
+    with writing_to(folder), write_whole(url) as file:
         file.write(b"scalecat is checking that its workers see this folder.")
     try:
         yield url

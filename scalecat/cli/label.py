@@ -1,14 +1,13 @@
 import json
 import os
 import sys
-import threading
-import webbrowser
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 
 from scalecat.cli.console import Result, printable, say
 from scalecat.cli.job_arguments import inputs_of, running_of, settings_of
+from scalecat.web.browser import open_page
 from scalecat.web.live import PileJobs
 from scalecat.web.page import run_page
 
@@ -23,7 +22,7 @@ def _announce(address: str, as_json: bool) -> None:
     print(json.dumps({"address": address}) if as_json else address, flush=True)
     say("Label in the browser at that address. Every answer is saved at once. Ctrl-C ends this.")
     if sys.stdout.isatty() and _has_display():
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # some browsers do not return
+        open_page(address)
 
 
 def run(args: Namespace) -> Result:
