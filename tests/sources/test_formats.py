@@ -150,7 +150,7 @@ def test_what_is_passed_over_is_reported(folder):
     with pytest.warns(ScalecatWarning, match="1 rows above the header"):
         assert read(saved("a.csv", "Export of 3 May,,\n\n" + as_csv())) == ROWS
     with pytest.warns(ScalecatWarning, match="1 records have values in columns without a name"):
-        assert read(saved("b.csv", "id,text,,\n1,one,more,\n2,two,,\n")) == [("1", "one", None), ("2", "two", None)]
+        assert read(saved("b.csv", "text,id,,\none,1,more,\ntwo,2,,\n")) == [("1", "one", None), ("2", "two", None)]
 
 
 def test_lines_and_fasttext(folder):

@@ -179,6 +179,19 @@ def test_a_spilled_text_is_whole():
         assert read(saved("label,text,,,\na,one, two, three,\nb,four,,,\n"))[0] == ["one, two, three", "four"]
 
 
+def test_a_cut_character_is_one_bad_record():
+    line = "Посылка не пришла вовремя,a\n".encode()
+    source = saved(b"text,label\n" + line * 1000 + line[:3] + b",a\n" + line)
+    with pytest.raises(ScalecatError, match="line 1002: the bytes are not valid utf-8"):
+        read(source)
+
+
+def test_a_zero_byte_alone_is_no_sign_of_utf_16():
+    assert read(saved("id,text,label\r\n10,\0é,\r\n"))[0] == ["\0é"]
+    for encoding in ("utf-16-le", "utf-16-be"):
+        assert read(saved("id,text,label\r\n10,café,\r\n".encode(encoding)))[0] == ["café"]
+
+
 def test_a_merged_cell_labels_all_its_rows():
     rows = [["text", "label"], ["one", "a"], ["two"], [], ["three"], ["four"]]
     assert read(workbook(rows, ["B2:B5"])) == (["one", "two", "three", "four"], ["a", "a", "a", None])

@@ -17,7 +17,7 @@ from scalecat.sources.spreadsheet import unescaped
 from scalecat.sources.streams.chunks import chunks, count_lines
 from scalecat.sources.streams.decoding import SAMPLE_BYTES, Utf8Stream, undecodable
 
-FOOTER = "{:,} last lines were taken for a footer, and not read. If they are documents, remove the blank line above"
+FOOTER = "the last {:,} lines were taken for a footer, and not read. To read them, remove the blank line above"
 SPILLED = "{:,} texts go on in columns without a name, and were joined again"
 
 

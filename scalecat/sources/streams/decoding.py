@@ -9,17 +9,31 @@ SAMPLE_BYTES = 2**20
 
 # Unicode and the Windows code pages. With rarer candidates, a few accents in English text mislead.
 _CANDIDATES = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("cp949", "cp932", "gb18030", "big5hkscs"),
 )
+_UNMARKED_UTF16 = ("utf-16-le", "utf-16-be")
+# One broken byte among those that chardet examines rules UTF-8 out. One further on is only a bad record.
+_EXAMINED_BYTES = 2**14
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
+
+
+def _end_of_ascii(data: bytes) -> int:
+    """Where the first line with a byte beyond ASCII begins, or a little before that byte in a very long line."""
+    found = _NOT_ASCII.search(data)
+    return max(data.rfind(b"\n", 0, found.start()) + 1, found.start() - 1000) if found else 0
 
 
 def encoding_of(sample: bytes) -> str:
     import chardet  # slow to import, and seldom needed
 
-    found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_CANDIDATES, compat_names=False)
+    line, _, rest = sample.partition(b"\n")
+    if b"\0" in line + rest[:1]:  # in UTF-16 the first line break has one, at the latest
+        start, candidates = 0, _CANDIDATES + _UNMARKED_UTF16
+    else:
+        start, candidates = _end_of_ascii(sample), _CANDIDATES
+    found = chardet.detect(sample[start:], max_bytes=_EXAMINED_BYTES, include_encodings=candidates, compat_names=False)
     return codecs.lookup(found["encoding"] or "utf-8").name
 
 
@@ -64,9 +78,7 @@ class Utf8Stream:
         data = self.stream.read(max(size, 8))
         # UTF-16 without a byte-order mark may have no high bytes, but it has zeros.
         if self.encoding is None and (not data.isascii() or (first and b"\0" in data)):
-            start = 0
-            if not first and (found := _NOT_ASCII.search(data)):
-                start = data.rfind(b"\n", 0, found.start()) + 1
+            start = 0 if first else _end_of_ascii(data)
             data += self.stream.read(max(start + SAMPLE_BYTES - len(data), 0))
             encoding = encoding_of(data[start : start + SAMPLE_BYTES])
             self.encoding = None if encoding == "ascii" else encoding
