@@ -55,17 +55,31 @@ def _answers(annotation: dict[str, Any]) -> dict[str, list[object]]:
     return answers
 
 
+def _submitted(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """The annotations that count, with the one that decides last."""
+    annotations = _objects(task.get("annotations") or task.get("completions"))
+    annotations = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
+    return sorted(annotations, key=lambda one: (bool(one.get("ground_truth")), str(one.get("updated_at") or "")))
+
+
+def nothing_ticked(task: dict[str, Any], label_column: str | None, has_label: bool) -> bool:
+    """Whether the task was submitted without a choice. Label Studio then leaves the question out of the result."""
+    annotations = _submitted(task)
+    if not annotations:
+        return False
+    if annotations[-1].get("result") == []:
+        return (label_column or "label") not in task["data"]
+    return not has_label and any(map(_answers, annotations))
+
+
 def task_record(task: dict[str, Any], label_column: str | None, notes: Counter[str]) -> dict[str, Any]:
     """A task with its data as columns, and a column for each question. Without a `label_column`, one is the label.
 
     Cancelled annotations, drafts and a model's predictions are no labels.
     """
-    annotations = _objects(task.get("annotations") or task.get("completions"))
-    annotations = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
-    annotations.sort(key=lambda one: (bool(one.get("ground_truth")), str(one.get("updated_at") or "")))
     answers: dict[str, list[object]] = {}
     disagreed = False
-    for annotation in annotations:
+    for annotation in _submitted(task):
         given = _answers(annotation)
         if annotation.get("result") and not given:
             notes[NO_CLASS] += 1

@@ -65,6 +65,11 @@ def explain(error: BaseException, url: str | None = None) -> RunError | None:
         return RunError(f"The bucket of {place} does not exist. Correct its name or create it")
     if status in (404, 412, 416):
         return None
+    if "Proxy" in kind or status == 407:
+        return RunError(
+            f"The proxy for {place} is out of reach or refused the request ({detail}). "
+            "Check http_proxy, https_proxy and no_proxy here and on any workers"
+        )
     if code in _EXPIRED or "Token" in kind:
         return RunError(f"The credentials for {place} have expired ({detail}). Renew them here and on any workers")
     if code in _INVALID or kind in _NO_CREDENTIALS:

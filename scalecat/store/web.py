@@ -38,6 +38,7 @@ class WebFileSystem(HTTPFileSystem):
     def __init__(self, **options: Any) -> None:
         options["client_kwargs"] = {
             "middlewares": (_retrying,),
+            "trust_env": True,  # http_proxy, https_proxy and no_proxy
             "requote_redirect_url": False,
             "headers": {"Accept-Encoding": "identity"},
             "timeout": aiohttp.ClientTimeout(sock_connect=15, sock_read=60),
@@ -60,15 +61,17 @@ class WebFileSystem(HTTPFileSystem):
             total = headers.get("Content-Range", "").rpartition("/")[2]
             ranges = response.status == 206 and total.isdigit() and "Content-Encoding" not in headers
             size = int(total) if total.isdigit() else response.content_length or 0
-        # A file of which the server tells no version counts as changed every time.
-        version = headers.get("ETag") or headers.get("Last-Modified") or uuid.uuid4().hex
-        return {"name": url, "type": "file", "size": size, "version": version, "partial": ranges}
+        # A time within this very second may be that of the next version too, or just the time of the request.
+        modified = headers.get("Last-Modified")
+        version = headers.get("ETag") or (modified if modified != headers.get("Date") else None)
+        details = {"name": url, "type": "file", "size": size, "version": version, "partial": ranges}
+        # Without a version, ranges might mix two contents, and a later run cannot trust what this one read.
+        return details if version else {**details, "partial": False, "unique": uuid.uuid4().hex}
 
-    def _open(self, path: str, mode: str = "rb", **_: object) -> IO[bytes]:
+    def _open(self, path: str, mode: str = "rb", whole: bool = False, **_: object) -> IO[bytes]:
         if mode != "rb":
             raise faults.read_only(path)
-        info = self.info(path)
-        if not info["partial"]:
+        if whole or not (info := self.info(path))["partial"]:
             return sync(self.loop, self._download, path)
         session = sync(self.loop, self.set_session)
         return HTTPFile(self, path, session, self.block_size, size=info["size"], loop=self.loop, **self.kwargs)

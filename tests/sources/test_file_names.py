@@ -72,7 +72,7 @@ def test_windows_paths(monkeypatch):
 
     fs = LocalFileSystem(skip_instance_cache=True)
     fs.isdir = lambda path: True
-    status = SimpleNamespace(st_size=1, st_mtime=0)
+    status = SimpleNamespace(st_size=1, st_mtime_ns=0, st_ctime_ns=0)
     monkeypatch.setattr(listing, "os", SimpleNamespace(path=ntpath, walk=walk, stat=lambda path: status))
     monkeypatch.setattr(listing, "locate", lambda source: (fs, "C:/data"))
     files, _ = listing.list_files(r"C:\data", None)

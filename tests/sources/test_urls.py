@@ -50,6 +50,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def web(files, monkeypatch):
     monkeypatch.setattr(faults, "LONGEST_PAUSE", 0.01)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.faults, server.ranges, server.headers = iter(()), True, {"ETag": "1"}
         server.handle_error = lambda *args: None  # a client may hang up early

@@ -58,6 +58,7 @@ ARCHIVES = tuple(name for name, format in REGISTRY.items() if format.kind is Kin
 NEEDS_EXTRA = "PDF and Word files need an extra, on every worker too: pip install 'scalecat[office]'"
 
 _NOT_READ = ".7z .doc .gif .ico .jpeg .jpg .mp3 .mp4 .npy .ods .msg .odt .pst .pkl .png .ppt .pptx .rar .webp .xls"
+_NOT_READ += " .msf"  # the index beside each of Thunderbird's mailboxes
 _COMPRESSION_OF = {
     ".gz": "gzip",
     ".tgz": "gzip",

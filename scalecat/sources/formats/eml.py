@@ -4,7 +4,10 @@ import codecs
 from collections.abc import Iterator
 from contextlib import suppress
 from email import errors, message_from_bytes, policy
+from email.header import decode_header
 from email.message import MIMEPart
+
+import webencodings
 
 from scalecat.sources.formats.html import page_text
 from scalecat.sources.formats.text import decode
@@ -30,7 +33,7 @@ def mail_text(data: bytes, reading: Reading) -> str:
 
 def _texts(part: MIMEPart, reading: Reading) -> Iterator[str]:
     kind = part.get_content_type()
-    yield str(part["subject"] or "")
+    yield _subject(part, reading)
     if part.is_attachment() and kind not in (*_ENCRYPTED, "message/rfc822"):
         reading.notes[ATTACHMENTS] += 1
     elif kind in _ENCRYPTED:
@@ -58,6 +61,30 @@ def _body(part: MIMEPart, reading: Reading) -> str:
     data = part.get_payload(decode=True)
     if not isinstance(data, bytes) or any(isinstance(d, errors.InvalidBase64LengthDefect) for d in part.defects):
         raise Unreadable(_DAMAGED)
+    return _decoded(data, part.get_content_charset("ascii"), reading)
+
+
+def _subject(part: MIMEPart, reading: Reading) -> str:
+    """Python puts U+FFFD for raw bytes that are not UTF-8, and for character sets that it knows by other names."""
+    subject = str(part["subject"] or "")
+    if "\ufffd" not in subject:
+        return subject
+    raw = next(value for name, value in part.raw_items() if name.lower() == "subject")
+    # Latin-1 carries each byte through `decode_header` unchanged.
+    line = "".join(raw.splitlines()).encode(errors="surrogateescape").decode("latin-1")
+    of_body = next(filter(None, part.get_charsets()), "utf-8")
+    words = [(word.encode("latin-1") if isinstance(word, str) else word, name) for word, name in decode_header(line)]
+    try:
+        return "".join(_decoded(word, name or of_body, reading) for word, name in words)
+    except Unreadable:  # a subject that was cut within a character does not spoil the e-mail
+        return subject
+
+
+def _decoded(data: bytes, charset: str, reading: Reading) -> str:
+    """Mail programs use the web's names for character sets, some of which Python lacks."""
     with suppress(LookupError, UnicodeError):
-        return data.decode(part.get_content_charset("ascii"))
+        return data.decode(charset)
+    if (known := webencodings.lookup(charset)) and not charset.endswith("ascii"):  # the web takes ASCII for cp1252
+        with suppress(UnicodeError):
+            return str(known.codec_info.decode(data)[0])
     return decode(data, reading)

@@ -5,17 +5,22 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import orjson
 import pyarrow as pa
 import pyarrow.json
 
 from scalecat.sources import limits
-from scalecat.sources.label_studio import is_task, task_record
+from scalecat.sources.formats.json_lists import path_hint, records_in
+from scalecat.sources.formats.prodigy import answered, is_prodigy
+from scalecat.sources.indicators import by_position, holds_pairs
+from scalecat.sources.label_sets import stored_set
+from scalecat.sources.label_studio import is_task, nothing_ticked, task_record
 from scalecat.sources.limits import Unreadable
 from scalecat.sources.nested import with_fields
 from scalecat.sources.own import beside, objects_beside
-from scalecat.sources.records import BadRecord, Columns, Reading, Record, from_columns, from_rows, pick
+from scalecat.sources.records import BadRecord, Columns, Reading, Record, find_column, from_columns, from_rows, pick
 from scalecat.sources.streams.chunks import chunks, count_lines
 from scalecat.sources.streams.decoding import Utf8Stream, undecodable
 
@@ -35,11 +40,16 @@ _LONG_NUMBER = re.compile(rb"\d{19}")
 _SPREAD_OUT = re.compile(rb"\s*(\[\s*[{\]]|\{\s*[\r\n])")
 
 
+class NoText(Unreadable):
+    """A record lacks the text column."""
+
+
 class Objects:
     """Picks records out of JSON objects, whose keys may differ from one to the next."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, pairs: bool = False) -> None:
         self.reading = reading
+        self.pairs = pairs  # see `by_position`
         self.columns: dict[tuple[str, ...], Columns] = {}
         self.paths = reading.options.paths
         self.kept: list[dict[str, object]] = []
@@ -56,18 +66,42 @@ class Objects:
         kept, self.kept = self.kept, []
         return objects_beside(from_rows(rows), kept)
 
+    def inside(self, value: object) -> list[Any]:
+        """The objects that are records: the value itself, unless the text's path leads through a list."""
+        texts = self.reading.options.text_column
+        return list(records_in(value, texts[0])) if texts and "." in texts[0] else [value]
+
     def pick(self, value: object) -> Record:
         if not isinstance(value, dict):
             raise Unreadable('this is not a JSON object. Write each record as {"text": ...}')
+        options, use_labels, task = self.reading.options, self.reading.use_labels, None
         if is_task(value):
-            label_column = self.reading.options.label_column if self.reading.use_labels else "label"
-            value = task_record(value, label_column, self.reading.notes if self.reading.use_labels else Counter())
+            task, label_column = value, options.label_column if use_labels else "label"
+            value = task_record(task, label_column, self.reading.notes if use_labels else Counter())
+        elif is_prodigy(value):
+            value = answered(value)
         if self.paths:
             value = with_fields(value, self.paths)
+        columns, row = self._columns_of(value), [*value.values()]
+        if not (options.multi_label and use_labels):
+            return pick(row, columns, use_labels)
+        if columns.label is not None and isinstance(row[columns.label], list):
+            row[columns.label] = by_position(row[columns.label], self.pairs)
+        identifier, text, label = pick(row, columns, use_labels)
+        if task and nothing_ticked(task, options.label_column, has_label=columns.label is not None):
+            label = stored_set([])
+        return identifier, text, label
+
+    def _columns_of(self, value: dict[str, Any]) -> Columns:
         keys = tuple(value)
         if keys not in self.columns:
-            self.columns[keys] = self.reading.choose(keys)
-        return pick([*value.values()], self.columns[keys], self.reading.use_labels)
+            try:
+                self.columns[keys] = self.reading.choose(keys)
+            except Unreadable as problem:
+                if all(find_column(keys, name) is None for name in self.reading.options.text_column or ["text"]):
+                    raise NoText(f"{problem}{path_hint(value)}") from None
+                raise
+        return self.columns[keys]
 
     def mended(self, value: object) -> object:
         """For the standard library's parser, which lets half of a character through, as in a tweet that was cut."""
@@ -86,11 +120,18 @@ def is_spread_out(head: bytes) -> bool:
     return _SPREAD_OUT.match(head) is not None
 
 
-def read_json(stream: Utf8Stream, reading: Reading, whole_file: bool = True) -> Iterator[pa.Table]:
-    if whole_file and is_spread_out(stream.peek()):
-        return _read_values(stream, reading)
-    parts = chunks(stream, reading.options.block_bytes)
-    return (_parse_uniform(data, reading) or _parse_lines(data, reading, stream.encoding) for data in parts)
+def read_json(
+    stream: Utf8Stream, reading: Reading, whole_file: bool = True, may_skip: str | None = None
+) -> Iterator[pa.Table]:
+    """`may_skip` is the file's name if it is one of several. Exports hold lists of users and the like too."""
+    options = reading.options
+    pairs = whole_file and options.multi_label and holds_pairs(stream.peek(), options.label_column)
+    if whole_file and is_spread_out(stream.peek()):  # a slice cannot begin an array
+        return _read_values(stream, Objects(reading, pairs), may_skip)
+    return (
+        _parse_uniform(data, reading) or _parse_lines(data, Objects(reading, pairs), stream.encoding)
+        for data in chunks(stream, options.block_bytes)
+    )
 
 
 def _parse_uniform(data: bytes, reading: Reading) -> pa.Table | None:
@@ -98,7 +139,7 @@ def _parse_uniform(data: bytes, reading: Reading) -> pa.Table | None:
     try:
         first = orjson.loads(data[: data.find(b"\n") + 1])
         schema = pa.schema([(key, _ARROW_TYPES[type(value)]) for key, value in first.items()])
-        if any(path not in first for path in reading.options.paths):
+        if is_prodigy(first) or any(path not in first for path in reading.options.paths):
             return None
         columns = reading.choose(schema.names)
         table = pyarrow.json.read_json(
@@ -141,33 +182,36 @@ def _may_be_rounded(value: str) -> bool:
     return len(value) > 18 and value.lstrip("-").isdigit()
 
 
-def _parse_lines(data: bytes, reading: Reading, encoding: str | None) -> pa.Table:
-    objects, rows = Objects(reading), []
+def _parse_lines(data: bytes, objects: Objects, encoding: str | None) -> pa.Table:
+    reading, rows = objects.reading, []
     lines = [] if data.isspace() else data.splitlines()
     for number, line in enumerate(lines, 1):
         if not line or line.isspace():
             continue
         try:
             try:
-                row = objects.pick(value := orjson.loads(line))
-                identifier, _, label = row
-                if _may_be_rounded(identifier) or _may_be_rounded(label):
-                    row = objects.pick(value := _parse_slowly(line, encoding))
-                elif reading.own_columns and _LONG_NUMBER.search(line):
-                    value = _parse_slowly(line, encoding)
+                values = objects.inside(orjson.loads(line))
+                found = [*map(objects.pick, values)]
+                rounded = any(_may_be_rounded(identifier) or _may_be_rounded(label) for identifier, _, label in found)
+                if rounded or (reading.own_columns and _LONG_NUMBER.search(line)):
+                    values = objects.inside(_parse_slowly(line, encoding))
+                    found = [*map(objects.pick, values)] if rounded else found
             except orjson.JSONDecodeError:
-                row = objects.pick(value := objects.mended(_parse_slowly(line, encoding)))
-            rows.append(row)
-            objects.keep(value)
+                values = objects.inside(objects.mended(_parse_slowly(line, encoding)))
+                found = [*map(objects.pick, values)]
+            rows += found
+            for value in values:
+                objects.keep(value)
         except Unreadable as problem:
             reading.reject("line", number, problem, line)
     reading.position += len(lines) or data.count(b"\n")
     return objects.table(rows)
 
 
-def _read_values(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
+def _read_values(stream: Utf8Stream, objects: Objects, may_skip: str | None) -> Iterator[pa.Table]:
     """A value at a time from a buffer. After a syntax error no next record can be found, so it is never skipped."""
-    objects, parser = Objects(reading), json.JSONDecoder()
+    reading, parser = objects.reading, json.JSONDecoder()
+    textless: list[tuple[int, str, str]] = []  # records that are bad only if another one turns out to have a text
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     text, in_array, ended = "", False, False
     while not ended:
@@ -194,12 +238,29 @@ def _read_values(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
                     raise Unreadable(undecodable(stream.encoding))
                 if _ESCAPED_HALF.search(text, at, end):
                     value = objects.mended(value)
-                rows.append(objects.pick(value))
-                objects.keep(value)
+                values = objects.inside(value)
             except Unreadable as fault:
                 reading.reject("record", 1, fault, text[at:end])
+                values = []
+            for one in values:
+                try:
+                    row = objects.pick(one)
+                except Unreadable as fault:
+                    content = text[at:end] if one is value else json.dumps(one, ensure_ascii=False)
+                    if not (may_skip and isinstance(fault, NoText)):
+                        reading.reject("record", 1, fault, content)
+                    elif len(textless) <= (limits.MOST_SKIPPED if reading.options.skip_bad else 0):
+                        textless.append((reading.position + 1, str(fault), content))
+                    continue
+                for position, problem, content in textless:
+                    reading.reject("record", position - reading.position, problem, content)
+                textless, may_skip = [], None
+                rows.append(row)
+                objects.keep(one)
             at, reading.position = end, reading.position + 1
         text = text[at:] if found else ""
         yield objects.table(rows)
     if in_array:
         raise Unreadable(f"the array is not closed after record {reading.position:,}. Check that the file is whole")
+    if may_skip and textless:
+        reading.skip_files([may_skip])

@@ -6,6 +6,7 @@ from scalecat.errors import ScalecatError
 from scalecat.sources import limits
 from scalecat.sources.formats import NEEDS_EXTRA, Kind, look_up, reader_of, suffix_of
 from scalecat.sources.formats.html import is_page
+from scalecat.sources.formats.mbox import DELETED, is_deleted
 from scalecat.sources.records import BadRecord, Reading
 from scalecat.sources.streams.decoding import encoding_of, telling_line, undecodable
 
@@ -35,7 +36,9 @@ def read_documents(stream: limits.Readable, name: str, format: str, reading: Rea
         return
     try:
         for message in reader_of(format)(stream):
-            if (text := _text_of(message, name, "eml", reading)) is not None:
+            if is_deleted(message):
+                reading.notes[DELETED] += 1
+            elif (text := _text_of(message, name, "eml", reading)) is not None:
                 yield f"{name}:{reading.position + 1}", text
             reading.position += 1
     except limits.TooLong:

@@ -15,8 +15,8 @@ from fsspec.implementations.local import LocalFileSystem
 from scalecat.errors import ScalecatError, warn
 from scalecat.sources.formats import DOCUMENTS, Kind, compression_of, format_of, lacking_library, look_up
 from scalecat.sources.ingest.own_outputs import EXPORTS, is_receipt, may_mark_output, own_outputs
-from scalecat.sources.ingest.remote import drop_folder_markers, is_file, stamp_of, web_name
-from scalecat.sources.ingest.table_folders import is_marker, logs_around, refuse_logged_tables
+from scalecat.sources.ingest.remote import drop_folder_markers, is_file, local_details, stamp_of, version_of, web_name
+from scalecat.sources.ingest.table_folders import is_marker, logs_around, refuse_logged_tables, uncommitted_in
 from scalecat.store.faults import explained
 from scalecat.store.files import PathLike, is_web, locate, printable
 from scalecat.store.overwriting import stream_hash
@@ -35,6 +35,7 @@ class File:
     label: str = ""
     alone: bool = False  # whether it is the whole source
     ranges: bool = True  # whether a part can be read without all that lies before it
+    version: str = ""  # what a reader compares: see `changes`
 
     @property
     def text_bytes(self) -> int:
@@ -56,6 +57,10 @@ def is_listed(name: str) -> bool:
     return not is_hidden(posixpath.dirname(name) if is_receipt(name) else name)
 
 
+def _details(fs: AbstractFileSystem, path: str, listed: dict[str, Any] | None = None) -> dict[str, Any]:
+    return local_details(os.stat(path)) if isinstance(fs, LocalFileSystem) else listed or fs.info(path)
+
+
 def _walk(fs: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
     if not isinstance(fs, LocalFileSystem):
         return dict(fs.find(path, detail=True))
@@ -70,8 +75,7 @@ def _walk(fs: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         for name in names:
             if is_listed(name):
-                status = os.stat(f"{folder}/{name}")
-                found[f"{folder}/{name}"] = {"size": status.st_size, "mtime": status.st_mtime}
+                found[f"{folder}/{name}"] = local_details(os.stat(f"{folder}/{name}"))
     return found
 
 
@@ -107,7 +111,7 @@ def _list_files(source: PathLike, format: str | None) -> tuple[list[File], list[
     fs.invalidate_cache()
     alone = is_file(fs, path)
     if alone:
-        base, found = posixpath.dirname(path), {path: fs.info(path)}
+        base, found = posixpath.dirname(path), {path: _details(fs, path)}
     elif is_web(source) and "*" not in path.partition("?")[0]:
         raise ScalecatError(f"{source} does not exist (HTTP 404). Check the URL.")
     elif fs.isdir(path):
@@ -115,28 +119,34 @@ def _list_files(source: PathLike, format: str | None) -> tuple[list[File], list[
     elif wildcard := _WILDCARD.search(path):
         base, found = posixpath.dirname(path[: wildcard.start()]), {}
         for match, info in fs.glob(path, detail=True).items():
-            found.update({match: info} if info["type"] == "file" else _walk(fs, match))
+            found.update(
+                {match: _details(fs, match, info)}
+                if info["type"] == "file" or info.get("islink") and fs.isfile(match)
+                else _walk(fs, match)
+            )
     else:
         raise ScalecatError(f"{source} does not exist. Check the path.")
 
     if not isinstance(fs, LocalFileSystem):
         found = drop_folder_markers(found)
     inputs = set(found) if alone else _without_own_outputs(fs, base, found, is_glob=base != path)
+    abandoned = set() if alone else uncommitted_in(fs, inputs)
     files = []
     for place, info in sorted(found.items()):
         name = printable(web_name(place) if alone and is_web(source) else place[len(base) :].lstrip("/"))
         if place in inputs:
             url = place if isinstance(fs, LocalFileSystem) else fs.unstrip_protocol(place)
-            stamp = info["mtime"] if isinstance(fs, LocalFileSystem) else stamp_of(info)
+            stamp = info["version"] if isinstance(fs, LocalFileSystem) else stamp_of(info)
             files.append(
                 File(
                     url,
                     name,
                     info["size"] or 0,
                     str(stamp),
-                    format_of(name, format, alone),
+                    "binary" if place in abandoned else format_of(name, format, alone),
                     alone=alone,
                     ranges=info.get("partial", True),
+                    version=version_of(info),
                 )
             )
     if not files:
@@ -156,6 +166,10 @@ def sort_out(files: Sequence[File]) -> tuple[list[File], list[str]]:
     Beside tables, a few loose documents are read-me files and the like. A minority of files that need
     a missing extra are skipped too, where a majority stops the run.
     """
+    # Apple Mail exports a mailbox as a folder, in which the other files are its index.
+    mailboxes = {posixpath.dirname(file.name) for file in files if posixpath.basename(file.name) == "mbox"}
+    indexes = {posixpath.join(folder, name) for folder in mailboxes for name in ("table_of_contents", "Info.plist")}
+    files = [file for file in files if file.name not in indexes]
     lacking = lacking_library()
     if 2 * sum(file.format in lacking for file in files) < sum(file.format != "binary" for file in files):
         files = [replace(file, format="binary") if file.format in lacking else file for file in files]
@@ -188,5 +202,5 @@ def folder_classes(names: Sequence[str]) -> dict[str, str | None]:
             break
         level += 1
     loose = None if sum(len(path) > level + 1 for path in paths) * 2 >= len(paths) else ""
-    classes = (path[level] if len(path) > level + 1 else loose for path in paths)
+    classes = (path[level].removesuffix(".mbox") if len(path) > level + 1 else loose for path in paths)
     return {name: "" if found and found.lower() in NOT_CLASSES else found for name, found in zip(names, classes)}

@@ -1,6 +1,7 @@
 """Open a listed file and unpack it, and name it in whatever goes wrong."""
 
 import lzma
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -14,11 +15,19 @@ from fsspec.compression import compr
 from scalecat.errors import ScalecatError
 from scalecat.sources import limits
 from scalecat.sources.formats import compression_of
+from scalecat.sources.ingest.changes import unchanged
 from scalecat.sources.ingest.listing import File
 from scalecat.sources.streams.decoding import undecodable
 from scalecat.store.faults import explained
-from scalecat.store.files import locate
+from scalecat.store.files import is_web, locate
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_LONG_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` needs
+_GZIP = b"\x1f\x8b"
 _BROKEN = (OSError, EOFError, NotImplementedError, pa.ArrowException, lzma.LZMAError, zlib.error, SyntaxError)
 
 
@@ -32,7 +41,7 @@ def blamed(name: str, format: str) -> Iterator[None]:
         raise ScalecatError(f"{name}: {problem}.") from None
     except UnicodeError as error:
         raise ScalecatError(f"{name}: {undecodable(getattr(error, 'encoding', None))}.") from None
-    except (*_BROKEN, tarfile.TarError, zipfile.BadZipFile) as error:
+    except (*_BROKEN, zstd.ZstdError, tarfile.TarError, zipfile.BadZipFile) as error:
         as_format = "" if format == "unknown" else f" as {format}"
         raise ScalecatError(
             f"{name} cannot be read{as_format}: {error}. Check that the file is whole, or give its --format."
@@ -44,15 +53,36 @@ def unpacked(stream: IO[bytes], name: str) -> IO[bytes]:
     compression = compression_of(name)
     if compression is None:
         return stream
-    if compression == "zstd":  # unlike fsspec's, Arrow's reads on past the first frame and notices a cut
-        decompressed = pa.CompressedInputStream(stream, "zstd")
+    if compression == "zstd":
+        decompressed = zstd.ZstdFile(stream, options=_LONG_WINDOW)
     else:
         decompressed = compr[compression](stream, mode="rb")
     return cast(IO[bytes], limits.Unpacking(decompressed, stream.tell))
 
 
 @contextmanager
-def opened(file: File) -> Iterator[IO[bytes]]:
+def opened_packed(file: File) -> Iterator[IO[bytes]]:
+    """The bytes as they are stored. Leaving the block raises if the file has changed since it was listed."""
     fs, path = locate(file.url)
-    with blamed(file.url, file.format), fs.open(path, "rb") as stream:
-        yield unpacked(stream, file.name)
+    fs.invalidate_cache(path)
+    how = {} if file.ranges else {"whole": True}
+    with blamed(file.url, file.format), unchanged(file), fs.open(path, "rb", **how) as stream:
+        yield stream
+
+
+def from_start(stream: IO[bytes], file: File) -> IO[bytes]:
+    """What `opened_packed` gave, unpacked from its first byte."""
+    stream.seek(0)
+    if is_web(file.url) and compression_of(file.name) == "gzip":
+        # If the server calls the file's own gzip a `Content-Encoding`, the download has already unpacked it.
+        is_packed = stream.read(len(_GZIP)) == _GZIP
+        stream.seek(0)
+        if not is_packed:
+            return stream
+    return unpacked(stream, file.name)
+
+
+@contextmanager
+def opened(file: File) -> Iterator[IO[bytes]]:
+    with opened_packed(file) as stream:
+        yield from_start(stream, file)

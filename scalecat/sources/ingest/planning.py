@@ -18,6 +18,7 @@ from scalecat.sources.formats.frames import Frame
 from scalecat.sources.formats.json import is_spread_out
 from scalecat.sources.formats.parquet import row_group_sizes
 from scalecat.sources.formats.unknown import format_by_content
+from scalecat.sources.indicators import holds_pairs
 from scalecat.sources.ingest.listing import File
 from scalecat.sources.ingest.opening import opened
 from scalecat.sources.records import ReadOptions, choose_columns
@@ -97,9 +98,11 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
             file = replace(file, format=format_by_content(head, options))
         has_line_feeds = re.match(rb"[^\r\n]*\r?\n", head)
         line_feed = "\n".encode(encoding or "ascii").removeprefix(codecs.BOM_UTF8)
-        if not has_line_feeds or line_feed != b"\n":
+        if file.format == "mbox" or not has_line_feeds or line_feed != b"\n":
             return []
         if file.format in ("json", "jsonl") and is_spread_out(head):
+            return []
+        if file.format in ("json", "jsonl") and options.multi_label and holds_pairs(head, options.label_column):
             return []
         if file.format in ("csv", "tsv"):
             layout = read_layout(head, options, file.format == "tsv")

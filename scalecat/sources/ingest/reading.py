@@ -5,25 +5,32 @@ import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import IO
+from typing import IO, cast
 
 import pyarrow as pa
 
 from scalecat.errors import without_tokens
 from scalecat.sources import limits
-from scalecat.sources.formats import ARCHIVES, DOCUMENTS, Kind, format_of, look_up, reader_of
+from scalecat.sources.formats import ARCHIVES, DOCUMENTS, Kind, compression_of, format_of, look_up, reader_of, suffix_of
 from scalecat.sources.formats.archives import members
 from scalecat.sources.formats.csv import pass_header, read_delimited
 from scalecat.sources.formats.csv_layout import Layout
 from scalecat.sources.formats.json import read_json
+from scalecat.sources.formats.mbox import is_mailbox
 from scalecat.sources.formats.parquet import read_parquet
 from scalecat.sources.formats.text import read_documents
 from scalecat.sources.formats.unknown import format_by_content
 from scalecat.sources.ingest.listing import File, is_listed, sort_out
-from scalecat.sources.ingest.opening import blamed, opened, unpacked
+from scalecat.sources.ingest.opening import blamed, from_start, opened, opened_packed, unpacked
 from scalecat.sources.ingest.own_outputs import EXPORTS, MARKER_BYTES, may_mark_output, own_outputs
 from scalecat.sources.ingest.planning import Copy, Piece, Slice, WholeFiles
-from scalecat.sources.ingest.table_folders import refuse_logged_tables, with_partition
+from scalecat.sources.ingest.table_folders import (
+    is_commit,
+    is_marker,
+    refuse_logged_tables,
+    uncommitted,
+    with_partition,
+)
 from scalecat.sources.records import BadRecord, Reading, Record, from_rows
 from scalecat.sources.streams.chunks import Window, next_line
 from scalecat.sources.streams.decoding import Utf8Stream
@@ -64,28 +71,54 @@ def _as_tables(found: Iterable[pa.Table | Record]) -> Iterator[pa.Table]:
 
 
 def _read_file(file: File, reading: Reading) -> Iterator[pa.Table | Record]:
-    with opened(file) as stream:
+    with opened_packed(file) as stream:
         if file.format in ARCHIVES:
             yield from _read_archive(stream, file, reading)
         else:
-            yield from _read(stream, file, reading)
+            yield from _read(from_start(stream, file), file, reading)
+
+
+class _Peeked:
+    """A stream that may not be able to seek, with its first bytes at hand."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.stream, self.head = stream, stream.read(1024)
+
+    def read(self, size: int) -> bytes:
+        data, self.head = self.head[:size], self.head[size:]
+        return data + self.stream.read(size - len(data)) if len(data) < size else data
+
+
+def _by_first_bytes(stream: IO[bytes], file: File) -> tuple[IO[bytes], File]:
+    """Mailboxes and packed dumps of JSON often have no suffix that says so, in a folder either."""
+    peeked = _Peeked(stream)
+    if is_mailbox(peeked.head):
+        file = replace(file, format="mbox")
+    elif compression_of(file.name) and peeked.head.startswith(b'{"'):
+        file = replace(file, format="jsonl")
+    return cast(IO[bytes], peeked), file
 
 
 def _read(stream: IO[bytes], file: File, reading: Reading) -> Iterator[pa.Table | Record]:
     reading.file, reading.position, first = printable(without_tokens(file.url)), 0, 1
+    is_bare = file.format == "text" and reading.options.format is None and not suffix_of(file.name)
+    if is_bare or file.format == "unknown":
+        stream, file = _by_first_bytes(stream, file)
     if file.format in DOCUMENTS:
         for identifier, text in read_documents(stream, file.name, file.format, reading):
             yield identifier, text, file.label if reading.use_labels else ""
         return
-    for table in with_partition(_read_records(stream, file.format, reading), file.name, reading):
+    for table in with_partition(_read_records(stream, file, reading), file.name, reading):
         yield table.set_column(0, "id", number_missing_ids(table["id"], file.name, first))
         first += len(table)
 
 
 def _input_members(stream: IO[bytes], archive: File, reading: Reading) -> list[tuple[str, bool]]:
-    """The name of each member that is neither hidden nor our own output, and whether it is a regular file."""
-    names, markers = [], {}
-    for name, opener in members(stream, archive.format):
+    """The name of each member that is neither hidden nor our own output, and whether it can be read."""
+    names, markers, job_markers = [], {}, {}
+    for name, opener in members(from_start(stream, archive), archive.format):
+        if opener and is_marker(name):
+            job_markers[name] = (limits.read_whole(opener(), limits.RECORD_BYTES) or b"") if is_commit(name) else b""
         if is_listed(name):
             names.append((name, bool(opener)))
             if opener and may_mark_output(name):
@@ -93,13 +126,13 @@ def _input_members(stream: IO[bytes], archive: File, reading: Reading) -> list[t
                     markers[name] = limits.read_whole(member, MARKER_BYTES) or b""
 
     def hashes(wanted: list[str]) -> dict[str, str]:
-        with opened(archive) as again:
-            found = members(again, archive.format)
-            return {name: stream_hash(opener()) for name, opener in found if opener and name in wanted}
+        found = members(from_start(stream, archive), archive.format)
+        return {name: stream_hash(opener()) for name, opener in found if opener and name in wanted}
 
     ours, exports = own_outputs(dict(names), lambda name: markers.get(name, b""), hashes)
     reading.notes[EXPORTS] += exports
-    return [(name, regular) for name, regular in names if name not in ours]
+    abandoned = uncommitted({*job_markers, *dict(names)}, job_markers.__getitem__)
+    return [(name, regular and name not in abandoned) for name, regular in names if name not in ours]
 
 
 def _read_archive(stream: IO[bytes], archive: File, reading: Reading) -> Iterator[pa.Table | Record]:
@@ -112,16 +145,15 @@ def _read_archive(stream: IO[bytes], archive: File, reading: Reading) -> Iterato
         format = format_of(name, given, alone=len(names) == 1)
         if not regular or format in ARCHIVES:
             format = "binary"  # links and inner archives are skipped, like pictures
-        files.append(File(f"{archive.url}, {name}", name, 0, "", format))
+        files.append(File(f"{archive.url}, {name}", name, 0, "", format, alone=len(names) == 1))
     kept, skipped = sort_out(files)
     reading.skip_files(skipped)
     by_name = {file.name: file for file in kept}
-    with opened(archive) as again:
-        for name, opener in members(again, archive.format):
-            if opener and (file := by_name.get(name)):
-                file = file if archive.alone else replace(file, name=f"{archive.name}/{name}")
-                with blamed(file.url, file.format), opener() as member:
-                    yield from _read(unpacked(member, name), file, reading)
+    for name, opener in members(from_start(stream, archive), archive.format):
+        if opener and (file := by_name.get(name)):
+            file = file if archive.alone else replace(file, name=f"{archive.name}/{name}")
+            with blamed(file.url, file.format), opener() as member:
+                yield from _read(unpacked(member, name), file, reading)
 
 
 def _read_slice(piece: Slice, reading: Reading) -> Iterator[pa.Table]:
@@ -140,10 +172,12 @@ def _read_slice(piece: Slice, reading: Reading) -> Iterator[pa.Table]:
         reading.encoding = text.encoding
 
 
-def _read_records(stream: IO[bytes], format: str, reading: Reading) -> Iterator[pa.Table]:
+def _read_records(stream: IO[bytes], file: File, reading: Reading) -> Iterator[pa.Table]:
     """The records of a whole file that holds many."""
+    format = file.format
     if look_up(format).kind is not Kind.BINARY:
-        return _read_text_records(Utf8Stream(stream, reading.options.encoding), format, reading)
+        text = Utf8Stream(stream, reading.options.encoding)
+        return _read_text_records(text, format, reading, may_skip=None if file.alone else file.name)
     if isinstance(stream, limits.Unpacking | tarfile.ExFileObject | zipfile.ZipExtFile):  # these cannot seek
         if (data := limits.read_whole(stream, PACKED_TABLE_BYTES)) is None:
             raise limits.Unreadable(f"packed {format} is read up to a limit of 256 MiB. Unpack it first")
@@ -152,14 +186,21 @@ def _read_records(stream: IO[bytes], format: str, reading: Reading) -> Iterator[
 
 
 def _read_text_records(
-    stream: Utf8Stream, format: str, reading: Reading, layout: Layout | None = None, whole_file: bool = True
+    stream: Utf8Stream,
+    format: str,
+    reading: Reading,
+    layout: Layout | None = None,
+    whole_file: bool = True,
+    may_skip: str | None = None,
 ) -> Iterator[pa.Table]:
     format = format_by_content(stream.peek(), reading.options) if format == "unknown" else format
+    if format == "mbox":  # its first bytes did not show it, so it is in UTF-16 or the like
+        raise limits.Unreadable("this seems to be a mailbox that an editor has saved. Export it again")
     try:
         if layout is not None:  # a slice has no header of its own
             yield from read_delimited(stream, reading, format == "tsv", layout)
-        elif format in ("json", "jsonl") and not whole_file:  # a slice cannot begin an array
-            yield from read_json(stream, reading, whole_file=False)
+        elif format in ("json", "jsonl"):
+            yield from read_json(stream, reading, whole_file, may_skip)
         else:
             yield from reader_of(format)(stream, reading)
     except limits.TooLong as problem:

@@ -1,8 +1,9 @@
 """Folders that are one table, as Spark, Hive and Arrow write them."""
 
+import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -21,12 +22,43 @@ _LOGS = {
     "an Iceberg table": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json$"),
     "a Hudi table": re.compile(r"(^|/)\.hoodie/"),
 }
+_JOB_PART = re.compile(r"(?:^|/)part-\d+-tid-(\d+)-[^/]*$")
+_COMMIT = re.compile(r"(^|/)_committed_(vacuum)?\d+$")
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_marker(name: str) -> bool:
     """Whether a job left this file to record its progress."""
     return _MARKER.search(name) is not None
+
+
+def is_commit(name: str) -> bool:
+    return _COMMIT.search(name) is not None
+
+
+def uncommitted(names: Collection[str], read: Callable[[str], bytes]) -> set[str]:
+    """The parts that Databricks would not read: their job started and never committed, or a later job removed them."""
+    dead = set()
+    for name in names:
+        folder = posixpath.dirname(name)
+        if part := _JOB_PART.search(name):
+            started, committed = (posixpath.join(folder, f"_{step}_{part[1]}") for step in ("started", "committed"))
+            if started in names and committed not in names:
+                dead.add(name)
+        elif is_commit(name):
+            try:
+                dead.update(posixpath.join(folder, gone) for gone in json.loads(read(name) or "{}").get("removed", ()))
+            except (ValueError, AttributeError, TypeError):
+                raise ScalecatError(
+                    f"{name} is damaged, and tells which parts count. Export the table again."
+                ) from None
+    return dead
+
+
+def uncommitted_in(fs: AbstractFileSystem, places: Iterable[str]) -> set[str]:
+    """The same for listed files, among which the markers are missing."""
+    folders = {posixpath.dirname(place) for place in places if _JOB_PART.search(place)}
+    return uncommitted({name for folder in folders for name in fs.ls(folder, detail=False)}, fs.cat_file)
 
 
 def refuse_logged_tables(source: object, names: Sequence[str]) -> None:
