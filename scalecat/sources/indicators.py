@@ -20,8 +20,8 @@ def by_position(items: Sequence[Any], pairs: bool = False) -> Sequence[Any]:
     return items
 
 
-def holds_pairs(head: bytes, label_column: str | None) -> bool:
+def holds_pairs(head: bytes, label_columns: Sequence[str]) -> bool:
     """Whether the lists of labels at the start of a JSON file differ, and are all pairs of 0 and 1."""
-    key = re.escape((label_column or "label").rpartition(".")[2].encode())
+    key = re.escape((label_columns or ["label"])[0].rpartition(".")[2].encode())
     lists = set(re.findall(rb'"%s"\s*:\s*\[([^\]]+)\]' % key, head, re.IGNORECASE))
     return len(lists) > 1 and all(map(_PAIR.fullmatch, lists))

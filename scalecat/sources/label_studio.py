@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -62,18 +63,18 @@ def _submitted(task: dict[str, Any]) -> list[dict[str, Any]]:
     return sorted(annotations, key=lambda one: (bool(one.get("ground_truth")), str(one.get("updated_at") or "")))
 
 
-def nothing_ticked(task: dict[str, Any], label_column: str | None, has_label: bool) -> bool:
+def nothing_ticked(task: dict[str, Any], label_columns: Sequence[str], has_label: bool) -> bool:
     """Whether the task was submitted without a choice. Label Studio then leaves the question out of the result."""
     annotations = _submitted(task)
     if not annotations:
         return False
     if annotations[-1].get("result") == []:
-        return (label_column or "label") not in task["data"]
+        return not any(name in task["data"] for name in label_columns or ["label"])
     return not has_label and any(map(_answers, annotations))
 
 
-def task_record(task: dict[str, Any], label_column: str | None, notes: Counter[str]) -> dict[str, Any]:
-    """A task with its data as columns, and a column for each question. Without a `label_column`, one is the label.
+def task_record(task: dict[str, Any], label_columns: Sequence[str], notes: Counter[str]) -> dict[str, Any]:
+    """A task with its data as columns, and a column for each question. Without `label_columns`, one is the label.
 
     Cancelled annotations, drafts and a model's predictions are no labels.
     """
@@ -87,7 +88,7 @@ def task_record(task: dict[str, Any], label_column: str | None, notes: Counter[s
         answers.update(given)
     if disagreed:
         notes[DISAGREED] += 1
-    if label_column is None and answers and "label" not in answers:
+    if not label_columns and answers and "label" not in answers:
         if len(answers) > 1:
             questions = ", ".join(map(repr, answers))
             raise Unreadable(f"the task answers several questions ({questions}). Name one with --label-column")

@@ -58,7 +58,7 @@ class Objects:
         """Note an object whose record was accepted."""
         if self.reading.own_columns:
             if isinstance(value, dict) and is_task(value):
-                value = task_record(value, self.reading.options.label_column or "label", Counter())
+                value = task_record(value, self.reading.options.label_columns or ["label"], Counter())
             self.kept.append(value if isinstance(value, dict) else {"text": value})
 
     def table(self, rows: list[Record]) -> pa.Table:
@@ -76,8 +76,8 @@ class Objects:
             raise Unreadable('this is not a JSON object. Write each record as {"text": ...}')
         options, use_labels, task = self.reading.options, self.reading.use_labels, None
         if is_task(value):
-            task, label_column = value, options.label_column if use_labels else "label"
-            value = task_record(task, label_column, self.reading.notes if use_labels else Counter())
+            task, questions = value, options.label_columns if use_labels else ("label",)
+            value = task_record(task, questions, self.reading.notes if use_labels else Counter())
         elif is_prodigy(value):
             value = answered(value)
         if self.paths:
@@ -85,10 +85,11 @@ class Objects:
         columns, row = self._columns_of(value), [*value.values()]
         if not (options.multi_label and use_labels):
             return pick(row, columns, use_labels)
-        if columns.label is not None and isinstance(row[columns.label], list):
-            row[columns.label] = by_position(row[columns.label], self.pairs)
+        for at in columns.labels:
+            if isinstance(row[at], list):
+                row[at] = by_position(row[at], self.pairs)
         identifier, text, label = pick(row, columns, use_labels)
-        if task and nothing_ticked(task, options.label_column, has_label=columns.label is not None):
+        if task and nothing_ticked(task, options.label_columns, has_label=bool(columns.labels)):
             label = stored_set([])
         return identifier, text, label
 
@@ -125,7 +126,7 @@ def read_json(
 ) -> Iterator[pa.Table]:
     """`may_skip` is the file's name if it is one of several. Exports hold lists of users and the like too."""
     options = reading.options
-    pairs = whole_file and options.multi_label and holds_pairs(stream.peek(), options.label_column)
+    pairs = whole_file and options.multi_label and holds_pairs(stream.peek(), options.label_columns)
     if whole_file and is_spread_out(stream.peek()):  # a slice cannot begin an array
         return _read_values(stream, Objects(reading, pairs), may_skip)
     return (

@@ -13,7 +13,7 @@ import numpy as np
 from scalecat.runtime.blocks import Blocks, split_rows
 from scalecat.runtime.passes import map_blocks
 from scalecat.sources.formats import compression_of, look_up
-from scalecat.sources.formats.csv_layout import Layout, header_bytes, read_layout
+from scalecat.sources.formats.csv_layout import FOOTER_BYTES, Layout, header_bytes, read_layout
 from scalecat.sources.formats.frames import Frame
 from scalecat.sources.formats.json import is_spread_out
 from scalecat.sources.formats.parquet import row_group_sizes
@@ -93,7 +93,7 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
             sizes = row_group_sizes(stream)
             return [Slice(file, a, b, sum(sizes[a:b])) for a, b in _groups(sizes, options.block_bytes) if a < b]
         text = Utf8Stream(stream, options.encoding)
-        head, encoding, layout, start = text.peek(), text.encoding, None, 0
+        head, encoding, layout, start, end = text.peek(), text.encoding, None, 0, file.size
         if file.format == "unknown":
             file = replace(file, format=format_by_content(head, options))
         has_line_feeds = re.match(rb"[^\r\n]*\r?\n", head)
@@ -102,7 +102,7 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
             return []
         if file.format in ("json", "jsonl") and is_spread_out(head):
             return []
-        if file.format in ("json", "jsonl") and options.multi_label and holds_pairs(head, options.label_column):
+        if file.format in ("json", "jsonl") and options.multi_label and holds_pairs(head, options.label_columns):
             return []
         if file.format in ("csv", "tsv"):
             layout = read_layout(head, options, file.format == "tsv")
@@ -110,12 +110,18 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
             if not layout.quoted:
                 return []
             start = header_bytes(Window(stream, 0, SAMPLE_BYTES).read(SAMPLE_BYTES), layout)
+            # A report's footer is known only as a whole, so no cut may fall within it.
+            tail = Window(stream, max(file.size - FOOTER_BYTES, start), file.size).read(FOOTER_BYTES)
+            end -= len(tail) - replace(layout, quoted=False).footer_start(tail)
     # An even number of slices keeps two workers busy to the end.
     count = 2 * math.ceil(file.size / (2 * options.block_bytes))
-    cuts = np.unique(np.linspace(start, file.size, count + 1, dtype=np.int64)).tolist()
+    cuts = sorted({*np.linspace(start, end, count, endpoint=False, dtype=np.int64).tolist(), file.size})
     if layout is not None:
         cuts = _between_records(file, layout, cuts)
-    return [Slice(file, a, b, b - a, encoding, layout) for a, b in pairwise([0, *cuts[1:]])]
+    inner = layout and replace(layout, may_have_footer=False)
+    return [
+        Slice(file, a, b, b - a, encoding, layout if b == file.size else inner) for a, b in pairwise([0, *cuts[1:]])
+    ]
 
 
 def _follow_quotes(file: File, layout: Layout, start: int, stop: int, first: bool) -> tuple[int, bool, bool, int]:

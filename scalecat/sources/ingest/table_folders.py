@@ -94,7 +94,7 @@ def with_partition(tables: Iterator[pa.Table], name: str, reading: Reading) -> I
     filled = {}
     if (at := find_column(keys, options.id_column or "id")) is not None:
         filled["id"] = values[at] or ""
-    if reading.use_labels and (at := find_column(keys, options.label_column or "label")) is not None:
+    if reading.use_labels and (at := find_column(keys, (options.label_columns or ["label"])[0])) is not None:
         filled["label"] = as_label(values[at], options.multi_label, options.label_separator)
     for table in tables:
         for column, value in filled.items():
