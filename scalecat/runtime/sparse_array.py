@@ -124,17 +124,21 @@ class _SparseBlockView(BlockView):
 class SparseArray(BlockArray):
     """Sums, means, products with dense arrays, and single rows or columns are dense. Other results stay sparse."""
 
-    def sum(self, axis: Any = None, dtype: Any = None, keepdims: bool = False, **options: Any) -> da.Array:
+    def sum(
+        self, axis: Any = None, dtype: Any = None, keepdims: bool = False, split_every: Any = None, out: Any = None
+    ) -> da.Array:
         axes = self._axes(axis)
         kind = np.zeros(0, self.dtype).sum(dtype=dtype).dtype
         chunks = [(1,) * len(lengths) if i == axes[-1] else lengths for i, lengths in enumerate(self.chunks)]
         parts = da.map_blocks(_block_sums, self, axes[-1], kind, chunks=chunks, meta=np.empty((0, 0), kind))
-        return parts.sum(axis=axes, dtype=kind, keepdims=keepdims, **options)
+        return parts.sum(axis=axes, dtype=kind, keepdims=keepdims, split_every=split_every, out=out)
 
-    def mean(self, axis: Any = None, dtype: Any = None, keepdims: bool = False, **options: Any) -> da.Array:
+    def mean(
+        self, axis: Any = None, dtype: Any = None, keepdims: bool = False, split_every: Any = None, out: Any = None
+    ) -> da.Array:
         shape = self.copy().compute_chunk_sizes().shape if np.isnan(self.shape).any() else self.shape
         count = int(np.prod([shape[i] for i in self._axes(axis)]))
-        return self.sum(axis, dtype, keepdims, **options) / count
+        return da.divide(self.sum(axis, dtype, keepdims, split_every), count, out=out)
 
     def _axes(self, axis: Any) -> tuple[int, ...]:
         return (0, 1) if axis is None else tuple(validate_axis(np.atleast_1d(axis).tolist(), 2))
@@ -169,10 +173,12 @@ class SparseArray(BlockArray):
         """Dask's own functions, such as `da.multiply`, ask for this."""
         return _elementwise
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> da.Array:
+    def __array_ufunc__(self, numpy_ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> da.Array:
         if method != "__call__":
-            raise _unsupported(f"{ufunc.__name__}.{method}")
-        return _product(*inputs, **options) if ufunc is np.matmul else _elementwise(ufunc, *inputs, **options)
+            raise _unsupported(f"{numpy_ufunc.__name__}.{method}")
+        if numpy_ufunc is np.matmul:
+            return _product(*inputs, **options)
+        return _elementwise(numpy_ufunc, *inputs, **options)
 
     def __array_function__(self, function: Callable, types: Any, args: Any, kwargs: Any) -> Any:
         if function in (np.sum, np.mean, np.transpose):
