@@ -13,6 +13,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from scalecat.errors import warn
+from scalecat.sources.indicators import by_position
 
 MARK = "\x1f"  # ASCII's unit separator
 SEPARATOR = "|"  # in the cells that we write, and always understood in those that we read
@@ -39,7 +40,7 @@ def split_cell(cell: str, separator: str | None = None) -> list[str] | None:
     cell = cell.strip()
     if cell.startswith("[") and cell.endswith("]"):  # as pandas writes a list to CSV
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            items = ast.literal_eval(cell)
+            items = by_position(ast.literal_eval(cell))
             if all(isinstance(item, str | int) for item in items):
                 return [str(item) for item in items]
     either = "|".join(re.escape(mark) for mark in (separator, SEPARATOR) if mark)

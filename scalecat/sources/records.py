@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import BLOCK_BYTES
+from scalecat.sources.indicators import by_position
 from scalecat.sources.label_columns import merged_set
 from scalecat.sources.label_sets import MARK, is_set, split_cell, stored_set
 from scalecat.sources.label_studio import WRAPPED, unwrapped
@@ -235,7 +236,8 @@ def as_label(value: object, multi_label: bool, separator: str | None = None) -> 
     if not multi_label:
         return as_text(value, "label")
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
-        names = [as_text(item, "label") for item in value]
+        items = value.tolist() if isinstance(value, np.ndarray) else list(value)
+        names = [as_text(item, "label") for item in by_position(items)]
         return stored_set(names) if any(names) or not names else ""
     cell = as_text(value, "label")
     if is_set(cell):

@@ -67,7 +67,7 @@ class CorpusBlock:
         if "id" in values:
             values["id"] = number_missing_ids(values["id"], self.origin, self.first)
         if "label" in values:
-            missing = pc.is_in(values["label"], pa.array(["", *self.pool_marks], values["label"].type))
+            missing = pc.is_in(values["label"], pa.array(["", *self.pool_marks], pa.large_string()))
             labelled = pc.and_not(self.use_labels, missing)
             values["label"] = pc.if_else(labelled, values["label"], None)
             if self.labels:

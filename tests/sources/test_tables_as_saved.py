@@ -135,6 +135,19 @@ def test_json_records_may_lack_label_columns():
         read(source, label_column="a..c", multi_label=True)
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_lists_of_zeros_and_ones_mark_classes_by_position(format):
+    source = table(format, label=[[1, 0, 1], [0, 1, 0], [0, 0, 0]])
+    assert read(source, multi_label=True)[1] == ["0|2", "1", "(none)"]
+
+
+def test_files_that_all_lack_the_text_column_are_refused():
+    for name in ("a.json", "b.json"):
+        saved('[{"body": "one"}]', name)
+    with pytest.raises(ScalecatError, match="no column 'text' .*'body'"):
+        read("*.json")
+
+
 def test_repeated_columns_are_joined():
     source = saved("Note,Note,Labels,Labels\none,two,x,2024\nthree,four,,\n")
     found = read(source, text_column=["Note"], label_column="Labels", multi_label=True)

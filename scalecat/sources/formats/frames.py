@@ -87,7 +87,7 @@ class Frame:
         names = self.data.columns if is_pandas else self.data.column_names
         fields = self._fields([str(name) for name in names], reading.options.paths)
         columns = reading.choose([*map(str, names), *fields])
-        roles = {columns.id: "id", **dict.fromkeys(columns.labels, "label")}
+        roles = {columns.id: "id"} | dict.fromkeys(columns.labels, "label")
         arrays = {}
         for i in columns.used:
             if i >= len(names):

@@ -22,7 +22,7 @@ from scalecat.sources.ingest.source import Source
 from scalecat.sources.label_columns import TICKS_OR_NAMES
 from scalecat.sources.label_sets import count_names
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.records import BadRecord, Reading, find_label_columns, listed
+from scalecat.sources.records import BadRecord, Reading, choose_columns, find_label_columns, listed
 from scalecat.sources.spreadsheet import is_sheet
 from scalecat.sources.unlabeled import pool_marks
 from scalecat.store.corpus import CorpusBlock, write_index
@@ -124,6 +124,11 @@ def _run(
 
 def _checked(source: Source, corpus: Corpus, seen: Reading) -> Corpus:
     """Tell the user what only the whole source shows."""
+    if seen.columns and seen.skipped_files and len(corpus) == 0:  # all may have been skipped for lacking the text
+        try:
+            choose_columns(list(seen.columns), source.options)
+        except Unreadable as problem:
+            raise ScalecatError(f"{source.path}: {problem}.") from None
     _check_named_columns(source, [*seen.columns, *seen.label_columns])
     corpus.is_sheet = is_sheet(list(seen.columns))
     if source.use_labels and seen.columns and not corpus.is_sheet:
@@ -133,9 +138,9 @@ def _checked(source: Source, corpus: Corpus, seen: Reading) -> Corpus:
     corpus.skipped_files += seen.skipped_files
     if seen.skipped_files:
         warn(
-            f"{source.path}: skipped {seen.skipped_files:,} files that are not text or lie outside the class folders "
-            f"({listed(seen.skipped_examples)}). To read one, give it as a source of its own."
-            + (f" {NEEDS_EXTRA}." if lacking_library() else "")
+            f"{source.path}: skipped {seen.skipped_files:,} files that hold no text, were never committed, "
+            f"or lie outside the class folders ({listed(seen.skipped_examples)}). "
+            "To read one, give it as a source of its own." + (f" {NEEDS_EXTRA}." if lacking_library() else "")
         )
     if seen.scans:
         warn(

@@ -8,7 +8,7 @@ from scalecat.sources.limits import Readable
 SAMPLE_BYTES = 2**20
 
 # Unicode and the Windows code pages. With rarer candidates, a few accents in English text mislead.
-_CANDIDATES = (
+_CANDIDATES: tuple[str, ...] = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("cp949", "cp932", "gb18030", "big5hkscs"),
