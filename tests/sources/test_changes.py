@@ -140,3 +140,40 @@ def test_the_proxy_is_used_unless_the_host_is_exempt(web, monkeypatch):  # noqa:
         with pytest.raises(ScalecatError, match="The proxy for"):
             Source(web.url("b.csv"), ReadOptions())
         proxy.shutdown()
+
+
+class Bucket(BaseHTTPRequestHandler):
+    """Just enough of S3 to list and read the one object `in/a.csv`, whose content is the server's `body`."""
+
+    def do_GET(self):
+        body, tag = self.server.body, f'"{hash(self.server.body)}"'
+        status = 200
+        if "list-type" in self.path:
+            entry = f"<Contents><Key>in/a.csv</Key><ETag>{tag}</ETag><Size>{len(body)}</Size></Contents>"
+            body = f"<ListBucketResult><KeyCount>1</KeyCount>{entry}</ListBucketResult>".encode()
+        elif not self.path.endswith("/in/a.csv") or not body:
+            status, body = 404, b"<Error><Code>NoSuchKey</Code></Error>"
+        self.send_response(status)
+        self.send_header("ETag", tag)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    do_HEAD = do_GET
+
+
+def test_a_change_in_a_bucket(monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Bucket) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        options = {"anon": True, "endpoint_url": f"http://127.0.0.1:{server.server_port}"}
+        monkeypatch.setitem(fsspec.config.conf, "s3", options)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        for name, changed in (("in", NEW), ("in/a.csv", NEW), ("in/a.csv", b"")):
+            server.body = OLD
+            source = Source(f"s3://bucket/{name}", ReadOptions())
+            assert len(texts(source)) == 200
+            server.body = changed
+            with pytest.raises(ScalecatError, match=CHANGED):
+                texts(source)
+        server.shutdown()

@@ -26,7 +26,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_LONG_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` needs
+_LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` needs
 _GZIP = b"\x1f\x8b"
 _BROKEN = (OSError, EOFError, NotImplementedError, pa.ArrowException, lzma.LZMAError, zlib.error, SyntaxError)
 
