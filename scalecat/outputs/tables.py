@@ -71,11 +71,12 @@ def _flat(table: pa.Table) -> pa.Table:
     columns = table.columns
     for at, (name, kind) in enumerate(zip(table.column_names, table.schema.types)):
         if pa.types.is_dictionary(kind):
-            columns[at] = columns[at].cast(kind.value_type)
+            kind = kind.value_type
+            columns[at] = columns[at].cast(kind)
         are_labels = name.endswith("label") and pa.types.is_list(kind) and kind.value_type == pa.string()
-        if not are_labels and (
-            pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or kind == pa.binary()
-        ):
+        # Arrow would write bytes as they are, with no guard against formulas.
+        is_bytes = kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
+        if not are_labels and (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or is_bytes):
             columns[at] = as_strings(columns[at].to_pylist())
     return with_cells(pa.table(columns, names=table.column_names))
 

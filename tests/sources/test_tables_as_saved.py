@@ -231,5 +231,12 @@ def test_string_views_are_kept_as_text():
     assert Path("out.csv").read_text("utf-8-sig").splitlines()[1] == '"\'=1+1","[""a""]"'
 
 
+@pytest.mark.parametrize("kind", [pa.binary(), pa.large_binary(), pa.binary(4)])
+def test_bytes_are_no_formula(kind):
+    column = pa.array([b"=1+1"], kind)
+    write_tables("out.csv", [pa.table({"a": column, "b": column.dictionary_encode()})])
+    assert Path("out.csv").read_text("utf-8-sig").splitlines()[1] == '"\'=1+1","\'=1+1"'
+
+
 def test_a_long_list_of_names_is_cut():
     assert listed(map(str, range(10_000))).endswith("'29' and 9,970 more")
