@@ -184,7 +184,8 @@ def labelled_sets(
     """
     array, blocks = _checked(y, n_rows, multi_label=True)
     found, left_out = reduce_blocks("labels", _labelled_sets, [blocks], separator, False, PLACE)
-    others, known = {name for _, names in found for name in names}, [] if classes is None else classes
+    others = {name for _, names in found for name in names}
+    known: list[Label] = [] if classes is None else classes.tolist()
     if left_out and _minus_one_is_a_class(others, len(found) + left_out < n_rows, known):
         found, _ = reduce_blocks("labels", _labelled_sets, [blocks], separator, True, PLACE)
     rows, sets = np.array([row for row, _ in found], np.int64), [names for _, names in found]
