@@ -20,7 +20,7 @@ from scalecat.sources.ingest.columns import read_columns
 
 ORDER = [
     *("remote", "own_outputs", "table_folders", "listing"),
-    *("opening", "planning", "source"),
+    *("changes", "opening", "planning", "source"),
     "reading",
     "piece_store",
     *("driver", "columns"),
