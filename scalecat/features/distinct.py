@@ -5,14 +5,14 @@ import numpy as np
 from scalecat.runtime.blocks import Blocks, identity
 from scalecat.runtime.joins import Selection, side_by_side, starts_of
 from scalecat.runtime.passes import PLACE, Place, map_blocks, reduce_blocks
-from scalecat.runtime.tally import Tally, tally
+from scalecat.runtime.tally import Frequent, Tally, tally
 from scalecat.runtime.workspace import keep
 from scalecat.store.hashing import hash_numbers
 
 STAGE = "find repeats"
 MOST_REPEATED = 2**20  # texts whose copies are looked for. Beyond that, the rarest copies count as they stand
 
-Found = tuple[np.ndarray, np.ndarray]  # ascending hashes, and the row in which each first occurs
+Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # ascending hashes, the first row of each, and how often it occurs
 
 
 def _counts(hashes: np.ndarray) -> Tally:
@@ -27,21 +27,32 @@ def _look_up(hashes: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def _first_in_block(hashes: np.ndarray, wanted: np.ndarray, place: Place) -> Found:
     rows = np.flatnonzero(_look_up(hashes, wanted)[1])
-    found, first = np.unique(hashes[rows], return_index=True)
-    return found, place.start + rows[first]
+    found, first, counts = np.unique(hashes[rows], return_index=True, return_counts=True)
+    return found, place.start + rows[first], counts
 
 
 def _earlier(left: Found, right: Found) -> Found:
-    found, first = np.unique(np.append(left[0], right[0]), return_index=True)
-    return found, np.append(left[1], right[1])[first]
+    hashes, rows, counts = map(np.append, left, right)
+    found, first, places = np.unique(hashes, return_index=True, return_inverse=True)
+    return found, rows[first], np.bincount(places, counts).astype(np.int64)
+
+
+def occurrences(stage: str, hashes: Blocks[np.ndarray], wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each of the `wanted` hashes, or -1 if there is none, and how often it occurs. One pass."""
+    if len(wanted) == 0:
+        return np.zeros(0, int), np.zeros(0, int)
+    found, rows, counts = reduce_blocks(stage, _first_in_block, [hashes], np.unique(wanted), PLACE, combine=_earlier)
+    places = np.where(np.isin(wanted, found), np.searchsorted(found, wanted), len(found))
+    return np.append(rows, -1)[places], np.append(counts, 0)[places]
 
 
 def first_rows(stage: str, hashes: Blocks[np.ndarray], wanted: np.ndarray) -> np.ndarray:
-    """The first row of each of the `wanted` hashes, or -1 if it does not occur. One pass."""
-    if len(wanted) == 0:
-        return np.zeros(0, int)
-    found, rows = reduce_blocks(stage, _first_in_block, [hashes], np.unique(wanted), PLACE, combine=_earlier)
-    return np.where(np.isin(wanted, found), np.append(rows, -1)[np.searchsorted(found, wanted)], -1)
+    return occurrences(stage, hashes, wanted)[0]
+
+
+def repeated_texts(hashes: Blocks[np.ndarray]) -> Frequent:
+    """The hashes that occur more than once, the commonest first."""
+    return tally(STAGE, _counts, hashes, min_count=2, limit=MOST_REPEATED)
 
 
 def _is_first(block: tuple[np.ndarray, int], repeated: np.ndarray, firsts: np.ndarray) -> np.ndarray:
@@ -56,7 +67,7 @@ def _all_rows(hashes: np.ndarray) -> np.ndarray:
 
 def first_copies(hashes: Blocks[np.ndarray]) -> Selection:
     """The rows whose text has not occurred before."""
-    repeated = np.sort(tally(STAGE, _counts, hashes, min_count=2, limit=MOST_REPEATED).keys)
+    repeated = np.sort(repeated_texts(hashes).keys)
     if len(repeated) == 0:
         return Selection(hashes.map(_all_rows), hashes.rows)
     firsts = first_rows(STAGE, hashes, repeated)

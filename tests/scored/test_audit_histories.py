@@ -213,8 +213,10 @@ def released(folder):
 def test_a_released_sheet_gives_the_figures_that_it_gave(released, capsys, sheet):
     found, then = run(capsys, "count", released[sheet]["model"], "pile.csv", "--audit", sheet), released[sheet]["count"]
     assert found["totals"] == then["totals"]
-    for key in ("documents", "trained_on", "accuracy", "accuracy_interval"):
+    for key in ("documents", "trained_on", "accuracy"):
         assert found["audit"][key] == pytest.approx(then["audit"][key])
+    (low, high), (low_then, high_then) = (own["audit"]["accuracy_interval"] for own in (found, then))
+    assert low_then - 0.01 < low < low_then and high_then < high < high_then + 0.01  # it is corrected for continuity
 
 
 def test_a_released_sheet_is_refused_if_its_seed_was_used_up_or_the_model_is_another(released):

@@ -96,8 +96,11 @@ def estimate_counts(
 def estimate_total(sample: Audited, found: np.ndarray, places: np.ndarray) -> Estimate:
     """How many documents are like those `found`. More of them could only lie among `places`."""
     total, variance = sample.weights @ found, sample.spreads @ found
-    low = total - _reach(variance, -_divide(variance, total))
-    return Estimate(total, low, total + _reach(variance, _step(sample, places)))
+    down, up = _divide(variance, total), _step(sample, places)
+    # A total moves in whole rows, so each end gets half a row more (the correction for continuity).
+    return Estimate(
+        total, np.maximum(total - _reach(variance, -down) - down / 2, 0), total + _reach(variance, up) + up / 2
+    )
 
 
 def _share(hits: Estimate, misses: Estimate, unknown: np.ndarray | float) -> Estimate:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.features.distinct import first_rows
+from scalecat.features.distinct import occurrences
 from scalecat.labels.matching import find_rows
 from scalecat.runtime.joins import side_by_side
 from scalecat.runtime.passes import take_rows
@@ -23,6 +23,7 @@ from scalecat.scored.audit.undesigned import with_design
 from scalecat.scored.pile import ScoredPile
 from scalecat.sources.label_sets import NO_LABEL
 from scalecat.sources.records import listed
+from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import Strings
 
 
@@ -74,24 +75,29 @@ def _designs(name: str, sheet: pa.Table) -> list[Design]:
     return [design for design in designs if design is not None]
 
 
+def _rows_in(pile: ScoredPile, sheet: pa.Table) -> np.ndarray:
+    return find_rows(sheet, side_by_side(pile.records, pile.texts.strings).map(_with_text))
+
+
 def _entries(name: str, sheet: pa.Table, pile: ScoredPile) -> list[Entry]:
-    documents = side_by_side(pile.records, pile.texts.strings).map(_with_text)
-    rows = find_rows(sheet, documents)
     if sheet["design"].null_count == len(sheet):
-        if np.mean(rows >= 0) < 0.5:
+        if np.mean((rows := _rows_in(pile, sheet)) >= 0) < 0.5:
             raise _another_pile(name, rows)
         sheet = with_design(name, sheet, rows, pile)
-        rows = find_rows(sheet, documents)
     designs = _designs(name, sheet)
 
-    drawn_hashes = np.array([design.text_hash for design in designs], np.uint64)
-    hashes = drawn_hashes.copy()
-    (hashes[rows >= 0],) = take_rows("find the audit", [pile.texts.hashes], rows[rows >= 0])
-    # Where somebody has edited a text on the sheet, the design still knows its document.
-    rows[rows < 0] = first_rows("find the audit", pile.texts.hashes, drawn_hashes[rows < 0])
+    # The design knows a text that occurs once, whatever was done to the sheet. The others are matched as any row is.
+    hashes = np.array([design.text_hash for design in designs], np.uint64)
+    rows, copies = occurrences("find the audit", pile.texts.hashes, hashes)
+    written = hash_strings(sheet["text"])
+    is_shifted = (written != hashes) & np.isin(written, hashes)
+    if len(unclear := np.flatnonzero(copies != 1)):
+        matched = _rows_in(pile, sheet.take(unclear))
+        unclear, matched = unclear[matched >= 0], matched[matched >= 0]
+        rows[unclear], (hashes[unclear],) = matched, take_rows("find the audit", [pile.texts.hashes], matched)
     if np.mean(rows >= 0) < 0.5:
         raise _another_pile(name, rows)
-    if np.mean((hashes != drawn_hashes) & np.isin(hashes, drawn_hashes)) > 0.1:
+    if is_shifted.mean() > 0.1:
         raise ScalecatError(
             f"{name}: the `design` cells no longer stand beside their texts, as happens when only some columns are "
             "sorted. Undo that, or copy the labels into the sheet as it was drawn."
