@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import dataclass
 
 import dask
@@ -13,6 +14,7 @@ from scalecat.runtime.forkserver import WORKER_ENVIRONMENT
 from tests import synthetic
 from tests.browser import chromium, tab  # noqa: F401
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test may ask a cloud's metadata service for credentials
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
 )

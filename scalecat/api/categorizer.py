@@ -12,61 +12,51 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from scalecat import __version__
+from scalecat.api.fitting import fit_model
 from scalecat.api.frames import frame_labels, frame_probabilities, is_dask_frame
-from scalecat.api.given import GivenLabels
 from scalecat.api.measuring import AUDIT_SIZE, audit_sheet, counting, listed_sheets
-from scalecat.api.names import ClassNames, Descriptions, describe_classes, joined_descriptions
+from scalecat.api.names import ClassNames
 from scalecat.api.predicting import (
     check_familiar,
     documents_in,
     for_each_document,
     is_source,
-    listed_source,
     prepared,
     records_of,
     scored_pile,
     source_for,
     viewer_of,
 )
-from scalecat.api.prepared import release
-from scalecat.api.remembered import to_remember
-from scalecat.api.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
-from scalecat.api.training import learn, settle_names
-from scalecat.embed.loading import find_encoder, portable_choice
+from scalecat.api.settings import reducer_of, tfidf_of
+from scalecat.embed.loading import portable_choice
 from scalecat.errors import ScalecatError
 from scalecat.features.arrays import FeatureArrays, feature_arrays
 from scalecat.features.cache import ViewStore, open_cache
-from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts
 from scalecat.features.views import Views
-from scalecat.labels.agreement import agreement
 from scalecat.labels.classes import Classes
-from scalecat.labels.plausible import question_classes
-from scalecat.labels.reading import read_for_training, read_pile
-from scalecat.labels.renaming import renamed, report_unused
+from scalecat.labels.reading import read_pile
 from scalecat.labels.targets import Label, Targets
 from scalecat.learn.base import Learner, ScoredOnLabels, Scorer, predicted_classes
 from scalecat.learn.explain import deciding_terms
 from scalecat.learn.outcome import decide
-from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.shares import Shares
 from scalecat.linalg.types import Block
 from scalecat.reduce.local_pca import LocalPCA
 from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.slices import sliced
-from scalecat.runtime.workspace import Workspace, current_workspace, workspace
+from scalecat.runtime.workspace import current_workspace, workspace
 from scalecat.scored.groups import check_period
 from scalecat.scored.predictions import Predictions, class_code
 from scalecat.scored.suggest import likeliest_members, suggestions
 from scalecat.scored.themes import leftovers
-from scalecat.sources.corpus import Corpus
 from scalecat.store.declared import Storable, Summary
 from scalecat.store.files import PathLike
 from scalecat.store.model import load_model, save_model
 from scalecat.text.documents import Documents, Strings, as_strings
-from scalecat.text.unfamiliar import TextSample, profile_of, warn_if_unfamiliar
+from scalecat.text.tfidf import Tfidf
+from scalecat.text.unfamiliar import TextSample, warn_if_unfamiliar
 
 
 class Categorizer(ScoredOnLabels, Storable):
@@ -144,6 +134,13 @@ class Categorizer(ScoredOnLabels, Storable):
         "summary_",
     )
     held_out_: dict[str, np.ndarray] | None = None  # see `scored.audit.sample`; models of format 1 and 2 have none
+    tfidf_: Tfidf
+    learner_: Learner
+    classes_: np.ndarray
+    labelled_hashes_: np.ndarray
+    descriptions_: dict[Label, str] | None
+    profile_: Summary | None
+    summary_: Summary
     machine_settings = ("work_dir", "cache")
 
     def __init__(
@@ -198,53 +195,8 @@ class Categorizer(ScoredOnLabels, Storable):
 
     def fit(self, X: Any, y: Targets = None) -> Self:
         """Documents whose label is None, NaN or "" are the pool, or else those with -1. A source brings its own `y`."""
-        learner, cache = learner_of(self), open_cache(self.cache)
-        warn_of_unused_settings(self)
-        encoder = find_encoder(self.embeddings) if self.method == "sequel" else None
-        with workspace(self.work_dir) as work:
-            documents = X
-            if is_source(X):
-                read = read_for_training if y is None else read_pile  # `y` has a label for every record
-                documents = read([listed_source(X, read_options_of(self), use_labels=y is None)], work)
-            sources = Texts.by_source(documents)
-            given, classes, descriptions = self._labels(documents, y, sources, learner, work)
-            features = make_features(sources, tfidf_of(self), reducer_of(self), cache)
-            labels, positions = given.laid_over(features)
-            profile = profile_of(TextSample.of_pile(features.texts), features.viewer.tfidf)
-            terms = features.viewer.tfidf.terms_
-            embedder = Embedder(encoder, self.embeddings != "auto", terms, cache) if encoder else None
-            learn(learner, features.views, features.viewer, labels, features.texts, embedder, descriptions)
-        release(self)
-        self.tfidf_, self.learner_, self.classes_ = features.viewer.tfidf, learner, learner.classes_
-        self.labelled_hashes_, self.descriptions_ = given.hashes, joined_descriptions(descriptions) or None
-        held, probabilities = learner.held_out_
-        self.held_out_ = {"hashes": given.hashes[positions[held]], "probabilities": probabilities}
-        self.profile_ = profile
-        self.summary_ = self._summary(given, labels.n_rows)
-        self.summary_ |= to_remember(read_options_of(self), [X])
-        corpus = documents if isinstance(documents, Corpus) else Corpus()
-        self.summary_["corrected"] = corpus.corrected
-        self.summary_["agreement"] = agreement(corpus.overlap, classes)
-        if isinstance(learner, Sequel):
-            self.summary_["mislabelled"] = [
-                given.suspect(positions[int(i)], int(guess), confidence) for i, guess, confidence in learner.suspects_
-            ]
+        fit_model(self, X, y)
         return self
-
-    def _labels(
-        self, documents: Corpus | Documents, y: Targets, sources: list[Texts], learner: Learner, work: Workspace
-    ) -> tuple[GivenLabels, Classes, Descriptions]:
-        """The labels, the classes that the settings name, and their descriptions, all under their present names."""
-        descriptions = describe_classes(self.classes, work)
-        old_names = [*(name for name, _ in descriptions), *learner.extra_classes()]
-        classes, descriptions = settle_names(learner, descriptions, self.rename)
-        extra = [*(name for name, _ in descriptions), *learner.extra_classes()]
-        given = GivenLabels.of(documents, y, sources, extra, read_options_of(self))
-        question_classes(given.labels, extra, can_be_named=self.method == "sequel" and not self.multi_label)
-        report_unused(classes, list(map(str, [*old_names, *given.labels.classes])))
-        labels = renamed(given.labels, classes, extra, typed=y is None and isinstance(documents, Corpus))
-        learner.check_classes(labels.classes)
-        return replace(given, labels=labels), classes, descriptions
 
     def known_classes(self) -> Classes:
         """The fitted classes with their earlier names, which tell what the names in a file of labels mean."""
@@ -394,21 +346,6 @@ class Categorizer(ScoredOnLabels, Storable):
             "classes": getattr(self, "descriptions_", self.classes),
         }
         return super().stored_state() | portable
-
-    def _summary(self, given: GivenLabels, n_distinct: int) -> Summary:
-        labels, reducer = given.labels, self.learner_.reducer_
-        return {
-            "scalecat_version": __version__,
-            "method": self.method,
-            "documents": labels.n_rows,
-            "labelled": len(labels.rows),
-            "pool": labels.n_rows - len(labels.rows),
-            "repeats": labels.n_rows - n_distinct,
-            **given.counts(),
-            "vocabulary": self.tfidf_.summary(),
-            "reduction": reducer.summary() if reducer else None,
-            **self.learner_.summary(),
-        }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,7 +5,8 @@ import numpy as np
 from scalecat.runtime.blocks import Blocks, identity
 from scalecat.runtime.joins import Selection, side_by_side, starts_of
 from scalecat.runtime.passes import PLACE, Place, map_blocks, reduce_blocks
-from scalecat.runtime.tally import Frequent, Tally, tally
+from scalecat.runtime.shuffle import Tally
+from scalecat.runtime.tally import Frequent, tally
 from scalecat.runtime.workspace import keep
 from scalecat.store.hashing import hash_numbers
 

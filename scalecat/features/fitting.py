@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.base import clone
 
-from scalecat.features.cache import ViewStore
+from scalecat.features.cache import ViewStore, read_entry, write_entry
 from scalecat.features.distinct import first_copies
 from scalecat.features.texts import Texts
 from scalecat.features.views import REDUCED, TERMS, TEXT, Viewer, projection
@@ -14,8 +14,6 @@ from scalecat.reduce.base import Reducer
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.joins import Selection, end_to_end
 from scalecat.runtime.matrices import Matrix
-from scalecat.store.files import read_attributes
-from scalecat.store.state import read_state, write_state
 from scalecat.text.documents import Strings
 from scalecat.text.tfidf import Tfidf
 from scalecat.text.tokenizer import load_stop_words
@@ -98,14 +96,13 @@ def _fit(
         firsts = replace(firsts, mask=store.keep(FIRST_COPIES, firsts.mask))
         keys = {name: blocks.key for name, blocks in {**views, FIRST_COPIES: firsts.mask}.items()}
         entry = {"tfidf": tfidf, "reducer": reducer, "keys": keys, "distinct": firsts.rows}
-        write_state(_entry(store, settings, reduction), entry)
+        write_entry(_entry(store, settings, reduction), entry)
     return Viewer(tfidf, reducer), {name: firsts.of(blocks) for name, blocks in views.items()}
 
 
 def _from_cache(store: ViewStore, tfidf: Tfidf, reducer: Reducer | None) -> tuple[Viewer, dict[str, Blocks]] | None:
-    if store.cache is None or read_attributes(url := _entry(store, tfidf, reducer)) is None:
+    if store.cache is None or (entry := read_entry(_entry(store, tfidf, reducer))) is None:
         return None
-    entry = read_state(url)
     views = {name: blocks for name, key in entry["keys"].items() if (blocks := store.find(key))}
     if len(views) < len(entry["keys"]):
         return None

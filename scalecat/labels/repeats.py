@@ -6,7 +6,8 @@ import pyarrow.compute as pc
 
 from scalecat.errors import warn
 from scalecat.runtime.passes import reduce_blocks
-from scalecat.runtime.tally import Frequent, Tally, tally
+from scalecat.runtime.shuffle import Tally
+from scalecat.runtime.tally import Frequent, tally
 from scalecat.sources.corpus import Corpus
 from scalecat.store.hashing import hash_strings
 

@@ -22,6 +22,7 @@ from scalecat.runtime.blocks import Blocks, DaskArray
 from scalecat.runtime.matrices import Matrix, as_matrix
 from scalecat.runtime.passes import Place
 from scalecat.runtime.workspace import keep
+from scalecat.sources.records import as_text
 from scalecat.store.declared import Storable, Summary
 from scalecat.text.documents import Strings
 
@@ -100,9 +101,11 @@ class ScoredOnLabels(ClassifierMixin):
         if getattr(self, "multi_label", False):
             separator = (getattr(self, "reading", None) or {}).get("label_separator")
             return micro_f1(y, predicted, self.classes_, sample_weight, separator)
-        rows, truth = labelled_rows(y, len(predicted))
+        rows, truth = labelled_rows(y, len(predicted), self.classes_)
         if len(rows) == 0:
             return float("nan")
+        if predicted.dtype.kind in "OU" and truth.dtype.kind in "iuf":  # the model read its classes from a file
+            truth = np.array([as_text(label, "label") for label in truth.tolist()], object)
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
         return float(accuracy_score(truth, predicted[rows], sample_weight=weights))
 
@@ -139,7 +142,7 @@ class Learner(ScoredOnLabels, Storable):
         return {}
 
     def fit(self, X: Any, y: Targets) -> Self:
-        """Rows whose `y` is -1, None, NaN or "" are the pool."""
+        """Rows whose `y` is None, NaN or "" are the pool, or else those with -1."""
         terms = reduced = as_matrix(self, X, reset=True)
         if self.multi_label and not isinstance(y, Labels):
             y = encode_sets(terms.shape[0], *labelled_sets(y, terms.shape[0]))

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.labels.spelling import some_of
 from scalecat.labels.targets import Label
 from scalecat.learn.base import Learner, Named, Scorer, Training
 from scalecat.learn.held_out import HeldOut
@@ -179,7 +180,7 @@ class Sequel(Learner):
         chains = evidence.chains
         lone = np.setdiff1d(np.flatnonzero(chains.lone), chains.codes[chains.is_name, 0])
         if len(lone) and self.other is None:
-            names = ", ".join(repr(str(name)) for name in self.classes_[order[lone]])
+            names = some_of(repr(str(name)) for name in self.classes_[order[lone]])
             warn(
                 f"Only one document is labelled {names}. Such a class is learnt, "
                 "but its accuracy cannot be estimated and is left out of the estimate. Label a few more."

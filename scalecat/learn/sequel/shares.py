@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from scalecat.errors import ScalecatError
+from scalecat.labels.spelling import some_of
 from scalecat.labels.targets import Label
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
@@ -21,7 +22,7 @@ def known_shares(given: Shares, classes: np.ndarray) -> np.ndarray:
     names = [str(name) for name in classes]
     by_name = {str(name): share for name, share in (given.items() if isinstance(given, Mapping) else zip(names, given))}
     if not set(by_name) <= set(names) or (not isinstance(given, Mapping) and len(given) != len(names)):
-        raise ScalecatError(f"The class shares are {given}, and the classes {names}. Give shares for these classes.")
+        raise ScalecatError(f"The class shares are {given}. Give shares for the classes {some_of(map(repr, names))}.")
     if not all(np.isfinite(share) and share > 0 for share in by_name.values()):
         raise ScalecatError(f"The class shares are {given}. Make each a number above zero.")
     shares = np.array([by_name.get(name, np.nan) for name in names], float)
@@ -29,7 +30,7 @@ def known_shares(given: Shares, classes: np.ndarray) -> np.ndarray:
         return shares / shares.sum()
     if np.nansum(shares) >= 1:
         raise ScalecatError(
-            f"The class shares are {given}, which leaves nothing for the other classes of {names}. "
+            f"The class shares are {given}, which leaves nothing for the other classes. "
             "Give one share for each class, or fractions that sum to less than 1."
         )
     return shares
