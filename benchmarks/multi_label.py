@@ -10,11 +10,9 @@ import json
 import pickle
 import time
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from unittest.mock import patch
 
 import dask
 import numpy as np
@@ -25,6 +23,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from benchmarks import corpora
+from benchmarks.vectors import remembered_vectors
 from scalecat import Encoder, MultiLabelSequel, RandomizedPCA, Sequel, Tfidf
 from scalecat.embed.loading import find_encoder
 from scalecat.features.embedded import Embedder
@@ -36,7 +35,6 @@ from scalecat.runtime.matrices import Matrix
 from scalecat.text.documents import as_strings, text_blocks
 
 LABELLED = {"nlupp": 200, "reuters": 500}
-READ = 1280  # characters, beyond which the encoder does not read
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,13 @@ class Corpus:
 
 @cache
 def load(name: str) -> Corpus:
+    path = corpora.CACHE / f"cell-{name}.pickle"
+    if not path.exists():
+        path.write_bytes(pickle.dumps(vars(_prepared(name))))
+    return Corpus(**pickle.loads(path.read_bytes()))
+
+
+def _prepared(name: str) -> Corpus:
     """NLU++'s banking texts with one random quarter held out, or the ModApte stories of the usual 90 topics."""
     if name == "nlupp":
         files = sorted(corpora._files("nlupp-banking.tar.xz").items())
@@ -73,23 +78,6 @@ def load(name: str) -> Corpus:
     test_views = {TERMS: test_X, REDUCED: pca.transform(test_X), TEXT: as_strings(strings[~in_training])}
     parts = strings[in_training], truth[in_training], strings[~in_training], truth[~in_training]
     return Corpus(*parts, views, test_views, tfidf.terms_)
-
-
-@contextmanager
-def remembered_vectors() -> Iterator[None]:
-    path, encode = corpora.CACHE / "multi_label_vectors.pickle", Encoder.encode
-    known = pickle.loads(path.read_bytes()) if path.exists() else {}
-
-    def once(encoder: Encoder, texts: Sequence[str], together: bool = False) -> np.ndarray:
-        keys = [text[:READ].strip() for text in texts]
-        if new := sorted(set(keys) - known.keys()):
-            known.update(zip(new, encode(encoder, new, True)))
-        return np.array([known[key] for key in keys], np.float32).reshape(-1, encoder.dims)
-
-    with patch.object(Encoder, "encode", once):
-        yield
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(pickle.dumps(known))
 
 
 def draw(corpus: Corpus, count: int, seed: int) -> Labels:

@@ -14,7 +14,7 @@ _HOMES = {
     "KernelPCA": "scalecat.reduce.kernel_pca",
     "LabelsOnly": "scalecat.learn.linear",
     "LocalPCA": "scalecat.reduce.local_pca",
-    "MultiLabelSequel": "scalecat.learn.multi_label",
+    "MultiLabelSequel": "scalecat.learn.sequel",
     "PaperSequel": "scalecat.learn.sequel_paper",
     "RandomizedPCA": "scalecat.reduce.pca",
     "ScalecatError": "scalecat.errors",
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from scalecat.errors import ScalecatWarning as ScalecatWarning
     from scalecat.learn.knn import CosineKNN as CosineKNN
     from scalecat.learn.linear import LabelsOnly as LabelsOnly
-    from scalecat.learn.multi_label import MultiLabelSequel as MultiLabelSequel
+    from scalecat.learn.sequel import MultiLabelSequel as MultiLabelSequel
     from scalecat.learn.sequel import Sequel as Sequel
     from scalecat.learn.sequel_paper import PaperSequel as PaperSequel
     from scalecat.reduce.document_frequency import DocumentFrequency as DocumentFrequency

@@ -12,8 +12,8 @@ from sklearn.base import clone
 
 from benchmarks.label_client import Server
 from scalecat import Categorizer
-from scalecat.learn.multi_label import constants as multi_label_constants
 from scalecat.learn.sequel import constants
+from scalecat.learn.sequel import constants as multi_label_constants
 from tests import released_program
 from tests.fixtures.make import command
 from tests.fixtures.make_sheets import SETTINGS

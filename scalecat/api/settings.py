@@ -6,8 +6,7 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.learn.base import Learner
 from scalecat.learn.knn import CosineKNN
 from scalecat.learn.linear import LabelsOnly
-from scalecat.learn.multi_label import MultiLabelSequel
-from scalecat.learn.sequel import Sequel
+from scalecat.learn.sequel import MultiLabelSequel, Sequel
 from scalecat.learn.sequel_paper import PaperSequel
 from scalecat.reduce.base import Reducer
 from scalecat.reduce.document_frequency import DocumentFrequency

@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from scalecat.errors import ScalecatError
+from scalecat.labels.hints import Hints
 from scalecat.labels.spelling import plain, some_of
 from scalecat.runtime.blocks import Blocks, DaskArray, as_blocks, is_dask_array, is_lazy
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
@@ -31,6 +32,7 @@ class Labels:
     classes: np.ndarray
     # With several labels a document: (rows, classes) booleans, and `codes` is zeros. All False: no label applies.
     matrix: np.ndarray | None = None
+    hints: tuple[Hints, ...] = ()
 
     def sizes(self) -> list[int]:
         """How many rows each class has."""

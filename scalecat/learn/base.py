@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
+from scalecat.labels.hints import Hints
 from scalecat.labels.target_sets import as_lists, micro_f1
 from scalecat.labels.targets import Label, Labels, Targets, encode_sets, find_labels, labelled_rows, labelled_sets
 from scalecat.learn.held_out import nothing_held_out
@@ -49,11 +51,14 @@ class Training:
     embedder: Embedder | None = None
     matrix: np.ndarray | None = None  # see `Labels`
     named: Named | None = None
+    hints: tuple[Hints, ...] = ()
+    siblings: sparse.csr_matrix | None = None  # see `Evidence`
 
     def renumbered(self, codes: np.ndarray) -> "Training":
         """With `codes[c]` in place of each class code `c`."""
         named = replace(self.named, codes=codes[self.named.codes]) if self.named else None
-        return replace(self, codes=codes[self.codes], named=named)
+        hints = tuple(replace(own, fits=own.fits[:, np.argsort(codes)]) for own in self.hints)
+        return replace(self, codes=codes[self.codes], named=named, hints=hints)
 
     @property
     def pool_size(self) -> int:
@@ -167,7 +172,16 @@ class Learner(ScoredOnLabels, Storable):
         self.classes_, self.reducer_, self.n_features_in_ = labels.classes, reducer, views[TERMS].shape[1]
         self.held_out_ = nothing_held_out(len(self.classes_))
         self._fit(
-            Training(views, labels.rows, labels.codes, texts if embedder else None, embedder, labels.matrix, named)
+            Training(
+                views,
+                labels.rows,
+                labels.codes,
+                texts if embedder else None,
+                embedder,
+                labels.matrix,
+                named,
+                labels.hints,
+            )
         )
         return self
 

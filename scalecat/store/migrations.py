@@ -1,6 +1,7 @@
 """From each model format to the next. A migration edits one estimator's stored state, before it is built."""
 
 from collections.abc import Callable
+from typing import Any
 
 State = dict[str, object]
 
@@ -20,15 +21,26 @@ def _categorizer_from_1(state: State) -> None:
     state["embeddings"] = "none"
 
 
-def _sequel_from_2(state: State) -> None:
-    """Format 2 left this number, and that of `_multi_label_from_2`, to the code."""
-    if "stage_" in state:
-        state["unclaimed_"] = 3.0
+def _models_from_2(state: Any, first: State, constants: State) -> None:
+    """Format 2 spread a model over the estimator's attributes, and left some `constants` to the code."""
+    shared = {"prefixes": state.pop("prefixes_"), **constants}
+    state["student_"] = first | shared
+    if cascade := state["cascade_"]:
+        state["cascade_"] = {key: cascade.pop(key) for key in ("margin", "encoder")} | {"teacher": cascade | shared}
 
 
-def _multi_label_from_2(state: State) -> None:
+def _sequel_from_2(state: Any) -> None:
     if "stage_" in state:
-        state["untouched_"] = (0.15, 0.7)
+        other = 0 if state.get("other") is None else list(map(str, state["classes_"])).index(str(state["other"]))
+        student = {name: state.pop(f"{name}_") for name in ("stage", "doubt", "gate")}
+        _models_from_2(state, student, {"other": other, "unclaimed": 3.0})
+
+
+def _multi_label_from_2(state: Any) -> None:
+    if "stage_" in state:
+        cut = [0.0, 0.15, state.pop("cut_"), 0.7, 1.0], [0.0, 0.15, 0.5, 0.7, 1.0]
+        _models_from_2(state, {"stage": state.pop("stage_")}, {"cut": cut, "shares": state["class_shares_"]})
+        state |= {"accuracy_": None, "no_estimate_because_": None, "suspects_": []}
 
 
 def _encoder_from_2(state: State) -> None:

@@ -13,8 +13,7 @@ from scalecat.embed.loading import find_encoder
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, TEXT
 from scalecat.labels.targets import Labels
-from scalecat.learn.multi_label import constants, decisions, estimator, experts
-from scalecat.learn.sequel import term_weights
+from scalecat.learn.sequel import constants, decisions, estimator, experts, term_weights
 from scalecat.runtime.blocks import as_blocks
 from scalecat.runtime.matrices import Matrix
 from scalecat.text.documents import as_strings, text_blocks

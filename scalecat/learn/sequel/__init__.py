@@ -1,5 +1,5 @@
-"""The default learner. `estimator` has the loop, and the other files its parts."""
+"""The default learner. `learning` has the whole of a fit, `rounds` its loop, and the other files their parts."""
 
-from scalecat.learn.sequel.estimator import Sequel
+from scalecat.learn.sequel.estimator import MultiLabelSequel, Sequel
 
-__all__ = ["Sequel"]
+__all__ = ["MultiLabelSequel", "Sequel"]

@@ -1,75 +1,98 @@
 """Confidences that mean what they say, and the accuracy to expect, both from held-out labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from scalecat.features.views import EMBEDDED
 from scalecat.learn.outcome import decide, softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import Chains
+from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.mixing import ScoredStage
-from scalecat.learn.sequel.shares import match_shares
-from scalecat.learn.sequel.stage import Stage, weighted_sum
+from scalecat.learn.sequel.model import Model, with_doubt
+from scalecat.learn.sequel.shares import match_label_shares, match_shares
+from scalecat.learn.sequel.stage import weighted_sum
 from scalecat.store.declared import Summary
 
 Z_90 = 1.645
 
 
 def at_shares(
-    scored: ScoredStage, shares: np.ndarray, chains: Chains, sharpness: float = 1.0
+    scored: ScoredStage, shares: np.ndarray, evidence: Evidence, sharpness: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Biases that hold the sharpened stage to `shares`, and its held-out scores with them."""
-    bias = match_shares(np.float32(sharpness) * scored.sample, shares)
-    return bias, np.float32(sharpness) * scored.held + bias[chains.fold]
-
-
-def probabilities_of(scores: np.ndarray, doubt: float) -> np.ndarray:
-    return (1 - doubt) * softmax(scores.astype(float)) + doubt / scores.shape[-1]
+    match = match_label_shares if evidence.chains.multi_label else match_shares
+    bias = match(np.float32(sharpness) * scored.sample, shares, evidence.stands_for)
+    return bias, np.float32(sharpness) * scored.held + bias[evidence.chains.fold]
 
 
 @dataclass(frozen=True)
 class Calibrated:
-    stage: Stage  # the first chain
-    doubt: float
-    held: np.ndarray  # probabilities of the held-out labels
-    reserved: np.ndarray  # and of the sample's reserved rows, from the second chain
+    """A model, and its probabilities for documents that are new to it."""
+
+    model: Model
+    held: np.ndarray  # of the held-out labels
+    reserved: np.ndarray  # of the sample's reserved rows, from the second chain
+
+    def with_model(self, evidence: Evidence, **changes: object) -> "Calibrated":
+        """With the model's last steps changed, and taken. They must not have been taken before."""
+        model = replace(self.model, **changes)  # type: ignore[arg-type]
+        by_words = EMBEDDED not in model.stage.weights
+        held = model.finished(self.held, evidence.labelled.take(evidence.chains.held), by_words)
+        return Calibrated(model, held, model.finished(self.reserved, evidence.reserved, by_words))
 
 
-def calibrate(scored: ScoredStage, shares: np.ndarray, overall: np.ndarray, chains: Chains) -> Calibrated:
+def calibrate(scored: ScoredStage, shares: np.ndarray, overall: np.ndarray, evidence: Evidence) -> Calibrated:
     """The stage at the temperature that fits the held-out labels.
 
     The doubt is a share of probability spread over all classes, for the mistakes that no score shows.
     The model's priors are the `overall` shares, since labelling may have drained a small pool of a class;
     and the pool corrects them only as far as it outnumbers the labels.
     """
+    chains = evidence.chains
     weights = chains.weights(overall)
     trust = np.float32(len(scored.sample) / (len(scored.sample) + chains.counts.sum()))
-    doubts = np.array(constants.DOUBTS)
+    doubts = np.array((0.0,) if chains.multi_label else constants.DOUBTS)
 
     def biased(log_sharpness: float) -> tuple[np.ndarray, np.ndarray]:
-        matched, _ = at_shares(scored, shares, chains, np.exp(log_sharpness))
-        bias = (trust * (matched - np.log(shares)) + np.log(overall)).astype(np.float32)
+        bias, _ = at_shares(scored, shares, evidence, np.exp(log_sharpness))
+        if not chains.multi_label:
+            bias = (trust * (bias - np.log(shares)) + np.log(overall)).astype(np.float32)
         return bias, np.float32(np.exp(log_sharpness)) * scored.held + bias[chains.fold]
 
     def costs(log_sharpness: float) -> np.ndarray:
-        right = chains.probability_of_truth(biased(log_sharpness)[1])
-        losses = -weights @ np.log((1 - doubts) * right[:, None] + doubts / len(shares))
+        held = chains.probabilities(biased(log_sharpness)[1].astype(float))
+        losses = np.array([weights @ chains.losses(with_doubt(held, doubt)) for doubt in doubts])
         if log_sharpness > 0:
             return losses + constants.SHARPER_PENALTY * log_sharpness**2
         return losses - constants.SOFTER_PENALTY * log_sharpness
 
     best = minimize_scalar(lambda t: costs(t).min(), bounds=(-3, 1), method="bounded", options={"xatol": 0.02}).x
     bias, held = biased(best)
-    stage = weighted_sum([scored.stage], [np.exp(best)], bias[:1])
+    stage = weighted_sum([scored.stage], [np.exp(best)], bias[:1]).on_terms(evidence.term_table)
     doubt = float(softmax(-costs(best)) @ doubts)
     reserved = np.float32(np.exp(best)) * scored.sample[:: constants.RESERVE, 1] + bias[1]
-    return Calibrated(stage, doubt, probabilities_of(held, doubt), probabilities_of(reserved, doubt))
+    held, reserved = (with_doubt(chains.probabilities(scores.astype(float)), doubt) for scores in (held, reserved))
+    return Calibrated(Model(stage, evidence.prefixes, doubt), held, reserved)
+
+
+def best_cut(held: np.ndarray, chains: Chains) -> tuple[list[float], list[float]]:
+    """With several labels, calibrated probabilities give the best F1 when they are cut at half of that F1.
+
+    That cut is moved to 0.5. The order is kept, and so are the probabilities far from it.
+    """
+    given, cut = held >= (constants.LOWEST_CUT + 0.5) / 2, 0.5
+    if total := given.sum() + chains.truth.sum():
+        cut = max(float((given & chains.truth).sum() / total), constants.LOWEST_CUT)
+    low, high = constants.UNTOUCHED
+    return [0.0, low, cut, high, 1.0], [0.0, low, 0.5, high, 1.0]
 
 
 def estimate_accuracy(held: np.ndarray, shares: np.ndarray, chains: Chains) -> Summary | None:
     """Held-out accuracy with classes weighted by their shares, and Wilson's 90% interval, widened."""
-    if len(held) == 0:
+    if len(held) == 0 or chains.multi_label:
         return None
     weights = chains.weights(shares)
     accuracy = float(np.clip(weights @ (decide(held).best == chains.truth) / weights.sum(), 0, 1))

@@ -25,7 +25,7 @@ SHRINKAGE = 0.3  # of the discriminant's covariance
 # The mix of experts that holds until held-out labels say otherwise, and how hard it holds
 PRIOR_MIX = {"term ridge": 0.1, "dense ridge": 0.3, "naive Bayes": 1.0, "discriminant": 0.6}
 PRIOR_MIX |= {"term vectors": 1.0, "encoder ridge": 0.8, "encoder": 2.0, "graph": 2.5}
-PRIOR_MIX |= {"words": 0.3, "student": 1.0, "teacher's encoder": 1.0}
+PRIOR_MIX |= {"words": 0.3, "student": 1.0, "teacher's encoder": 1.0, "parents": 0.2, "encoder's parents": 0.5}
 USUAL_TOTAL = 2.0  # of the experts' weights
 MIX_PENALTY, SCALE_PENALTY, BIAS_PENALTY = 8.0, 2.0, 3.0
 
@@ -61,9 +61,19 @@ ENCODER_IN_GATE = 2.0  # the length of the encoder's vector, where the terms cou
 ONE_CLASS_SOFTNESS = 0.5  # with one wanted class, the gate learns from log odds times this
 MANY_STRANGERS, STRANGER_EVIDENCE = 0.4, 5.0  # the share, and the log likelihood ratio, that earn a warning
 
+SOME_EVIDENCE = 2.0  # with less than this log likelihood ratio, the pool is taken to hold next to no strangers
+FAR = 0.2  # of the average mass that spreads from the labels. Only a document with less can be out of their reach
+
+# Hints
+MOST_HINTED = 8000  # rows with a weak label or a parent class that the client holds
+HINT_POOLING = 10.0  # a class's confusions are drawn to the usual ones as if by this many rows
+
+# Several labels
+LOWEST_CUT = 0.3
+UNTOUCHED = (0.15, 0.7)  # probabilities outside these are not moved with the cut
+
 # Rounds
 SHARPEN = 1.5  # pseudo-labels are this much surer than the stage that gives them
-PATIENCE = 1.5  # the rise in total held-out log loss that ends the rounds
 FOCUS = 0.5  # a round's weight in the model is exp(-FOCUS * its held-out log loss)
 
 # Class shares

@@ -1,12 +1,13 @@
 """SEQUEL: a sequence of stages, each learning from the labels and from the pool as the last one labelled it."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.labels.levels import siblings_of
 from scalecat.labels.spelling import some_of
 from scalecat.labels.targets import Label
 from scalecat.learn.base import Learner, Named, Scorer, Training
@@ -14,7 +15,8 @@ from scalecat.learn.held_out import HeldOut
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import chain_count
 from scalecat.learn.sequel.evidence import Evidence, gather
-from scalecat.learn.sequel.learning import Learnt, learn_classes, learn_with_gate
+from scalecat.learn.sequel.learning import Learnt, Plan, learn_classes, learn_with_gate
+from scalecat.learn.sequel.membership import stranger_share
 from scalecat.learn.sequel.model import Model
 from scalecat.learn.sequel.pretrained import consult
 from scalecat.learn.sequel.shares import Shares, known_shares
@@ -28,7 +30,8 @@ from scalecat.runtime.memory import encoder_bytes, require_memory
 from scalecat.runtime.slices import MOST_NUMBERS
 from scalecat.store.declared import Summary
 
-_TO_PREDICT = ("prefixes_", "stage_", "doubt_", "gate_", "unclaimed_", "cascade_")
+NAMES_OF_THE_REST = {"other", "others", "none", "misc", "miscellaneous", "unknown", "irrelevant", "rest", "(other)"}
+_TO_PREDICT = ("student_", "cascade_")
 _TO_TELL = ("rounds_", "stopped_", "class_shares_", "accuracy_", "no_estimate_because_", "suspects_", "embeddings_")
 
 
@@ -54,6 +57,21 @@ def _require_keywords(named: Named, labelled: np.ndarray, classes: list[Label]) 
             f"The documents hold no keyword of {listed}, and no encoder is in use. Give each such class "
             "some words that its documents use, in the `text` column of --classes, or label an example."
         )
+
+
+def _needs_gate(evidence: Evidence, n_classes: int) -> bool:
+    """Where its labelled examples stand for all the documents of no class, `other` is a class like any other."""
+    chains = evidence.chains
+    return chains.shape[1] < n_classes or bool(chains.lone[-1]) or stranger_share(evidence) > 0
+
+
+def _in_order(model: Model, order: np.ndarray) -> Model:
+    """The model with its columns in the order of the classes. Learning has `other` last."""
+    if model.gate is not None:
+        return replace(model, other=int(order[-1]))
+    if (order == np.arange(len(order))).all():
+        return model
+    return replace(model, columns=np.argsort(order))
 
 
 class Sequel(Learner):
@@ -122,25 +140,25 @@ class Sequel(Learner):
 
     def check_classes(self, classes: np.ndarray) -> None:
         if self.class_shares is not None:
-            known_shares(self.class_shares, classes)
+            known_shares(self.class_shares, classes, self.multi_label)
 
     def _fit(self, training: Training) -> None:
         check_memory(training, len(self.classes_))
-        self.prefixes_ = (*constants.PREFIXES, training.views[REDUCED].shape[1])
         generator, order = generator_from(self.random_state), self._learning_order()
-        training = training.renumbered(np.argsort(order))
-        known = None if self.class_shares is None else known_shares(self.class_shares, self.classes_)[order]
+        training = replace(training.renumbered(np.argsort(order)), siblings=siblings_of(self.classes_[order]))
+        known = None
+        if self.class_shares is not None:
+            known = known_shares(self.class_shares, self.classes_, self.multi_label)[order]
         evidence, stand_ins = self._gather(training, generator)
 
         tokens = self.embeddings_.get("tokens_per_document") if self.embeddings_ else None
-        learn = partial(learn_classes, training, self.classifier, self.max_rounds, tokens)
-        if self.other is None:
-            model = learn(evidence, known)
+        plan = Plan(training, self.classifier, self.max_rounds, tokens)
+        if self.other is not None and _needs_gate(evidence, len(order)):
+            learnt = learn_with_gate(plan, evidence, len(order) - 1, known, generator)
         else:
-            model = learn_with_gate(learn, evidence, len(order) - 1, known, tokens, generator)
-        self._keep(model, order, training)
-        positions, probabilities = model.held_out()
-        self.held_out_ = HeldOut(positions, probabilities[:, np.argsort(order)]).for_labels(stand_ins)
+            learnt = learn_classes(plan, evidence, known)
+        self._keep(learnt, order, training)
+        self.held_out_ = HeldOut(learnt.held, learnt.held_out()[:, np.argsort(order)]).for_labels(stand_ins)
         self._warn(order, evidence, known)
 
     def _other_code(self) -> int:
@@ -154,22 +172,24 @@ class Sequel(Learner):
     def _gather(self, training: Training, generator: np.random.Generator) -> tuple[Evidence, np.ndarray]:
         """The evidence, and `Gathered.stand_ins`."""
         size = constants.SAMPLE if self.other is None else constants.ENCODED_SAMPLE  # wanted documents may be rare
-        gathered = gather(training, self.prefixes_, generator, size)
+        prefixes = (*(() if self.multi_label else constants.PREFIXES), training.views[REDUCED].shape[1])
+        gathered = gather(training, prefixes, generator, size)
         evidence, self.embeddings_ = gathered.evidence(size), None
         if training.embedder:
             evidence, self.embeddings_ = consult(training.embedder, gathered, size)
         if training.embedder and EMBEDDED in evidence.labelled.views:  # workers keep its session through the rounds
             check_memory(training, len(self.classes_), encoder_bytes(training.embedder.encoder.graph.nbytes))
-        elif training.named:
+        elif training.named and not training.hints:
             wanted = [name for name in self.classes_ if str(name) != str(self.other) or self.other is None]
-            _require_keywords(training.named, training.codes, wanted)
+            labelled = training.codes if training.matrix is None else np.flatnonzero(training.matrix.any(axis=0))
+            _require_keywords(training.named, labelled, wanted)
         return evidence, gathered.stand_ins
 
     def _keep(self, model: Learnt, order: np.ndarray, training: Training) -> None:
-        self.stage_, self.doubt_, self.gate_ = model.student.stored().values()
-        self.unclaimed_, self.cascade_ = constants.UNCLAIMED, None
+        self.student_, self.cascade_ = _in_order(model.student.model, order).stored(), None
         if model.teacher and training.embedder and self.embeddings_:
-            self.cascade_ = model.teacher.stored() | {"margin": model.margin, "encoder": training.embedder.encoder}
+            teacher = _in_order(model.teacher.model, order).stored()
+            self.cascade_ = {"teacher": teacher, "margin": model.margin, "encoder": training.embedder.encoder}
             self.embeddings_["share_encoded"] = model.share_encoded
         self.rounds_, self.stopped_, self.accuracy_ = model.rounds, model.stopped, model.accuracy
         self.no_estimate_because_ = model.no_estimate_because
@@ -178,6 +198,8 @@ class Sequel(Learner):
 
     def _warn(self, order: np.ndarray, evidence: Evidence, known: np.ndarray | None) -> None:
         chains = evidence.chains
+        if self.multi_label:
+            return
         lone = np.setdiff1d(np.flatnonzero(chains.lone), chains.codes[chains.is_name, 0])
         if len(lone) and self.other is None:
             names = some_of(repr(str(name)) for name in self.classes_[order[lone]])
@@ -191,21 +213,19 @@ class Sequel(Learner):
                 "Label a few documents of each class, or give --class-shares."
             )
         if self.no_estimate_because_ == STRANGERS:
+            advice = "If that is not what you want, train with --other NAME, such as --other none."
+            if rest := [str(name) for name in self.classes_ if str(name).casefold() in NAMES_OF_THE_REST]:
+                advice = f"Label some more of them as {rest[0]!r}, which `suggest` helps with."
             warn(
                 "Much of the pool is unlike the labelled documents, and seems to fit no class. It will be forced into "
-                "one all the same. If that is not what you want, train with --other NAME, such as --other none."
+                f"one all the same. {advice}"
             )
 
-    def _scorer_of(self, stored: Summary) -> Scorer:
-        return Model.load(stored).scorer(
-            self.prefixes_, 0 if self.other is None else self._other_code(), self.unclaimed_
-        )
-
     def block_scorer(self) -> Scorer:
-        student = self._scorer_of({"stage": self.stage_, "doubt": self.doubt_, "gate": self.gate_})
+        student = Model.load(self.student_)
         if not (cascade := self.cascade_):
             return student
-        return Cascade(student, self._scorer_of(cascade), cascade["encoder"], cascade["margin"])
+        return Cascade(student, Model.load(cascade["teacher"]), cascade["encoder"], cascade["margin"])
 
     def summary(self) -> Summary:
         return {
@@ -217,3 +237,31 @@ class Sequel(Learner):
             "embeddings": self.embeddings_,
             "other": None if self.other is None else str(self.other),
         }
+
+
+class MultiLabelSequel(Sequel):
+    """`Sequel` for rows that have any number of labels each.
+
+    Each label has a probability of its own, and applies to a document from 0.5 up. `class_shares_` is the share of
+    the pool that has each label.
+    """
+
+    multi_label = True
+    classifier = other = None
+
+    def __init__(
+        self,
+        reducer: Reducer | str | None = "pca",
+        max_rounds: int = 2,
+        random_state: Seed = 0,
+        class_shares: Shares | None = None,
+    ) -> None:
+        self.reducer = reducer
+        self.max_rounds = max_rounds
+        self.random_state = random_state
+        self.class_shares = class_shares
+
+    def _fit(self, training: Training) -> None:
+        if training.matrix is None:
+            training = replace(training, matrix=training.codes[:, None] == np.arange(len(self.classes_)))
+        super()._fit(training)

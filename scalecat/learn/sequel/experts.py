@@ -10,11 +10,12 @@ from sklearn.base import BaseEstimator, clone
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
-from scalecat.learn.sequel.graph import GraphExpert
+from scalecat.learn.sequel.keywords import Keywords
 from scalecat.learn.sequel.mixing import ScoredStage
 from scalecat.learn.sequel.pool import LabelledPool
-from scalecat.learn.sequel.stage import TERM_VECTORS, Stage
+from scalecat.learn.sequel.stage import PRESENCE, TERM_VECTORS, Stage
 from scalecat.learn.sequel.term_weights import term_weights
+from scalecat.linalg.conjugate import solve
 from scalecat.linalg.types import is_sparse
 from scalecat.runtime.blocks import stack
 
@@ -44,18 +45,12 @@ class TermRidge:
         n_rows, n_classes = X.shape[0], chains.shape[1]
         used = X[:, np.unique(X.indices)]
         root = np.repeat(np.sqrt(chains.balance), n_classes, axis=1)
-        residual = root * chains.targets.reshape(n_rows, -1)
-        dual, direction, size = np.zeros_like(residual), residual.copy(), (residual**2).sum(axis=0)
-        for _ in range(40):
+
+        def times(direction: np.ndarray) -> np.ndarray:
             weighted = root * direction
-            image = root * (used @ (used.T @ weighted) + weighted.sum(axis=0)) + constants.TERM_RIDGE * direction
-            step = size / ((direction * image).sum(axis=0) + 1e-20)
-            dual, residual = dual + step * direction, residual - step * image
-            size, before = (residual**2).sum(axis=0), size
-            if size.max() < 1e-5 * n_rows / n_classes:
-                break
-            direction = residual + size / (before + 1e-20) * direction
-        dual *= root
+            return root * (used @ (used.T @ weighted) + weighted.sum(axis=0)) + constants.TERM_RIDGE * direction
+
+        dual = root * solve(times, root * chains.targets.reshape(n_rows, -1), 40)
         by_term = X.T.tocsr()
         weights = term_weights(lambda terms: by_term[terms] @ dual, X.shape[1], chains.shape)
         return Stage(dual.sum(axis=0).reshape(chains.shape), {self.view: weights})
@@ -159,20 +154,76 @@ class GivenClassifier:
         return Stage(np.zeros(evidence.chains.shape, np.float32), classifiers=[(1.0, fitted)])
 
 
-def word_experts(evidence: Evidence, classifier: BaseEstimator | None) -> list[Expert]:
-    """Those that can score any document without the encoder."""
-    experts: list[Expert] = [TermRidge("term ridge", TERMS), NaiveBayes("naive Bayes", TERMS)]
+@dataclass(frozen=True)
+class PoolRidge:
+    """Ridge regression of the labels and the pool's soft labels on a dense view, solved from the pool's sums."""
+
+    name: str
+    view: str
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+        if pool is None:
+            return None
+        X, chains, of_pool = evidence.labelled[self.view], evidence.chains, pool.sums(self.view)
+        (n_chains, n_labels), weights = chains.shape, []
+        sums, sizes = of_pool.of(self.view), of_pool.sizes
+        mean = np.vstack([X, evidence.sample[self.view]]).mean(axis=0)
+        for chain in range(n_chains):
+            own = slice(chain * n_labels, (chain + 1) * n_labels)
+            targets, seen = constants.STUDENT_LABEL_WEIGHT * chains.targets[:, chain], X[chains.seen[:, chain]]
+            gram = of_pool.grams[self.view] + constants.STUDENT_LABEL_WEIGHT * seen.T @ seen
+            products = sums[:, own] + X.T @ targets - np.outer(mean, sizes[own] + targets.sum(axis=0))
+            penalty = constants.SHRINKAGE * np.trace(gram) / max(len(gram), 1) + 1e-6
+            weights.append(np.linalg.solve(gram + penalty * np.eye(len(gram)), products))
+        return Stage(np.zeros(chains.shape, np.float32), {self.view: np.hstack(weights).astype(np.float32)})
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Labels spread between similar documents. It scores only the sample, so it teaches and is no part of the model."""
+
+    name: str
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> ScoredStage | None:
+        if pool is not None:
+            return None
+        chains, n_labels, mass = evidence.chains, len(evidence.labelled), evidence.mass
+        scores = np.log(mass / (mass.sum(axis=2, keepdims=True) + 1e-30) + constants.GRAPH_FLOOR)
+        nothing = Stage(np.zeros(chains.shape, np.float32))
+        return ScoredStage(nothing, scores[n_labels:], scores[chains.held, chains.fold])
+
+
+@dataclass(frozen=True)
+class OfParents:
+    """A ridge regression's scores added up over the classes that share a parent, which is that of the parent."""
+
+    name: str
+    ridge: TermRidge | DenseRidge
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+        stage = self.ridge.fit(evidence, pool)
+        return stage and stage.mapped(evidence.siblings)
+
+
+def experts_for(evidence: Evidence, classifier: BaseEstimator | None) -> tuple[list[Expert], list[Expert]]:
+    """The experts that can score any document by its words, and those that need the encoder."""
+    views, multi_label = evidence.labelled.views, evidence.chains.multi_label
+    on_pool = PoolRidge if multi_label else Discriminant  # a discriminant needs classes that exclude one another
+    words: list[Expert] = [TermRidge("term ridge", TERMS), NaiveBayes("naive Bayes", TERMS)]
     if classifier is None:
-        experts += [DenseRidge("dense ridge", REDUCED), Discriminant("discriminant", REDUCED)]
+        words += [DenseRidge("dense ridge", REDUCED), on_pool("discriminant", REDUCED)]
     else:
-        experts.append(GivenClassifier("dense ridge", classifier, with_sample=False))
-        experts.append(GivenClassifier("discriminant", classifier, with_sample=True))
-    if TERM_VECTORS in evidence.labelled.views:
-        experts.append(Discriminant("term vectors", TERM_VECTORS))
-    return experts
-
-
-def encoder_experts(evidence: Evidence) -> list[Expert]:
-    if EMBEDDED not in evidence.labelled.views:
-        return []
-    return [DenseRidge("encoder ridge", EMBEDDED), Discriminant("encoder", EMBEDDED), GraphExpert("graph")]
+        words.append(GivenClassifier("dense ridge", classifier, with_sample=False))
+        words.append(GivenClassifier("discriminant", classifier, with_sample=True))
+    if TERM_VECTORS in views:
+        words.append(on_pool("term vectors", TERM_VECTORS))
+    if multi_label:
+        words += [Keywords("keywords", PRESENCE), Keywords("keyword student", PRESENCE, is_student=True)]
+    encoder: list[Expert] = []
+    if EMBEDDED in views:
+        encoder += [DenseRidge("encoder ridge", EMBEDDED), on_pool("encoder", EMBEDDED)]
+        encoder += [] if multi_label else [Graph("graph")]
+    if evidence.siblings is not None:
+        words.append(OfParents("parents", TermRidge("", TERMS)))
+        encoder += [OfParents("encoder's parents", DenseRidge("", EMBEDDED))] if encoder else []
+    return words, encoder

@@ -4,11 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
+from scalecat.learn.sequel.hints import hint_scores
 from scalecat.learn.sequel.logistic import fit_stage
 from scalecat.learn.sequel.membership import Membership, find_membership
 from scalecat.learn.sequel.shares import completed, match_shares
@@ -42,12 +45,19 @@ def chance_of_other(scores: np.ndarray, wanted: np.ndarray, unclaimed: float) ->
     return softmax(scores)[:, -1]
 
 
-def centred(gate: GateStage, wanted: np.ndarray) -> GateStage:
-    """The gate, such that `chance_of_other` does not move for documents as sure as these are on average."""
-    bias, held = gate.stage.bias.copy(), gate.held.copy()
-    for scores in (bias, held):
-        scores[:, -1] += constants.UNCLAIMED * np.log(wanted.max(axis=1)).sum() / max(len(wanted), 1)
-    return GateStage(replace(gate.stage, bias=bias), held)
+def held_to_share(own: GateStage, evidence: Evidence, wanted: np.ndarray, gate: Gate) -> GateStage:
+    """The gate with a bias that gives the sample its share of strangers. For `wanted`, see `chance_of_other`."""
+    if len(wanted) == 0:
+        return own
+    chances = np.clip(
+        chance_of_other(own.stage.scores(evidence.sample)[:, 0], wanted, constants.UNCLAIMED), 1e-12, 1 - 1e-12
+    )
+    odds, weights = logit(chances), evidence.stands_for
+    shift = brentq(lambda x: np.average(expit(odds + x), weights=weights) - gate.shares[-1], -60, 60)
+    bias, held = own.stage.bias.copy(), own.held.copy()
+    bias[:, -1] += shift
+    held[:, -1] += shift
+    return GateStage(replace(own.stage, bias=bias), held)
 
 
 def with_other(wanted: np.ndarray, other: np.ndarray, position: int) -> np.ndarray:
@@ -73,12 +83,12 @@ def _taught(membership: Membership | None, n_wanted: int, known: np.ndarray | No
         return np.zeros((0, n_wanted + 1)), np.zeros(0), np.full(n_wanted + 1, 1 / (n_wanted + 1))
     chances = membership.chances()
     taught = with_other(membership.by_class, 1 - chances, n_wanted)
-    shares = np.maximum(taught.mean(axis=0), 1e-6)
+    shares = np.clip(np.average(taught, axis=0, weights=membership.stands_for), 1e-6, 1 - 1e-6)
     if known is not None:
         shares = completed(known, shares)
         chances = membership.chances(1 - shares[-1])
         scores = np.log(with_other(membership.by_class, 1 - chances, n_wanted) + 1e-9)[:, None].astype(np.float32)
-        taught = softmax(scores + match_shares(scores, shares))[:, 0]
+        taught = softmax(scores + match_shares(scores, shares, membership.stands_for))[:, 0]
     if n_wanted == 1:  # beside a rare class nearly every target is next to 0, which hides the documents that come close
         taught = taught**constants.ONE_CLASS_SOFTNESS
         taught /= taught.sum(axis=1, keepdims=True)
@@ -90,6 +100,10 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
     chains, n_sample, n_labels = evidence.chains, len(evidence.sample), len(evidence.labelled)
     memberships = find_membership(evidence, n_wanted) if n_sample else [None] * chains.shape[0]
     taught, chances, shares = zip(*(_taught(membership, n_wanted, known) for membership in memberships))
+    if evidence.hints and n_sample:
+        beliefs = np.stack(taught, axis=1)
+        informed = softmax(np.log(beliefs + 1e-9) + hint_scores(evidence.hints, beliefs, chains))
+        taught, chances = tuple(informed.transpose(1, 0, 2)), (1 - informed[:, 0, -1],)
     n_nonsense = min(n_sample, 1 + n_sample // constants.NONSENSE)
 
     def targets_of(chain: int) -> np.ndarray:
@@ -123,11 +137,5 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
 def let_in(evidence: Evidence, gate: Gate, n_wanted: int) -> Evidence:
     """The evidence without its strangers, and with the gate that keeps the rest of the pool's out of the rounds."""
     labelled = np.flatnonzero(evidence.chains.codes[:, 0] < n_wanted)
-    return replace(
-        evidence,
-        labelled=evidence.labelled.take(labelled),
-        positions=evidence.positions[labelled],
-        chains=evidence.chains.of_labels(labelled),
-        sample=evidence.sample.take(np.flatnonzero(gate.chances >= 0.5)),
-        gate=gate.student.stage.first_chain(),
-    )
+    inside = evidence.only(labelled, np.flatnonzero(gate.chances >= 0.5), n_wanted)
+    return replace(inside, gate=gate.student.stage.first_chain())

@@ -1,4 +1,4 @@
-"""Multinomial logistic regression on soft labels, for all chains at once.
+"""Logistic regression on soft labels, for all chains at once.
 
 scikit-learn's takes neither soft labels nor chains, and works in float64, which is ten times slower here.
 """
@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from scalecat.features.views import TERMS
-from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.chains import probabilities_of
 from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.linalg import products
 
@@ -23,19 +23,26 @@ def _per_chain(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def fit_logistic(
-    times: Product, transposed_times: Product, targets: np.ndarray, usage: np.ndarray, ridge: float, steps: int
+    times: Product,
+    transposed_times: Product,
+    targets: np.ndarray,
+    usage: np.ndarray,
+    ridge: float,
+    steps: int,
+    trials: np.ndarray | None = None,
 ) -> np.ndarray:
     """Weights of shape (features, chains, classes), by conjugate gradients with Newton's step length.
 
     The two products are those of the feature matrix, and take and give arrays of shape (..., chains, classes).
     `targets` has a row per document, which sums to the document's weight. `usage` is each feature's sum of squares.
+    With `trials`, the documents' weights of shape (rows, chains, 1), each class is a yes or no of its own.
     """
-    counts = targets.sum(axis=2, keepdims=True)
+    counts = targets.sum(axis=2, keepdims=True) if trials is None else trials
     scale = (1 / (usage / 8 + ridge)).astype(np.float32)[:, None, None]
     weights, scores = np.zeros((len(usage), *targets.shape[1:]), np.float32), np.zeros_like(targets)
     direction, last_slope, last_size = np.zeros_like(weights), np.zeros_like(weights), np.float32(1)
     for _ in range(steps):
-        probabilities = softmax(scores)
+        probabilities = probabilities_of(scores, multi_label=trials is not None)
         expected = probabilities * counts
         slope = transposed_times(expected - targets) + np.float32(ridge) * weights
         scaled = scale * slope
@@ -44,7 +51,10 @@ def fit_logistic(
         last_slope, last_size = slope, size + np.float32(1e-20)
 
         change = times(direction)
-        centred = change - np.einsum("ijk,ijk->ij", probabilities, change)[..., None]
+        if trials is None:
+            centred = change - np.einsum("ijk,ijk->ij", probabilities, change)[..., None]
+        else:
+            centred, expected = np.abs(change), expected * (1 - probabilities)
         curvature = _per_chain(expected, centred * centred) + ridge * _per_chain(direction, direction)
         step = -_per_chain(slope, direction) / (curvature + np.float32(1e-20))
         # Where probabilities are near 0 or 1 the loss is almost straight, and Newton's step is far too long.
@@ -55,7 +65,13 @@ def fit_logistic(
     return weights
 
 
-def fit_stage(rows: Rows, targets: np.ndarray, term_table: np.ndarray | None, dense: Mapping[str, float]) -> Stage:
+def fit_stage(
+    rows: Rows,
+    targets: np.ndarray,
+    term_table: np.ndarray | None,
+    dense: Mapping[str, float],
+    trials: np.ndarray | None = None,
+) -> Stage:
     """Logistic regression on the terms, a constant, and the `dense` views, each of the length given.
 
     A term's weights are its own plus a linear function of its pretrained vector, so synonyms share what is learnt.
@@ -83,10 +99,10 @@ def fit_stage(rows: Rows, targets: np.ndarray, term_table: np.ndarray | None, de
         stacked = np.vstack([of_terms, table.T @ of_terms[: len(table)], others.T @ errors])
         return stacked.reshape(-1, *targets.shape[1:])
 
-    counts = targets[:, 0].sum(axis=1)
+    counts = (targets if trials is None else trials)[:, 0].sum(axis=1)
     usage = sparse.csr_matrix(X).power(2).T @ counts
     usage = np.concatenate([usage, usage[: len(table)] @ table**2, counts @ others**2])
-    parameters = fit_logistic(scores, slopes, targets, usage, constants.STUDENT_RIDGE, constants.STUDENT_STEPS)
+    parameters = fit_logistic(scores, slopes, targets, usage, constants.STUDENT_RIDGE, constants.STUDENT_STEPS, trials)
     flat = parameters.reshape(len(parameters), -1)
     weights, start = {TERMS: on_terms(flat)}, first_other
     for view, length in dense.items():

@@ -10,7 +10,6 @@ from functools import cache
 import numpy as np
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, log_expit
-from scipy.stats import rankdata
 
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.outcome import softmax
@@ -36,14 +35,19 @@ def _member_shares() -> np.ndarray:
     return _chance(_RANKS, CUTS[:, None]).mean(axis=1, keepdims=True)
 
 
-def _ranks(scores: np.ndarray) -> np.ndarray:
-    return (rankdata(-scores) - 0.5) / len(scores)
+def _ranks(scores: np.ndarray, among: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted share of `among` that lies above each score, and half of that which equals it."""
+    order = np.argsort(-among, kind="stable")
+    above = np.append(0, np.cumsum(weights[order], dtype=float))
+    sides = [above[np.searchsorted(-among[order], -scores, side)] for side in ("left", "right")]
+    return (np.mean(sides, axis=0) + 0.5) / (above[-1] + 1)
 
 
 @dataclass(frozen=True)
 class Membership:
     by_class: np.ndarray  # (sample, classes): the probabilities of a document that is a member
     score: np.ndarray  # (sample,)
+    stands_for: np.ndarray  # see `Evidence`
     held_ranks: np.ndarray  # of held-out members, each among the sample as its own chain ranks it
 
     def likelihoods(self) -> np.ndarray:
@@ -51,13 +55,25 @@ class Membership:
         density = _chance(self.held_ranks, CUTS[:, None]) / _member_shares()
         return np.log((1 - constants.STRAY) * density + constants.STRAY).sum(axis=1)
 
+    def evidence_of_strangers(self) -> float:
+        """The log likelihood ratio of the held-out ranks, against a sample of members alone."""
+        likelihoods = self.likelihoods()
+        return float(likelihoods.max() - likelihoods[CUTS >= 1].max())
+
+    def share(self) -> float:
+        """Of the members."""
+        if len(self.held_ranks) == 0:
+            return _upper_group(self.score)
+        if len(self.held_ranks) >= constants.ENOUGH_TO_JUDGE and self.evidence_of_strangers() < constants.SOME_EVIDENCE:
+            return 1 - constants.STRAY
+        return float(_chance(_RANKS, np.exp(softmax(self.likelihoods()) @ np.log(CUTS))).mean())
+
     def chances(self, share: float | None = None) -> np.ndarray:
-        """That each document is a member. Their mean is `share`, if that is known."""
-        ranks = _ranks(self.score)
-        if share is None and len(self.held_ranks):
-            return _chance(ranks, np.exp(softmax(self.likelihoods()) @ np.log(CUTS)))
-        wanted = np.clip(_upper_group(self.score) if share is None else share, 1e-6, 1 - 1e-6)
-        return _chance(ranks, np.exp(brentq(lambda x: _chance(ranks, np.exp(x)).mean() - wanted, -30, 30)))
+        """That each document is a member. Their mean is `share`, or else its estimate."""
+        ranks = _ranks(self.score, self.score, self.stands_for)
+        wanted = np.clip(self.share() if share is None else share, 1e-6, 1 - 1e-6)
+        cut = brentq(lambda x: np.average(_chance(ranks, np.exp(x)), weights=self.stands_for) - wanted, -30, 30)
+        return _chance(ranks, np.exp(cut))
 
 
 def _upper_group(scores: np.ndarray) -> float:
@@ -137,24 +153,24 @@ def find_membership(evidence: Evidence, n_wanted: int, quick: bool = False) -> l
 
     on_sample, held_ranks = best[n_labels:] @ weights, []
     for chain in np.unique(chains.fold[is_member]):
-        ordered, own = np.sort(-on_sample[:, chain]), -on_held[is_member & (chains.fold == chain)] @ weights
-        before = (np.searchsorted(ordered, own, "left") + np.searchsorted(ordered, own, "right")) / 2
-        held_ranks += ((before + 0.5) / (len(ordered) + 1)).tolist()
+        own = on_held[is_member & (chains.fold == chain)] @ weights
+        held_ranks += _ranks(own, on_sample[:, chain], evidence.stands_for).tolist()
     found = []
     for chain in range(chains.shape[0]):
         by_class = np.tensordot(weights * scale, [scores[n_labels:, chain] for scores in likeness.values()], 1)
         by_class = softmax(constants.MEMBER_SHARPNESS * by_class)
-        found.append(Membership(by_class, on_sample[:, chain], np.array(held_ranks)))
+        found.append(Membership(by_class, on_sample[:, chain], evidence.stands_for, np.array(held_ranks)))
     return found
 
 
-def has_many_strangers(evidence: Evidence) -> bool:
-    """Whether the evidence is strong that much of the pool fits no class."""
-    chains = evidence.chains
-    can_tell = len(evidence.sample) >= 200 and evidence.sample[REDUCED].shape[1] and len(chains.held)
-    if not can_tell or len(evidence.labelled) > constants.SAMPLE:
-        return False
-    membership = find_membership(evidence, chains.shape[1], quick=True)[0]
-    likelihoods, share = membership.likelihoods(), 1 - membership.chances().mean()
-    is_clear = likelihoods.max() - likelihoods[CUTS >= 1].max() > constants.STRANGER_EVIDENCE
-    return bool(is_clear and share > constants.MANY_STRANGERS)
+def stranger_share(evidence: Evidence) -> float:
+    """The share of the pool that is unlike all labels, also those of `other`. It is 0 unless the evidence is strong.
+
+    Documents that are nearly copies of one another, as a template makes them, do not count.
+    """
+    if not evidence.has_graph or not len(evidence.chains.held):
+        return 0.0
+    membership = find_membership(evidence, evidence.chains.shape[1], quick=True)[0]
+    if membership.evidence_of_strangers() < constants.STRANGER_EVIDENCE:
+        return 0.0
+    return float(np.average((1 - membership.chances()) * ~evidence.is_template, weights=evidence.stands_for))

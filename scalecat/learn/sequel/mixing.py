@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 
-from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import Chains
 from scalecat.learn.sequel.evidence import Evidence
@@ -25,6 +25,12 @@ class ScoredStage:
     def first_chain(self) -> "ScoredStage":
         return ScoredStage(self.stage.first_chain(), self.sample, self.held)
 
+    def shifted(self, bias: np.ndarray, chains: Chains) -> "ScoredStage":
+        """`bias` has a row for each chain."""
+        bias = bias.astype(np.float32)
+        stage = Stage(self.stage.bias + bias[: len(self.stage.bias)], self.stage.weights, self.stage.classifiers)
+        return ScoredStage(stage, self.sample + bias, self.held + bias[chains.fold])
+
 
 def scored(stage: Stage, evidence: Evidence) -> ScoredStage:
     chains = evidence.chains
@@ -32,48 +38,72 @@ def scored(stage: Stage, evidence: Evidence) -> ScoredStage:
     return ScoredStage(stage, stage.scores(evidence.sample), on_held)
 
 
+def _standardised_labels(raw: ScoredStage, chains: Chains) -> ScoredStage:
+    """Each label is centred on its own, and rare labels' narrow scores are widened half way."""
+    new = np.concatenate([raw.sample[:, 0], raw.held])
+    if len(new) < 2:  # nothing to measure by, so the scores are taken to run from 0 to 1
+        return blend([raw], np.array([4.0]), -2.0)
+    spreads = new.std(axis=0) + 1e-4
+    spreads = np.maximum(spreads, 0.1 * spreads.mean())
+    factors = (1 / np.sqrt(spreads * spreads.mean())).astype(np.float32)
+    # Each chain has its own centre. A shared one would leave the chain that lacks a label's examples lower on it.
+    means = (raw.sample.sum(axis=0) + raw.held.sum(axis=0)) / len(new)
+    scaled = ScoredStage(raw.stage.mapped(sparse.diags(factors)), raw.sample * factors, raw.held * factors)
+    return scaled.shifted(-factors * means, chains)
+
+
 def standardised(expert: Stage | ScoredStage, evidence: Evidence) -> ScoredStage:
     """The expert scaled so that its scores spread as much as any other's."""
     raw = expert if isinstance(expert, ScoredStage) else scored(expert, evidence)
+    if evidence.chains.multi_label:
+        return _standardised_labels(raw, evidence.chains)
     on_sample, on_held = (scores - scores.mean(axis=-1, keepdims=True) for scores in (raw.sample, raw.held))
     both = np.concatenate([on_sample[:, 0], on_held])
     scale = 1 / max(float(np.sqrt(both.var(axis=0).mean())), 1e-4) if len(both) > 1 else 1.0
     return ScoredStage(weighted_sum([raw.stage], [scale]), on_sample * scale, on_held * scale)
 
 
-def blend(parts: Sequence[ScoredStage], weights: np.ndarray, bias: np.ndarray | float = 0.0) -> ScoredStage:
+def blend(parts: Sequence[ScoredStage], weights: np.ndarray, bias: float = 0.0) -> ScoredStage:
     weights = weights.astype(np.float32)
     return ScoredStage(
         weighted_sum([part.stage for part in parts], weights, bias),
-        reduce(np.add, (weight * part.sample for weight, part in zip(weights, parts))) + bias,
-        reduce(np.add, (weight * part.held for weight, part in zip(weights, parts))) + bias,
+        reduce(np.add, (weight * part.sample for weight, part in zip(weights, parts))) + np.float32(bias),
+        reduce(np.add, (weight * part.held for weight, part in zip(weights, parts))) + np.float32(bias),
     )
 
 
 def mix_experts(experts: Mapping[str, ScoredStage], chains: Chains) -> tuple[ScoredStage, dict[str, float]]:
-    """The mix, and class biases, that best fit the held-out labels when classes count equally."""
-    scores = np.stack([expert.held for expert in experts.values()], axis=-1).astype(float)
+    """The mix, and class biases, that best fit the held-out labels. The usual mix holds until they say otherwise."""
+    scores = np.stack([expert.held for expert in experts.values()], axis=-1)
     _, n_classes, n_experts = scores.shape
-    prior = np.array([constants.PRIOR_MIX[name] for name in experts])
-    prior /= prior.sum()
-    usual_total = constants.USUAL_TOTAL
+    usual = np.array([constants.PRIOR_MIX.get(name, 1.0) if not chains.multi_label else 1.0 for name in experts])
+    usual /= usual.sum()
     on_mix, on_scale, on_bias = constants.MIX_PENALTY, constants.SCALE_PENALTY, constants.BIAS_PENALTY
-    weights, truth = chains.weights(), np.eye(n_classes)[chains.truth]
+    weights, prior = chains.weights(), chains.prior()
+    on_held = prior[chains.fold]
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-        mix, bias = x[:n_experts], x[n_experts:]
-        mixed, total = scores @ mix + bias, mix.sum()
-        errors = (softmax(mixed) - truth) * weights[:, None]
-        gap, scale = mix / total - prior, np.log(total / usual_total)
-        penalty = on_mix * gap @ gap + on_scale * scale**2 + on_bias * bias @ bias / 2
+        """After the mix come the biases, and how much more the prior counts."""
+        mix, bias, (stretch,) = np.split(x, [n_experts, -1])
+        total = mix.sum()
+        probabilities = chains.probabilities(scores @ mix.astype(np.float32) + bias + (1 + stretch) * on_held)
+        errors = chains.errors(probabilities) * weights[:, None]
+        gap, scale = mix / total - usual, np.log(total / constants.USUAL_TOTAL)
+        penalty = on_mix * gap @ gap + on_scale * scale**2 + on_bias * (bias @ bias + stretch**2) / 2
         pull = 2 * (on_mix * (gap - gap @ mix / total) + on_scale * scale) / total
-        slope = [errors.ravel() @ scores.reshape(-1, n_experts) + pull, errors.sum(axis=0) + on_bias * bias]
-        return chains.log_loss(mixed, weights) + penalty, np.concatenate(slope)
+        slope = [
+            errors.ravel().astype(np.float32) @ scores.reshape(-1, n_experts) + pull,
+            errors.sum(axis=0) + on_bias * bias,
+            [(errors * on_held).sum() + on_bias * stretch],
+        ]
+        return weights @ chains.losses(probabilities) + penalty, np.concatenate(slope)
 
-    start = np.concatenate([prior * usual_total, np.zeros(n_classes)])
-    bounds = [(1e-4, np.inf)] * n_experts + [(-np.inf, np.inf)] * n_classes
-    mix, bias = np.split(minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 60}).x, [n_experts])
-    judged = np.isin(np.arange(n_classes), chains.truth)  # a class without a held-out label would only be pushed down
-    if judged.any():
+    start = np.concatenate([usual * constants.USUAL_TOTAL, np.zeros(n_classes + 1)])
+    bounds = [(1e-4, np.inf)] * n_experts + [(-np.inf, np.inf)] * (n_classes + 1)
+    best = minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 60}).x
+    mix, bias, (stretch,) = np.split(best, [n_experts, -1])
+    if not chains.multi_label and len(chains.held):  # a class without a held-out label would only be pushed down
+        judged = np.isin(np.arange(n_classes), chains.truth)
         bias = np.where(judged, bias - bias[judged].mean(), 0)
-    return blend(list(experts.values()), mix, bias.astype(np.float32)), dict(zip(experts, (mix / mix.sum()).tolist()))
+    mixed = blend(list(experts.values()), mix).shifted(bias + (1 + stretch) * prior, chains)
+    return mixed, dict(zip(experts, (mix / mix.sum()).tolist()))

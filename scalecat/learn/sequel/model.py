@@ -1,45 +1,77 @@
 """What predicts: a stage over the classes, its doubt, and perhaps a gate in front."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from scalecat.features.views import EMBEDDED, Views
-from scalecat.learn.base import Scorer, checked_probabilities
-from scalecat.learn.sequel.calibration import probabilities_of
+from scalecat.features.views import EMBEDDED, TERMS, Views
+from scalecat.learn.base import flat_where_blank
+from scalecat.learn.outcome import softmax
+from scalecat.learn.sequel.chains import probabilities_of
 from scalecat.learn.sequel.gate import chance_of_other, with_other
 from scalecat.learn.sequel.stage import Rows, Stage
+from scalecat.linalg.types import is_sparse
 from scalecat.store.declared import Summary
+
+_STAGES = ("stage", "gate", "unreached")
 
 
 @dataclass(frozen=True)
 class Model:
+    """It holds every number that predicting needs."""
+
     stage: Stage
-    doubt: float
+    prefixes: tuple[int, ...]  # see `Rows.of`
+    doubt: float = 0.0  # the share of probability that is spread over all classes
+    columns: np.ndarray | None = None  # the stage's column of each class, if that is not its position
+    unreached: Stage | None = None  # see `reach`
+    # With documents of no class: the gate, their column, and `constants.UNCLAIMED`.
     gate: Stage | None = None
+    other: int = 0
+    unclaimed: float = 0.0
+    # With several labels: the calibrated probabilities that are given as 0, 0.15, 0.5, 0.7 and 1, and those five.
+    cut: tuple[list[float], list[float]] | None = None
+    shares: np.ndarray | None = None  # each label's probability where nothing is known
 
     def stored(self) -> Summary:
-        return {"stage": vars(self.stage), "doubt": self.doubt, "gate": self.gate and vars(self.gate)}
+        return {name: vars(value) if isinstance(value, Stage) else value for name, value in vars(self).items()}
 
     @classmethod
     def load(cls, stored: Summary) -> "Model":
-        gate = stored.get("gate") and Stage(**stored["gate"]).for_many_blocks()
-        return cls(Stage(**stored["stage"]).for_many_blocks(), stored["doubt"], gate)
+        stages = {name: Stage(**stored[name]).for_many_blocks() for name in _STAGES if stored.get(name)}
+        return cls(**stored | stages)
 
-    def among_classes(self, rows: Rows) -> np.ndarray:
-        return probabilities_of(self.stage.scores(rows)[:, 0], self.doubt)
+    def finished(self, probabilities: np.ndarray, rows: Rows, by_words: bool) -> np.ndarray:
+        """From the stage's calibrated probabilities to the model's among the classes.
 
-    def scorer(self, prefixes: tuple[int, ...], other: int, unclaimed: float) -> Scorer:
-        """If there is a gate, `other` is the column for documents of no class, and `unclaimed` tunes their chance."""
-        return partial(self._probabilities, prefixes, other, unclaimed)
+        Without a known term the words give no evidence, though the encoder may.
+        """
+        terms = rows[TERMS]
+        if self.cut is not None:
+            probabilities = np.interp(probabilities, *self.cut)
+            if by_words and is_sparse(terms):
+                probabilities[np.diff(terms.indptr) == 0] = self.shares
+            return probabilities
+        if self.unreached is not None:
+            doubt = softmax(self.unreached.scores(rows)[:, 0].astype(float))[:, 1:]
+            probabilities = (1 - doubt) * probabilities + doubt / probabilities.shape[1]
+        return flat_where_blank(probabilities, terms) if by_words else probabilities
 
-    def _probabilities(self, prefixes: tuple[int, ...], other: int, unclaimed: float, views: Views) -> np.ndarray:
-        rows = Rows.of(views, prefixes)
-        if EMBEDDED in views:  # the encoder has evidence even where no term is known
-            wanted = self.among_classes(rows)
-        else:
-            wanted = checked_probabilities(lambda _: self.among_classes(rows), self.stage.bias.shape[1], views)
+    def among_classes(self, rows: Rows, by_words: bool) -> np.ndarray:
+        calibrated = with_doubt(
+            probabilities_of(self.stage.scores(rows)[:, 0].astype(float), bool(self.cut)), self.doubt
+        )
+        return self.finished(calibrated, rows, by_words)
+
+    def __call__(self, views: Views) -> np.ndarray:
+        rows = Rows.of(views, self.prefixes)
+        if len(rows) == 0:
+            return np.empty((0, self.stage.bias.shape[1] + (self.gate is not None)))
+        wanted = self.among_classes(rows, by_words=EMBEDDED not in views)
         if self.gate is None:
-            return wanted
-        return with_other(wanted, chance_of_other(self.gate.scores(rows)[:, 0], wanted, unclaimed), other)
+            return wanted if self.columns is None else wanted[:, self.columns]
+        return with_other(wanted, chance_of_other(self.gate.scores(rows)[:, 0], wanted, self.unclaimed), self.other)
+
+
+def with_doubt(probabilities: np.ndarray, doubt: float) -> np.ndarray:
+    return (1 - doubt) * probabilities + doubt / probabilities.shape[-1]

@@ -9,6 +9,7 @@ from scipy import sparse
 from scalecat.features.views import TERMS, Views, together
 from scalecat.learn.base import Training, pool_mask
 from scalecat.learn.outcome import softmax
+from scalecat.learn.sequel.chains import probabilities_of
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.learn.sequel.term_weights import fits_dense
@@ -22,7 +23,6 @@ from scalecat.store.declared import Summary
 
 CONFIDENT = 0.9  # only for the count that is shown
 FAINT = 0.02  # where sums are sparse, a smaller probability is left out of them
-SoftLabels = Callable[[Stage, Rows], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,11 @@ def _sums(rows: Rows, probabilities: np.ndarray) -> Sums:
     return Sums(by_class, grams, soft.sum(axis=0, dtype=np.float64), len(rows), confident)
 
 
-def _one_class_each(stage: Stage, rows: Rows) -> np.ndarray:
-    return softmax(stage.scores(rows))
-
-
 def _block_sums(
     views: Views,
     prefixes: tuple[int, ...],
     stage: Stage,
-    soft_labels: SoftLabels,
+    multi_label: bool,
     gate: Stage | None,
     left_out: np.ndarray,
     place: Place,
@@ -88,7 +84,7 @@ def _block_sums(
         wanted &= softmax(gate.scores(rows))[:, 0, -1] <= 0.5
     if not wanted.all():
         rows = rows.take(np.flatnonzero(wanted))
-    return _sums(rows, soft_labels(stage, rows))
+    return _sums(rows, probabilities_of(stage.scores(rows), multi_label))
 
 
 def label_pool(
@@ -97,7 +93,6 @@ def label_pool(
     evidence: Evidence,
     sample: np.ndarray,
     labeller: Callable[[], Stage],
-    soft_labels: SoftLabels = _one_class_each,
 ) -> LabelledPool:
     """The sample has the probabilities `sample`. In one pass, the stage that `labeller` makes labels the rest."""
     of_sample = _sums(evidence.sample, sample)
@@ -112,7 +107,7 @@ def label_pool(
 
         def run() -> Summary:
             in_pieces = sliced(_block_sums, stage.bias.size)
-            arguments = evidence.prefixes, stage.for_many_blocks(), soft_labels, gate, left_out, PLACE
+            arguments = evidence.prefixes, stage.for_many_blocks(), evidence.chains.multi_label, gate, left_out, PLACE
             sums_bytes = 4 * stage.bias.size * training.views[TERMS].shape[1]
             rest = reduce_blocks(name, in_pieces, [views], *arguments, result_bytes=sums_bytes)
             total = whole + rest

@@ -1,6 +1,5 @@
 """Whether the pretrained encoder is worth its time, and the views that it adds to the evidence."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,14 +20,14 @@ ENOUGH_TEXTS = 100
 def _gain_on_labels(evidence: Evidence, vectors: np.ndarray) -> tuple[float, float]:
     """The held-out loss that the encoder removes from experts on the labels alone: in all, and as a share."""
     chains, labelled = evidence.chains, evidence.labelled.plus(EMBEDDED, vectors)
-    evidence = replace(evidence, labelled=labelled, sample=labelled.take(slice(0)))
+    evidence = replace(evidence, labelled=labelled, sample=labelled.take(slice(0)), hints=())
     on_words: list[Expert] = [TermRidge("term ridge", TERMS), DenseRidge("dense ridge", REDUCED)]
     fitted, losses = {}, []
     for expert in [*on_words, DenseRidge("encoder ridge", EMBEDDED)]:
         if stage := expert.fit(evidence, None):
             fitted[expert.name] = standardised(stage, evidence)
         if len(fitted) > 1:
-            losses.append(chains.log_loss(mix_experts(fitted, chains)[0].held, chains.weights()))
+            losses.append(chains.log_loss(mix_experts(fitted, chains)[0].held))
     return losses[0] - losses[1], 1 - losses[1] / max(losses[0], 1e-9)
 
 
@@ -46,17 +45,12 @@ def _typical_texts(gathered: Gathered) -> list[str]:
     return [*gathered.labelled_texts[:200], *gathered.drawn_texts[:200]]
 
 
-def consult(
-    embedder: Embedder,
-    gathered: Gathered,
-    size: int = 0,
-    gain_on_labels: Callable[[Evidence, np.ndarray], tuple[float, float]] = _gain_on_labels,
-) -> tuple[Evidence, Summary]:
+def consult(embedder: Embedder, gathered: Gathered, size: int) -> tuple[Evidence, Summary]:
     """The evidence, with the encoder's views if it is to be used; and what was chosen and why.
 
     `size` is that of the sample if it is not used.
     """
-    encoder, words_only = embedder.encoder, gathered.evidence(size or constants.SAMPLE)
+    encoder, words_only = embedder.encoder, gathered.evidence(size)
     lengths = encoder.lengths(gathered.labelled_texts)
     choice: Summary = {"model": encoder.name, "used": False}
     if not embedder.asked_for:
@@ -75,7 +69,7 @@ def consult(
     elif chains.shape[1] == 1:
         reason, is_worth_it = "held-out labels of one class cannot judge it, and it usually helps", True
     elif len(chains.held):
-        evidence_for, gain = gain_on_labels(words_only, vectors)
+        evidence_for, gain = _gain_on_labels(words_only, vectors)
         reason = f"it {'lowers' if gain > 0 else 'raises'} the loss on held-out labels by {abs(gain):.0%}"
         is_clear = gain >= constants.GAIN_IF_LONG and evidence_for >= constants.EVIDENCE_IF_LONG
         is_worth_it = gain > 0 if is_short else is_clear
@@ -90,7 +84,7 @@ def consult(
     drawn = gathered.drawn_texts[: constants.ENCODED_SAMPLE]
     drawn = drawn[: int(np.searchsorted(np.cumsum(encoder.lengths(drawn)), constants.SAMPLE_TOKENS))]
     in_pool = gathered.in_pool[: len(drawn)]
-    evidence = gathered.evidence(int(in_pool.sum()))
+    evidence = gathered.evidence(drawn=len(drawn))
     sample_vectors = embedder.kept_vectors("encode sample", drawn)[in_pool][: len(evidence.sample)]
     labelled, sample = evidence.labelled.plus(EMBEDDED, vectors), evidence.sample.plus(EMBEDDED, sample_vectors)
     table = None

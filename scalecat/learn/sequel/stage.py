@@ -15,6 +15,8 @@ from scalecat.linalg.products import Panels, dense, prepared, times
 from scalecat.linalg.types import Block, is_sparse
 
 TERM_VECTORS = "term vectors"  # a view of the evidence: the terms times their pretrained vectors
+# 1 for each term that a document has. One word can settle a label however much else the document says.
+PRESENCE = "presence"
 
 
 def _prefixes(features: np.ndarray, prefixes: Sequence[int]) -> np.ndarray:
@@ -50,7 +52,7 @@ class Rows:
         return self.views[TERMS].shape[0]
 
     def __getitem__(self, view: str) -> Block:
-        return self.views[view]
+        return sparse.csr_matrix(self.views[TERMS]).sign() if view == PRESENCE else self.views[view]
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
         return Rows({name: block[rows] for name, block in self.views.items()})
@@ -89,6 +91,12 @@ class Stage:
         for weight, chains in self.classifiers:
             scores += weight * np.stack([_classifier_scores(c, rows.for_classifier) for c in chains], axis=1)
         return scores
+
+    def mapped(self, matrix: sparse.spmatrix) -> "Stage":
+        """The stage whose scores are these times a (classes, classes) matrix. It must have no classifiers."""
+        on_columns = sparse.kron(sparse.identity(len(self.bias)), matrix, "csr").astype(np.float32)
+        weights = {view: dense(own) @ on_columns for view, own in self.weights.items()}
+        return Stage(np.asarray(self.bias @ matrix, np.float32), weights)
 
     def for_many_blocks(self) -> "Stage":
         if TERMS not in self.weights or is_sparse(self.weights[TERMS]):

@@ -6,13 +6,15 @@ from scalecat.learn.outcome import decide, margins
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.calibration import Calibrated, at_shares, estimate_accuracy
 from scalecat.learn.sequel.chains import Chains
-from scalecat.learn.sequel.membership import has_many_strangers
+from scalecat.learn.sequel.membership import stranger_share
 from scalecat.learn.sequel.mixing import ScoredStage, mix_experts
+from scalecat.learn.sequel.reach import Unreached
 from scalecat.learn.sequel.rounds import Rounds
 from scalecat.store.declared import Summary
 
 STRANGERS = "much of the pool seems to fit no class"
-OTHER = "scalecat makes none for a model with --other"
+OTHER = "the labels hold too few documents of no class"
+SEVERAL = "scalecat makes none for several labels a document"
 NOTHING_HELD_OUT = "no class has two labelled documents"
 
 
@@ -32,15 +34,21 @@ def _ease_of_labels(labels_only: ScoredStage, shares: np.ndarray, chains: Chains
     return float(np.average(ranks, weights=weights) - 0.5), float(error)
 
 
-def honest_estimate(held: np.ndarray, shares: np.ndarray, rounds: Rounds) -> tuple[Summary | None, str | None]:
+def honest_estimate(
+    held: np.ndarray, shares: np.ndarray, rounds: Rounds, unreached: Unreached | None
+) -> tuple[Summary | None, str | None]:
     """The estimated accuracy, or else why there is none. `held` are the model's held-out probabilities."""
     chains = rounds.evidence.chains
     if rounds.evidence.gate:
         return None, OTHER
+    if chains.multi_label:
+        return None, SEVERAL
     if (estimate := estimate_accuracy(held, shares, chains)) is None:
         return None, NOTHING_HELD_OUT
-    if has_many_strangers(rounds.evidence):
+    if stranger_share(rounds.evidence) > constants.MANY_STRANGERS:
         return None, STRANGERS
+    if unreached:
+        return None, f"about {unreached.share:.0%} of the pool resembles no labelled document"
     if (unjudged := shares[chains.lone].sum()) > constants.MOST_UNJUDGED:
         return None, f"classes with fewer than two labelled documents hold about {unjudged:.0%} of the pool"
     labels_only, _ = mix_experts({name: e for name, e in rounds.fitted.items() if name in rounds.on_labels}, chains)
@@ -50,15 +58,17 @@ def honest_estimate(held: np.ndarray, shares: np.ndarray, rounds: Rounds) -> tup
     # A difference that chance could explain may still be real. It moves the end of the interval that it threatens.
     shift = -constants.EASE_TO_ERRORS * ease * (1 - estimate["accuracy"])
     estimate |= {"low": max(0, estimate["low"] + min(shift, 0)), "high": min(1, estimate["high"] + max(shift, 0))}
-    baseline = estimate_accuracy(at_shares(labels_only, shares, chains)[1], shares, chains) or {}
+    baseline = estimate_accuracy(at_shares(labels_only, shares, rounds.evidence)[1], shares, chains) or {}
     return estimate | {"largest_class": float(shares.max()), "labels_only": baseline["accuracy"]}, None
 
 
 def suspects(model: Calibrated, chains: Chains) -> list[tuple[int, int, float]]:
     """Labels that are likelier a slip than right, to the chain that did not see them: position, class, confidence."""
-    n_classes = chains.shape[1]
+    if chains.multi_label:
+        return []
+    n_classes, doubt = chains.shape[1], model.model.doubt
     guesses, confidence, _ = decide(model.held)
-    own = (model.held[np.arange(len(model.held)), chains.truth] - model.doubt / n_classes) / (1 - model.doubt)
+    own = (model.held[np.arange(len(model.held)), chains.truth] - doubt / n_classes) / (1 - doubt)
     looks_wrong = (own < constants.MISLABELLED_BELOW / max(n_classes - 1, 1)) & (confidence >= constants.SUSPICIOUS)
     found = np.flatnonzero(looks_wrong & (guesses != chains.truth))
     found = found[np.argsort(own[found], kind="stable")[: constants.MOST_SUSPECTS]]
