@@ -107,6 +107,8 @@ class Categorizer(ScoredOnLabels, Storable):
         A document has any number of labels: `y` holds lists or is an indicator matrix, and `predict` gives lists.
     rename : mapping from old label to new, optional
         Two labels that are given one new name are merged.
+    weak_labels : source or list of sources, optional
+        Labels from a language model, rules or an old system.
 
     Attributes
     ----------
@@ -141,7 +143,7 @@ class Categorizer(ScoredOnLabels, Storable):
     descriptions_: dict[Label, str] | None
     profile_: Summary | None
     summary_: Summary
-    machine_settings = ("work_dir", "cache")
+    machine_settings = ("work_dir", "cache", "weak_labels")
 
     def __init__(
         self,
@@ -166,6 +168,7 @@ class Categorizer(ScoredOnLabels, Storable):
         other: Label | None = None,
         multi_label: bool = False,
         rename: Mapping[str, str] | None = None,
+        weak_labels: Any = None,
     ) -> None:
         self.method = method
         self.reduce = reduce
@@ -188,6 +191,7 @@ class Categorizer(ScoredOnLabels, Storable):
         self.other = other
         self.multi_label = multi_label
         self.rename = rename
+        self.weak_labels = weak_labels
 
     @classmethod
     def default_settings(cls) -> dict[str, object]:
