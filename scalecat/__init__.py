@@ -21,6 +21,7 @@ _HOMES = {
     "ScalecatWarning": "scalecat.errors",
     "Sequel": "scalecat.learn.sequel",
     "Tfidf": "scalecat.text.tfidf",
+    "Trimmer": "scalecat.text.trimming",
     "Workspace": "scalecat.runtime.workspace",
 }
 __all__ = list(_HOMES)
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from scalecat.reduce.pca import RandomizedPCA as RandomizedPCA
     from scalecat.runtime.workspace import Workspace as Workspace
     from scalecat.text.tfidf import Tfidf as Tfidf
+    from scalecat.text.trimming import Trimmer as Trimmer
 
 
 def __getattr__(name: str) -> Any:

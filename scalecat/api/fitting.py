@@ -17,6 +17,7 @@ from scalecat.api.remembered import to_remember
 from scalecat.api.repeats import Repeats, about_documents
 from scalecat.api.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
 from scalecat.api.training import learn, settle_names
+from scalecat.api.trimming import with_trimmer
 from scalecat.embed.loading import find_encoder
 from scalecat.features.cache import open_cache
 from scalecat.features.embedded import Embedder
@@ -104,13 +105,15 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
         sources = Texts.by_source(documents)
         given, classes, descriptions = _labels(model, documents, y, sources, learner, work)
 
-        features = make_features(sources, tfidf_of(model), reducer_of(model), cache)
+        strings = documents.texts() if isinstance(documents, Corpus) else sources[0].strings
+        tfidf = with_trimmer(tfidf_of(model), strings, given.labels)
+        features = make_features(sources, tfidf, reducer_of(model), cache)
         labels, positions = given.laid_over(features)
         viewer, pool = features.viewer, given.labels.n_rows - len(given.labels.rows)
         profile = profile_of(TextSample.of_pile(features.texts), viewer.tfidf)
         embedder = Embedder(encoder, model.embeddings != "auto", viewer.tfidf.terms_, cache) if encoder else None
 
-        evidence = features.views, viewer, labels, features.texts, embedder, descriptions
+        evidence = features.views, viewer, labels, features.read, embedder, descriptions
         learn(learner, *evidence)
         repeats = None
         if labels.n_rows < given.labels.n_rows and isinstance(learner, Sequel):

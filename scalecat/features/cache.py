@@ -20,7 +20,7 @@ from scalecat import __version__
 from scalecat.errors import RunError, ScalecatError
 from scalecat.features.distinct import fingerprint
 from scalecat.features.texts import Texts
-from scalecat.features.views import REDUCED, TERMS, TEXT, Viewer, Views, projection, together
+from scalecat.features.views import READ, REDUCED, TERMS, TEXT, Viewer, Views, projection, together
 from scalecat.runtime.blocks import Blocks, U, held_blocks, stored_blocks
 from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.workspace import keep, keep_at
@@ -147,4 +147,5 @@ class ViewStore:
         """For one pass. Without a cache nothing is stored: each task makes the views that it needs."""
         if self.cache is None:
             return self.texts.strings.map(viewer.block_views())
-        return together({TEXT: self.texts.strings, **self.kept_views(viewer)})
+        read = {READ: self.texts.strings.map(viewer.tfidf.trimmer)} if viewer.tfidf.trimmer else {}
+        return together({TEXT: self.texts.strings, **read, **self.kept_views(viewer)})

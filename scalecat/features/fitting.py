@@ -34,6 +34,12 @@ class Features:
     hashes: Blocks[np.ndarray]
     texts: Blocks[Strings]  # where the views come from a cache, these may be cut into other blocks
 
+    @property
+    def read(self) -> Blocks[Strings]:
+        """The part of each text that counts."""
+        trimmer = self.viewer.tfidf.trimmer
+        return self.texts.map(trimmer) if trimmer else self.texts
+
 
 def make_features(sources: Sequence[Texts], tfidf: Tfidf, reducer: Reducer | None, cache: str | None) -> Features:
     """`tfidf` and `reducer` give the settings, and are not fitted themselves."""

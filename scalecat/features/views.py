@@ -11,8 +11,10 @@ from scalecat.runtime.blocks import Blocks, identity
 from scalecat.runtime.joins import side_by_side
 from scalecat.text.documents import Strings
 from scalecat.text.tfidf import Tfidf
+from scalecat.text.trimming import Trimmer
 
 TEXT = "text"  # Arrow strings; absent where a learner is given a matrix
+READ = "read"  # the part of each text that counts; absent where that is all of it
 TERMS = "terms"  # tf-idf rows
 REDUCED = "reduced"  # the reducer's output, or without a reducer the terms again
 EMBEDDED = "embedded"  # a pretrained encoder's vectors; only ever made for some rows
@@ -20,12 +22,20 @@ EMBEDDED = "embedded"  # a pretrained encoder's vectors; only ever made for some
 Views: TypeAlias = dict[str, Block]  # one block of documents, in each view
 
 
+def text_to_read(views: Views) -> Strings:
+    """What an encoder is given. `TEXT` stays as it came, because it identifies the document."""
+    return views[READ if READ in views else TEXT]
+
+
 def views_of_terms(project: Callable[[Block], Block], terms: Block) -> Views:
     return {TERMS: terms, REDUCED: project(terms)}
 
 
-def _views_of_texts(weigh: Callable[[Strings], Block], project: Callable[[Block], Block], texts: Strings) -> Views:
-    return {TEXT: texts, **views_of_terms(project, weigh(texts))}
+def _views_of_texts(
+    trimmer: Trimmer | None, weigh: Callable[[Strings], Block], project: Callable[[Block], Block], texts: Strings
+) -> Views:
+    views = {TEXT: texts, READ: trimmer(texts)} if trimmer else {TEXT: texts}
+    return views | views_of_terms(project, weigh(text_to_read(views)))
 
 
 def projection(reducer: Reducer | None, like: Block) -> Callable[[Block], Block]:
@@ -49,4 +59,5 @@ class Viewer:
 
     def block_views(self) -> Callable[[Strings], Views]:
         """A picklable function from a block of texts to its views."""
-        return partial(_views_of_texts, self.tfidf.block_weights(), projection(self.reducer, self.tfidf.no_rows()))
+        project = projection(self.reducer, self.tfidf.no_rows())
+        return partial(_views_of_texts, self.tfidf.trimmer, self.tfidf.weights_of_trimmed(), project)

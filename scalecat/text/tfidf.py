@@ -20,6 +20,7 @@ from scalecat.text.counts import Counted, count_terms, weigh
 from scalecat.text.documents import Documents, Strings, text_blocks
 from scalecat.text.lookup import Lookup
 from scalecat.text.tokenizer import VERSION, WORDS_ONLY, Tokenizer, load_stop_words
+from scalecat.text.trimming import Trimmer
 from scalecat.text.vocabulary import most_frequent, spellings
 
 
@@ -27,6 +28,10 @@ def _weights(
     tokenizer: Tokenizer, ngrams: int, vocabulary: Lookup, idf: np.ndarray, sublinear: bool, texts: Strings
 ) -> sparse.csr_matrix:
     return weigh(count_terms(texts, tokenizer, ngrams), vocabulary, idf, sublinear)
+
+
+def _of_trimmed(weights: Callable[[Strings], sparse.csr_matrix], trimmer: Trimmer, texts: Strings) -> sparse.csr_matrix:
+    return weights(trimmer(texts))
 
 
 def _count_some(block: tuple[Strings, np.ndarray], tokenizer: Tokenizer, ngrams: int) -> Counted:
@@ -60,6 +65,8 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         Weigh a term by 1 + log(count).
     symbols : bool
         Count emoji, currency signs and names such as C++ as terms, which `TfidfVectorizer` does not.
+    trimmer : Trimmer or None
+        Gives the part of each text that counts. By default all of it does.
 
     Attributes
     ----------
@@ -80,6 +87,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         stem: bool = False,
         sublinear_tf: bool = True,
         symbols: bool = True,
+        trimmer: Trimmer | None = None,
     ) -> None:
         self.max_terms = max_terms
         self.min_df = min_df
@@ -88,6 +96,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         self.stem = stem
         self.sublinear_tf = sublinear_tf
         self.symbols = symbols
+        self.trimmer = trimmer
 
     def fit(self, X: Documents, y: object = None) -> "Tfidf":
         self.fit_blocks(text_blocks(X), in_memory=not is_lazy(X))
@@ -102,11 +111,16 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
 
     def block_weights(self) -> Callable[[Strings], sparse.csr_matrix]:
         """A picklable function from Arrow strings to their tf-idf rows."""
+        weights = self.weights_of_trimmed()
+        return partial(_of_trimmed, weights, self.trimmer) if self.trimmer else weights
+
+    def weights_of_trimmed(self) -> Callable[[Strings], sparse.csr_matrix]:
+        """`block_weights`, for texts that have been through the `trimmer` already."""
         return partial(_weights, self._tokenizer(), self.ngrams, Lookup(self.hashes_), self.idf_, self.sublinear_tf)
 
     def count_words(self, texts: Strings) -> Counted:
         """The texts' single terms, known to the vocabulary or not."""
-        return count_terms(texts, self._tokenizer(), 1)
+        return count_terms(self.trimmer(texts) if self.trimmer else texts, self._tokenizer(), 1)
 
     def no_rows(self) -> sparse.csr_matrix:
         """What every block of the output is like."""
@@ -120,6 +134,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
             "ngrams": self.ngrams,
             "stop_words": len(self.stop_words_),
             "stem": self.stem,
+            "quotations": "passed over" if self.trimmer and self.trimmer.quotations else "read",
         }
 
     def check_tokenizer(self) -> None:
@@ -139,6 +154,8 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         """Fit on the `chosen` texts (by default all), and return the lazy rows of every text."""
         self.stop_words_ = load_stop_words(self.stop_words)
         self.tokenizer_version_ = VERSION if self.symbols else WORDS_ONLY
+        if self.trimmer:
+            texts = texts.map(self.trimmer)
         if chosen is None or chosen.is_everything:
             counted = texts.map(count_terms, self._tokenizer(), self.ngrams)
         else:

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from scalecat.embed.encoder import Encoder
-from scalecat.features.views import EMBEDDED, TERMS, TEXT, Views
+from scalecat.features.views import EMBEDDED, READ, TERMS, TEXT, Views, text_to_read
 from scalecat.learn.outcome import decide, margins
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.calibration import Calibrated
@@ -94,11 +94,11 @@ class Cascade:
         if TEXT not in views or len(probabilities) == 0:
             return probabilities
         unsure = np.flatnonzero(sureness(probabilities, bool(self.student.cut)) < self.margin)
-        texts = [(text or "").strip() for text in pc.take(views[TEXT], unsure).to_pylist()]
+        texts = [(text or "").strip() for text in pc.take(text_to_read(views), unsure).to_pylist()]
         if rows := [row for row, text in zip(unsure, texts) if text]:
             distinct = list(dict.fromkeys(filter(None, texts)))
             vectors = dict(zip(distinct, self.encoder.encode(distinct)))
-            chosen = {name: block[rows] for name, block in views.items() if name != TEXT}
+            chosen = {name: block[rows] for name, block in views.items() if name not in (TEXT, READ)}
             chosen[EMBEDDED] = np.array([vectors[text] for text in texts if text])
             probabilities[rows] = self.teacher(chosen)
         return probabilities

@@ -1,0 +1,48 @@
+"""On synthetic messages."""
+
+import numpy as np
+import pytest
+
+from scalecat import Categorizer, Tfidf
+from scalecat.api.predicting import viewer_of
+from scalecat.api.trimming import with_trimmer
+from scalecat.features.views import READ, TEXT
+from scalecat.labels.targets import Labels
+from scalecat.text.documents import as_strings, text_blocks
+
+CODES = np.arange(80) % 4
+
+
+def messages(quoted_codes):
+    rng = np.random.default_rng(0)
+
+    def words(code, count):
+        return " ".join(f"class{code}word{i}" for i in rng.integers(20, size=count))
+
+    return [f"{words(a, 3)}\n\nOn 3 March, Ana wrote:\n> {words(b, 8)}" for a, b in zip(CODES, quoted_codes)]
+
+
+UNRELATED, RELATED = messages(np.random.default_rng(1).permutation(CODES)), messages(CODES)
+
+
+@pytest.mark.parametrize("several", [False, True])
+@pytest.mark.parametrize(
+    ("texts", "passed_over"),
+    [(UNRELATED, True), (RELATED, False), ([text.partition("\n")[0] for text in RELATED], False)],
+)
+def test_the_labels_decide_whether_quotations_count(texts, passed_over, several):
+    codes, matrix = (0 * CODES, np.eye(4, dtype=bool)[CODES]) if several else (CODES, None)
+    labels = Labels(80, np.arange(80), codes, np.arange(4), matrix)
+    assert (with_trimmer(Tfidf(), text_blocks(texts), labels).trimmer is not None) == passed_over
+
+
+def test_a_saved_model_passes_over_quotations_as_its_training_did(tmp_path):
+    y = [f"c{code}" for code in CODES[:60]] + [None] * 20
+    Categorizer(embeddings="none").fit(UNRELATED, y).save(tmp_path / "model")
+    model = Categorizer.load(tmp_path / "model")
+    own = [text.partition("\n")[0] for text in UNRELATED]
+    assert model.summary_["vocabulary"]["quotations"] == "passed over"
+    assert "wrote" not in model.tfidf_.terms_
+    np.testing.assert_allclose(model.predict_proba(UNRELATED[60:]), model.predict_proba(own[60:]), atol=1e-6)
+    views = viewer_of(model).block_views()(as_strings(UNRELATED))
+    assert (views[TEXT].to_pylist(), views[READ].to_pylist()) == (UNRELATED, own)
