@@ -48,7 +48,8 @@ from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.slices import sliced
 from scalecat.runtime.workspace import current_workspace, workspace
 from scalecat.scored.groups import check_period
-from scalecat.scored.predictions import Predictions, class_code
+from scalecat.scored.levels import Level
+from scalecat.scored.predictions import Predictions, with_class
 from scalecat.scored.suggest import likeliest_members, suggestions
 from scalecat.scored.themes import leftovers
 from scalecat.store.declared import Storable, Summary
@@ -130,12 +131,16 @@ class Categorizer(ScoredOnLabels, Storable):
         "learner_",
         "classes_",
         "labelled_hashes_",
+        "unanswered_hashes_",
+        "votes_",
         "held_out_",
         "descriptions_",
         "profile_",
         "summary_",
     )
     held_out_: dict[str, np.ndarray] | None = None  # see `scored.audit.sample`; models of format 1 and 2 have none
+    votes_: dict[str, np.ndarray] | None = None  # see `api.answers`; older models have neither this nor the next
+    unanswered_hashes_: np.ndarray = np.zeros(0, np.uint64)
     tfidf_: Tfidf
     learner_: Learner
     classes_: np.ndarray
@@ -209,21 +214,34 @@ class Categorizer(ScoredOnLabels, Storable):
         other = next(map(str, self.learner_.extra_classes()), None)
         return Classes(list(map(str, self.classes_)), earlier, other, self.multi_label)
 
-    def predict_proba(self, X: Any) -> Any:
-        """Shape (n_documents, n_classes), in the order of `classes_`.
+    def classes_at(self, level: int | None) -> np.ndarray:
+        """Classes such as `transport > taxi`, rolled up to a level. 1 is the top, and None gives `classes_`."""
+        check_is_fitted(self)
+        if level is None:
+            return self.classes_
+        names = Level(self.known_classes(), level).classes.names
+        return self.classes_ if names == self.known_classes().names else np.array(names, object)
+
+    def _at_level(self, score: Callable[[Any], np.ndarray], level: int | None) -> Callable[[Any], np.ndarray]:
+        return score if level is None else partial(_rolled_up, score, Level(self.known_classes(), level))
+
+    def predict_proba(self, X: Any, level: int | None = None) -> Any:
+        """Shape (n_documents, n_classes), in the order of `classes_`, or of `classes_at(level)`.
 
         A Dask array gives a lazy Dask array, and a Dask data frame a lazy data frame with its index.
         """
+        classes = self.classes_at(level)
         if is_dask_frame(X):
-            return frame_probabilities(X, self.block_scorer(), self.classes_, source_for(self, X).options)
-        return for_each_document(self, X, prepared(self).score, np.empty((0, len(self.classes_))))
+            return frame_probabilities(X, self.block_scorer(level), classes, source_for(self, X).options)
+        return for_each_document(self, X, self._at_level(prepared(self).score, level), np.empty((0, len(classes))))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, level: int | None = None) -> Any:
         """Each document's class. Lazy for Dask input, as `predict_proba` is."""
+        classes = self.classes_at(level)
         if is_dask_frame(X):
-            return frame_labels(self.predict_proba(X), self.classes_, self.multi_label)
-        classify = partial(_classify, prepared(self).score, self.classes_, self.multi_label)
-        like = np.empty(0, object if self.multi_label else self.classes_.dtype)
+            return frame_labels(self.predict_proba(X, level), classes, self.multi_label)
+        classify = partial(_classify, self._at_level(prepared(self).score, level), classes, self.multi_label)
+        like = np.empty(0, object if self.multi_label else classes.dtype)
         return for_each_document(self, X, sliced(classify, len(self.classes_), np.append), like)
 
     def explain(self, texts: Documents) -> list[list[str]]:
@@ -241,7 +259,7 @@ class Categorizer(ScoredOnLabels, Storable):
         with documents_in(self, X, use_labels=True) as documents:
             pile = scored_pile(self, documents)
             if for_class is not None:
-                return likeliest_members(pile, n, class_code(pile.predictor, for_class))
+                return likeliest_members(pile, n, for_class)
             return suggestions(pile, n, self.tfidf_.terms_)[0]
 
     def members(self, X: Any, label: object, min_confidence: float | None = None) -> pa.Table:
@@ -251,7 +269,8 @@ class Categorizer(ScoredOnLabels, Storable):
         """
         with documents_in(self, X) as documents:
             pile = scored_pile(self, documents)
-            members = Predictions(pile.predictor, min_confidence=min_confidence, only=class_code(pile.predictor, label))
+            predictor, code = with_class(pile.predictor, label)
+            members = Predictions(predictor, min_confidence=min_confidence, only=code)
             check_familiar(self, documents)
             return pa.concat_tables(map_blocks("predict", members, [pile.views, pile.records]))
 
@@ -278,13 +297,14 @@ class Categorizer(ScoredOnLabels, Storable):
         by: str | None = None,
         period: str | None = None,
         date_format: str | None = None,
+        level: int | None = None,
     ) -> Summary:
         """Documents per class, as `count --json` gives them. They are scored once.
 
         `audit` is a filled sheet (a path or a table), or a list of those. It corrects the counts, and gives them 90%
         intervals; accuracy, precision and recall are then under the key "audit". `by` names a column of the source,
         and `period` ("day", "week", "month" or "year") groups its dates. `date_format`, such as "%d/%m/%Y", is for
-        a column that does not tell the day from the month.
+        a column that does not tell the day from the month. `level` rolls classes such as `a > b` up; 1 is the top.
         """
         check_period(by, period, date_format)
         sources = [source_for(self, X, columns=[by] if by else ())] if is_source(X) else []
@@ -293,7 +313,9 @@ class Categorizer(ScoredOnLabels, Storable):
             documents_in(self, read_pile(sources, work) if sources else X) as documents,
         ):
             check_familiar(self, documents)
-            return counting(self, documents, sources, work, listed_sheets(audit), by, period, date_format).result()
+            return counting(
+                self, documents, sources, work, listed_sheets(audit), by, period, date_format, level
+            ).result()
 
     def term_clusters(self) -> list[list[str]]:
         """Each cluster's terms, the most frequent first, if the reduction is local PCA."""
@@ -318,14 +340,16 @@ class Categorizer(ScoredOnLabels, Storable):
                 viewer = make_features([texts], tfidf_of(self), reducer_of(self), cache).viewer
             return feature_arrays(ViewStore(texts, cache), viewer, records_of(documents).map(pa.Table.column, "id"))
 
-    def block_scorer(self) -> Callable[[Strings], np.ndarray]:
+    def block_scorer(self, level: int | None = None) -> Callable[[Strings], np.ndarray]:
         """A picklable function from Arrow strings to their class probabilities."""
-        return partial(_score_texts, *prepared(self))
+        functions = prepared(self)
+        return partial(_score_texts, functions.view, self._at_level(functions.score, level))
 
-    def block_explainer(self) -> Callable[[Block, np.ndarray], list[list[str]]]:
+    def block_explainer(self, level: int | None = None) -> Callable[[Block, np.ndarray], list[list[str]]]:
         """A picklable function from tf-idf rows and the codes of their classes to their deciding terms."""
         check_is_fitted(self)
-        return partial(_explain, self.learner_.block_probabilities(self.tfidf_.no_rows()), self.tfidf_.terms_)
+        score = self.learner_.block_probabilities(self.tfidf_.no_rows())
+        return partial(_explain, self._at_level(score, level), self.tfidf_.terms_)
 
     def warn_if_unfamiliar(self, sample: TextSample) -> None:
         """Warn if the texts are unlike the training texts. A model of format 1 cannot tell."""
@@ -354,6 +378,10 @@ class Categorizer(ScoredOnLabels, Storable):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         return replace(tags, input_tags=replace(tags.input_tags, string=True, two_d_array=False))
+
+
+def _rolled_up(score: Callable[[Any], np.ndarray], level: Level, block: Any) -> np.ndarray:
+    return level.rolled_up(score(block))
 
 
 def _classify(score: Scorer, classes: np.ndarray, multi_label: bool, views: Views) -> np.ndarray:

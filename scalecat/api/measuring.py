@@ -90,9 +90,11 @@ def counting(
     by: str | None,
     period: str | None,
     date_format: str | None = None,
+    level: int | None = None,
 ) -> Counting:
     """`documents` have been read from the `sources`. A sheet that cannot serve is refused here, before the pass."""
     pile, audit, learnt = scored_pile(model, documents), None, None
+    pile = replace(pile, predictor=pile.predictor.at_level(level))
     if sheets:
         audit = answered(audit_in(model, pile, sheets, work), model.multi_label)
         learnt = Learnt.of(audit, pile.predictor, model.held_out_)

@@ -19,15 +19,18 @@ from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.texts import Texts, numbered_records
 from scalecat.features.views import Viewer, Views
 from scalecat.labels.reading import read_pile
+from scalecat.learn.sequel import Sequel
 from scalecat.runtime.blocks import ROW_BYTES, SMALL_BLOCK_BYTES, Blocks, is_lazy
 from scalecat.runtime.execute import one_blas_thread
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.workspace import workspace
+from scalecat.scored.answers import Corrections
 from scalecat.scored.pile import Predictor, ScoredPile
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats.frames import holds_records
 from scalecat.sources.ingest import Source
 from scalecat.sources.records import ReadOptions
+from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import Documents, Strings, as_strings
 from scalecat.text.unfamiliar import FEWEST, TextSample
 
@@ -84,7 +87,23 @@ def viewer_of(model: "Categorizer") -> Viewer:
 
 
 def prepared(model: "Categorizer") -> Prepared:
-    return prepared_for(model, lambda: Prepared(viewer_of(model).block_views(), model.learner_.block_scorer()))
+    return prepared_for(
+        model, lambda: Prepared(viewer_of(model).block_views(), model.learner_.block_scorer(), _corrections(model))
+    )
+
+
+def _corrections(model: "Categorizer") -> Corrections:
+    has_encoder = isinstance(model.learner_, Sequel) and bool(
+        (model.learner_.summary()["embeddings"] or {}).get("used")
+    )
+    return Corrections(
+        model.labelled_hashes_, model.unanswered_hashes_, model.votes_, has_encoder, model.learner_.multi_label
+    )
+
+
+def lacks_answer(model: "Categorizer", texts: Strings) -> np.ndarray:
+    functions = prepared(model)
+    return functions.corrections.answers(functions.view(texts), hash_strings(texts)).is_missing
 
 
 def views_of(model: "Categorizer", documents: Corpus | Documents) -> Blocks[Views]:
@@ -95,7 +114,8 @@ def views_of(model: "Categorizer", documents: Corpus | Documents) -> Blocks[View
 
 
 def predictor_of(model: "Categorizer") -> Predictor:
-    return Predictor(prepared(model).score, model.known_classes(), model.labelled_hashes_)
+    functions, trained = prepared(model), np.append(model.labelled_hashes_, model.unanswered_hashes_)
+    return Predictor(functions.learnt, model.known_classes(), trained, functions.corrections)
 
 
 def scored_pile(model: "Categorizer", documents: Corpus | Documents) -> ScoredPile:

@@ -5,18 +5,25 @@ They lie beside the model and not in it, so no copy, pickle or model file holds 
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from scalecat.features.views import Views
 from scalecat.learn.base import Scorer
+from scalecat.scored.answers import Corrections, corrected_scores
 from scalecat.store.declared import Storable
 from scalecat.text.documents import Strings
 
 
 class Prepared(NamedTuple):
     view: Callable[[Strings], Views]
-    score: Scorer
+    learnt: Scorer
+    corrections: Corrections
+
+    @property
+    def score(self) -> Scorer:
+        return partial(corrected_scores, self.learnt, self.corrections)
 
 
 _kept: WeakKeyDictionary[Storable, tuple[list[object], Prepared]] = WeakKeyDictionary()

@@ -1,7 +1,7 @@
 """A learner sees each text once. This turns what it says of texts into figures about documents."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -91,15 +91,28 @@ def _estimate(estimate: Summary, repeats: Repeats, predicted: np.ndarray, pool: 
     return {"accuracy_estimate": estimate | {key: float(value) for key, value in figures.items()}}
 
 
-def about_documents(summary: Summary, repeats: Repeats, score: Callable[[Strings], np.ndarray]) -> Summary:
-    """The summary of a fit, with its shares and its estimate of the accuracy counting every copy of a text."""
+def about_documents(
+    summary: Summary, repeats: Repeats, score: Callable[[Strings], np.ndarray], is_missing: np.ndarray | None = None
+) -> Summary:
+    """The summary of a fit, with its shares and its estimate of the accuracy counting every copy of a text.
+
+    The repeated texts that `is_missing` marks have no answer. They have a share of their own, and the estimate is of
+    the other documents.
+    """
     if len(repeats.copies) == 0 or not summary.get("class_shares"):
         return summary
-    pool, names, scores = summary["pool"], list(summary["class_shares"]), score(repeats.texts)
+    whole = pool = summary["pool"]
+    if is_missing is not None and is_missing.any():
+        pool -= min(pool, float(repeats.copies[is_missing].sum() + (is_missing & ~repeats.is_labelled).sum()))
+        summary = summary | {"no_answer_share": 1 - pool / whole}
+        repeats = replace(repeats, copies=repeats.copies * ~is_missing, own_copies=repeats.own_copies * ~is_missing)
+    names, scores = list(summary["class_shares"]), score(repeats.texts)
     of_texts = np.array(list(summary["class_shares"].values())) * max(pool - repeats.copies.sum(), 0)
     documents = of_texts + repeats.copies @ repeats.probabilities(scores)
-    summary = summary | {"class_shares": dict(zip(names, (documents / pool).tolist()))}
-    if estimate := summary.get("accuracy_estimate"):
-        largest = (documents + [summary["classes"][name] for name in names]).max() / summary["documents"]
+    summary = summary | {"class_shares": dict(zip(names, (documents / whole).tolist()))}
+    if pool and (estimate := summary.get("accuracy_estimate")):
+        largest = (documents + [summary["classes"][name] for name in names]).max() / (
+            summary["documents"] - whole + pool
+        )
         summary |= _estimate(estimate | {"largest_class": float(largest)}, repeats, scores.argmax(axis=1), pool)
     return summary

@@ -45,6 +45,12 @@ def _model(command: ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help="the folder that `train` or `label` wrote")
 
 
+def _level(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--level", type=at_least(1), metavar="N", help="roll classes such as 'a > b' up to this level; 1 is the top"
+    )
+
+
 def _unlabeled(command: ArgumentParser) -> None:
     command.add_argument(
         "--unlabeled",
@@ -112,6 +118,7 @@ def _evaluate(commands: Commands) -> None:
     command.add_argument(
         "--report", metavar="FILE.html", help="also write a page of tables and charts; it needs no labels"
     )
+    _level(command)
     counting(command)
     reading(command)
     running(command, has_blocks=True, has_cache=False)
@@ -122,6 +129,7 @@ def _count(commands: Commands) -> None:
     example = "model pool.jsonl --audit audit.csv --by date --period month"
     command = _command(commands, "count", purpose, "MODEL SOURCE...", example)
     _model(command)
+    _level(command)
     counting(command)
     reading(command)
     running(command, has_blocks=True, has_cache=True)
@@ -145,6 +153,7 @@ def _predict(commands: Commands) -> None:
         help="write only this class; with --min-confidence, all at least that likely to be it",
     )
     add("--explain", action="store_true", help="add the terms that decided each document (many times slower)")
+    _level(command)
     reading(command)
     running(command, has_blocks=True, has_cache=True)
 

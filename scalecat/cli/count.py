@@ -8,7 +8,9 @@ from scalecat.report.counts import accuracy_in_words, caveats, count_cells, scor
 
 
 def run(args: Namespace) -> Result:
-    return count(args.model, inputs_of(args), running_of(args), args.audit, args.by, args.period, args.date_format)
+    return count(
+        args.model, inputs_of(args), running_of(args), args.audit, args.by, args.period, args.date_format, args.level
+    )
 
 
 def describe(result: Result) -> Iterator[str]:

@@ -9,7 +9,7 @@ from scalecat.report.rounds import percent
 
 
 def run(args: Namespace) -> Result:
-    counted = args.audit, args.by, args.period, args.date_format
+    counted = args.audit, args.by, args.period, args.date_format, args.level
     return evaluate(args.model, inputs_of(args), running_of(args), args.report, *counted)
 
 
@@ -23,6 +23,8 @@ def describe(result: Result) -> Iterator[str]:
         yield f"{name} {percent(result[key])} ({interval}) on {result['labelled']:,} labelled documents"
         if "micro_f1" in result:
             yield f"The whole set of labels is right for {percent(result['accuracy'])} of them"
+        if missing := result.get("no_answer"):
+            yield f"{missing:,} documents have no answer. Those that are labelled with a class count as mistakes"
         yield f"Macro F1 {percent(result['macro_f1'])}, calibration error {result['calibration_error']:.3f}\n"
         rows = [
             [name, f"{own['documents']:,}", *(percent(own[key]) for key in ("precision", "recall", "f1"))]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from scalecat.cli.agreement import describe_agreement
 from scalecat.cli.console import Result, printable, table
 from scalecat.report.rounds import percent, rounds_table
+from scalecat.scored.answers import NO_ANSWER
 from scalecat.text.shell import shell_words
 
 MOST_CLASSES = 25  # that are listed without --verbose
@@ -22,6 +23,8 @@ def _classes(result: Result, verbose: bool) -> Iterator[str]:
     shown = names if verbose or len(names) <= MOST_CLASSES + 1 else names[:MOST_CLASSES]
     if shares and result["pool"]:
         rows = [[name, f"{labelled[name]:,}", _roughly(shares[name])] for name in shown]
+        if share := result.get("no_answer_share"):
+            rows.append([NO_ANSWER, "", _roughly(share)])
         yield from table(["class", "labelled", "rough share of the pool"], rows)
     else:
         yield from table(["class", "labelled"], [[name, f"{labelled[name]:,}"] for name in shown])
@@ -50,6 +53,11 @@ def _trust(result: Result) -> Iterator[str]:
         for suspect in suspects:
             verdict = f"{suspect['id']} is labelled {suspect['label']} and looks like {suspect['suggested']}"
             yield printable(f"  {verdict}: {suspect['text']}" if "text" in suspect else f"  {verdict}")
+
+
+def _quotations(result: Result) -> Iterator[str]:
+    if result["vocabulary"].get("quotations") == "passed over":  # older summaries lack the key
+        yield "Quoted replies are passed over, because the labelled documents are told apart better without them."
 
 
 def _encoder(result: Result) -> Iterator[str]:
@@ -93,6 +101,7 @@ def describe_model(result: Result, verbose: bool = True) -> Iterator[str]:
     if result.get("multi_label"):
         yield f"Multi-label: no label applies to {result['no_label_applies']:,} of the labelled documents"
     yield from corrections(result)
-    for part in (_classes(result, verbose), _trust(result), _encoder(result), _workings(result) if verbose else ()):
+    parts = _classes(result, verbose), _trust(result), _quotations(result), _encoder(result)
+    for part in (*parts, _workings(result) if verbose else ()):
         if lines := list(part):
             yield from ["", *lines]

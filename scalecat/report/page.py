@@ -124,7 +124,7 @@ def report(
     run: Run | None = None,
 ) -> str:
     """`training` is the model's summary, and `features` are those of the survey's sample."""
-    classes, multi_label = list(scores["predicted_shares"]), bool(training.get("multi_label"))
+    classes, multi_label = list(scores["predicted_shares"])[: len(found.predicted)], bool(training.get("multi_label"))
     parts = list(headline(scores, found.trained_on, training, run))
     if counted := scores.get("counted"):
         parts.append(counts_section(counted))

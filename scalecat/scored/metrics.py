@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import binomtest
 
+from scalecat.scored.answers import NO_ANSWER
 from scalecat.scored.survey import Pair, Survey
 from scalecat.sources.label_sets import names_in
 
@@ -45,6 +46,10 @@ def _against_labels(pairs: Counter[Pair], multi_label: bool) -> dict[str, Any]:
     true_sets, predicted_sets = (
         [names_in(label) if multi_label else [label] for label in side] for side in zip(*ordered)
     )
+    # `(no answer)` is no class, so it has no F1 to lower or raise the mean.
+    true_sets, predicted_sets = (
+        [[name for name in own if name != NO_ANSWER] for own in side] for side in (true_sets, predicted_sets)
+    )
     names = sorted({name for own in true_sets + predicted_sets for name in own})
     true, predicted = _by_class(true_sets, names), _by_class(predicted_sets, names)
     both, either = true.multiply(predicted), true + predicted
@@ -78,7 +83,10 @@ def scores(found: Survey, classes: list[str], multi_label: bool = False) -> dict
     """Intervals are at 90%: Wilson's for accuracy, and a bootstrap for F1."""
     documents = int(found.confidences.sum())
     shares = dict(zip(classes, (found.predicted / documents).tolist()))
+    if found.no_answer:
+        shares[NO_ANSWER] = found.no_answer / documents
     result = {"documents": documents, "labelled": found.pairs.total(), "predicted_shares": shares}
+    result |= {key: getattr(found, key) for key in ("no_answer", "only_parent") if getattr(found, key)}
     if not found.pairs:
         return result
     measured = _against_labels(found.pairs, multi_label)

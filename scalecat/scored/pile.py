@@ -4,24 +4,25 @@ A question is a function of a `ScoredBlock`. Its answers for the blocks are adde
 grow with the number of documents.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from scalecat.features.texts import Texts
-from scalecat.features.views import TERMS, TEXT, Views
+from scalecat.features.views import TEXT, Views
 from scalecat.labels.classes import Classes
 from scalecat.learn.base import Scorer
 from scalecat.learn.outcome import Outcome, decide
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
 from scalecat.runtime.slices import sliced
+from scalecat.scored.answers import NO_ANSWER, Answers, Corrections, has_known_terms
+from scalecat.scored.levels import Level, parents_of
 from scalecat.store.hashing import hash_numbers, hash_strings
 
 EXCERPT = 300  # characters of a text that are kept as an example
@@ -31,9 +32,11 @@ EXCERPT = 300  # characters of a text that are kept as an example
 class Predictor:
     """What the workers need of a model."""
 
-    score: Scorer
+    score: Scorer  # the learner's own
     classes: Classes
     trained_hashes: np.ndarray  # of the texts whose labels it has learnt from
+    corrections: Corrections | None = None
+    level: Level | None = None
 
     @property
     def names(self) -> list[str]:
@@ -41,6 +44,40 @@ class Predictor:
 
     def decide(self, probabilities: np.ndarray, min_confidence: float = 0.0) -> Outcome:
         return decide(probabilities, min_confidence, self.classes.multi_label)
+
+    @property
+    def leaves(self) -> Classes:
+        """The model's own classes, whatever the level."""
+        return self.level.leaves if self.level else self.classes
+
+    def at_level(self, number: int | None) -> "Predictor":
+        """The same model, with its classes rolled up. 1 is the top."""
+        if number is None:
+            return self
+        level = Level(self.leaves, number)
+        return replace(self, classes=level.classes, level=level)
+
+    def as_learnt(self) -> "Predictor":
+        """The learner alone, with neither corrections nor a level."""
+        return Predictor(self.score, self.leaves, self.trained_hashes)
+
+    def rolled_up(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.level.rolled_up(probabilities) if self.level else probabilities
+
+    def meant(self, typed: Iterable[str]) -> dict[str, str]:
+        """See `Classes.meant`. Labels are rolled up to the level, and may also name a parent or be `(no answer)`."""
+        meant = _with_all_names(self.leaves).meant(typed)
+        return {name: self.level.name_of(new) for name, new in meant.items()} if self.level else meant
+
+    def as_truth(self, typed: Iterable[str]) -> dict[str, str]:
+        """See `Classes.as_truth`."""
+        meant = self.meant(typed)
+        truth = replace(_with_all_names(self.classes), earlier={}).as_truth(meant.values())
+        return {name: truth[new] for name, new in meant.items()}
+
+
+def _with_all_names(classes: Classes) -> Classes:
+    return replace(classes, names=[*classes.names, *parents_of(classes.names), NO_ANSWER])
 
 
 @dataclass(frozen=True)
@@ -58,11 +95,23 @@ class ScoredBlock:
     @cached_property
     def probabilities(self) -> np.ndarray:
         """Shape (documents, classes)."""
-        return self.predictor.score(self.views)
+        probabilities = self.predictor.score(self.views)
+        if corrections := self.predictor.corrections:
+            probabilities = corrections.applied(probabilities, self.hashes, self.answers.is_missing)
+        return self.predictor.rolled_up(probabilities)
+
+    @cached_property
+    def answers(self) -> Answers:
+        if corrections := self.predictor.corrections:
+            return corrections.answers(self.views, self.hashes)
+        return Answers(*np.zeros((3, len(self)), bool))
 
     @cached_property
     def outcome(self) -> Outcome:
-        return self.predictor.decide(self.probabilities)
+        """A document without an answer is given no class."""
+        outcome = self.predictor.decide(self.probabilities)
+        outcome.given[self.answers.is_missing] = False
+        return outcome
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -79,8 +128,7 @@ class ScoredBlock:
 
     @cached_property
     def has_terms(self) -> np.ndarray:
-        terms: sparse.csr_matrix = self.views[TERMS]
-        return np.diff(terms.indptr) > 0
+        return has_known_terms(self.views)
 
     @cached_property
     def has_label(self) -> np.ndarray:
@@ -130,5 +178,5 @@ class ScoredPile:
 
     def ask(self, stage: str, **questions: Question) -> dict[str, Any]:
         """The answer to each question, under its name. One pass."""
-        answers = sliced(_answers, len(self.predictor.names))
+        answers = sliced(_answers, len(self.predictor.leaves.names))
         return reduce_blocks(stage, answers, [self.views, self.records], self.predictor, questions, PLACE)

@@ -1,12 +1,14 @@
 """What to label next: documents that the model is unsure of, or the likeliest members of one class."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from sklearn.exceptions import ConvergenceWarning
 
+from scalecat.features.distinct import repeated_texts
 from scalecat.features.views import REDUCED
 from scalecat.learn.informative import Candidates, not_redundant
 from scalecat.learn.outcome import margins
@@ -14,13 +16,14 @@ from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import stack
 from scalecat.scored.pile import Predictor, ScoredBlock, ScoredPile
-from scalecat.scored.predictions import label_column
+from scalecat.scored.predictions import label_column, with_class
 from scalecat.scored.themes import Leftovers, leftovers
 from scalecat.store.declared import Summary
 
 CANDIDATES_PER_PICK = 20
 MOST_GROUPS = 500  # more picks than this are spread by redundancy alone, since clustering would take long
 MOST_THEME_ROWS, ROWS_PER_THEME_ROW = 5, 4
+COMMON, FEWEST_COPIES = 0.005, 5  # the share of the pile, and the copies, from which a text is asked about first
 
 
 class _DistinctTexts(Candidates):
@@ -34,8 +37,8 @@ class _DistinctTexts(Candidates):
 
 
 def _candidates(block: ScoredBlock, sureness: np.ndarray, limit: int) -> Candidates:
-    """Never offered: a labelled document, a text that the model was trained on, a text without a known term."""
-    at = np.flatnonzero(~block.has_label & ~block.is_trained_on & block.has_terms)
+    """Never offered: a labelled document, a text that the model was trained on, a text without an answer."""
+    at = np.flatnonzero(~block.has_label & ~block.is_trained_on & ~block.answers.is_missing)
     at = at[np.unique(block.hashes[at], return_index=True)[1]]
     at = Candidates.of(limit, sureness[at], at).rows
     columns = block.hashes[at], block.ids(at), block.texts(at), block.views[REDUCED][at], block.probabilities[at]
@@ -43,7 +46,24 @@ def _candidates(block: ScoredBlock, sureness: np.ndarray, limit: int) -> Candida
 
 
 def _least_sure(limit: int, block: ScoredBlock) -> Candidates:
-    return _candidates(block, margins(block.probabilities, block.predictor.classes.multi_label), limit)
+    margin = margins(block.probabilities, block.predictor.classes.multi_label)
+    return _candidates(block, np.where(block.has_terms, margin, np.inf), limit)
+
+
+def worth_of_copies(copies: np.ndarray, documents: int, doubt: np.ndarray) -> np.ndarray:
+    """One answer settles all copies of a text. This is 0 unless they are a good part of the pile's `documents`.
+
+    A sure model lowers the worth only so far, since it may be wrong about all the copies at once.
+    """
+    return np.where(copies >= max(FEWEST_COPIES, COMMON * documents), copies * (1 + doubt), 0)
+
+
+def _commonest(copies: dict[int, int], documents: int, limit: int, block: ScoredBlock) -> Candidates:
+    own = np.zeros(len(block))
+    at = np.flatnonzero(np.isin(block.hashes, np.array(list(copies), np.uint64)))
+    own[at] = [copies[key] for key in block.hashes[at].tolist()]
+    worth = worth_of_copies(own, documents, 1 - margins(block.probabilities, block.predictor.classes.multi_label))
+    return _candidates(block, np.where(worth > 0, -worth, np.inf), limit)
 
 
 def _likeliest(code: int, limit: int, block: ScoredBlock) -> Candidates:
@@ -54,7 +74,7 @@ def _likeliest(code: int, limit: int, block: ScoredBlock) -> Candidates:
     else:
         rest = np.delete(block.probabilities, code, axis=1).sum(axis=1, dtype=float)
     tiny = np.finfo(float).tiny
-    return _candidates(block, np.log(rest + tiny) - np.log(own + tiny), limit)
+    return _candidates(block, np.where(block.has_terms, np.log(rest + tiny) - np.log(own + tiny), np.inf), limit)
 
 
 def representatives(features: Block, margin: np.ndarray, count: int) -> np.ndarray:
@@ -85,8 +105,10 @@ def _sheet(
     )
 
 
-def likeliest_members(pile: ScoredPile, count: int, code: int) -> pa.Table:
+def likeliest_members(pile: ScoredPile, count: int, name: object) -> pa.Table:
     """A sheet of the texts likeliest to be of one class, the likeliest first, with their probability of it."""
+    predictor, code = with_class(pile.predictor, name)
+    pile = replace(pile, predictor=predictor)
     _, ids, texts, _, probabilities = pile.ask("suggest", found=partial(_likeliest, code, count))["found"].columns
     given = np.tile(np.arange(probabilities.shape[1]) == code, (len(ids), 1))
     return _sheet(pile.predictor, ids, texts, given, probabilities[:, code])
@@ -111,14 +133,20 @@ def _typical_of_themes(pile: ScoredPile, left: Leftovers, themes: list[Summary],
 def suggestions(pile: ScoredPile, count: int, terms: np.ndarray) -> tuple[pa.Table, list[Summary]]:
     """A sheet of the documents most worth labelling, and the themes of the documents of no class."""
     limit = CANDIDATES_PER_PICK * min(count, MOST_GROUPS) + 2 * count
-    found = pile.ask("suggest", unsure=partial(_least_sure, limit), leftovers=leftovers)
-    _, ids, texts, features, probabilities = found["unsure"].columns
-    picks = representatives(features, found["unsure"].sureness, count)
+    keys, copies = (column[: round(1 / COMMON)].tolist() for column in repeated_texts(pile.texts.hashes)[:2])
+    commonest = partial(_commonest, dict(zip(keys, copies)), len(pile), count)
+    found = pile.ask("suggest", common=commonest, unsure=partial(_least_sure, limit), leftovers=leftovers)
+    common, unsure = found["common"], found["unsure"]
+    _, ids, texts, features, probabilities = map(stack, zip(common.columns, unsure.columns))
+    picks, others = np.arange(len(common.rows)), np.flatnonzero(~np.isin(unsure.columns[0], common.columns[0]))
+    if room := count - len(picks):
+        rows = len(picks) + others
+        picks = np.append(picks, rows[representatives(features[rows], unsure.sureness[others], room)])
     outcome = pile.predictor.decide(probabilities[picks])
     sheet = _sheet(pile.predictor, ids[picks], texts[picks], outcome.given, outcome.confidence)
 
     themes = found["leftovers"].themes(terms)
-    if largest := themes[: min(MOST_THEME_ROWS, count // ROWS_PER_THEME_ROW)]:
+    if largest := themes[: min(MOST_THEME_ROWS, count // ROWS_PER_THEME_ROW, room)]:
         typical = _typical_of_themes(pile, found["leftovers"], largest, set(texts[picks]))
         sheet = pa.concat_tables([sheet.slice(0, count - len(typical)), typical])
     return sheet, themes

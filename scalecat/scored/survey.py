@@ -11,6 +11,8 @@ from scalecat.features.views import TERMS
 from scalecat.learn.informative import Candidates
 from scalecat.linalg.sums import SparseSums
 from scalecat.runtime.passes import add
+from scalecat.scored.answers import NO_ANSWER
+from scalecat.scored.levels import most_specific, parents_of
 from scalecat.scored.pile import ScoredBlock
 from scalecat.sources.label_sets import names_in, stored_set
 
@@ -50,6 +52,8 @@ class Survey:
     sample: Candidates  # their tf-idf rows and predicted classes
     mistakes: Candidates  # their ids, excerpts, true and predicted classes
     examples: Examples = Examples()  # of the mistakes; none for sets of classes, whose pairs have no bound
+    no_answer: int = 0  # of all documents
+    only_parent: int = 0  # labelled documents that are left out, since their label stops above the classes
 
     def __add__(self, later: "Survey") -> "Survey":
         return Survey(**add(vars(self), vars(later)))
@@ -61,16 +65,26 @@ def confidence_bins(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(bins, weights, FINE_BINS) for weights in (None, confidence, correct)])
 
 
+def _as_set(names: list[str], parents: set[str]) -> str:
+    return stored_set(name for name in names if name not in parents or name in most_specific(names))
+
+
 def survey(block: ScoredBlock) -> Survey:
     """A question for the scored pile, whose records have the labels to score against."""
     X, truth, labelled = block.views[TERMS], block.records["label"].to_numpy(), block.has_label
     names, multi_label = np.array(block.predictor.names, object), block.predictor.classes.multi_label
     codes, confidence, given = block.outcome
-    guesses = names[codes]
+    guesses, parents, is_missing = names[codes], set(parents_of(block.predictor.names)), block.answers.is_missing
     if multi_label:
         guesses = np.array([stored_set(names[row]) for row in given], object)
-        truth = np.array([label and stored_set(names_in(label)) for label in truth], object)
-    right = truth == guesses
+        truth = np.array([label and _as_set(names_in(label), parents) for label in truth], object)
+    guesses[is_missing] = stored_set([NO_ANSWER]) if multi_label else NO_ANSWER
+    right, confidence = truth == guesses, np.where(is_missing, 0, confidence)
+    is_vague = np.zeros(len(block), bool)
+    if parents:
+        is_vague[labelled] = [not parents.isdisjoint(names_in(label)) for label in truth[labelled]]
+    # A document that has a class and gets none is a mistake. To tell that a non-answer is one is too easy to count.
+    labelled = labelled & ~is_vague & ~(is_missing & right)
     wrong = np.flatnonzero(labelled & ~right)
     mistakes = block.ids(wrong), block.excerpts(wrong), truth[wrong], guesses[wrong]
     return Survey(
@@ -80,7 +94,9 @@ def survey(block: ScoredBlock) -> Survey:
         given.sum(axis=0),
         int((labelled & block.is_trained_on).sum()),
         SparseSums((X.T @ sparse.csr_matrix(given, dtype=X.dtype)).tocsr()),
-        Candidates.of(SAMPLE, block.random_numbers(), block.rows, X, codes),
+        Candidates.of(SAMPLE, np.where(is_missing, np.inf, block.random_numbers()), block.rows, X, codes),
         Candidates.of(MISTAKES, -confidence[wrong], block.rows[wrong], *mistakes),
         Examples() if multi_label else Examples.of(zip(zip(truth[wrong], guesses[wrong]), mistakes[1])),
+        int(is_missing.sum()),
+        int(is_vague.sum()),
     )

@@ -117,7 +117,7 @@ class Leftovers:
 def leftovers(block: ScoredBlock) -> Leftovers:
     """A question for the scored pile. A model without `other` leaves no document over."""
     is_other = np.array(block.predictor.names) == block.predictor.classes.other
-    left = np.flatnonzero(is_other[block.outcome.best] & block.has_terms)
+    left = np.flatnonzero(is_other[block.outcome.best] & block.has_terms & ~block.answers.is_missing)
     drawn = Candidates.of(SAMPLE, block.random_numbers()[left], left)
     at, is_unlabeled = drawn.rows, ~block.has_label & ~block.is_trained_on
     columns = block.ids(at), is_unlabeled[at], block.outcome.confidence[at], block.excerpts(at)

@@ -20,6 +20,7 @@ def count(
     by: str | None = None,
     period: str | None = None,
     date_format: str | None = None,
+    level: int | None = None,
 ) -> Summary:
     """`audits` are filled sheets, which correct the counts and give them intervals."""
     check_period(by, period, date_format)
@@ -38,4 +39,4 @@ def count(
     with session.open_for(model) as work:
         corpus = session.read_documents(work)
         check_familiar(model, corpus)
-        return counting(model, corpus, session.sources, work, audits, by, period, date_format).result()
+        return counting(model, corpus, session.sources, work, audits, by, period, date_format, level).result()

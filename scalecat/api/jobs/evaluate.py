@@ -20,7 +20,7 @@ from scalecat.report.headline import Run, flattered
 from scalecat.report.page import TITLE, report
 from scalecat.scored.groups import check_period
 from scalecat.scored.metrics import scores
-from scalecat.scored.pile import Question
+from scalecat.scored.pile import Predictor, Question
 from scalecat.scored.survey import survey
 from scalecat.scored.themes import leftovers
 from scalecat.sources.corpus import Corpus
@@ -47,14 +47,14 @@ def _remembered_warnings() -> Iterator[list[str]]:
         yield messages
 
 
-def _truth(model: Categorizer, corpus: Corpus, model_path: str) -> dict[str, str]:
+def _truth(predictor: Predictor, corpus: Corpus, model_path: str) -> dict[str, str]:
     """The class that each of the corpus's labels means."""
-    if corpus.multi_label and not model.multi_label:
+    if corpus.multi_label and not predictor.classes.multi_label:
         raise ScalecatError(
             f"The corpus has several labels per document, and {model_path} gives one. Train with --multi-label."
         )
-    classes = model.known_classes()
-    meant = classes.as_truth(count_names(corpus.classes))
+    classes = predictor.classes
+    meant = predictor.as_truth(count_names(corpus.classes))
     if not set(meant.values()) <= set(classes.names):
         report_joined([*classes.names, *meant.values()])
     return meant
@@ -69,6 +69,7 @@ def evaluate(
     by: str | None = None,
     period: str | None = None,
     date_format: str | None = None,
+    level: int | None = None,
 ) -> Summary:
     """The pile is scored once, whatever is asked for."""
     check_period(by, period, date_format)
@@ -93,8 +94,10 @@ def evaluate(
                     "No document has a label to score against. Name the column with --label-column, "
                     "or ask for a --report, which needs none."
                 )
-            count = counting(model, corpus, session.sources, work, audits, by, period, date_format)
-            pile = replace(count.pile, records=count.pile.records.map(respelt, _truth(model, corpus, model_path)))
+            count = counting(model, corpus, session.sources, work, audits, by, period, date_format, level)
+            pile = replace(
+                count.pile, records=count.pile.records.map(respelt, _truth(count.pile.predictor, corpus, model_path))
+            )
             questions: dict[str, Question] = {"survey": survey}
             if audits or by:
                 questions["counts"] = count.question
@@ -106,6 +109,11 @@ def evaluate(
         found = answers["survey"]
         if found.trained_on:
             warn(flattered(found.trained_on))
+        if found.only_parent:
+            warn(
+                f"{found.only_parent:,} documents are labelled only with a parent, and are left out of the scores. "
+                "They count with a --level that their labels reach."
+            )
         result = scores(found, pile.predictor.names, model.multi_label)
         if "counts" in answers:
             counted = count.figures(answers["counts"])

@@ -23,7 +23,7 @@ from scalecat.outputs.workbook import check_rows
 from scalecat.runtime.blocks import Blocks, U
 from scalecat.runtime.passes import PLACE, Place, map_blocks
 from scalecat.runtime.workspace import Workspace
-from scalecat.scored.predictions import COLUMNS, Predictions, class_code
+from scalecat.scored.predictions import COLUMNS, Predictions, with_class
 from scalecat.sources.ingest import ALL, read_sources
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.label_sets import count_names
@@ -41,18 +41,19 @@ class RowOptions:
     top_k: int = 1
     only: str | None = None
     explain: bool = False
+    level: int | None = None
 
 
 def _with_sample(predictions: Callable[..., pa.Table], views: Views, *tables: pa.Table) -> Scored:
     return predictions(views, *tables), TextSample.of(views[TEXT])
 
 
-def _predictions(rows: RowOptions, model: Categorizer) -> Callable[[Views, pa.Table], pa.Table]:
-    predictor = predictor_of(model)
-    only = None if rows.only is None else class_code(predictor, rows.only)
-    return Predictions(
-        predictor, rows.top_k, rows.min_confidence, only, model.block_explainer() if rows.explain else None
-    )
+def _predictions(rows: RowOptions, model: Categorizer) -> Predictions:
+    predictor, only = predictor_of(model).at_level(rows.level), None
+    if rows.only is not None:
+        predictor, only = with_class(predictor, rows.only)
+    explain = model.block_explainer(predictor.level.number if predictor.level else None) if rows.explain else None
+    return Predictions(predictor, rows.top_k, rows.min_confidence, only, explain)
 
 
 def _through_corpus(
@@ -60,7 +61,7 @@ def _through_corpus(
     model: Categorizer,
     session: Session,
     work: Workspace,
-    predictions: Callable[[Views, pa.Table], pa.Table],
+    predictions: Predictions,
 ) -> Scoring:
     """Store the sources first, for the flags that must know all of them before the first row is made."""
     corpus = (read_pile if rows.keep_labels else read_sources)(session.sources, work)
@@ -69,13 +70,13 @@ def _through_corpus(
     if rows.keep_labels:
         if corpus.multi_label and not model.multi_label:
             raise ScalecatError(f"The corpus has several labels per document, and {session.model} gives one.")
-        spelt = model.known_classes().meant(count_names(corpus.classes))
+        spelt = predictions.predictor.meant(count_names(corpus.classes))
         records = corpus.tables(["id", "label"]).map(respelt, spelt)
     inputs: list[Blocks] = [views_of(model, corpus), records]
     if rows.keep_columns:
         inputs.append(read_columns(session.sources, corpus, work))
     if rows.keep_columns or rows.keep_labels:
-        predictions = Kept(predictions, rows.keep_labels, rows.only)
+        return Scoring(inputs, partial(_with_sample, Kept(predictions, rows.keep_labels, rows.only)))
     return Scoring(inputs, partial(_with_sample, predictions))
 
 

@@ -11,7 +11,7 @@ from scalecat.api.session import Session
 from scalecat.errors import warn
 from scalecat.labels.reading import read_pile
 from scalecat.outputs.tables import check_output, table_kind, write_tables
-from scalecat.scored.predictions import class_code
+from scalecat.scored.predictions import with_class
 from scalecat.scored.suggest import likeliest_members, suggestions
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS, SHEET
 from scalecat.store.declared import Summary
@@ -54,13 +54,14 @@ def suggest(
     model.cache = running.cache
     session = Session("suggest", running, inputs, output, model_path, trained=model)
     check_output(output, SHEET, session.input_paths())
-    code = None if for_class is None else class_code(predictor_of(model), for_class)
+    if for_class is not None:
+        with_class(predictor_of(model), for_class)  # a wrong name is refused before the pile is read
     with session.open_for(model) as work:
         pile = scored_pile(model, read_pile(session.sources, work))
-        if code is None:
+        if for_class is None:
             sheet, themes = suggestions(pile, n, model.tfidf_.terms_)
         else:
-            sheet = likeliest_members(pile, n, code)
+            sheet = likeliest_members(pile, n, for_class)
         rows = write_tables(output, [sheet], as_json, table_kind(SHEET))
     if rows < n:
         warn(f"Only {rows:,} unlabeled documents differ enough from one another to be worth labelling.")

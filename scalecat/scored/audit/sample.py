@@ -11,9 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalecat.errors import ScalecatError, warn
+from scalecat.scored.answers import NO_ANSWER
 from scalecat.scored.audit.design import classes_mark
 from scalecat.scored.audit.estimates import Audited, estimate_total
 from scalecat.scored.audit.sheets import Audit, Entry
+from scalecat.scored.levels import depth, most_specific, parents_of
 from scalecat.scored.pile import Predictor, ScoredBlock
 from scalecat.sources.label_sets import names_in
 from scalecat.sources.records import listed
@@ -38,17 +40,21 @@ class Learnt:
         probabilities, is_held_out = np.full((len(hashes), width), 1 / width), np.zeros(len(hashes), bool)
         if held_out is not None:
             _, ours, theirs = np.intersect1d(hashes, held_out["hashes"], return_indices=True)
-            probabilities[ours], is_held_out[ours] = held_out["probabilities"][theirs], True
+            probabilities[ours], is_held_out[ours] = predictor.rolled_up(held_out["probabilities"][theirs]), True
         return cls(hashes, probabilities, is_held_out)
 
     def fair_probabilities(self, block: ScoredBlock) -> np.ndarray:
-        """The block's probabilities, with the held-out ones for these texts and all their copies."""
+        """The block's probabilities and `(no answer)`, with the held-out ones for these texts and all their copies."""
         at = np.flatnonzero(np.isin(block.hashes, self.hashes))
-        if len(at) == 0:
-            return block.probabilities
-        fair = block.probabilities.copy()
+        fair, is_missing = block.probabilities.copy(), block.answers.is_missing.copy()
         fair[at] = self.probabilities[np.searchsorted(self.hashes, block.hashes[at])]
-        return fair
+        is_missing[at] = block.answers.is_unread[at]
+        return with_no_answer(fair, is_missing)
+
+
+def with_no_answer(by_class: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
+    """In counts, `(no answer)` is one more column after the model's classes."""
+    return np.column_stack([by_class * ~is_missing[:, None], is_missing])
 
 
 def _weights(audit: Audit) -> tuple[np.ndarray, np.ndarray]:
@@ -92,19 +98,28 @@ def _truth(entries: list[Entry], predictor: Predictor) -> tuple[list[str], np.nd
     latest = {entry.row: str(entry.label) for entry in entries}  # a document may be on two sheets
     labels = [latest[entry.row] for entry in entries]
     typed = [names_in(label) if predictor.classes.multi_label else [label] for label in labels]
-    meant = predictor.classes.as_truth([name for names in typed for name in names])
-    classes = [*predictor.names, *sorted(set(meant.values()) - set(predictor.names))]
+    meant = predictor.as_truth([name for names in typed for name in names])
+    parents, known = set(parents_of(predictor.names)), [*predictor.names, NO_ANSWER]
+    sets = [[meant[name] for name in names] for names in typed]
+    sets = [[name for name in names if name not in parents or name in most_specific(names)] for names in sets]
+    if vague := [(entry, name) for entry, names in zip(entries, sets) for name in names if name in parents]:
+        entry, name = min(vague, key=lambda found: depth(found[1]))
+        raise ScalecatError(
+            f"{entry.sheet} has labels that name only a parent, such as {name!r} for the id {entry.id!r}. "
+            f"Give --level {depth(name)}, or label the ids {listed([own.id for own, _ in vague])} in full."
+        )
+    classes = [*known, *sorted({name for names in sets for name in names} - set(known))]
     column, truth = {name: at for at, name in enumerate(classes)}, np.zeros((len(entries), len(classes)), bool)
-    for row, names in enumerate(typed):
-        truth[row, [column[meant[name]] for name in names]] = True
+    for row, names in enumerate(sets):
+        truth[row, [column[name] for name in names]] = True
     return classes, truth, typed
 
 
 def _check_for_splits(entries: list[Entry], typed: list[list[str]], sample: Audited, predictor: Predictor) -> None:
     """A class that is newer than the sheet and takes over one of its labels would be counted as empty."""
-    if all(entry.design.classes == classes_mark(predictor.names) for entry in entries):
+    if all(entry.design.classes == classes_mark(predictor.leaves.names) for entry in entries):
         return
-    meant = predictor.classes.meant([name for names in typed for name in names])
+    meant = predictor.meant([name for names in typed for name in names])
     for code, new in enumerate(predictor.names):
         claimed = np.flatnonzero(sample.predicted[:, code])
         if sample.truth[:, code].any() or len(claimed) < FEWEST_OF_A_SPLIT or new == predictor.classes.other:
@@ -140,9 +155,15 @@ class Sample:
 
 
 def sample_of(audit: Audit, predictor: Predictor, learnt: Learnt, said: Mapping[int, tuple[str, np.ndarray]]) -> Sample:
-    """`audit` has only answered rows. `said` has their groups and fair probabilities, by position in the pile."""
+    """`audit` has only answered rows. `said` has their groups and fair probabilities, by position in the pile.
+
+    It lacks the texts that say nothing, which older sheets hold. Those are counted exactly, so no row stands for them.
+    """
     weights, shares = _weights(audit)
     strays = _most_strays(audit, weights, shares)
+    shares = shares * [entry.row in said for entry in audit.entries]
+    if not shares.any():
+        raise ScalecatError(f"{audit.entries[0].sheet} holds only non-answers. Draw a new one with `suggest --audit`.")
     entries = [entry for entry, share in zip(audit.entries, shares) if share > 0]
     weights, shares = weights[shares > 0], shares[shares > 0]
     if gone := [entry.id for entry in audit.entries if entry.row < 0]:
@@ -159,6 +180,8 @@ def sample_of(audit: Audit, predictor: Predictor, learnt: Learnt, said: Mapping[
     classes, truth, typed = _truth(entries, predictor)
     groups, probabilities = map(np.array, zip(*(said[entry.row] for entry in entries)))
     predicted = predictor.decide(probabilities).given & ~is_unjudged[:, None]
+    # To tell that a non-answer is one would be an easy hit, which is left out of the scores.
+    pool_weights *= ~(predicted[:, -1] & truth[:, len(predictor.names)])
     if (shares * weights) @ is_unjudged > MOST_UNJUDGED * (shares @ weights):
         probabilities = np.zeros_like(probabilities)  # the model then has no say in the counts
     is_first = np.zeros(len(entries), bool)

@@ -65,11 +65,14 @@ def sheet_of(drawn: Candidates, draw: int, frame: Frame, classes: list[str]) -> 
 
 
 def _random_numbers(salt: int, coverage: Coverage, block: ScoredBlock) -> np.ndarray:
-    return np.where(coverage.is_new(block.rows), block.random_numbers(salt), np.inf)
+    return np.where(coverage.is_new(block.rows) & ~block.answers.says_nothing, block.random_numbers(salt), np.inf)
 
 
 def draw_sheet(pile: ScoredPile, size: int, seed: int, coverage: Coverage) -> pa.Table:
-    """A sheet of id, text, label and design, drawn from the documents that earlier audits do not cover. Two passes."""
+    """A sheet of id, text, label and design, drawn from the documents that earlier audits do not cover. Two passes.
+
+    Texts that say nothing are not drawn, since they are counted exactly.
+    """
     if not coverage.is_exact:
         raise ScalecatError(
             "The pile's new documents are mixed in with the audited ones, or some of those have changed, so they "

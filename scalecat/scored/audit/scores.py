@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from scalecat.scored.answers import NO_ANSWER
 from scalecat.scored.audit.estimates import FEWEST, Estimate, estimate_accuracy, estimate_precision, estimate_recall
 from scalecat.scored.audit.sample import Sample, widened
 from scalecat.store.declared import Summary
@@ -46,5 +47,6 @@ def audited_scores(sample: Sample, new_documents: int, new_predicted: np.ndarray
             **_figure("recall", recall, at, held_out),
         }
         for at, name in enumerate(sample.classes)
+        if name != NO_ANSWER
     }
     return found | _figure("accuracy", accuracy, 0, held_out) | {"classes": classes}

@@ -130,10 +130,16 @@ def find_audit(sheets: Sequence[tuple[str, pa.Table]], pile: ScoredPile) -> Audi
     return Audit(used, coverage)
 
 
+def fewest_answers(draw: Draw) -> int:
+    """A draw that took every document that it could needs no more answers than it has rows."""
+    last = draw[-1].design
+    return min(FEWEST, last.rank + 1 if np.isinf(last.next_priority) else last.frame.documents)
+
+
 def _answered(draw: Draw, multi_label: bool) -> Draw:
     """The labelled rows, which must be the first that were drawn: rows that people skip are not random."""
     name, labelled = draw[-1].sheet, [entry for entry in draw if entry.label is not None]
-    if len(labelled) < (fewest := min(FEWEST, draw[0].design.frame.documents)):
+    if len(labelled) < (fewest := fewest_answers(draw)):
         raise ScalecatError(f"{name} has {len(labelled)} labels. Fill in at least its first {fewest} rows.")
     last = labelled[-1].design.rank
     if deleted := last + 1 - sum(entry.design.rank <= last for entry in draw):

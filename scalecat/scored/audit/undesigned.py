@@ -4,6 +4,7 @@ Such a sheet's seed is found by trying them all, and the audit is drawn again as
 model and the pile of its draw.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -82,6 +83,7 @@ def _ranks(sheet: pa.Table, drawn: pa.Table) -> np.ndarray:
 
 def with_design(name: str, sheet: pa.Table, rows: np.ndarray, pile: ScoredPile) -> pa.Table:
     """The sheet with its `design`. `rows` are the positions of its documents in the pile. Three passes."""
+    pile = replace(pile, predictor=pile.predictor.as_learnt())  # that release knew of no corrections
     coverage = find_coverage(pile.texts.hashes, [])
     shares = predicted_shares(pile, coverage)
     seed = _likeliest_seed(pile, rows[rows >= 0], shares)

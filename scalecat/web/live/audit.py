@@ -17,7 +17,7 @@ from scalecat.scored.audit.coverage import find_coverage
 from scalecat.scored.audit.estimates import FEWEST
 from scalecat.scored.audit.sample import Learnt
 from scalecat.scored.audit.sampling import draw_sheet
-from scalecat.scored.audit.sheets import Audit, Draw, answered, find_audit
+from scalecat.scored.audit.sheets import Audit, Draw, answered, fewest_answers, find_audit
 from scalecat.scored.counts import Counts
 from scalecat.scored.pile import ScoredPile
 from scalecat.sources.label_sets import stored_set
@@ -101,7 +101,7 @@ class AuditJob(BackgroundJob):
         note = None
         if later := len({own.id for own in documents if own.id in answers} - counted):
             note = f"An earlier document has no answer yet, so {later:,} of the answers do not count so far."
-        if len(counted) < (fewest := min(FEWEST, len(counting.pile))):
+        if len(counted) < (fewest := min(map(fewest_answers, draws), default=FEWEST)):
             return None, note or f"The counts appear after {fewest} answers."
         try:
             with unwarned():  # a class that only the audit has is shown as a row of its own

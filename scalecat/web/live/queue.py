@@ -3,11 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from scalecat.features.views import REDUCED, TERMS
+from scalecat.features.views import REDUCED
 from scalecat.learn.outcome import margins
 from scalecat.learn.sequel.constants import WORDS_IN_GRAPH
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block, is_sparse
+from scalecat.scored.answers import has_known_terms, says_nothing
+from scalecat.scored.suggest import worth_of_copies
+from scalecat.text.documents import as_strings
 from scalecat.web.live.fitting import Fit
 from scalecat.web.live.sample import Sample
 
@@ -50,22 +53,32 @@ def covering(points: Block, weights: np.ndarray, known: Block, count: int) -> li
     return picks
 
 
+def non_answers(sample: Sample) -> np.ndarray:
+    """Which rows have no word, or are a conventional non-answer."""
+    return says_nothing(as_strings(sample.texts), has_known_terms(sample.views))
+
+
 def useful_order(sample: Sample, fit: Fit | None, labelled: list[str]) -> np.ndarray:
-    """All rows whose texts are not `labelled`. The first cover what the model is unsure of, or without one the pile."""
+    """All rows whose texts are neither `labelled` nor non-answers.
+
+    Texts with many copies come first. The next cover what the model is unsure of, or without one the pile.
+    """
     known = set(labelled)
     rows = np.array([row for row, text in enumerate(sample.texts) if text not in known], int)
+    rows = rows[~non_answers(sample)[rows]]
     doubt = np.ones(len(sample))
     if fit is not None and len(labelled) >= max(FEWEST, FEWEST_PER_CLASS * len(fit.classes)):
         doubt = 1 - margins(fit.of_sample, fit.learner.multi_label)
-    terms: sparse.csr_matrix = sample.views[TERMS]
-    doubt[np.diff(terms.indptr) == 0] = 0  # without a known term, a label teaches little
+    worth = worth_of_copies(np.round(sample.shares * sample.pile_size), sample.pile_size, doubt)
+    doubt[~has_known_terms(sample.views)] = 0  # without a known term, a label teaches little
     rows = rows[np.argsort(-doubt[rows], kind="stable")]
     candidates = rows[:CANDIDATES]
     if len(candidates) == 0:
         return rows
     points = _points(sample, [*(sample.texts[row] for row in candidates), *labelled])
     picks = covering(points[: len(candidates)], doubt[candidates], points[len(candidates) :], PICKS)
-    return np.concatenate([rows[picks], np.delete(rows, picks)])
+    rows = np.concatenate([rows[picks], np.delete(rows, picks)])
+    return rows[np.argsort(-worth[rows], kind="stable")]
 
 
 def likeness_to(sample: Sample, texts: list[str]) -> np.ndarray:

@@ -14,7 +14,7 @@ from scalecat.learn.outcome import decide
 from scalecat.web.live.drawing import Document, Labelled
 from scalecat.web.live.fitting import Fit
 from scalecat.web.live.progress import LearningProgress
-from scalecat.web.live.queue import likeness_to
+from scalecat.web.live.queue import likeness_to, non_answers
 from scalecat.web.live.sample import Sample
 
 FEWEST_FOR_ESTIMATE = 3  # labels of a class
@@ -110,6 +110,10 @@ class Snapshot:
         # The documents of classes that are not found yet would be counted for the others.
         if self.fit and list(counts.values()).count(1) <= MOST_LONE * len(self.labels):
             predicted = decide(self.fit.of_sample, multi_label=self.fit.learner.multi_label).given
+            predicted[non_answers(self.sample)] = False
+            for given in self.labels.values():  # a label holds for all copies of its text
+                if (row := self.sample.row_of_text.get(given.text)) is not None:
+                    predicted[row] = [name in given.labels for name in self.fit.classes]
             for name, size in zip(self.fit.classes, self.sample.pile_size * self.sample.shares @ predicted):
                 if counts[name] >= FEWEST_FOR_ESTIMATE:
                     sizes[name] = round(float(f"{size:.2g}"))  # more digits would claim too much

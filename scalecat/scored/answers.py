@@ -1,0 +1,152 @@
+"""Two corrections to a learner: a non-answer has no class, and a labelled text gives its label to all its copies."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy import sparse
+
+from scalecat.features.views import TERMS, TEXT, Views
+from scalecat.learn.base import Scorer
+from scalecat.store.hashing import hash_strings
+from scalecat.text.documents import Strings
+
+NO_ANSWER = "(no answer)"
+
+# A space stands for any punctuation, or none. A text that can carry a class, such as "no" or "nada mal", is not here.
+# Audits never draw these texts, so taking one off the list would leave it uncovered by the sheets that people keep.
+CONVENTIONAL = [
+    "n a",
+    "none",
+    "nil",
+    "null",
+    "nan",
+    "nothing",
+    "nothing to add",
+    "nothing to say",
+    "no comment",
+    "no comments",
+    "no answer",
+    "no response",
+    "not applicable",
+    "not provided",
+    "not specified",
+    "blank",
+    "don t know",
+    "i don t know",
+    "do not know",
+    "i do not know",
+    "dunno",
+    "idk",
+    "k a",
+    "keine angabe",
+    "keine angaben",
+    "kein kommentar",
+    "keine ahnung",
+    "weiß nicht",
+    "weiss nicht",
+    "nichts",
+    "rien",
+    "r a s",
+    "rien à signaler",
+    "néant",
+    "sans objet",
+    "sans commentaire",
+    "pas de commentaire",
+    "je ne sais pas",
+    "nada",
+    "ninguno",
+    "ninguna",
+    "sin comentarios",
+    "no aplica",
+    "no sé",
+    "no lo sé",
+    "ns nc",
+    "nenhum",
+    "sem comentários",
+    "não se aplica",
+    "não sei",
+    "niente",
+    "nessun commento",
+    "non so",
+    "n v t",
+    "niets",
+    "geen commentaar",
+    "weet niet",
+    "нет комментариев",
+    "не знаю",
+    "无",
+    "不知道",
+    "特になし",
+    "없음",
+]
+LONGEST = 40  # bytes; a longer text is looked at only if it has no known term
+_GAP = r"[\x00-/:-@\[-`{-\x{bf}\x{2000}-\x{206f}\x{3000}-\x{3003}\x{feff}-\x{ff0f}\x{ff1f}\x{fffd}]*"
+_PATTERN = f"^{_GAP}(?:{'|'.join(CONVENTIONAL).replace(' ', _GAP)})?{_GAP}$"
+
+DOUBT = 0.001  # the weight that the learner keeps beside a person's label. It ranks the other classes
+FLAT = 0.01  # the most by which flat probabilities differ. The learner's order of the classes remains
+
+
+def says_nothing(texts: Strings, has_terms: np.ndarray) -> np.ndarray:
+    """Which texts have no word, or are a conventional non-answer. `has_terms` only spares looking at long texts."""
+    found = np.zeros(len(texts), bool)
+    if len(at := np.flatnonzero((np.asarray(pc.binary_length(texts)) <= LONGEST) | ~has_terms)):
+        found[at] = np.asarray(pc.match_substring_regex(pc.take(texts, at), _PATTERN, ignore_case=True))
+    return found
+
+
+def has_known_terms(views: Views) -> np.ndarray:
+    terms: sparse.csr_matrix = views[TERMS]
+    return np.diff(terms.indptr) > 0
+
+
+class Answers(NamedTuple):
+    """One boolean per document."""
+
+    is_missing: np.ndarray  # it has no answer, and so no class
+    says_nothing: np.ndarray  # by its text alone, whatever the model and the labels
+    is_unread: np.ndarray  # the model knows none of its terms, and has no encoder
+
+
+@dataclass(frozen=True)
+class Corrections:
+    labelled: np.ndarray  # the hashes of the texts that a person gave a class
+    unanswered: np.ndarray  # and of those that a person called `(no answer)`
+    votes: Mapping[str, np.ndarray] | None  # see `api.answers.votes_of`
+    has_encoder: bool
+    multi_label: bool
+
+    def answers(self, views: Views, hashes: np.ndarray) -> Answers:
+        has_terms = has_known_terms(views)
+        nothing, is_unread = says_nothing(views[TEXT], has_terms), ~has_terms & (not self.has_encoder)
+        is_missing = nothing | is_unread | np.isin(hashes, self.unanswered)
+        if len(at := np.flatnonzero(is_missing)):
+            is_empty = np.asarray(pc.binary_length(pc.utf8_trim_whitespace(pc.take(views[TEXT], at)))) == 0
+            is_missing[at] = is_empty | ~np.isin(hashes[at], self.labelled)
+        return Answers(is_missing, nothing, is_unread)
+
+    def applied(self, probabilities: np.ndarray, hashes: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
+        """The learner's probabilities are changed in place."""
+        width = probabilities.shape[1]
+        if self.votes is not None and len(known := self.votes["hashes"]):
+            rows = np.flatnonzero(known[np.minimum(np.searchsorted(known, hashes), len(known) - 1)] == hashes)
+            entries = self.votes["shares"], (self.votes["texts"], self.votes["codes"])
+            if len(rows):
+                shares = sparse.csr_matrix(entries, (len(known), width))[np.searchsorted(known, hashes[rows])]
+                probabilities[rows] = DOUBT * probabilities[rows] + (1 - DOUBT) * shares.toarray()
+        rows = np.flatnonzero(is_missing)
+        if self.multi_label:
+            probabilities[rows] = 1 / width
+        else:
+            rows = rows[np.ptp(probabilities[rows], axis=1) > FLAT]
+            probabilities[rows] = FLAT * probabilities[rows] + (1 - FLAT) / width
+        return probabilities
+
+
+def corrected_scores(score: Scorer, corrections: Corrections, views: Views) -> np.ndarray:
+    """With its first two arguments, a scorer around the learner's."""
+    hashes = hash_strings(views[TEXT])
+    return corrections.applied(score(views), hashes, corrections.answers(views, hashes).is_missing)

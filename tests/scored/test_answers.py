@@ -1,0 +1,113 @@
+"""Non-answers, copies and levels, on synthetic texts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from scalecat import Categorizer, ScalecatError
+from scalecat.api.predicting import scored_pile
+from scalecat.scored.answers import NO_ANSWER, says_nothing
+from scalecat.scored.audit.coverage import find_coverage
+from scalecat.scored.audit.sampling import draw_sheet
+from tests.scored.conftest import make_pile, run
+
+pytestmark = pytest.mark.filterwarnings("ignore::scalecat.ScalecatWarning")
+TREE = {"fees": "money > fees", "refund": "money > refund", "rest": "rest"}
+NOTHING, UNREAD, COMMON = ["", "N/A", "No comment.", " - "] * 15, ["zzz", "qqq"], "fees1 fees2 fees3"
+
+
+@pytest.fixture(scope="module")
+def survey(tmp_path_factory):
+    folder, (pile, truth) = tmp_path_factory.mktemp("answers"), make_pile(200, 0)
+    texts = [*pile["text"], *[COMMON] * 40, *UNREAD, *NOTHING]
+    truth = [*map(TREE.get, truth), *[TREE["fees"]] * 40, "rest", *[NO_ANSWER] * 61]
+    pile = pd.DataFrame({"id": list(map(str, range(len(texts)))), "text": texts, "label": truth})
+    pile.to_csv(folder / "pile.csv", index=False)
+    model = Categorizer(embeddings="none").fit(texts[:200], [*truth[:60], *[None] * 140])
+    model.save(folder / "model")
+    return folder, model, pile
+
+
+def filled(model, pile, size):
+    sheet = model.audit(pile[["id", "text"]], size).to_pandas()
+    return sheet.assign(label=pile["label"].to_numpy()[sheet["id"].astype(int)])
+
+
+def counts(found):
+    return {row["label"]: row["count"] for row in found["totals"]}
+
+
+def test_only_whole_conventional_texts_say_nothing():
+    nothing = ["", " ", "…", "-" * 99, "n/a", "N.A.", "NONE!", "don’t know", "Keine Angabe", "NO SÉ"]
+    something = ["no", "yes", "good", "0", "👍", "nothing works", "none arrived", "banana"]
+    texts = pa.array(nothing + something, pa.large_string())
+    assert says_nothing(texts, np.zeros(len(texts), bool)).tolist() == [True] * 10 + [False] * 8
+
+
+def test_non_answers_get_no_class_and_are_counted_apart(survey, capsys):
+    folder, model, pile = survey
+    assert counts(model.count(pile))[NO_ANSWER] == 62
+    np.testing.assert_allclose(model.predict_proba(NOTHING[:4]), 1 / 3, atol=0.01)
+    flags = "--top-k", 2, "--explain", "--level", 1
+    run(capsys, "predict", folder / "model", folder / "pile.csv", "-o", folder / "out.csv", *flags)
+    written = pd.read_csv(folder / "out.csv")
+    assert written["label"].isna().tolist() == written["label_2"].isna().tolist() == [False] * 240 + [True] * 62
+    assert set(written["label"].dropna()) == {"money", "rest"}
+
+
+def test_an_audit_counts_non_answers_exactly(survey):
+    _, model, pile = survey
+    whole = filled(model, pile, 1000)
+    assert len(whole) == 242
+    assert counts(model.count(pile, whole)) == pile["label"].value_counts().to_dict()
+    assert sum(counts(model.count(pile, whole[:80])).values()) == pytest.approx(len(pile), abs=2)
+    assert counts(model.count(pile, whole, level=1))["money"] == pile["label"].str.startswith("money").sum()
+
+
+def test_a_sheet_that_holds_non_answers_gives_the_same_counts(survey):
+    _, model, pile = survey
+    documents = scored_pile(model, pile["text"].tolist())
+    older = replace(documents, predictor=documents.predictor.as_learnt())
+    sheet = draw_sheet(older, 1000, 0, find_coverage(older.texts.hashes, [])).to_pandas()
+    sheet["label"] = pile["label"].to_numpy()[sheet["id"].astype(int)]
+    assert len(sheet) == len(pile)
+    assert counts(model.count(pile, sheet)) == pile["label"].value_counts().to_dict()
+    assert sum(counts(model.count(pile, sheet[:100])).values()) == pytest.approx(len(pile), abs=2)
+
+
+def test_a_labelled_document_without_an_answer_is_a_mistake(survey, capsys):
+    folder, model, pile = survey
+    found = run(capsys, "evaluate", folder / "model", folder / "pile.csv")
+    right = (model.predict(pile["text"][:240].tolist()) == pile["label"][:240]).sum()
+    assert (found["labelled"], found["no_answer"], found["accuracy"]) == (241, 62, right / 241)
+
+
+def test_a_common_text_is_suggested_first_and_a_non_answer_never(survey):
+    _, model, pile = survey
+    texts = model.suggest(pile["text"].tolist(), 300)["text"].to_pylist()
+    assert texts[0] == COMMON and texts.count(COMMON) == 1
+    assert not {*NOTHING, *UNREAD} & set(texts)
+
+
+def test_a_parent_has_the_sum_of_its_classes(survey):
+    _, model, pile = survey
+    texts = pile["text"][:50].tolist()
+    leaves = model.predict_proba(texts)
+    assert model.classes_at(1).tolist() == ["money", "rest"]
+    np.testing.assert_allclose(model.predict_proba(texts, 1), leaves @ [[1, 0], [1, 0], [0, 1]], atol=1e-6)
+    np.testing.assert_allclose(model.predict_proba(texts, 5), leaves)
+    assert len(model.members(texts, "money")) == (model.predict(texts, 1) == "money").sum() > 0
+
+
+def test_a_parent_alone_serves_at_its_level(survey, capsys):
+    folder, model, pile = survey
+    vague = pile.replace({"label": {TREE["refund"]: "money"}})
+    vague.to_csv(folder / "vague.csv", index=False)
+    found = run(capsys, "evaluate", folder / "model", folder / "vague.csv")
+    assert found["only_parent"] == (vague["label"] == "money").sum() == 241 - found["labelled"]
+    assert run(capsys, "evaluate", folder / "model", folder / "vague.csv", "--level", 1)["labelled"] == 241
+    with pytest.raises(ScalecatError, match="--level 1"):
+        model.count(pile, filled(model, vague, 100))
