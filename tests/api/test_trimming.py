@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
-from scalecat import Categorizer, Tfidf
+from scalecat import Categorizer, Tfidf, Trimmer, Workspace
 from scalecat.api.predicting import viewer_of
 from scalecat.api.trimming import with_trimmer
+from scalecat.features.cache import open_cache
+from scalecat.features.fitting import make_features
+from scalecat.features.texts import Texts
 from scalecat.features.views import READ, TEXT
 from scalecat.labels.targets import Labels
 from scalecat.text.documents import as_strings, text_blocks
@@ -46,3 +49,11 @@ def test_a_saved_model_passes_over_quotations_as_its_training_did(tmp_path):
     np.testing.assert_allclose(model.predict_proba(UNRELATED[60:]), model.predict_proba(own[60:]), atol=1e-6)
     views = viewer_of(model).block_views()(as_strings(UNRELATED))
     assert (views[TEXT].to_pylist(), views[READ].to_pylist()) == (UNRELATED, own)
+
+
+def test_a_cache_keeps_the_two_choices_apart(tmp_path):
+    sources = [Texts.of(UNRELATED)]
+    with Workspace(tmp_path / "work"):
+        for trimmer in None, Trimmer(), None, Trimmer():
+            features = make_features(sources, Tfidf(trimmer=trimmer), None, open_cache(tmp_path / "cache"))
+            assert ("wrote" in features.viewer.tfidf.terms_) == (trimmer is None)
