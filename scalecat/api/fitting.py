@@ -1,8 +1,10 @@
 """A fit of `Categorizer`: labels, features, learn."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from sklearn.base import clone
 
 from scalecat import __version__
@@ -16,20 +18,24 @@ from scalecat.api.prepared import release
 from scalecat.api.remembered import to_remember
 from scalecat.api.repeats import Repeats, about_documents
 from scalecat.api.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
-from scalecat.api.training import learn, settle_names
+from scalecat.api.training import learn, of_classes, settle_names
 from scalecat.api.trimming import with_trimmer
+from scalecat.api.weak_labels import read_weak_labels, weak_classes
 from scalecat.embed.loading import find_encoder
 from scalecat.features.cache import open_cache
+from scalecat.features.distinct import first_rows
 from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts
 from scalecat.features.views import Viewer
 from scalecat.labels.agreement import agreement
 from scalecat.labels.classes import Classes
+from scalecat.labels.parents import is_class
 from scalecat.labels.plausible import question_classes
 from scalecat.labels.reading import read_for_training, read_pile
 from scalecat.labels.renaming import renamed, report_unused
-from scalecat.labels.targets import Targets
+from scalecat.labels.targets import Label, Targets, TooFewClasses
+from scalecat.labels.weak import STAGE, WeakLabels
 from scalecat.learn.base import Learner
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.shares import known_shares
@@ -48,6 +54,7 @@ def _labels(
     documents: Corpus | Documents,
     y: Targets,
     sources: list[Texts],
+    weak: Sequence[WeakLabels],
     learner: Learner,
     work: Workspace,
 ) -> tuple[GivenLabels, Classes, Descriptions]:
@@ -56,12 +63,25 @@ def _labels(
     old_names = [*(name for name, _ in descriptions), *learner.extra_classes()]
     classes, descriptions = settle_names(learner, descriptions, model.rename)
     extra = [*(name for name, _ in descriptions), *learner.extra_classes()]
-    given = GivenLabels.of(documents, y, sources, extra, read_options_of(model))
-    question_classes(given.labels, extra, can_be_named=model.method == "sequel" and not model.multi_label)
-    report_unused(classes, list(map(str, [*old_names, *given.labels.classes])))
-    labels = renamed(given.labels, classes, extra, typed=y is None and isinstance(documents, Corpus))
-    learner.check_classes(labels.classes)
-    return replace(given, labels=labels), classes, descriptions
+    if weak and y is None and not isinstance(documents, Corpus):
+        y = np.full(len(sources[0]), None)
+
+    def given_with(extra: Sequence[Label]) -> GivenLabels:
+        given = GivenLabels.of(documents, y, sources, extra, read_options_of(model))
+        question_classes(given.labels, extra, can_be_named=model.method == "sequel")
+        weak_names = [name for own in weak for name in own.counts()]
+        report_unused(classes, list(map(str, [*old_names, *given.labels.classes, *weak_names])))
+        labels = renamed(given.labels, classes, extra, typed=y is None and isinstance(documents, Corpus))
+        learner.check_classes(labels.classes[is_class(labels, classes.other)])
+        return replace(given, labels=labels)
+
+    try:
+        return given_with(extra), classes, descriptions
+    except TooFewClasses as few:
+        if not weak:
+            raise
+        extra += weak_classes(weak, classes, few.found)
+    return given_with(extra), classes, descriptions
 
 
 def _summary(model: "Categorizer", given: GivenLabels, n_distinct: int) -> Summary:
@@ -88,7 +108,8 @@ def _held_to_documents(learner: Learner, repeats: Repeats, viewer: Viewer, pool:
     if not isinstance(learner, Sequel) or learner.class_shares is None or repeats.copies.sum() < 0.02 * pool:
         return None
     probabilities = repeats.probabilities(learner.block_scorer()(viewer.block_views()(repeats.texts)))
-    shares = repeats.of_texts(known_shares(learner.class_shares, learner.classes_), probabilities, pool)
+    known = known_shares(learner.class_shares, learner.classes_, learner.multi_label)
+    shares = repeats.of_texts(known, probabilities, pool)
     of_texts = {name: share for name, share in zip(learner.classes_.tolist(), shares.tolist()) if share == share}
     return clone(learner).set_params(class_shares=of_texts)
 
@@ -103,13 +124,20 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
             read = read_for_training if y is None else read_pile  # `y` has a label for every record
             documents = read([listed_source(X, read_options_of(model), use_labels=y is None)], work)
         sources = Texts.by_source(documents)
-        given, classes, descriptions = _labels(model, documents, y, sources, learner, work)
+        pile = Texts.of(documents) if isinstance(documents, Corpus) else sources[0]
+        weak, added = read_weak_labels(model, documents, pile, work)
+        given, classes, descriptions = _labels(model, documents, y, sources, weak, learner, work)
+        given = replace(given, labels=replace(given.labels, n_rows=given.labels.n_rows + sum(map(len, added))))
+        exact = given.of_classes(classes.other)
 
         strings = documents.texts() if isinstance(documents, Corpus) else sources[0].strings
         tfidf = with_trimmer(tfidf_of(model), strings, given.labels)
-        features = make_features(sources, tfidf, reducer_of(model), cache)
-        labels, positions = given.laid_over(features)
-        viewer, pool = features.viewer, given.labels.n_rows - len(given.labels.rows)
+        features = make_features([*sources, *added], tfidf, reducer_of(model), cache)
+        labels, positions = given.laid_over(features, classes.other)
+        present = replace(classes, names=list(map(str, labels.classes)))
+        hints = [own.hints(first_rows(STAGE, features.hashes, own.hashes), present) for own in weak]
+        labels, descriptions = replace(labels, hints=(*labels.hints, *hints)), of_classes(descriptions, labels)
+        viewer, pool = features.viewer, exact.labels.n_rows - len(exact.labels.rows)
         profile = profile_of(TextSample.of_pile(features.texts), viewer.tfidf)
         embedder = Embedder(encoder, model.embeddings != "auto", viewer.tfidf.terms_, cache) if encoder else None
 
@@ -117,7 +145,7 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
         learn(learner, *evidence)
         repeats = None
         if labels.n_rows < given.labels.n_rows and isinstance(learner, Sequel):
-            repeats = Repeats.of(Texts.of(documents) if isinstance(documents, Corpus) else sources[0], given)
+            repeats = Repeats.of(pile, exact)
             if again := _held_to_documents(learner, repeats, viewer, pool):
                 learner = learn(again, *evidence)
 
@@ -128,10 +156,16 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
     model.held_out_ = {"hashes": given.hashes[positions[held]], "probabilities": probabilities}
 
     corpus = documents if isinstance(documents, Corpus) else Corpus()
-    summary = _summary(model, given, labels.n_rows) | to_remember(read_options_of(model), [X])
+    summary = _summary(model, exact, labels.n_rows) | to_remember(read_options_of(model), [X])
     summary |= {"corrected": corpus.corrected, "agreement": agreement(corpus.overlap, classes)}
     if isinstance(learner, Sequel):
         summary["mislabelled"] = [
-            given.suspect(positions[int(i)], int(guess), confidence) for i, guess, confidence in learner.suspects_
+            given.suspect(positions[int(i)], labels.classes[guess], confidence)
+            for i, guess, confidence in learner.suspects_
         ]
-    model.summary_ = about_documents(summary, repeats, model.block_scorer()) if repeats else summary
+    summary = about_documents(summary, repeats, model.block_scorer()) if repeats else summary
+    if parents := given.parent_counts(labels.classes):  # the learner had these documents in its pool
+        summary |= {"parent_labels": parents, "labelled": len(given.hashes), "pool": pool - sum(parents.values())}
+    if weak:
+        summary["weak_labels"] = [{"name": own.name, "documents": own.documents} for own in weak]
+    model.summary_ = summary

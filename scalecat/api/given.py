@@ -1,7 +1,7 @@
 """The labels that were given, and the rows of the features that they belong to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from scalecat.errors import ScalecatError
 from scalecat.features.distinct import first_rows
 from scalecat.features.fitting import Features
 from scalecat.features.texts import Texts
+from scalecat.labels.parents import without_parents
 from scalecat.labels.targets import Label, Labels, Targets, encode_labels, encode_sets, find_labels
 from scalecat.runtime.passes import take_rows
 from scalecat.sources.corpus import Corpus
@@ -45,12 +46,17 @@ class GivenLabels:
             return cls(labels, *take_rows("labels", [documents.values(c) for c in ("id", "text_hash")], labels.rows))
         rows, ids, hashes, names = (documents.labels()[c].to_numpy() for c in ("row", "id", "text_hash", "label"))
         if options.multi_label:
-            return cls(encode_sets(len(documents), rows, [names_in(label) for label in names]), ids, hashes)
+            return cls(encode_sets(len(documents), rows, list(map(names_in, names)), extra=extra), ids, hashes)
         if documents.multi_label:
             raise ScalecatError("The corpus was ingested with several labels per document. Give multi_label=True.")
         return cls(encode_labels(len(documents), rows, names, extra), ids, hashes)
 
-    def laid_over(self, features: Features) -> tuple[Labels, np.ndarray]:
+    def of_classes(self, other: str | None) -> "GivenLabels":
+        """Without the documents that are labelled with a parent alone."""
+        labels, kept = without_parents(self.labels, other)
+        return GivenLabels(replace(labels, hints=()), self.ids[kept], self.hashes[kept])
+
+    def laid_over(self, features: Features, other: str | None) -> tuple[Labels, np.ndarray]:
         """The labels by row of the features, and the position of each among those given.
 
         A text that was given the same label several times has it once. One that was given several sets has their union.
@@ -61,7 +67,9 @@ class GivenLabels:
         if self.labels.matrix is not None:
             matrix = np.zeros((len(pairs), len(self.labels.classes)), bool)
             np.logical_or.at(matrix, places.ravel(), self.labels.matrix)
-        return Labels(sum(features.hashes.rows), pairs[:, 0], pairs[:, 1], self.labels.classes, matrix), positions
+        labels = Labels(sum(features.hashes.rows), pairs[:, 0], pairs[:, 1], self.labels.classes, matrix)
+        labels, kept = without_parents(labels, other)
+        return labels, positions[kept]
 
     def counts(self) -> Summary:
         """What the summary says of the labels: how many documents each class has."""
@@ -70,12 +78,17 @@ class GivenLabels:
             return sizes
         return {**sizes, "multi_label": True, "no_label_applies": int((~self.labels.matrix.any(axis=1)).sum())}
 
-    def suspect(self, position: int, suggested: int, confidence: float) -> Summary:
+    def parent_counts(self, classes: np.ndarray) -> dict[str, int]:
+        """How many documents are labelled with each name that is none of the `classes`."""
+        known, sizes = set(classes.tolist()), zip(self.labels.classes.tolist(), self.labels.sizes())
+        return {str(name): size for name, size in sizes if size and name not in known}
+
+    def suspect(self, position: int, suggested: Label, confidence: float) -> Summary:
         """What the summary says of a label that looks wrong."""
         return {
             "id": str(self.ids[position]),
             "row": int(self.labels.rows[position]),
             "label": str(self.labels.classes[self.labels.codes[position]]),
-            "suggested": str(self.labels.classes[suggested]),
+            "suggested": str(suggested),
             "confidence": confidence,
         }

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from scalecat.errors import ScalecatError
 from scalecat.features.views import Viewer
+from scalecat.labels.levels import spelt
 from scalecat.labels.targets import Label, Labels
 from scalecat.learn.base import Named
 from scalecat.runtime.blocks import identity
@@ -27,7 +28,7 @@ Descriptions: TypeAlias = list[tuple[Label, str]]
 
 def _in_words(name: Label) -> str:
     """`card_arrival`, `card.arrival` and `CardArrival` all say "card arrival"."""
-    return re.sub(r"[_./]+|(?<=[a-z])(?=[A-Z][a-z])", " ", str(name)).strip()
+    return re.sub(r"[_./]+| > |(?<=[a-z])(?=[A-Z][a-z])", " ", str(name)).strip()
 
 
 def _description_column(path: PathLike, own: pa.Table) -> str | None:
@@ -65,7 +66,7 @@ def _read(path: PathLike, work: Workspace) -> list[tuple[Label, str | None]]:
     texts = [""] * len(rows) if column is None else list(map(_as_text, own[column].to_pylist()))
     if nameless := [row["id"] for row, text in zip(rows, texts) if row["label"] is None and text]:
         raise ScalecatError(f"{path}: the record {nameless[0]} names no class. Fill in its `label` column.")
-    return [(row["label"], text) for row, text in zip(rows, texts) if row["label"] is not None]
+    return [(spelt(row["label"]), text) for row, text in zip(rows, texts) if row["label"] is not None]
 
 
 def describe_classes(classes: ClassNames | None, work: Workspace) -> Descriptions:

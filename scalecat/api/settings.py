@@ -60,10 +60,8 @@ def _check_multi_label(model: "Categorizer") -> None:
     if model.method != "sequel":
         raise ScalecatError(f"--method {model.method} gives one label per document. With --multi-label, leave it out.")
     reasons = {
-        "class_shares": ("--class-shares", "the labels' shares need not add up to one, and are estimated"),
         "classifier": ("classifier=", "a stage classifier chooses one class"),
         "other": ("--other", f"a document may have no label already: write {NO_LABEL} or an empty list"),
-        "classes": ("--classes", "names alone do not tell how many labels a document has"),
     }
     for name, (flag, reason) in reasons.items():
         if settings.get(name) is not None:
@@ -73,9 +71,10 @@ def _check_multi_label(model: "Categorizer") -> None:
 def learner_of(model: "Categorizer") -> Learner:
     if model.multi_label:
         _check_multi_label(model)
-        return MultiLabelSequel(reducer_of(model), random_state=model.seed)
-    if model.method != "sequel" and (model.classes is not None or model.other is not None):
-        flag = "--other" if model.classes is None else "--classes"
+        return MultiLabelSequel(reducer_of(model), random_state=model.seed, class_shares=model.class_shares)
+    given = [name for name in ("classes", "other", "weak_labels") if getattr(model, name) is not None]
+    if model.method != "sequel" and given:
+        flag = f"--{given[0].replace('_', '-')}"
         raise ScalecatError(f"{flag} needs the default method, and not --method {model.method}. Leave one of them out.")
     if isinstance(model.other, str) and not model.other.strip():
         raise ScalecatError("--other needs a name for the documents of no class, such as --other none.")

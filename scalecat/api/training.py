@@ -6,6 +6,7 @@ from scalecat.api.names import Descriptions, named_rows
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import Viewer
 from scalecat.labels.classes import Classes
+from scalecat.labels.levels import parents_among
 from scalecat.labels.targets import Label, Labels
 from scalecat.learn.base import Learner
 from scalecat.learn.sequel import Sequel
@@ -37,7 +38,15 @@ def settle_names(
                 shares[present(name)] = shares.get(present(name), 0) + share
             learner.class_shares = shares
     other = next(map(str, learner.extra_classes()), None)
+    parents = parents_among(name for name, _ in descriptions) - {other}
+    descriptions = [(name, text) for name, text in descriptions if name not in parents]
     return Classes([str(name) for name, _ in descriptions], earlier, other, learner.multi_label), descriptions
+
+
+def of_classes(descriptions: Descriptions, labels: Labels) -> Descriptions:
+    """A described name is no class once a label lies within it."""
+    classes = set(map(str, labels.classes))
+    return [(name, text) for name, text in descriptions if str(name) in classes]
 
 
 def learn(
@@ -50,4 +59,5 @@ def learn(
     descriptions: Descriptions,
 ) -> Learner:
     """Fit the learner to the `views` that the `viewer` made of the `texts`."""
+    descriptions = of_classes(descriptions, labels)
     return learner.fit_views(views, viewer.reducer, labels, texts, embedder, named_rows(descriptions, labels, viewer))

@@ -50,6 +50,12 @@ def learning(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--classes", metavar="FILE", help="a table of class names in `label`, with any keywords in one more column")
     add("--other", metavar="NAME", help="the label for documents of no class; it needs no example")
+    add(
+        "--weak-labels",
+        action="append",
+        metavar="SOURCE",
+        help="labels from a language model or from rules, which may be wrong; repeatable",
+    )
     add("--rename", action=Renaming, metavar="OLD=NEW", help="rename a label, or merge it with another; repeatable")
     add(
         "--embeddings",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scalecat.errors import warn
+from scalecat.labels.levels import SEPARATOR, ancestors, moved, parents_among, spelt
 from scalecat.labels.spelling import likely_meant, plain, some_of
 
 
@@ -19,16 +20,27 @@ class Classes:
     def known(self) -> list[str]:
         return list(dict.fromkeys([*self.names, *([] if self.other is None else [self.other])]))
 
+    def is_old(self, name: str) -> bool:
+        """Whether this very name, or that of a parent, was replaced."""
+        return any(own in self.earlier for own in [name, *ancestors(name)])
+
     def renamed(self, name: str) -> str:
         """The name after all its renamings. Names that were swapped are renamed once."""
-        if not self.earlier or (name in self.known and name not in self.earlier):
+        if not self.earlier or (name in self.known and not self.is_old(name)):
             return name
         loosely = {plain(old): new for old, new in self.earlier.items()}
+
+        def once(name: str) -> str:
+            for old in [name, *reversed(ancestors(spelt(name)))]:
+                if (new := self.earlier.get(old, loosely.get(plain(old)))) is not None:
+                    return new if old == name else moved(spelt(name), old, new)
+            return name
+
         path = [name]
-        while (new := self.earlier.get(path[-1], loosely.get(plain(path[-1]), path[-1]))) != path[-1]:
+        while (new := once(path[-1])) != path[-1]:
             if new in self.known:
                 return new
-            if new in path:
+            if new in path or len(path) > len(self.earlier):
                 return path[1]
             path.append(new)
         return path[-1]
@@ -42,14 +54,24 @@ class Classes:
         by_use = sorted(counts, key=lambda name: (-counts[name], name != name.strip(), name != name.lower(), name))
         renamed = {name: self.renamed(name) for name in by_use}
         chosen: dict[str, str] = {}
-        for name in [*known, *map(self.renamed, self.earlier), *renamed.values()]:
+        for name in [*known, *sorted(parents_among(known))]:
             chosen.setdefault(plain(name), name)
+
+        def choose(name: str) -> str:
+            """The classes of one parent all spell it alike."""
+            if plain(name) not in chosen:
+                parent, _, last = spelt(name).rpartition(SEPARATOR)
+                chosen[plain(name)] = f"{choose(parent)}{SEPARATOR}{last}" if parent else name
+            return chosen[plain(name)]
+
+        for name in [*map(self.renamed, self.earlier), *renamed.values()]:
+            choose(name)
         return {name: new if new in known else chosen[plain(new)] for name, new in renamed.items()}
 
     def as_truth(self, typed: Iterable[str]) -> dict[str, str]:
         """Like `meant`, for a test set or an audit. There a stranger's real topic means the class `other`."""
-        meant = self.meant(typed)
-        unknown = sorted(set(meant.values()) - set(self.known))
+        meant, known = self.meant(typed), {*self.known, *parents_among(self.known)}
+        unknown = sorted(set(meant.values()) - known)
         if not unknown:
             return meant
         fate = "classes of their own" if self.other is None else repr(self.other)
@@ -59,5 +81,4 @@ class Classes:
         warn(message)
         if self.other is None:
             return meant
-        known = set(self.known)
         return {name: new if new in known else self.other for name, new in meant.items()}

@@ -7,6 +7,7 @@ import numpy as np
 
 from scalecat.errors import warn
 from scalecat.labels.classes import Classes
+from scalecat.labels.levels import parents_among, spelt
 from scalecat.labels.spelling import plain, report_typos, some_of
 from scalecat.labels.targets import Label, Labels, encode_labels, encode_sets
 
@@ -21,7 +22,7 @@ def renamed(labels: Labels, classes: Classes, extra: Sequence[Label], typed: boo
         meant = classes.meant(counts)
         _report_merged(meant, classes)
     else:
-        meant = {name: classes.renamed(name) if name in classes.earlier else name for name in counts}
+        meant = {name: classes.renamed(name) if classes.is_old(name) else name for name in counts}
     merged: Counter[str] = Counter()
     for name, count in counts.items():
         merged[meant[name]] += count
@@ -30,17 +31,19 @@ def renamed(labels: Labels, classes: Classes, extra: Sequence[Label], typed: boo
         return labels
     new = np.array([meant.get(name, name) for name in names], object)
     if labels.matrix is not None:
-        return encode_sets(labels.n_rows, labels.rows, [sorted(set(new[row])) for row in labels.matrix])
+        return encode_sets(labels.n_rows, labels.rows, [sorted(set(new[row])) for row in labels.matrix], extra=extra)
     return encode_labels(labels.n_rows, labels.rows, new[labels.codes], extra)
 
 
 def _report_merged(meant: Mapping[str, str], classes: Classes) -> None:
-    if merged := [f"{name!r} into {meant[name]!r}" for name in sorted(meant) if meant[name] != classes.renamed(name)]:
+    changed = [name for name in sorted(meant) if spelt(meant[name]) != spelt(classes.renamed(name))]
+    if merged := [f"{name!r} into {meant[name]!r}" for name in changed]:
         warn(f"Merged labels that differ only by case or spaces: {some_of(merged)}.")
 
 
 def report_unused(classes: Classes, given: Collection[str]) -> None:
     """Name the old names that are not among those `given`, as labels or in the settings."""
+    given = [*given, *parents_among(map(spelt, given))]
     used = set(map(plain, [*given, *classes.earlier.values()]))
     present, unused = set(classes.meant(given).values()), [old for old in classes.earlier if plain(old) not in used]
     for old, new in classes.meant(unused).items():

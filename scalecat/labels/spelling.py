@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 import pyarrow as pa
 
 from scalecat.errors import warn
+from scalecat.labels import levels
 from scalecat.sources.label_sets import is_set, names_in, stored_set
 from scalecat.text.shell import flag_words, shell_words
 
@@ -18,7 +19,7 @@ LONGEST_NAME = 200  # characters; a longer label is not searched for typos
 
 def plain(name: str) -> str:
     """What all spellings of a name have in common."""
-    folded = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    folded = " ".join(unicodedata.normalize("NFKC", levels.spelt(name)).casefold().split())
     return re.sub(r"^(-?\d+)\.0$", r"\1", folded)
 
 

@@ -24,6 +24,14 @@ Label: TypeAlias = str | bool | int | float
 _COLLECTIONS = list | tuple | set | frozenset | np.ndarray
 
 
+class TooFewClasses(ScalecatError):
+    """There are not two classes to tell apart. Weak labels may supply more."""
+
+    def __init__(self, message: str, found: Sequence[Label] = ()) -> None:
+        super().__init__(message)
+        self.found = found
+
+
 @dataclass(frozen=True)
 class Labels:
     n_rows: int
@@ -226,19 +234,28 @@ def indicator(sets: Sequence[Iterable[object]], classes: Iterable[object]) -> np
 
 
 def encode_sets(
-    n_rows: int, rows: np.ndarray, sets: Sequence[Sequence[Label]], columns: Sequence[Label] = ()
+    n_rows: int,
+    rows: np.ndarray,
+    sets: Sequence[Sequence[Label]],
+    columns: Sequence[Label] = (),
+    extra: Sequence[Label] = (),
 ) -> Labels:
-    """The classes are the `columns` of an indicator matrix in their order, or else all names, sorted."""
-    names = list(columns) or list({name for own in sets for name in own})
+    """The classes are the `columns` of an indicator matrix in their order, or else all names, sorted.
+
+    The `extra` classes need no labelled row.
+    """
+    names = list(dict.fromkeys([*(list(columns) or {name for own in sets for name in own}), *extra]))
     if any(isinstance(name, str) for name in names):
         classes = np.array(list(dict.fromkeys(map(str, names))), object)
     else:
         classes = np.array(names)
     classes = classes if len(columns) else np.sort(classes)
-    if len(classes) < 2 or not any(sets):
-        raise ScalecatError(
+    if len(classes) < 2 or not (any(sets) or len(extra)):
+        raise TooFewClasses(
             f"--multi-label needs two different labels or more, and found {names if any(sets) else 'none'}. "
-            "Label more, or use --other NAME in its place to tell one class from all the rest."
+            "Label more, name them with --classes, "
+            "or use --other NAME in its place to tell one class from all the rest.",
+            names,
         )
     return Labels(n_rows, rows, np.zeros(len(rows), np.int64), classes, matrix=indicator(sets, classes))
 
@@ -249,19 +266,20 @@ def find_labels(
     if isinstance(y, Labels):
         return y
     if multi_label:
-        return encode_sets(n_rows, *labelled_sets(y, n_rows, separator))
+        return encode_sets(n_rows, *labelled_sets(y, n_rows, separator), extra)
     return encode_labels(n_rows, *labelled_rows(y, n_rows, extra), extra)
 
 
 def require_classes(classes: list[Label]) -> None:
     if len(classes) == 0:
-        raise ScalecatError(
+        raise TooFewClasses(
             "No document has a label. Label a few of each class: fill in a column named `label` "
             "(or name another with --label-column), sort files into one folder per class, "
             "or name the classes with --classes."
         )
     if len(classes) == 1:
-        raise ScalecatError(
+        raise TooFewClasses(
             f"The labels hold one class, {classes[0]!r}. Label a few documents of another class too, "
-            "or use --other NAME to tell one class from all the rest."
+            "or use --other NAME to tell one class from all the rest.",
+            classes,
         )

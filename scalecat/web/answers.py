@@ -8,6 +8,7 @@ import xxhash
 
 from scalecat.errors import ScalecatError
 from scalecat.labels.classes import Classes
+from scalecat.labels.levels import ancestors, moved
 from scalecat.web.classes import Cells, ClassesFile
 from scalecat.web.labels_file import LabelsFile, with_answer
 from scalecat.web.live import Document, Labelled, LiveModel
@@ -121,20 +122,21 @@ class Answers:
         self.sync()
         if old not in self.classes:
             raise ScalecatError(f"There is no class {old!r}. Reload the page.")
-        if old == self.sample.other or old in self._meant(map(str, self.settings.class_shares or ()), []).values():
+        affected = {name for name in self.classes if old in (name, *ancestors(name))}
+        if affected & {self.sample.other, *self._meant(map(str, self.settings.class_shares or ()), []).values()}:
             raise ScalecatError(f"{old!r} is named by --other or --class-shares. Change that flag, and start again.")
-        if old in self._respelt(list(self._in_sources)):
+        if affected.intersection(self._respelt(list(self._in_sources))):
             raise ScalecatError(
                 f"The sources have more labels {old!r} than this page holds. Start again with --rename OLD=NEW."
             )
-        new = self._class_of(typed, [name for name in self.classes if name != old])
+        new = self._class_of(typed, [name for name in self.classes if name not in affected])
 
         def edit(rows: list[FileRow]) -> list[FileRow]:
             in_file = {(row.id, row.text) for row in rows if row.label.strip()}
             overruling = [
                 FileRow(id, given.text, self.cells.cell(given.labels))
                 for id, given in self.sample.source_labels.items()
-                if old in self._respelt(given.labels) and (id, given.text) not in in_file
+                if affected.intersection(self._respelt(given.labels)) and (id, given.text) not in in_file
             ]
             return self.renamed([*overruling, *rows], old, new)
 
@@ -148,8 +150,9 @@ class Answers:
     def renamed(self, rows: list[FileRow], old: str, new: str) -> list[FileRow]:
         def of_row(row: FileRow) -> FileRow:
             names = self._respelt(self.cells.names(row.label) or ())
-            if old not in names:
+            present = tuple(moved(name, old, new) for name in names)
+            if old not in names and present == names:
                 return row
-            return replace(row, label=self.cells.cell([new if name == old else name for name in names]))
+            return replace(row, label=self.cells.cell(present))
 
         return list(map(of_row, rows))

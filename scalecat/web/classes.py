@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from scalecat.errors import ScalecatError
+from scalecat.labels.levels import moved
 from scalecat.sources.label_sets import NO_LABEL, joined, split_cell
 from scalecat.web.durable import ChangedMeanwhile, DurableFile, NotSaved
 from scalecat.web.rows import BrokenFile
@@ -66,8 +67,9 @@ class ClassesFile:
     def rename(self, old: str, new: str, described: Collection[str]) -> None:
         """`described` has the names in `--classes`."""
         self._read()
-        moved = {name: new for name in described if self.renamed.get(name, name) == old}
-        self._write([*(new if name == old else name for name in self.added), new], self.renamed | moved)
+        present = {name: self.renamed.get(name, name) for name in described}
+        changed = {name: moved(now, old, new) for name, now in present.items() if moved(now, old, new) != now}
+        self._write([*(moved(name, old, new) for name in self.added), new], self.renamed | changed)
 
     def _write(self, added: list[str], renamed: dict[str, str]) -> None:
         added = list(dict.fromkeys(added))

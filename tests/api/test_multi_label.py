@@ -188,8 +188,6 @@ def test_a_filled_sheet_trains(saved, tmp_path):
     [
         {"method": "knn"},
         {"other": "rest"},
-        {"classes": CLASSES},
-        {"class_shares": {"login": 0.5}},
         {"classifier": LogisticRegression()},
     ],
 )

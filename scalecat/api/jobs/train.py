@@ -10,12 +10,14 @@ from scalecat.api.remembered import flags_in, to_remember
 from scalecat.api.running import Running, is_heavy_training
 from scalecat.api.session import Session
 from scalecat.api.settings import read_options_of
+from scalecat.api.weak_labels import weak_sources
 from scalecat.labels.reading import read_for_training
 from scalecat.linalg.eigen import block_width
 from scalecat.reduce.pca import task_bytes
 from scalecat.runtime.memory import PHRASE_COUNTS, SCORING
+from scalecat.sources.ingest import ReadOptions, Source
 from scalecat.store.declared import Summary
-from scalecat.store.versions import check_writable
+from scalecat.store.versions import check_writable, store_parts
 from scalecat.text.tfidf import Tfidf
 from scalecat.text.tokenizer import load_stop_words
 
@@ -23,7 +25,10 @@ from scalecat.text.tokenizer import load_stop_words
 def files_of(settings: Categorizer) -> list[str]:
     """The files that the settings name, which no output may replace."""
     named = [settings.classes, None if settings.stop_words == "english" else settings.stop_words]
-    return [os.fspath(path) for path in named if isinstance(path, str | os.PathLike)]
+    files = [os.fspath(path) for path in named if isinstance(path, str | os.PathLike)]
+    for source in (Source(path, ReadOptions()) for path in weak_sources(settings)):
+        files += [file.url for file in source.files] if source.stored is None else store_parts(source.path)
+    return files
 
 
 def train(inputs: Inputs, settings: Categorizer, output: str, running: Running) -> Summary:

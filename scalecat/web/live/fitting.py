@@ -1,7 +1,7 @@
 """One fit of the product's learner to the labels and a part of the sample, small enough to follow a person's typing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from scalecat.api.settings import learner_of
 from scalecat.api.training import learn, settle_names
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import EMBEDDED, Views
+from scalecat.labels.levels import parents_among
+from scalecat.labels.parents import without_parents
 from scalecat.labels.targets import Labels, encode_labels, encode_sets
 from scalecat.learn.base import Learner
 from scalecat.learn.sequel import Sequel
@@ -16,6 +18,7 @@ from scalecat.learn.sequel.constants import SHORT
 from scalecat.learn.sequel.student import Cascade
 from scalecat.runtime.blocks import held_blocks, stack
 from scalecat.runtime.matrices import Matrix
+from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import as_strings
 from scalecat.web.live.drawing import Labelled
 from scalecat.web.live.encoding import EmbeddedSample
@@ -42,10 +45,11 @@ def pool_is_encoded(sample: Sample) -> bool:
 def _encoded(given: Sequence[Labelled], n_rows: int, extra: list[str], multi_label: bool) -> Labels | None:
     """The labelled rows come first. None where there are not yet two classes to tell apart."""
     rows = np.arange(len(given))
-    if len({*extra, *(name for own in given for name in own.labels)}) < 2:
+    names = {*extra, *(name for own in given for name in own.labels)}
+    if len(names if multi_label else names - parents_among(names)) < 2:
         return None
     if multi_label:
-        return encode_sets(n_rows, rows, [own.labels for own in given])
+        return encode_sets(n_rows, rows, [own.labels for own in given], extra=extra)
     return encode_labels(n_rows, rows, np.array([own.labels[0] for own in given], object), extra)
 
 
@@ -70,7 +74,7 @@ def _probabilities(learner: Learner, views: Views, vectors: np.ndarray | None) -
 
 def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[tuple[str, str]]) -> Fit | None:
     learner, given = learner_of(sample.settings), list(labels.values())
-    settle_names(learner, [], sample.settings.rename)  # the descriptions have their present names already
+    named, _ = settle_names(learner, [], sample.settings.rename)  # the descriptions have their present names already
     if isinstance(learner, Sequel):
         learner.max_rounds = ROUNDS
     texts = [own.text for own in given]
@@ -79,6 +83,13 @@ def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[t
     n_rows, extra = len(texts) + len(pool), [*(name for name, _ in descriptions), *map(str, learner.extra_classes())]
     if (targets := _encoded(given, n_rows, extra, learner.multi_label)) is None:
         return None
+    targets, positions = without_parents(targets, named.other)
+    all_texts = as_strings([*texts, *(sample.texts[row] for row in pool)])
+    row_of = {text: row for row, text in enumerate(hash_strings(all_texts).tolist())}
+    classes = replace(named, names=list(map(str, targets.classes)))
+    for weak in sample.weak:
+        hints = weak.hints(np.array([row_of.get(text, -1) for text in weak.hashes.tolist()]), classes)
+        targets = replace(targets, hints=(*targets.hints, hints))
     if isinstance(learner, Sequel) and isinstance(shares := learner.class_shares, Mapping):
         # A class whose share is known may have no label yet.
         learner.class_shares = shares if set(shares) <= set(targets.classes) else None
@@ -88,7 +99,7 @@ def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[t
         views[name] = Matrix(held_blocks(name, (n_rows,), [stack([own[name], view[pool]])]), view[:0], False)
     embedded = sample.embedded if pool_is_encoded(sample) and sample.settings.method == "sequel" else None
     embedder = _embedder(sample, embedded) if embedded else None
-    strings = held_blocks("texts", (n_rows,), [as_strings([*texts, *(sample.texts[row] for row in pool)])])
+    strings = held_blocks("texts", (n_rows,), [all_texts])
     learn(learner, views, sample.viewer, targets, strings, embedder, list(descriptions))
 
     embedded = embedded if isinstance(learner.block_scorer(), Cascade) else None
@@ -97,6 +108,6 @@ def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[t
         list(map(str, learner.classes_)),
         _probabilities(learner, sample.views, embedded.vectors if embedded else None),
         _probabilities(learner, own, embedded.encoder.encode(texts) if embedded else None),
-        [position for position, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
+        [int(positions[at]) for at, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
         embedder is not None,
     )

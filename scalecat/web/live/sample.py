@@ -12,6 +12,7 @@ from scalecat.api.categorizer import Categorizer
 from scalecat.api.names import describe_classes
 from scalecat.api.settings import learner_of, reducer_of, tfidf_of
 from scalecat.api.training import settle_names
+from scalecat.api.weak_labels import read_weak_labels
 from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError
 from scalecat.features.cache import open_cache
@@ -56,6 +57,8 @@ class Sample:
         self._by_id = {id_: Document(id_, given.text) for id_, given in self.source_labels.items()}
         self._by_id |= {document.id: document for document in self.documents}
         self._strings = as_strings(self.texts)
+        with workspace(settings.work_dir) as work:
+            self.weak, _ = read_weak_labels(settings, corpus, Texts.of(corpus), work)
         with workspace(settings.work_dir) as work, in_this_thread():
             named, descriptions = settle_names(learner, describe_classes(settings.classes, work), settings.rename)
             self.other, self.descriptions = named.other, [(str(name), text) for name, text in descriptions]

@@ -1,0 +1,83 @@
+"""The sources of `weak_labels`: listing them, reading them, and the classes that they give."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from scalecat.api.predicting import records_of
+from scalecat.api.remembered import _start
+from scalecat.api.settings import read_options_of
+from scalecat.errors import ScalecatError
+from scalecat.features.texts import Texts
+from scalecat.labels.classes import Classes
+from scalecat.labels.plausible import MOST_CLASSES
+from scalecat.labels.weak import WeakLabels, match_weak_labels
+from scalecat.runtime.joins import side_by_side
+from scalecat.runtime.workspace import Workspace
+from scalecat.sources.corpus import Corpus
+from scalecat.sources.ingest import Source, read_sources
+from scalecat.sources.records import ReadOptions
+from scalecat.text.documents import Documents, Strings
+
+if TYPE_CHECKING:
+    from scalecat.api.categorizer import Categorizer
+
+
+def weak_sources(model: "Categorizer") -> list[object]:
+    given = model.weak_labels
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _listed(path: object, pile: ReadOptions) -> tuple[Source, bool]:
+    """The source, with those of the pile's columns that it has, and whether it has texts or only ids."""
+    plain = ReadOptions(multi_label=pile.multi_label, label_separator=pile.label_separator)
+    if (source := Source(path, plain)).stored is not None:
+        return source, True
+    start = _start(source, pile_columns := replace(pile, format=None, encoding=None, skip_bad=None))
+    flags = {name: getattr(pile_columns, name) for name in ("text_column", "label_column", "id_column")}
+    options = replace(plain, **{name: value for name, value in flags.items() if start.has(value)})
+    ids = options.id_column or "id"
+    has_texts = start.has(options.text_column or "text") or not start.has(ids)
+    return Source(path, options if has_texts else replace(options, text_column=[ids])), has_texts
+
+
+def _read(path: object, number: int, options: ReadOptions, work: Workspace) -> tuple[str, Corpus, bool]:
+    """A model names no folder of this machine, so the source's name is only that of its file."""
+    source, has_texts = _listed(path, options)
+    source.offers_unlabeled = False
+    corpus = read_sources([source], work)
+    name = os.path.basename(str(source.path).rstrip("/")) if source.data is None else f"table {number}"
+    if not corpus.classes:
+        raise ScalecatError(f"{name} is given as weak labels, and holds none. Put them in a column named `label`.")
+    if corpus.multi_label and not options.multi_label:
+        raise ScalecatError(f"{name} was ingested with several labels per document. Train with --multi-label.")
+    return name, corpus, has_texts
+
+
+def _with_text(block: tuple[pa.Table, Strings]) -> pa.Table:
+    records, texts = block
+    return pa.table({"id": records["id"], "text": texts})
+
+
+def read_weak_labels(
+    model: "Categorizer", documents: Corpus | Documents, texts: Texts, work: Workspace
+) -> tuple[list[WeakLabels], list[Texts]]:
+    """Each source's labels, and the texts that they add to the `texts` of the `documents`."""
+    if not (paths := weak_sources(model)):
+        return [], []
+    sources = (_read(path, number, read_options_of(model), work) for number, path in enumerate(paths, 1))
+    records = side_by_side(records_of(documents), texts.strings).map(_with_text)
+    return match_weak_labels(sources, records, texts.hashes, model.seed)
+
+
+def weak_classes(weak: Sequence[WeakLabels], classes: Classes, labelled: Sequence[object]) -> list[str]:
+    """The weak names as classes, spelt as the settings or a person's labels spell them."""
+    known = replace(classes, names=[*classes.names, *(classes.renamed(str(name)) for name in labelled)])
+    names = sorted(set(known.meant(sum((own.counts() for own in weak), Counter[str]())).values()))
+    if len(names) > MOST_CLASSES:
+        raise ScalecatError(f"The weak labels have {len(names):,} different names. List the classes with --classes.")
+    return names
