@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.base import clone
 
 from scalecat import __version__
+from scalecat.api.answers import remember_labels, without_non_answers
 from scalecat.api.given import GivenLabels
 from scalecat.api.names import Descriptions, describe_classes, joined_descriptions
 from scalecat.api.predicting import (
     is_source,
+    lacks_answer,
     listed_source,
 )
 from scalecat.api.prepared import release
@@ -57,8 +59,8 @@ def _labels(
     weak: Sequence[WeakLabels],
     learner: Learner,
     work: Workspace,
-) -> tuple[GivenLabels, Classes, Descriptions]:
-    """The labels, the classes that the settings name, and their descriptions, all under their present names."""
+) -> tuple[GivenLabels, np.ndarray, Classes, Descriptions]:
+    """The labels, the hashes of labelled non-answers, and the settings' classes with their descriptions, all renamed."""
     descriptions = describe_classes(model.classes, work)
     old_names = [*(name for name, _ in descriptions), *learner.extra_classes()]
     classes, descriptions = settle_names(learner, descriptions, model.rename)
@@ -66,22 +68,23 @@ def _labels(
     if weak and y is None and not isinstance(documents, Corpus):
         y = np.full(len(sources[0]), None)
 
-    def given_with(extra: Sequence[Label]) -> GivenLabels:
+    def given_with(extra: Sequence[Label]) -> tuple[GivenLabels, np.ndarray]:
         given = GivenLabels.of(documents, y, sources, extra, read_options_of(model))
         question_classes(given.labels, extra, can_be_named=model.method == "sequel")
         weak_names = [name for own in weak for name in own.counts()]
         report_unused(classes, list(map(str, [*old_names, *given.labels.classes, *weak_names])))
         labels = renamed(given.labels, classes, extra, typed=y is None and isinstance(documents, Corpus))
-        learner.check_classes(labels.classes[is_class(labels, classes.other)])
-        return replace(given, labels=labels)
+        given, unanswered = without_non_answers(replace(given, labels=labels))
+        learner.check_classes(given.labels.classes[is_class(given.labels, classes.other)])
+        return given, unanswered
 
     try:
-        return given_with(extra), classes, descriptions
+        return *given_with(extra), classes, descriptions
     except TooFewClasses as few:
         if not weak:
             raise
         extra += weak_classes(weak, classes, few.found)
-    return given_with(extra), classes, descriptions
+    return *given_with(extra), classes, descriptions
 
 
 def _summary(model: "Categorizer", given: GivenLabels, n_distinct: int) -> Summary:
@@ -126,7 +129,7 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
         sources = Texts.by_source(documents)
         pile = Texts.of(documents) if isinstance(documents, Corpus) else sources[0]
         weak, added = read_weak_labels(model, documents, pile, work)
-        given, classes, descriptions = _labels(model, documents, y, sources, weak, learner, work)
+        given, unanswered, classes, descriptions = _labels(model, documents, y, sources, weak, learner, work)
         given = replace(given, labels=replace(given.labels, n_rows=given.labels.n_rows + sum(map(len, added))))
         exact = given.of_classes(classes.other)
 
@@ -152,6 +155,7 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
     release(model)
     model.tfidf_, model.learner_, model.classes_, model.profile_ = viewer.tfidf, learner, learner.classes_, profile
     model.labelled_hashes_, model.descriptions_ = given.hashes, joined_descriptions(descriptions) or None
+    remember_labels(model, exact, unanswered)
     held, probabilities = learner.held_out_
     model.held_out_ = {"hashes": given.hashes[positions[held]], "probabilities": probabilities}
 
@@ -163,7 +167,8 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
             given.suspect(positions[int(i)], labels.classes[guess], confidence)
             for i, guess, confidence in learner.suspects_
         ]
-    summary = about_documents(summary, repeats, model.block_scorer()) if repeats else summary
+    if repeats:
+        summary = about_documents(summary, repeats, model.block_scorer(), lacks_answer(model, repeats.texts))
     if parents := given.parent_counts(labels.classes):  # the learner had these documents in its pool
         summary |= {"parent_labels": parents, "labelled": len(given.hashes), "pool": pool - sum(parents.values())}
     if weak:

@@ -11,6 +11,7 @@ from scalecat.features.embedded import Embedder
 from scalecat.features.views import EMBEDDED, Views
 from scalecat.labels.levels import parents_among
 from scalecat.labels.parents import without_parents
+from scalecat.labels.spelling import plain
 from scalecat.labels.targets import Labels, encode_labels, encode_sets
 from scalecat.learn.base import Learner
 from scalecat.learn.sequel import Sequel
@@ -18,6 +19,7 @@ from scalecat.learn.sequel.constants import SHORT
 from scalecat.learn.sequel.student import Cascade
 from scalecat.runtime.blocks import held_blocks, stack
 from scalecat.runtime.matrices import Matrix
+from scalecat.scored.answers import NO_ANSWER
 from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import as_strings
 from scalecat.web.live.drawing import Labelled
@@ -44,13 +46,15 @@ def pool_is_encoded(sample: Sample) -> bool:
 
 def _encoded(given: Sequence[Labelled], n_rows: int, extra: list[str], multi_label: bool) -> Labels | None:
     """The labelled rows come first. None where there are not yet two classes to tell apart."""
-    rows = np.arange(len(given))
-    names = {*extra, *(name for own in given for name in own.labels)}
+    named = [[name for name in own.labels if plain(name) != NO_ANSWER] for own in given]
+    rows = np.flatnonzero([bool(names) or not own.labels for names, own in zip(named, given)])
+    sets = [named[row] for row in rows]
+    names = {*extra, *(name for own in sets for name in own)}
     if len(names if multi_label else names - parents_among(names)) < 2:
         return None
     if multi_label:
-        return encode_sets(n_rows, rows, [own.labels for own in given], extra=extra)
-    return encode_labels(n_rows, rows, np.array([own.labels[0] for own in given], object), extra)
+        return encode_sets(n_rows, rows, sets, extra=extra)
+    return encode_labels(n_rows, rows, np.array([own[0] for own in sets], object), extra)
 
 
 def _embedder(sample: Sample, embedded: EmbeddedSample) -> Embedder:
@@ -83,7 +87,7 @@ def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[t
     n_rows, extra = len(texts) + len(pool), [*(name for name, _ in descriptions), *map(str, learner.extra_classes())]
     if (targets := _encoded(given, n_rows, extra, learner.multi_label)) is None:
         return None
-    targets, positions = without_parents(targets, named.other)
+    targets, _ = without_parents(targets, named.other)
     all_texts = as_strings([*texts, *(sample.texts[row] for row in pool)])
     row_of = {text: row for row, text in enumerate(hash_strings(all_texts).tolist())}
     classes = replace(named, names=list(map(str, targets.classes)))
@@ -108,6 +112,6 @@ def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[t
         list(map(str, learner.classes_)),
         _probabilities(learner, sample.views, embedded.vectors if embedded else None),
         _probabilities(learner, own, embedded.encoder.encode(texts) if embedded else None),
-        [int(positions[at]) for at, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
+        [int(targets.rows[at]) for at, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
         embedder is not None,
     )

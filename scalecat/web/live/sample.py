@@ -22,6 +22,7 @@ from scalecat.features.views import REDUCED, TERMS, Views
 from scalecat.runtime.execute import in_this_thread
 from scalecat.runtime.passes import gather
 from scalecat.runtime.workspace import workspace
+from scalecat.scored.answers import has_known_terms, says_nothing
 from scalecat.scored.themes import SAMPLE as CLUSTERED
 from scalecat.scored.themes import find_themes
 from scalecat.sources.corpus import Corpus
@@ -100,11 +101,16 @@ class Sample:
 
     @cached_property
     def _themes(self) -> list[Theme]:
-        shares = self.shares[:CLUSTERED] * self.shares.sum() / self.shares[:CLUSTERED].sum()
-        found = find_themes(self.views[REDUCED][:CLUSTERED], self.views[TERMS][:CLUSTERED], self.viewer.tfidf.terms_)
+        answers = np.flatnonzero(~says_nothing(self._strings, has_known_terms(self.views)))
+        if len(rows := answers[:CLUSTERED]) == 0:
+            return []
+        shares = self.shares[rows] * self.shares[answers].sum() / self.shares[rows].sum()
+        found = find_themes(self.views[REDUCED][rows], self.views[TERMS][rows], self.viewer.tfidf.terms_)
         themes = [
             Theme(
-                round(self.pile_size * shares[own.rows].sum()), own.terms, [self.documents[row] for row in own.examples]
+                round(self.pile_size * shares[own.rows].sum()),
+                own.terms,
+                [self.documents[row] for row in rows[own.examples]],
             )
             for own in found
         ]
