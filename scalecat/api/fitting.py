@@ -60,7 +60,7 @@ def _labels(
     learner: Learner,
     work: Workspace,
 ) -> tuple[GivenLabels, np.ndarray, Classes, Descriptions]:
-    """The labels, the hashes of labelled non-answers, and the settings' classes with their descriptions, all renamed."""
+    """The labels, the hashes of labelled non-answers, and the named classes with their descriptions, all renamed."""
     descriptions = describe_classes(model.classes, work)
     old_names = [*(name for name, _ in descriptions), *learner.extra_classes()]
     classes, descriptions = settle_names(learner, descriptions, model.rename)

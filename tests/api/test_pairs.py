@@ -43,7 +43,8 @@ def test_two_features_work_together(pair, tmp_path):
         **{name: {"reduce": name} for name in REDUCERS},
     }
     settings = choices.get(pair[0], {}) | choices.get(pair[1], {})
-    model = Categorizer(embeddings="none", dims=20 if "df" in pair else 6, **settings)
+    dims = 60 if "df" in pair else 6  # the 30 commonest words tell nothing, and `df` keeps those first
+    model = Categorizer(embeddings="none", dims=dims, **settings)
     if set(pair) in REFUSED:
         with pytest.raises(ScalecatError, match="does not combine with --multi-label"):
             model.fit(TEXTS, y)
