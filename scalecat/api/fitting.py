@@ -113,6 +113,8 @@ def _held_to_documents(learner: Learner, repeats: Repeats, viewer: Viewer, pool:
     probabilities = repeats.probabilities(learner.block_scorer()(viewer.block_views()(repeats.texts)))
     known = known_shares(learner.class_shares, learner.classes_, learner.multi_label)
     shares = repeats.of_texts(known, probabilities, pool)
+    # The copies may contradict the shares, and the texts cannot make up for more than all of themselves.
+    shares = np.minimum(shares, 0.99) if learner.multi_label else shares * min(1, 0.99 / np.nansum(shares))
     of_texts = {name: share for name, share in zip(learner.classes_.tolist(), shares.tolist()) if share == share}
     return clone(learner).set_params(class_shares=of_texts)
 
