@@ -152,7 +152,7 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
         if labels.n_rows < given.labels.n_rows and isinstance(learner, Sequel):
             repeats = Repeats.of(pile, exact)
             if again := _held_to_documents(learner, repeats, viewer, pool):
-                learner = learn(again, *evidence)
+                learner = learn(again, *evidence).set_params(class_shares=learner.class_shares)
 
     release(model)
     model.tfidf_, model.learner_, model.classes_, model.profile_ = viewer.tfidf, learner, learner.classes_, profile
