@@ -100,6 +100,10 @@ def describe_model(result: Result, verbose: bool = True) -> Iterator[str]:
     )
     if result.get("multi_label"):
         yield f"Multi-label: no label applies to {result['no_label_applies']:,} of the labelled documents"
+    if parents := result.get("parent_labels"):
+        yield f"{sum(parents.values()):,} of the labelled documents have only a parent as their label"
+    for source in result.get("weak_labels", []):
+        yield printable(f"Weak labels: {source['documents']:,} from {source['name']}")
     yield from corrections(result)
     parts = _classes(result, verbose), _trust(result), _quotations(result), _encoder(result)
     for part in (*parts, _workings(result) if verbose else ()):

@@ -169,7 +169,7 @@ def test_a_few_texts_need_no_graph_and_nothing_is_rebuilt(model, topics, monkeyp
     lazy = da.from_array(np.array(texts, object), chunks=-1)
     probabilities, labels = model.predict_proba(lazy).compute(), model.predict(lazy).compute()
     monkeypatch.setattr("scalecat.runtime.passes.execute", None)
-    monkeypatch.setattr(Categorizer, "_viewer", None)
+    monkeypatch.setattr("scalecat.api.predicting.viewer_of", None)
     np.testing.assert_array_equal(model.predict_proba(texts), probabilities, strict=True)
     np.testing.assert_array_equal(model.predict(texts), labels, strict=True)
     assert model.predict([]).shape == (0,)

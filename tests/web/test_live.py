@@ -18,7 +18,7 @@ from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
 from scalecat.web.live import AuditJob, FinishJob, Labelled, LiveModel, PileJobs, Sample, drawing, fitting, refitting
 from scalecat.web.live.progress import LearningProgress
-from scalecat.web.live.queue import covering
+from scalecat.web.live.queue import covering, useful_order
 
 
 def settings(**changed):
@@ -215,7 +215,7 @@ def test_a_tiny_pile_can_be_labelled_to_its_end(tmp_path, texts):
     while documents := (live := learnt(sample, labels)).snapshot.queue():
         labels[documents[0].id] = Labelled(documents[0].text, ("ab"[len(labels) % 2],))
         assert live.error is None
-    assert (live.error, sorted(given.text for given in labels.values())) == (None, sorted(filter(None, texts)))
+    assert (live.error, sorted(given.text for given in labels.values())) == (None, sorted(set(texts) - {"", "!!!"}))
 
 
 def test_requests_coalesce_and_a_failed_fit_is_survived(sample, topics, monkeypatch):
@@ -321,3 +321,10 @@ def test_the_encoder_joins_in_the_background(shared, tmp_path):
         np.mean([snapshot.guess(id_).suggested == [split.labels[rows[int(id_)]]] for id_, _ in sample.documents]) > 0.9
     )
     assert {split.labels[rows[int(d.id)]] for d in sample.search("teenagers", "meaning", 5)} == {"age_limit"}
+
+
+def test_the_queue_starts_with_a_common_text_and_lacks_non_answers(topics, tmp_path):
+    texts = [*topics.texts[:200], *[topics.texts[200]] * 30, *["N/A"] * 60]
+    sample = sample_of(write_jsonl(tmp_path / "pile.jsonl", texts, [None] * len(texts)))
+    queue = [sample.texts[row] for row in useful_order(sample, None, [])]
+    assert queue[0] == topics.texts[200] and "N/A" not in queue

@@ -1,0 +1,27 @@
+"""A person's label holds for all copies of its text. The texts are synthetic."""
+
+import numpy as np
+import pytest
+
+from scalecat import Categorizer
+from scalecat.scored.answers import NO_ANSWER
+from tests.scored.conftest import CLASSES, make_pile
+
+pytestmark = pytest.mark.filterwarnings("ignore::scalecat.ScalecatWarning")
+SPLIT, FILLER = "rest1 rest2", "rest3 rest4"
+LABELLED = [("none", "fees"), ("", "fees"), (SPLIT, "fees"), (SPLIT, "refund"), (FILLER, "(No answer)")]
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_a_label_holds_for_all_copies(tmp_path, multi_label):
+    pile, truth = make_pile(120, 0)
+    texts = [*(text for text, _ in LABELLED), *pile["text"], *["N/A"] * 20]
+    labels = [*(label for _, label in LABELLED), *truth[:40], *[None] * 100]
+    Categorizer(embeddings="none", multi_label=multi_label).fit(texts, labels).save(tmp_path / "model")
+    model = Categorizer.load(tmp_path / "model")
+
+    assert model.classes_.tolist() == CLASSES
+    np.testing.assert_allclose(model.predict_proba(["none", SPLIT]), [[1, 0, 0], [0.5, 0.5, 0]], atol=0.001)
+    counted = {row["label"]: row["count"] for row in model.count(["none", "none", "", FILLER, "N/A"])["totals"]}
+    assert counted == {"fees": 2, "refund": 0, "rest": 0, NO_ANSWER: 3}
+    assert model.summary_["no_answer_share"] == pytest.approx(0.2, abs=0.01)
