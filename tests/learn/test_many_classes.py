@@ -84,7 +84,7 @@ def test_sparse_term_weights_are_as_accurate_and_are_stored(with_encoder, monkey
     monkeypatch.setattr(term_weights, "TERMS_AT_ONCE", 100)
     monkeypatch.setattr(slices, "MOST_NUMBERS", 4000)
     model = fit()
-    assert sparse.issparse(model.learner_.stage_["weights"]["terms"])
+    assert sparse.issparse(model.learner_.student_["stage"]["weights"]["terms"])
     assert model.score(texts[720:], classes[720:]) > in_full - 0.03 > 0.8
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(Categorizer.load(tmp_path / "model").predict_proba(texts), model.predict_proba(texts))

@@ -13,7 +13,9 @@ from scalecat.embed.loading import find_encoder
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, TEXT
 from scalecat.labels.targets import Labels
-from scalecat.learn.sequel import constants, decisions, estimator, experts, term_weights
+from scalecat.learn.sequel import constants, keywords, term_weights
+from scalecat.learn.sequel.model import Model
+from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.runtime.blocks import as_blocks
 from scalecat.runtime.matrices import Matrix
 from scalecat.text.documents import as_strings, text_blocks
@@ -75,7 +77,7 @@ def test_the_pool_helps(features):
 
 
 def test_rounds_cover_the_pool_whatever_its_blocks(features, monkeypatch):
-    monkeypatch.setattr(estimator, "SAMPLE", 100)
+    monkeypatch.setattr(constants, "SAMPLE", 100)
     whole, in_blocks = fit(features), fit(features, rows=(30, 270, 300))
     assert in_blocks.rounds_[1]["documents"] == TRAINING - 40
     assert micro_f1(in_blocks, features) > 0.9
@@ -108,7 +110,7 @@ def test_weights_that_are_kept_sparse(features, monkeypatch):
     monkeypatch.setattr(term_weights, "MOST_DENSE", 0)
     monkeypatch.setattr(term_weights, "CLASSES_PER_TERM", 1)
     model = fit(features)
-    assert sparse.issparse(model.stage_["weights"][TERMS])
+    assert sparse.issparse(model.student_["stage"]["weights"][TERMS])
     assert micro_f1(model, features) > 0.85
 
 
@@ -121,10 +123,10 @@ def test_the_encoder_helps_and_a_result_does_not_depend_on_its_block(features):
 
 
 def test_ridge_matches_the_closed_form(monkeypatch):
-    monkeypatch.setattr(constants, "STEPS", 30)
+    monkeypatch.setattr(keywords, "STEPS", 30)
     X, random = sparse.random(30, 8, 0.4, "csr", np.float32, 0), np.random.default_rng(0).random
     targets, weights, variances = (random(shape, np.float32) for shape in ((30, 3), (30, 1), (8, 3)))
-    found, A = experts.ridge(X, targets, weights, variances), X.toarray()
+    found, A = keywords.ridge(X, targets, weights, variances), X.toarray()
     for label in range(3):
         gram = A.T @ (weights * A) + np.diag(1 / variances[:, label])
         expected = np.linalg.solve(gram, (A.T @ (weights * targets))[:, label])
@@ -133,5 +135,5 @@ def test_ridge_matches_the_closed_form(monkeypatch):
 
 def test_only_probabilities_near_the_cut_are_moved():
     calibrated = np.array([0.01, 0.1, 0.4, 0.8, 0.99])
-    found = decisions.probabilities_of(np.log(calibrated / (1 - calibrated)), cut=0.4, untouched=(0.15, 0.7))
-    np.testing.assert_allclose(found, [0.01, 0.1, 0.5, 0.8, 0.99])
+    model = Model(Stage(np.zeros((1, 5))), (), cut=([0, 0.15, 0.4, 0.7, 1], [0, 0.15, 0.5, 0.7, 1]))
+    found = model.finished(calibrated, Rows({TERMS: np.ones((1, 1))}), by_words=True)

@@ -41,7 +41,7 @@ class Recording(LogisticRegression):
 def test_any_stage_classifier(topics, classifier):
     model = Categorizer(dims=10, classifier=classifier).fit(topics.texts, topics.draw(12, seed=0))
     assert model.score(topics.test_texts, topics.test_labels) > 0.9
-    model.learner_.stage_["weights"] = {}  # the experts on the terms would get there without it
+    model.learner_.student_["stage"]["weights"] = {}  # the experts on the terms would get there without it
     assert model.score(topics.test_texts, topics.test_labels) > 0.9
 
 
@@ -54,7 +54,7 @@ def test_every_dimension_counts():
     generator = np.random.default_rng(0)
     X, y = generator.normal(size=(700, 320)) * np.linspace(3, 1, 320), generator.integers(2, size=700)
     X[:, -1] = y - 0.5  # the weakest direction is the only one that tells
-    weights = Sequel(RandomizedPCA(320)).fit(X, y).stage_["weights"]["reduced"]
+    weights = Sequel(RandomizedPCA(320)).fit(X, y).student_["stage"]["weights"]["reduced"]
     assert len(weights) == 12 + 25 + 320 and np.abs(weights[-20:]).min() > 0
 
 

@@ -69,6 +69,7 @@ MOST_HINTED = 8000  # rows with a weak label or a parent class that the client h
 HINT_POOLING = 10.0  # a class's confusions are drawn to the usual ones as if by this many rows
 
 # Several labels
+OWN_MIX_PENALTY = 30.0  # how hard each label is held to the mix of all labels
 LOWEST_CUT = 0.3
 UNTOUCHED = (0.15, 0.7)  # probabilities outside these are not moved with the cut
 

@@ -219,6 +219,7 @@ def experts_for(evidence: Evidence, classifier: BaseEstimator | None) -> tuple[l
         words.append(on_pool("term vectors", TERM_VECTORS))
     if multi_label:
         words += [Keywords("keywords", PRESENCE), Keywords("keyword student", PRESENCE, is_student=True)]
+        words.append(Keywords("term student", TERMS, is_student=True))
     encoder: list[Expert] = []
     if EMBEDDED in views:
         encoder += [DenseRidge("encoder ridge", EMBEDDED), on_pool("encoder", EMBEDDED)]

@@ -25,6 +25,11 @@ class ScoredStage:
     def first_chain(self) -> "ScoredStage":
         return ScoredStage(self.stage.first_chain(), self.sample, self.held)
 
+    def scaled(self, factors: np.ndarray) -> "ScoredStage":
+        """With each class's scores times its own factor."""
+        factors = factors.astype(np.float32)
+        return ScoredStage(self.stage.mapped(sparse.diags(factors)), self.sample * factors, self.held * factors)
+
     def shifted(self, bias: np.ndarray, chains: Chains) -> "ScoredStage":
         """`bias` has a row for each chain."""
         bias = bias.astype(np.float32)
@@ -45,11 +50,10 @@ def _standardised_labels(raw: ScoredStage, chains: Chains) -> ScoredStage:
         return blend([raw], np.array([4.0]), -2.0)
     spreads = new.std(axis=0) + 1e-4
     spreads = np.maximum(spreads, 0.1 * spreads.mean())
-    factors = (1 / np.sqrt(spreads * spreads.mean())).astype(np.float32)
+    factors = 1 / np.sqrt(spreads * spreads.mean())
     # Each chain has its own centre. A shared one would leave the chain that lacks a label's examples lower on it.
     means = (raw.sample.sum(axis=0) + raw.held.sum(axis=0)) / len(new)
-    scaled = ScoredStage(raw.stage.mapped(sparse.diags(factors)), raw.sample * factors, raw.held * factors)
-    return scaled.shifted(-factors * means, chains)
+    return raw.scaled(factors).shifted(-factors * means, chains)
 
 
 def standardised(expert: Stage | ScoredStage, evidence: Evidence) -> ScoredStage:
@@ -82,28 +86,39 @@ def mix_experts(experts: Mapping[str, ScoredStage], chains: Chains) -> tuple[Sco
     weights, prior = chains.weights(), chains.prior()
     on_held = prior[chains.fold]
 
+    # Labels that do not compete may each lean on other experts: one word settles some, and meaning others.
+    n_own = n_classes * n_experts if chains.multi_label else 0
+    ends, own_unit = np.cumsum([n_experts, n_classes, 1]), 1 / np.sqrt(constants.OWN_MIX_PENALTY)
+
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-        """After the mix come the biases, and how much more the prior counts."""
-        mix, bias, (stretch,) = np.split(x, [n_experts, -1])
-        total = mix.sum()
-        probabilities = chains.probabilities(scores @ mix.astype(np.float32) + bias + (1 + stretch) * on_held)
+        """After the mix come the biases, how much more the prior counts, and what each label adds to the mix."""
+        mix, bias, (stretch,), own = np.split(x, ends)
+        total, mixed = mix.sum(), scores @ mix.astype(np.float32)
+        if n_own:
+            mixed += np.einsum("rce,ce->rc", scores, (own_unit * own).astype(np.float32).reshape(n_classes, -1))
+        probabilities = chains.probabilities(mixed + bias + (1 + stretch) * on_held)
         errors = chains.errors(probabilities) * weights[:, None]
+        by_class = np.einsum("rc,rce->ce", errors.astype(np.float32), scores)
         gap, scale = mix / total - usual, np.log(total / constants.USUAL_TOTAL)
-        penalty = on_mix * gap @ gap + on_scale * scale**2 + on_bias * (bias @ bias + stretch**2) / 2
-        pull = 2 * (on_mix * (gap - gap @ mix / total) + on_scale * scale) / total
+        penalty = on_mix * gap @ gap + on_scale * scale**2 + (on_bias * (bias @ bias + stretch**2) + own @ own) / 2
         slope = [
-            errors.ravel().astype(np.float32) @ scores.reshape(-1, n_experts) + pull,
+            by_class.sum(axis=0) + 2 * (on_mix * (gap - gap @ mix / total) + on_scale * scale) / total,
             errors.sum(axis=0) + on_bias * bias,
             [(errors * on_held).sum() + on_bias * stretch],
+            own_unit * by_class.ravel()[:n_own] + own,
         ]
         return weights @ chains.losses(probabilities) + penalty, np.concatenate(slope)
 
-    start = np.concatenate([usual * constants.USUAL_TOTAL, np.zeros(n_classes + 1)])
-    bounds = [(1e-4, np.inf)] * n_experts + [(-np.inf, np.inf)] * (n_classes + 1)
+    start = np.concatenate([usual * constants.USUAL_TOTAL, np.zeros(n_classes + 1 + n_own)])
+    bounds = [(1e-4, np.inf)] * n_experts + [(-np.inf, np.inf)] * (len(start) - n_experts)
     best = minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 60}).x
-    mix, bias, (stretch,) = np.split(best, [n_experts, -1])
-    if not chains.multi_label and len(chains.held):  # a class without a held-out label would only be pushed down
-        judged = np.isin(np.arange(n_classes), chains.truth)
-        bias = np.where(judged, bias - bias[judged].mean(), 0)
-    mixed = blend(list(experts.values()), mix).shifted(bias + (1 + stretch) * prior, chains)
-    return mixed, dict(zip(experts, (mix / mix.sum()).tolist()))
+    mix, bias, (stretch,), own = np.split(best, ends)
+    if chains.multi_label:
+        by_expert = (mix + own_unit * own.reshape(n_classes, -1)).T
+        mixed = blend([part.scaled(factors) for part, factors in zip(experts.values(), by_expert)], np.ones(n_experts))
+    else:
+        mixed = blend(list(experts.values()), mix)
+        if len(chains.held):  # a class without a held-out label would only be pushed down
+            judged = np.isin(np.arange(n_classes), chains.truth)
+            bias = np.where(judged, bias - bias[judged].mean(), 0)
+    return mixed.shifted(bias + (1 + stretch) * prior, chains), dict(zip(experts, (mix / mix.sum()).tolist()))

@@ -58,8 +58,13 @@ class Rounds:
 
     def soft_labels(self, stage: ScoredStage, shares: np.ndarray) -> np.ndarray:
         """What a stage teaches of the sample: a little surer than it is, held to the shares, and with any hints."""
-        bias, _ = at_shares(stage, shares, self.evidence, constants.SHARPEN)
-        return self.evidence.chains.probabilities(np.float32(constants.SHARPEN) * stage.sample + bias + self.hinted)
+        bias, _ = at_shares(stage, shares, self.evidence, self._sharpness)
+        return self.evidence.chains.probabilities(np.float32(self._sharpness) * stage.sample + bias + self.hinted)
+
+    @property
+    def _sharpness(self) -> float:
+        """Sharpening lets the best class win. Labels that do not compete gain nothing from it."""
+        return 1.0 if self.evidence.chains.multi_label else constants.SHARPEN
 
     def _fit_experts(self, pool: LabelledPool | None) -> None:
         for expert in [*self.word_experts, *self.encoder_experts]:
@@ -103,8 +108,8 @@ class Rounds:
         """All experts label the sample, and the word experts the rest."""
 
         def labeller() -> Stage:
-            bias, _ = at_shares(word_stage, shares, self.evidence, constants.SHARPEN)
-            return weighted_sum([word_stage.stage], [constants.SHARPEN], bias).on_terms(self.evidence.term_table)
+            bias, _ = at_shares(word_stage, shares, self.evidence, self._sharpness)
+            return weighted_sum([word_stage.stage], [self._sharpness], bias).on_terms(self.evidence.term_table)
 
         sample = self.soft_labels(stage, shares)
         return label_pool(f"round {len(self.trail)}", self.training, self.evidence, sample, labeller)
