@@ -14,7 +14,7 @@ from scalecat import MultiLabelSequel, RandomizedPCA, Sequel, Tfidf
 from scalecat.embed.loading import find_encoder
 from scalecat.experiments.draws import Split
 from scalecat.features.embedded import Embedder
-from scalecat.features.views import REDUCED, TERMS, TEXT, Views
+from scalecat.features.views import REDUCED, TERMS, TEXT, Viewer, Views
 from scalecat.labels.targets import Labels, find_labels
 from scalecat.runtime.blocks import as_blocks
 from scalecat.runtime.matrices import Matrix
@@ -31,7 +31,7 @@ class Prepared:
     split: Split
     views: dict[str, Matrix]
     test_views: Views
-    terms: np.ndarray
+    viewer: Viewer
 
 
 def cut(split: Split, most_classes: int = MOST_CLASSES) -> Split:
@@ -49,20 +49,20 @@ def with_features(split: Split) -> Prepared:
     blocks = {TERMS: X, REDUCED: pca.transform(X)}
     views = {view: Matrix(as_blocks(block, (X.shape[0],)), block[:0], False) for view, block in blocks.items()}
     test_views = {TERMS: test_X, REDUCED: pca.transform(test_X), TEXT: as_strings(split.test_texts)}
-    return Prepared(split, views, test_views, tfidf.terms_)
+    return Prepared(split, views, test_views, Viewer(tfidf, pca))
 
 
 @cache
-def prepared(name: str) -> Prepared:
-    path = corpora.CACHE / f"cell-{name}.pickle"
+def prepared(name: str, most_classes: int = MOST_CLASSES) -> Prepared:
+    path = corpora.CACHE / f"cell-{name}-{most_classes}.pickle"
     if not path.exists():
-        path.write_bytes(pickle.dumps(vars(with_features(cut(corpora.SPLITS[name](100))))))
+        path.write_bytes(pickle.dumps(vars(with_features(cut(corpora.SPLITS[name](100), most_classes)))))
     return Prepared(**pickle.loads(path.read_bytes()))
 
 
 def fit(data: Prepared, labels: Labels, encoder: bool, **settings: object) -> tuple[Sequel, np.ndarray]:
     """The learner, and its probabilities for the test set."""
-    embedder = Embedder(find_encoder("auto"), False, data.terms) if encoder else None
+    embedder = Embedder(find_encoder("auto"), False, data.viewer.tfidf.terms_) if encoder else None
     learner = Sequel(**settings).fit_views(data.views, None, labels, text_blocks(data.split.texts), embedder)
     return learner, learner.block_scorer()(data.test_views)
 

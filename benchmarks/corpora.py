@@ -172,6 +172,8 @@ SPLITS: dict[str, Callable[[int], Split]] = {
     "clinc": lambda seed: Split(*_columns(clinc_parts()["train"]), *_columns(clinc_parts()["test"])),
     "stackoverflow": lambda seed: Split.quarter_out(*titles(), 0),
     "trec": lambda seed: top_level(questions()),
+    "trec with levels": lambda seed: questions(),
+    "massive with levels": lambda seed: requests("en-US", levels=True),
     "sst2": lambda seed: sentences(),
     "sentiment": lambda seed: tweets_by("sentiment", seed),
     "reasons": lambda seed: tweets_by("reason", seed),
