@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from scalecat.features.views import EMBEDDED
+from scalecat.features.views import EMBEDDED, TERMS
 from scalecat.learn.outcome import decide, softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import Chains
@@ -13,7 +13,7 @@ from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.mixing import ScoredStage
 from scalecat.learn.sequel.model import Model, with_doubt
 from scalecat.learn.sequel.shares import match_label_shares, match_shares
-from scalecat.learn.sequel.stage import weighted_sum
+from scalecat.learn.sequel.stage import Rows, weighted_sum
 from scalecat.store.declared import Summary
 
 Z_90 = 1.645
@@ -39,9 +39,12 @@ class Calibrated:
     def with_model(self, evidence: Evidence, **changes: object) -> "Calibrated":
         """With the model's last steps changed, and taken. They must not have been taken before."""
         model = replace(self.model, **changes)  # type: ignore[arg-type]
-        by_words = EMBEDDED not in model.stage.weights
-        held = model.finished(self.held, evidence.labelled.take(evidence.chains.held), by_words)
-        return Calibrated(model, held, model.finished(self.reserved, evidence.reserved, by_words))
+
+        def finished(probabilities: np.ndarray, rows: Rows) -> np.ndarray:
+            return model.finished(probabilities, rows, None if EMBEDDED in model.stage.weights else rows[TERMS])
+
+        held = finished(self.held, evidence.labelled.take(evidence.chains.held))
+        return Calibrated(model, held, finished(self.reserved, evidence.reserved))
 
 
 def calibrate(scored: ScoredStage, shares: np.ndarray, overall: np.ndarray, evidence: Evidence) -> Calibrated:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from scalecat.features.views import TERMS
 from scalecat.learn.base import Training
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.calibration import Calibrated, best_cut, calibrate
@@ -14,7 +15,7 @@ from scalecat.learn.sequel.gate import GateStage, chance_of_other, fit_gate, hel
 from scalecat.learn.sequel.model import Model
 from scalecat.learn.sequel.reach import find_unreached
 from scalecat.learn.sequel.rounds import Rounds
-from scalecat.learn.sequel.stage import Stage
+from scalecat.learn.sequel.stage import Rows, Stage
 from scalecat.learn.sequel.student import choose_margin, student_and_teacher, sureness
 from scalecat.learn.sequel.trust import OTHER, honest_estimate, suspects
 from scalecat.store.declared import Summary
@@ -102,9 +103,12 @@ def learn_with_gate(
         def together(scores: np.ndarray, wanted: np.ndarray) -> np.ndarray:
             return with_other(wanted, chance_of_other(scores, wanted, constants.UNCLAIMED), n_wanted)
 
-        on_sample = behind.model.among_classes(evidence.sample, by_words)
+        def among_classes(rows: Rows) -> np.ndarray:
+            return behind.model.among_classes(rows, rows[TERMS] if by_words else None)
+
+        on_sample = among_classes(evidence.sample)
         own = held_to_share(own, evidence, on_sample, gate)
-        on_held = behind.model.among_classes(evidence.labelled.take(chains.held), by_words)
+        on_held = among_classes(evidence.labelled.take(chains.held))
         on_held[in_gate] = behind.held[in_rounds]
         reserved = together(own.stage.scores(evidence.reserved)[:, 1], on_sample[:: constants.RESERVE])
         model = replace(behind.model, gate=own.stage.first_chain(), unclaimed=constants.UNCLAIMED)

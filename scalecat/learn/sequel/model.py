@@ -10,7 +10,7 @@ from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel.chains import probabilities_of
 from scalecat.learn.sequel.gate import chance_of_other, with_other
 from scalecat.learn.sequel.stage import Rows, Stage
-from scalecat.linalg.types import is_sparse
+from scalecat.linalg.types import Block, is_sparse
 from scalecat.store.declared import Summary
 
 _STAGES = ("stage", "gate", "unreached")
@@ -41,33 +41,30 @@ class Model:
         stages = {name: Stage(**stored[name]).for_many_blocks() for name in _STAGES if stored.get(name)}
         return cls(**stored | stages)
 
-    def finished(self, probabilities: np.ndarray, rows: Rows, by_words: bool) -> np.ndarray:
+    def finished(self, probabilities: np.ndarray, rows: Rows, terms: Block | None) -> np.ndarray:
         """From the stage's calibrated probabilities to the model's among the classes.
 
-        Without a known term the words give no evidence, though the encoder may.
+        A row of `terms` without a known term gives no evidence. They are None where an encoder has read the text.
         """
-        terms = rows[TERMS]
         if self.cut is not None:
             probabilities = np.interp(probabilities, *self.cut)
-            if by_words and is_sparse(terms):
+            if terms is not None and is_sparse(terms):
                 probabilities[np.diff(terms.indptr) == 0] = self.shares
             return probabilities
         if self.unreached is not None:
             doubt = softmax(self.unreached.scores(rows)[:, 0].astype(float))[:, 1:]
             probabilities = (1 - doubt) * probabilities + doubt / probabilities.shape[1]
-        return flat_where_blank(probabilities, terms) if by_words else probabilities
+        return probabilities if terms is None else flat_where_blank(probabilities, terms)
 
-    def among_classes(self, rows: Rows, by_words: bool) -> np.ndarray:
-        calibrated = with_doubt(
-            probabilities_of(self.stage.scores(rows)[:, 0].astype(float), bool(self.cut)), self.doubt
-        )
-        return self.finished(calibrated, rows, by_words)
+    def among_classes(self, rows: Rows, terms: Block | None) -> np.ndarray:
+        probabilities = probabilities_of(self.stage.scores(rows)[:, 0].astype(float), bool(self.cut))
+        return self.finished(with_doubt(probabilities, self.doubt), rows, terms)
 
     def __call__(self, views: Views) -> np.ndarray:
         rows = Rows.of(views, self.prefixes)
         if len(rows) == 0:
             return np.empty((0, self.stage.bias.shape[1] + (self.gate is not None)))
-        wanted = self.among_classes(rows, by_words=EMBEDDED not in views)
+        wanted = self.among_classes(rows, None if EMBEDDED in views else views[TERMS])
         if self.gate is None:
             return wanted if self.columns is None else wanted[:, self.columns]
         return with_other(wanted, chance_of_other(self.gate.scores(rows)[:, 0], wanted, self.unclaimed), self.other)
