@@ -29,6 +29,8 @@ class Embedder:
     asked_for: bool  # by name. Then it is used whatever the evidence
     terms: np.ndarray  # the vocabulary, the most frequent first
     cache: str | None = None
+    effort: str = "normal"
+    may_add: bool = False  # whether the other default encoders may be tried beside this one
 
     def vectors(self, stage: str, texts: Sequence[str]) -> np.ndarray:
         """Made on the workers. The list alone decides how it is cut into tasks, and so the result."""

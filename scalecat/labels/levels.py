@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy import sparse
-from sklearn.preprocessing import MultiLabelBinarizer
 
 SEPARATOR = " > "
 _BETWEEN_LEVELS = re.compile(r"(?<![-=>])>(?![=>$\d])")
@@ -17,11 +15,9 @@ def ancestors(name: str) -> list[str]:
     return [SEPARATOR.join(steps[:depth]) for depth in range(1, len(steps))]
 
 
-def siblings_of(classes: Sequence[object] | np.ndarray) -> sparse.csr_matrix | None:
-    """(classes, classes): how many parents two classes share. None if no two share any."""
-    parents = MultiLabelBinarizer(sparse_output=True).fit_transform([ancestors(str(name)) for name in classes])
-    shared = sparse.csr_matrix(parents @ parents.T)
-    return shared if shared.nnz > np.count_nonzero(shared.diagonal()) else None
+def top_parents(classes: Sequence[object] | np.ndarray) -> np.ndarray:
+    """For each class, a number for the class at the top that it lies within, or that it is."""
+    return np.unique([str(name).split(SEPARATOR)[0] for name in classes], return_inverse=True)[1]
 
 
 def spelt(name: str) -> str:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 
@@ -52,7 +51,6 @@ class Training:
     matrix: np.ndarray | None = None  # see `Labels`
     named: Named | None = None
     hints: tuple[Hints, ...] = ()
-    siblings: sparse.csr_matrix | None = None  # see `Evidence`
 
     def renumbered(self, codes: np.ndarray) -> "Training":
         """With `codes[c]` in place of each class code `c`."""
@@ -189,8 +187,8 @@ class Learner(ScoredOnLabels, Storable):
         """A picklable function from a block such as `like` to its reduced view."""
         return projection(self.reducer_, like)
 
-    def block_scorer(self) -> Scorer:
-        """A picklable function from a block's views to its class probabilities."""
+    def block_scorer(self, effort: str = "normal") -> Scorer:
+        """A picklable function from a block's views to its class probabilities. `effort` is for an encoder."""
         return partial(checked_probabilities, self._scorer(), len(self.classes_))
 
     def block_probabilities(self, like: Block) -> Callable[[Block], np.ndarray]:

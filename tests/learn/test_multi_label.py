@@ -137,3 +137,4 @@ def test_only_probabilities_near_the_cut_are_moved():
     calibrated = np.array([0.01, 0.1, 0.4, 0.8, 0.99])
     model = Model(Stage(np.zeros((1, 5))), (), cut=([0, 0.15, 0.4, 0.7, 1], [0, 0.15, 0.5, 0.7, 1]))
     found = model.finished(calibrated, Rows({}), None)
+    np.testing.assert_allclose(found, [0.01, 0.1, 0.5, 0.8, 0.99])

@@ -25,7 +25,7 @@ SHRINKAGE = 0.3  # of the discriminant's covariance
 # The mix of experts that holds until held-out labels say otherwise, and how hard it holds
 PRIOR_MIX = {"term ridge": 0.1, "dense ridge": 0.3, "naive Bayes": 1.0, "discriminant": 0.6}
 PRIOR_MIX |= {"term vectors": 1.0, "encoder ridge": 0.8, "encoder": 2.0, "graph": 2.5}
-PRIOR_MIX |= {"words": 0.3, "student": 1.0, "teacher's encoder": 1.0, "parents": 0.2, "encoder's parents": 0.5}
+PRIOR_MIX |= {"words": 0.3, "student": 1.0, "teacher's encoder": 1.0}
 USUAL_TOTAL = 2.0  # of the experts' weights
 MIX_PENALTY, SCALE_PENALTY, BIAS_PENALTY = 8.0, 2.0, 3.0
 
@@ -63,6 +63,8 @@ MANY_STRANGERS, STRANGER_EVIDENCE = 0.4, 5.0  # the share, and the log likelihoo
 
 SOME_EVIDENCE = 2.0  # with less than this log likelihood ratio, the pool is taken to hold next to no strangers
 FAR = 0.2  # of the average mass that spreads from the labels. Only a document with less can be out of their reach
+
+PARENTS_SAY = 0.5  # the weight of the parents' own model in the probability of a parent
 
 # Hints
 MOST_HINTED = 8000  # rows with a weak label or a parent class that the client holds

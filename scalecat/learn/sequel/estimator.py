@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
-from scalecat.labels.levels import siblings_of
+from scalecat.labels.levels import top_parents
 from scalecat.labels.spelling import some_of
 from scalecat.labels.targets import Label
 from scalecat.learn.base import Learner, Named, Scorer, Training
@@ -145,14 +145,14 @@ class Sequel(Learner):
     def _fit(self, training: Training) -> None:
         check_memory(training, len(self.classes_))
         generator, order = generator_from(self.random_state), self._learning_order()
-        training = replace(training.renumbered(np.argsort(order)), siblings=siblings_of(self.classes_[order]))
+        training = training.renumbered(np.argsort(order))
         known = None
         if self.class_shares is not None:
             known = known_shares(self.class_shares, self.classes_, self.multi_label)[order]
         evidence, stand_ins = self._gather(training, generator)
 
         tokens = self.embeddings_.get("tokens_per_document") if self.embeddings_ else None
-        plan = Plan(training, self.classifier, self.max_rounds, tokens)
+        plan = Plan(training, self.classifier, self.max_rounds, tokens, top_parents(self.classes_[order]))
         if self.other is not None and _needs_gate(evidence, len(order)):
             learnt = learn_with_gate(plan, evidence, len(order) - 1, known, generator)
         else:
@@ -221,11 +221,12 @@ class Sequel(Learner):
                 f"one all the same. {advice}"
             )
 
-    def block_scorer(self) -> Scorer:
+    def block_scorer(self, effort: str = "normal") -> Scorer:
         student = Model.load(self.student_)
-        if not (cascade := self.cascade_):
+        if not (cascade := self.cascade_) or effort == "fast":
             return student
-        return Cascade(student, Model.load(cascade["teacher"]), cascade["encoder"], cascade["margin"])
+        margin = np.inf if effort == "best" else cascade["margin"]
+        return Cascade(student, Model.load(cascade["teacher"]), cascade["encoder"], margin)
 
     def summary(self) -> Summary:
         return {

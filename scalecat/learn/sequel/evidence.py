@@ -34,7 +34,6 @@ class Evidence:
     stands_for: np.ndarray  # each sample row's weight in the classes' shares. It is 1, or less where rows were favoured
     prefixes: tuple[int, ...]  # see `Rows.of`
     hints: tuple[Hints, ...] = ()  # their rows count through the labelled rows and then the sample
-    siblings: sparse.csr_matrix | None = None  # (classes, classes): how many parents two classes share
     term_table: np.ndarray | None = None  # pretrained vectors of the first terms
     gate: Stage | None = None  # its last class is the documents that the rounds leave out
 
@@ -63,8 +62,13 @@ class Evidence:
             sample=self.sample.take(sample),
             stands_for=self.stands_for[sample],
             hints=tuple(hints),
-            siblings=None if self.siblings is None else self.siblings[:n_classes, :n_classes],
         )
+
+    def of_parents(self, parent_of: np.ndarray) -> "Evidence":
+        """With each class's parent in its place."""
+        chains, within = self.chains, parent_of[:, None] == np.unique(parent_of)
+        of_parents = Chains(parent_of[chains.codes[:, 0]], chains.originals, chains.generator, chains.is_name.sum())
+        return replace(self, chains=of_parents, hints=tuple(replace(own, fits=own.fits @ within) for own in self.hints))
 
     @cached_property
     def graph(self) -> sparse.csr_matrix:
@@ -128,7 +132,7 @@ class Gathered:
             at = np.flatnonzero(np.isin(known, own.rows))
             hints.append(replace(own.take(np.searchsorted(own.rows, known[at])), rows=at))
         parts = self.labelled, self.positions, self.chains, self.drawn.take(chosen), rows, stands_for, self.prefixes
-        return Evidence(*parts, tuple(hints), self.training.siblings)
+        return Evidence(*parts, tuple(hints))
 
 
 def _random_rows(n_rows: int, count: int, generator: np.random.Generator) -> np.ndarray:
@@ -188,7 +192,7 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
     labelled_rows, given, n_persons = _labels_of(training)
     n_labels = len(labelled_rows)
     if n_persons < n_labels:
-        training = replace(training, hints=())
+        training = replace(training, hints=tuple(own for own in training.hints if not own.is_weak))
     count = max(size, constants.SAMPLE) + min(n_persons, 10 * constants.SAMPLE)
     count = count if training.texts is None else max(count, constants.ENCODED_SAMPLE)
     hinted = np.unique(np.concatenate([np.zeros(0, int), *(own.rows for own in training.hints)]))

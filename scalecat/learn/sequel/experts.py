@@ -193,18 +193,6 @@ class Graph:
         return ScoredStage(nothing, scores[n_labels:], scores[chains.held, chains.fold])
 
 
-@dataclass(frozen=True)
-class OfParents:
-    """A ridge regression's scores added up over the classes that share a parent, which is that of the parent."""
-
-    name: str
-    ridge: TermRidge | DenseRidge
-
-    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
-        stage = self.ridge.fit(evidence, pool)
-        return stage and stage.mapped(evidence.siblings)
-
-
 def experts_for(evidence: Evidence, classifier: BaseEstimator | None) -> tuple[list[Expert], list[Expert]]:
     """The experts that can score any document by its words, and those that need the encoder."""
     views, multi_label = evidence.labelled.views, evidence.chains.multi_label
@@ -224,7 +212,4 @@ def experts_for(evidence: Evidence, classifier: BaseEstimator | None) -> tuple[l
     if EMBEDDED in views:
         encoder += [DenseRidge("encoder ridge", EMBEDDED), on_pool("encoder", EMBEDDED)]
         encoder += [] if multi_label else [Graph("graph")]
-    if evidence.siblings is not None:
-        words.append(OfParents("parents", TermRidge("", TERMS)))
-        encoder += [OfParents("encoder's parents", DenseRidge("", EMBEDDED))] if encoder else []
     return words, encoder

@@ -29,6 +29,7 @@ class Plan:
     classifier: BaseEstimator | None
     max_rounds: int
     tokens_per_document: float | None  # None where no encoder is in use
+    parent_of: np.ndarray | None = None  # see `levels.top_parents`
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,25 @@ class Learnt:
         return np.where(is_unsure[:, None], self.teacher.held, self.student.held)
 
 
+def _with_parents(models: list[Calibrated], plan: Plan, evidence: Evidence) -> list[Calibrated]:
+    """Where classes have parents, those are learnt too. Each has more labels than its classes, and errs otherwise."""
+    chains = evidence.chains
+    if plan.parent_of is None or chains.multi_label:
+        return models
+    parents, parent_of = np.unique(plan.parent_of[: chains.shape[1]], return_inverse=True)
+    if len(parents) in (1, len(parent_of)):
+        return models
+    above = learn_classes(replace(plan, parent_of=None), evidence.of_parents(parent_of), None)
+    _, at, at_above = np.intersect1d(evidence.positions[chains.held], above.held, return_indices=True)
+    joined = []
+    for own, of_parents in zip(models, (above.student, above.teacher or above.student)):
+        model = replace(own.model, parents=of_parents.model, parent_of=parent_of, parents_say=constants.PARENTS_SAY)
+        held = own.held.copy()
+        held[at] = model.under_parents(held[at], of_parents.held[at_above])
+        joined.append(Calibrated(model, held, model.under_parents(own.reserved, of_parents.reserved)))
+    return joined
+
+
 def learn_classes(plan: Plan, evidence: Evidence, known_shares: np.ndarray | None) -> Learnt:
     """The one learner. A gate calls it too, with the documents that it lets in."""
     chains = evidence.chains
@@ -65,6 +85,7 @@ def learn_classes(plan: Plan, evidence: Evidence, known_shares: np.ndarray | Non
 
     models = [calibrate(stage, shares, overall, evidence) for stage in student_and_teacher(rounds, shares)]
     doubtful = [(int(evidence.positions[i]), guess, sure) for i, guess, sure in suspects(models[-1], chains)]
+    models = _with_parents(models, plan, evidence)
     unreached = None if chains.multi_label or evidence.gate else find_unreached(evidence, overall)
     last_steps: Summary = {"unreached": unreached and unreached.stage}
     if chains.multi_label:

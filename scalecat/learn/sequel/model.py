@@ -25,6 +25,10 @@ class Model:
     doubt: float = 0.0  # the share of probability that is spread over all classes
     columns: np.ndarray | None = None  # the stage's column of each class, if that is not its position
     unreached: Stage | None = None  # see `reach`
+    # With levels: a model of the parents alone, each class's column in it, and `constants.PARENTS_SAY`.
+    parents: "Model | None" = None
+    parent_of: np.ndarray | None = None
+    parents_say: float = 0.0
     # With documents of no class: the gate, their column, and `constants.UNCLAIMED`.
     gate: Stage | None = None
     other: int = 0
@@ -34,12 +38,21 @@ class Model:
     shares: np.ndarray | None = None  # each label's probability where nothing is known
 
     def stored(self) -> Summary:
-        return {name: vars(value) if isinstance(value, Stage) else value for name, value in vars(self).items()}
+        stages = {name: vars(value) for name, value in vars(self).items() if isinstance(value, Stage)}
+        return vars(self) | stages | {"parents": self.parents and self.parents.stored()}
 
     @classmethod
     def load(cls, stored: Summary) -> "Model":
-        stages = {name: Stage(**stored[name]).for_many_blocks() for name in _STAGES if stored.get(name)}
-        return cls(**stored | stages)
+        parts: Summary = {name: Stage(**stored[name]).for_many_blocks() for name in _STAGES if stored.get(name)}
+        if stored.get("parents"):
+            parts["parents"] = cls.load(stored["parents"])
+        return cls(**stored | parts)
+
+    def under_parents(self, probabilities: np.ndarray, of_parents: np.ndarray) -> np.ndarray:
+        """Each parent's probability is moved towards what the parents' model says. Its classes share it as before."""
+        own = probabilities @ np.eye(of_parents.shape[1])[self.parent_of]
+        moved = probabilities * ((of_parents / own) ** self.parents_say)[:, self.parent_of]
+        return moved / moved.sum(axis=1, keepdims=True)
 
     def finished(self, probabilities: np.ndarray, rows: Rows, terms: Block | None) -> np.ndarray:
         """From the stage's calibrated probabilities to the model's among the classes.
@@ -58,7 +71,10 @@ class Model:
 
     def among_classes(self, rows: Rows, terms: Block | None) -> np.ndarray:
         probabilities = probabilities_of(self.stage.scores(rows)[:, 0].astype(float), bool(self.cut))
-        return self.finished(with_doubt(probabilities, self.doubt), rows, terms)
+        probabilities = with_doubt(probabilities, self.doubt)
+        if self.parents:
+            probabilities = self.under_parents(probabilities, self.parents.among_classes(rows, None))
+        return self.finished(probabilities, rows, terms)
 
     def __call__(self, views: Views) -> np.ndarray:
         rows = Rows.of(views, self.prefixes)
