@@ -135,6 +135,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
             "stop_words": len(self.stop_words_),
             "stem": self.stem,
             "quotations": "passed over" if self.trimmer and self.trimmer.quotations else "read",
+            "boilerplate": len(self.trimmer.boilerplate) if self.trimmer else 0,
         }
 
     def check_tokenizer(self) -> None:

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 import quotequail
 
 from scalecat.store.declared import Storable
+from scalecat.text.boilerplate import without_boilerplate
 from scalecat.text.documents import Strings
 
 # quotequail takes a text line by line in Python, so it only gets those with a line that could begin a quotation:
@@ -32,6 +33,12 @@ def own_words(message: str) -> str:
     return message
 
 
+def _without_quotations(texts: pa.Array) -> pa.Array:
+    may_quote = pc.match_substring_regex(texts, _SIGN_OF_QUOTATION).fill_null(False)
+    trimmed = [own_words(text) for text in texts.filter(may_quote).to_pylist()]
+    return pc.replace_with_mask(texts, may_quote, pa.array(trimmed, texts.type)) if trimmed else texts
+
+
 class Trimmer(Storable):
     """Turns a block of texts into the texts that count.
 
@@ -39,16 +46,17 @@ class Trimmer(Storable):
     ----------
     quotations : bool
         Pass over what a message quotes of earlier ones.
+    boilerplate : tuple of int
+        Pass over the sentences of these templates. They are hashes, so that a model holds no text.
     """
 
-    def __init__(self, quotations: bool = True) -> None:
+    def __init__(self, quotations: bool = True, boilerplate: tuple[int, ...] = ()) -> None:
         self.quotations = quotations
+        self.boilerplate = boilerplate
 
     def __call__(self, texts: Strings) -> Strings:
-        if not self.quotations:
-            return texts
         if isinstance(texts, pa.ChunkedArray):
             texts = texts.combine_chunks()
-        may_quote = pc.match_substring_regex(texts, _SIGN_OF_QUOTATION).fill_null(False)
-        trimmed = [own_words(text) for text in texts.filter(may_quote).to_pylist()]
-        return pc.replace_with_mask(texts, may_quote, pa.array(trimmed, texts.type)) if trimmed else texts
+        if self.quotations:
+            texts = _without_quotations(texts)
+        return without_boilerplate(texts, self.boilerplate) if self.boilerplate else texts
