@@ -110,6 +110,9 @@ class Categorizer(ScoredOnLabels, Storable):
         Two labels that are given one new name are merged.
     weak_labels : source or list of sources, optional
         Labels from a language model, rules or an old system.
+    effort : "fast", "normal" or "best"
+        How much the encoders read: nothing at prediction, a fixed budget, or all that helps. `set_params` changes it
+        for a fitted model.
 
     Attributes
     ----------
@@ -141,6 +144,7 @@ class Categorizer(ScoredOnLabels, Storable):
     held_out_: dict[str, np.ndarray] | None = None  # see `scored.audit.sample`; models of format 1 and 2 have none
     votes_: dict[str, np.ndarray] | None = None  # see `api.answers`; older models have neither this nor the next
     unanswered_hashes_: np.ndarray = np.zeros(0, np.uint64)
+    tokens_per_second_: float | None = None  # of the encoders. It differs between runs, so it is not stored
     tfidf_: Tfidf
     learner_: Learner
     classes_: np.ndarray
@@ -174,6 +178,7 @@ class Categorizer(ScoredOnLabels, Storable):
         multi_label: bool = False,
         rename: Mapping[str, str] | None = None,
         weak_labels: Any = None,
+        effort: str = "normal",
     ) -> None:
         self.method = method
         self.reduce = reduce
@@ -197,6 +202,7 @@ class Categorizer(ScoredOnLabels, Storable):
         self.multi_label = multi_label
         self.rename = rename
         self.weak_labels = weak_labels
+        self.effort = effort
 
     @classmethod
     def default_settings(cls) -> dict[str, object]:

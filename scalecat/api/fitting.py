@@ -19,7 +19,7 @@ from scalecat.api.predicting import (
 from scalecat.api.prepared import release
 from scalecat.api.remembered import to_remember
 from scalecat.api.repeats import Repeats, about_documents
-from scalecat.api.settings import learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
+from scalecat.api.settings import effort_of, learner_of, read_options_of, reducer_of, tfidf_of, warn_of_unused_settings
 from scalecat.api.training import learn, of_classes, settle_names
 from scalecat.api.trimming import with_trimmer
 from scalecat.api.weak_labels import read_weak_labels, weak_classes
@@ -92,6 +92,7 @@ def _summary(model: "Categorizer", given: GivenLabels, n_distinct: int) -> Summa
     return {
         "scalecat_version": __version__,
         "method": model.method,
+        "effort": model.effort,
         "documents": labels.n_rows,
         "labelled": len(labels.rows),
         "pool": labels.n_rows - len(labels.rows),
@@ -103,14 +104,14 @@ def _summary(model: "Categorizer", given: GivenLabels, n_distinct: int) -> Summa
     }
 
 
-def _held_to_documents(learner: Learner, repeats: Repeats, viewer: Viewer, pool: int) -> Learner | None:
+def _held_to_documents(learner: Learner, repeats: Repeats, viewer: Viewer, pool: int, effort: str) -> Learner | None:
     """Shares that the user gave are of documents, and the learner holds distinct texts to them.
 
     Where the copies make a difference, this gives a learner to fit again, with the shares of the texts.
     """
     if not isinstance(learner, Sequel) or learner.class_shares is None or repeats.copies.sum() < 0.02 * pool:
         return None
-    probabilities = repeats.probabilities(learner.block_scorer()(viewer.block_views()(repeats.texts)))
+    probabilities = repeats.probabilities(learner.block_scorer(effort)(viewer.block_views()(repeats.texts)))
     known = known_shares(learner.class_shares, learner.classes_, learner.multi_label)
     shares = repeats.of_texts(known, probabilities, pool)
     # The copies may contradict the shares, and the texts cannot make up for more than all of themselves.
@@ -120,7 +121,7 @@ def _held_to_documents(learner: Learner, repeats: Repeats, viewer: Viewer, pool:
 
 
 def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
-    learner, cache = learner_of(model), open_cache(model.cache)
+    learner, effort, cache = learner_of(model), effort_of(model), open_cache(model.cache)
     warn_of_unused_settings(model)
     encoder = find_encoder(model.embeddings) if model.method == "sequel" else None
     with workspace(model.work_dir) as work:
@@ -144,14 +145,15 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
         labels, descriptions = replace(labels, hints=(*labels.hints, *hints)), of_classes(descriptions, labels)
         viewer, pool = features.viewer, exact.labels.n_rows - len(exact.labels.rows)
         profile = profile_of(TextSample.of_pile(features.texts), viewer.tfidf)
-        embedder = Embedder(encoder, model.embeddings != "auto", viewer.tfidf.terms_, cache) if encoder else None
+        is_auto, terms = model.embeddings == "auto", viewer.tfidf.terms_
+        embedder = Embedder(encoder, not is_auto, terms, cache, effort=effort, may_add=is_auto) if encoder else None
 
         evidence = features.views, viewer, labels, features.read, embedder, descriptions
         learn(learner, *evidence)
         repeats = None
         if labels.n_rows < given.labels.n_rows and isinstance(learner, Sequel):
             repeats = Repeats.of(pile, exact)
-            if again := _held_to_documents(learner, repeats, viewer, pool):
+            if again := _held_to_documents(learner, repeats, viewer, pool, effort):
                 learner = learn(again, *evidence).set_params(class_shares=learner.class_shares)
 
     release(model)
@@ -163,6 +165,8 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
 
     corpus = documents if isinstance(documents, Corpus) else Corpus()
     summary = _summary(model, exact, labels.n_rows) | to_remember(read_options_of(model), [X])
+    # This takes the speed out of the learner's own record too, so that equal fits save equal models.
+    model.tokens_per_second_ = (summary.get("embeddings") or {}).pop("tokens_per_second", None)
     summary |= {"corrected": corpus.corrected, "agreement": agreement(corpus.overlap, classes)}
     if isinstance(learner, Sequel):
         summary["mislabelled"] = [

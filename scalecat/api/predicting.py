@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from scalecat.api.prepared import Prepared, prepared_for
 from scalecat.api.remembered import as_remembered, flags_in
-from scalecat.api.settings import read_options_of
+from scalecat.api.settings import effort_of, read_options_of
 from scalecat.errors import ScalecatError
 from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.texts import Texts, numbered_records
@@ -87,15 +87,21 @@ def viewer_of(model: "Categorizer") -> Viewer:
 
 
 def prepared(model: "Categorizer") -> Prepared:
-    return prepared_for(
-        model, lambda: Prepared(viewer_of(model).block_views(), model.learner_.block_scorer(), _corrections(model))
-    )
+    def prepare() -> Prepared:
+        view = viewer_of(model).block_views()
+        return Prepared(view, model.learner_.block_scorer(effort_of(model)), _corrections(model))
+
+    return prepared_for(model, prepare)
+
+
+def predicts_with_encoder(model: "Categorizer") -> bool:
+    if model.effort == "fast" or not isinstance(model.learner_, Sequel):
+        return False
+    return bool((model.learner_.summary()["embeddings"] or {}).get("used"))
 
 
 def _corrections(model: "Categorizer") -> Corrections:
-    has_encoder = isinstance(model.learner_, Sequel) and bool(
-        (model.learner_.summary()["embeddings"] or {}).get("used")
-    )
+    has_encoder = predicts_with_encoder(model)
     return Corrections(
         model.labelled_hashes_, model.unanswered_hashes_, model.votes_, has_encoder, model.learner_.multi_label
     )

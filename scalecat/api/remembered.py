@@ -57,7 +57,7 @@ def to_remember(options: ReadOptions, paths: Iterable[object]) -> Summary:
 
 
 @dataclass(frozen=True)
-class _Start:
+class Start:
     """What the first records of a source show."""
 
     columns: set[str]
@@ -84,7 +84,7 @@ def _tables(source: Source, reading: Reading) -> Iterator[pa.Table]:
     return Frame(data.head(ROWS) if hasattr(data, "head") else data[:ROWS]).read(reading)
 
 
-def _start(source: Source, options: ReadOptions, rows: int = 1) -> _Start:
+def start_of(source: Source, options: ReadOptions, rows: int = 1) -> Start:
     """What goes wrong here is reported by the real read, if it goes wrong there too."""
     reading, texts = Reading(options, use_labels=False), list[str]()
     with unwarned(), suppress(ScalecatError, BadRecord, Unreadable):
@@ -92,7 +92,7 @@ def _start(source: Source, options: ReadOptions, rows: int = 1) -> _Start:
             texts += table["text"][: ROWS - len(texts)].to_pylist()
             if (rows := rows - len(table)) <= 0:
                 break
-    return _Start(set(map(column_key, reading.columns)), texts)
+    return Start(set(map(column_key, reading.columns)), texts)
 
 
 def _is_utf8(source: Source) -> bool:
@@ -117,7 +117,7 @@ def _with_encoding(model: "Categorizer", source: Source, options: ReadOptions, e
     named = replace(options, encoding=encoding)
     if _is_utf8(source):
         return options
-    detected, ours = _start(source, options).texts, _start(source, named).texts
+    detected, ours = start_of(source, options).texts, start_of(source, named).texts
     return (
         named if ours and (ours == detected or _known_terms(model, ours) > _known_terms(model, detected)) else options
     )
@@ -146,7 +146,7 @@ def fitting_options(model: "Categorizer", source: Source) -> ReadOptions:
         return _with_encoding(model, source, options, flags["encoding"]) if "encoding" in flags else options
 
     for options in map(decoded, _layouts(source, flags)):
-        start = _start(source, replace(options, **columns), rows)
+        start = start_of(source, replace(options, **columns), rows)
         if start.has(options.text_column or "text"):
             options = replace(options, **{name: value for name, value in columns.items() if start.has(value)})
             break

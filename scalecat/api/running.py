@@ -5,6 +5,7 @@ from dataclasses import dataclass
 PRELOAD = "scalecat.api.preload"
 FEW_BYTES = 8 * 2**20  # threads get through so little text in less time than workers take to start
 FEW_BYTES_OF_HEAVY_WORK = 2**17
+EFFORTS = ("fast", "normal", "best")
 
 
 def is_heavy_training(method: str, embeddings: object, reduce: str | None) -> bool:
@@ -23,6 +24,7 @@ class Running:
     cache: str | None = None
     scheduler: str | None = None
     performance_report: str | None = None
+    effort: str | None = None  # overrules that of a saved model
 
     def wants_local_cluster(self, command: str, source_bytes: int, is_heavy: bool = False) -> bool:
         """Whether a job starts a cluster of its own. Otherwise it joins the `scheduler`, or runs on threads."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.destinations import PERFORMANCE_REPORT, check_distinct, guarded, saved_performance_report
 from scalecat.api.inputs import Inputs
+from scalecat.api.predicting import predicts_with_encoder
 from scalecat.api.remembered import as_remembered
 from scalecat.api.running import PRELOAD, Running
 from scalecat.errors import RunError, ScalecatError, is_bad_input, unwarned, warn
@@ -33,6 +34,15 @@ from scalecat.store.versions import kind_of, store_parts
 
 if TYPE_CHECKING:
     from distributed import Client
+
+# Progress is counted in whole blocks, and an encoder takes minutes to read all of a usual one.
+ENCODED_BLOCK_BYTES = 2**18
+
+
+def model_for(path: str, running: Running) -> Categorizer:
+    """The saved model, with what the flags of this run overrule."""
+    model = Categorizer.load(path)
+    return model.set_params(cache=running.cache, effort=running.effort or model.effort)
 
 
 class Session:
@@ -70,6 +80,8 @@ class Session:
         self.sources = self._listed(self.inputs, use_labels)
 
     def _listed(self, inputs: Inputs, use_labels: bool = True) -> list[Source]:
+        if self.trained and self.trained.effort == "best" and predicts_with_encoder(self.trained):
+            inputs = replace(inputs, block_size=inputs.block_size or ENCODED_BLOCK_BYTES)
         sources = [source.with_columns(self.columns) for source in inputs.listed(self.output, self.model, use_labels)]
         if self.trained is None:
             return sources
@@ -129,7 +141,7 @@ class Session:
         """Most models travel with the tasks. Workers read kNN's references and a kernel's rows themselves."""
         is_shelved = model.method == "knn" or model.reduce == "kernel-pca"
         shared = [f"{absolute(self.model)}/zarr.json"] if self.model and is_shelved else []
-        cascade = getattr(model.learner_, "cascade_", None)
+        cascade = getattr(model.learner_, "cascade_", None) if predicts_with_encoder(model) else None
         return self.open(shared, per_worker=encoder_bytes(cascade["encoder"].graph.nbytes) if cascade else SCORING)
 
     def read_documents(self, work: Workspace) -> Corpus:

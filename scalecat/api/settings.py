@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from scalecat.api.running import EFFORTS
 from scalecat.errors import ScalecatError, warn
 from scalecat.learn.base import Learner
 from scalecat.learn.knn import CosineKNN
@@ -25,6 +26,12 @@ PCA_SAMPLE = 60_000  # documents that the basis of a larger corpus is sought amo
 
 def _reduction(model: "Categorizer") -> str:
     return model.reduce or ("none" if model.method == "linear" else "pca")
+
+
+def effort_of(model: "Categorizer") -> str:
+    if model.effort not in EFFORTS:
+        raise ScalecatError(f"There is no effort {model.effort!r}. Choose fast, normal or best.")
+    return model.effort
 
 
 def tfidf_of(model: "Categorizer") -> Tfidf:
@@ -101,6 +108,7 @@ def warn_of_unused_settings(model: "Categorizer") -> None:
         "classifier": (method in ("sequel", "sequel-paper"), "--method sequel or sequel-paper"),
         "class_shares": (method == "sequel", "--method sequel"),
         "embeddings": (method == "sequel" or model.embeddings == "none", "--method sequel"),
+        "effort": (method == "sequel", "--method sequel"),
         "kernel": (reduction == "kernel-pca", "--reduce kernel-pca"),
         "kernel_solver": (reduction == "kernel-pca", "--reduce kernel-pca"),
         "clusterer": (reduction == "local-pca", "--reduce local-pca"),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from scalecat.api.predicting import records_of
-from scalecat.api.remembered import _start
+from scalecat.api.remembered import start_of
 from scalecat.api.settings import read_options_of
 from scalecat.errors import ScalecatError
 from scalecat.features.texts import Texts
@@ -37,7 +37,7 @@ def _listed(path: object, pile: ReadOptions) -> tuple[Source, bool]:
     plain = ReadOptions(multi_label=pile.multi_label, label_separator=pile.label_separator)
     if (source := Source(path, plain)).stored is not None:
         return source, True
-    start = _start(source, pile_columns := replace(pile, format=None, encoding=None, skip_bad=None))
+    start = start_of(source, pile_columns := replace(pile, format=None, encoding=None, skip_bad=None))
     flags = {name: getattr(pile_columns, name) for name in ("text_column", "label_column", "id_column")}
     options = replace(plain, **{name: value for name, value in flags.items() if start.has(value)})
     ids = options.id_column or "id"

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from scalecat import __version__
 from scalecat.cli.flag_values import Once, at_least, port, share
-from scalecat.cli.shared_flags import counting, general, learning, reading, running
+from scalecat.cli.shared_flags import counting, effort, general, learning, reading, running
 from scalecat.errors import printable
 
 Commands: TypeAlias = "argparse._SubParsersAction[_Parser]"
@@ -43,6 +43,7 @@ def _output(command: ArgumentParser, metavar: str = "FILE", help: str = TABLE_HE
 
 def _model(command: ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help="the folder that `train` or `label` wrote")
+    effort(command)
 
 
 def _level(command: ArgumentParser) -> None:

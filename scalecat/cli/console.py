@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from scalecat.errors import printable as printable
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 Result = dict[str, Any]  # what a command's `run` returns: `--json` prints it, and `describe` puts it in words
+SECONDS_BETWEEN_LINES = 60  # of progress, where there is no terminal for a bar
 
 
 def say(message: str) -> None:
@@ -27,6 +29,13 @@ def show_warning(message: Warning | str, *details: object, **more: object) -> No
     say(f"scalecat: warning: {message}")
 
 
+def duration(seconds: float) -> str:
+    for unit, length in ("days", 86400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 1.5 * length:
+            return f"about {seconds / length:,.0f} {unit}"
+    return "about a minute" if seconds >= 45 else "under a minute"
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
     """The first column to the left and the others to the right."""
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
@@ -35,18 +44,32 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
 
 
 class Terminal:
-    """A watcher that shows the dashboard's address and, on a terminal, one bar for the pass that is running."""
+    """A watcher that shows the dashboard's address, and the time left of the pass that is running.
+
+    A terminal gets a bar. A log gets a line now and then, and nothing of a short pass.
+    """
 
     def __init__(self) -> None:
         self.bar: tqdm | None = None
+        self.started = self.last_line = monotonic()
 
     def __call__(self, event: dict[str, Any]) -> None:
         if "dashboard" in event:
             say(f"Dashboard: {event['dashboard']}")
         if "ended" in event:
             self.close()
-        if "stage" not in event or not sys.stderr.isatty():
-            return
+        if "stage" in event:
+            (self._draw if sys.stderr.isatty() else self._log)(event)
+
+    def _log(self, event: dict[str, Any]) -> None:
+        now, done, total = monotonic(), event["done"], event["total"]
+        if done == 0:
+            self.started = self.last_line = now
+        elif done < total and now - self.last_line >= SECONDS_BETWEEN_LINES:
+            self.last_line = now
+            say(f"{event['stage']}: {done / total:.0%}, {duration((now - self.started) * (total - done) / done)} left")
+
+    def _draw(self, event: dict[str, Any]) -> None:
         if event["done"] == 0:
             from tqdm import tqdm
 

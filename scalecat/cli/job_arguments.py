@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 
 def running_of(args: Namespace) -> Running:
-    return Running(**{field.name: getattr(args, field.name) for field in fields(Running) if field.name in args})
+    given = {field.name: getattr(args, field.name) for field in fields(Running) if field.name in args}
+    if "model" not in args:  # there is no saved model to overrule, and the effort is a setting of the new one
+        given.pop("effort", None)
+    return Running(**given)
 
 
 def inputs_of(args: Namespace) -> "Inputs":

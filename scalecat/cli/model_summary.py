@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scalecat.cli.agreement import describe_agreement
-from scalecat.cli.console import Result, printable, table
+from scalecat.cli.console import Result, duration, printable, table
 from scalecat.report.rounds import percent, rounds_table
 from scalecat.scored.answers import NO_ANSWER
 from scalecat.text.shell import shell_words
@@ -55,20 +55,43 @@ def _trust(result: Result) -> Iterator[str]:
             yield printable(f"  {verdict}: {suspect['text']}" if "text" in suspect else f"  {verdict}")
 
 
-def _quotations(result: Result) -> Iterator[str]:
+def _passed_over(result: Result) -> Iterator[str]:
     if result["vocabulary"].get("quotations") == "passed over":  # older summaries lack the key
         yield "Quoted replies are passed over, because the labelled documents are told apart better without them."
+    if count := result["vocabulary"].get("boilerplate"):
+        sentences = "1 sentence" if count == 1 else f"{count:,} sentences"
+        yield f"Boilerplate is passed over: {sentences} that many documents share, whatever their class."
 
 
-def _encoder(result: Result) -> Iterator[str]:
+def _encoders(result: Result) -> Iterator[str]:
     if not (choice := result.get("embeddings")):
         return
-    if not choice["used"]:
-        yield printable(f"Encoder: {choice['model']} was not used, because {choice['reason']}.")
-        return
-    yield printable(f"Encoder: {choice['model']} read {choice['documents']:,} texts, because {choice['reason']}.")
-    share = _roughly(choice["share_encoded"])
-    yield f"`predict` will use it only where the words alone are not enough: for {share} of documents like these."
+    for own in choice.get("encoders") or [choice]:  # older models tried only one
+        verdict = "is used" if own["used"] else "was not used"
+        yield printable(f"Encoder: {own['model']} {verdict}, because {own['reason']}.")
+    effort = result.get("effort", "normal")
+    if choice["used"]:
+        yield _encoding_at_prediction(effort, choice["share_encoded"])
+    if effort != "best" and (best := choice.get("best")):
+        yield _gain_of_best(best, result)
+
+
+def _encoding_at_prediction(effort: str, share: float) -> str:
+    if effort == "fast":
+        return "With --effort fast, `predict` will use the words alone."
+    if effort == "best" or share >= 0.995:
+        return "`predict` will encode every document."
+    return f"`predict` will encode only where the words are not enough: {_roughly(share)} of documents like these."
+
+
+def _gain_of_best(best: Result, result: Result) -> str:
+    if best["gain"] < 0.001:
+        return "--effort best is not expected to gain anything."
+    measure = "F1" if result.get("multi_label") else "accuracy"
+    gain = f"--effort best would add about {100 * best['gain']:.1f} points of {measure}"
+    if speed := result.get("tokens_per_second"):  # only the run that measured it knows it
+        return f"{gain}, and take {duration(best['tokens'] / speed)} on this pile."
+    return f"{gain}."
 
 
 def _workings(result: Result) -> Iterator[str]:
@@ -105,7 +128,7 @@ def describe_model(result: Result, verbose: bool = True) -> Iterator[str]:
     for source in result.get("weak_labels", []):
         yield printable(f"Weak labels: {source['documents']:,} from {source['name']}")
     yield from corrections(result)
-    parts = _classes(result, verbose), _trust(result), _quotations(result), _encoder(result)
+    parts = _classes(result, verbose), _trust(result), _passed_over(result), _encoders(result)
     for part in (*parts, _workings(result) if verbose else ()):
         if lines := list(part):
             yield from ["", *lines]

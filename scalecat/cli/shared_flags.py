@@ -5,6 +5,7 @@ A flag added to the command itself is an everyday one, which `--help` shows firs
 
 from argparse import ArgumentParser
 
+from scalecat.api.running import EFFORTS
 from scalecat.cli.flag_values import OneOrSeveral, Renaming, at_least, class_shares, encoding, size
 from scalecat.sources.formats import FORMATS
 
@@ -46,6 +47,17 @@ def counting(command: ArgumentParser) -> None:
     add("--date-format", metavar="FORMAT", help="with --period, such as %%d/%%m/%%Y (default: what the column shows)")
 
 
+def effort(command: ArgumentParser, default: str | None = None) -> None:
+    command.add_argument(
+        "--effort",
+        choices=EFFORTS,
+        default=default,
+        metavar="|".join(EFFORTS),
+        help="how much the encoders read: nothing at prediction, a fixed budget, or all that helps "
+        f"(default: {default or 'as the model was trained'})",
+    )
+
+
 def learning(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--classes", metavar="FILE", help="a table of class names in `label`, with any keywords in one more column")
@@ -63,6 +75,7 @@ def learning(command: ArgumentParser) -> None:
         metavar="auto|none|NAME|FOLDER",
         help="a pretrained text encoder (default: auto); none learns from words alone, and never uses the network",
     )
+    effort(command, "normal")
 
     add = command.add_argument_group("changing how it learns (seldom needed)").add_argument
     add(

@@ -13,6 +13,8 @@ REDUCERS = ["kernel-pca", "local-pca", "df", "none"]
 FEATURES = ["multi_label", "other", "classes", "rename", "levels", "weak", "shares", "cache", "classifier", *REDUCERS]
 REFUSED = [{"multi_label", "other"}, {"multi_label", "classifier"}]
 PAIRS = [pair for pair in combinations(FEATURES, 2) if not set(pair) <= set(REDUCERS)]
+QUICK = [("multi_label", "other"), ("multi_label", "levels"), ("rename", "levels"), ("classes", "weak")]
+CASES = [pytest.param(pair, marks=() if pair in QUICK else pytest.mark.slow) for pair in PAIRS]
 
 generator = np.random.default_rng(0)
 CODES = np.arange(150) % 3
@@ -25,7 +27,7 @@ TEXTS = [
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("pair", PAIRS, ids="+".join)
+@pytest.mark.parametrize("pair", CASES, ids="+".join)
 def test_two_features_work_together(pair, tmp_path):
     names = np.array(["a > x", "a > y", "b"] if "levels" in pair else ["a", "ab", "b"], object)
     y = [*names[CODES[:18]], *[None] * 132]

@@ -192,7 +192,7 @@ def test_train_says_why_and_the_commands_agree_with_python(taught, cli):
     write_jsonl(Path("test.jsonl"), NEW, TRUTH)
     write_jsonl(Path("new.jsonl"), NEW, [None] * len(NEW))
     said = cli("train", "train.jsonl", "-o", "model", "--dims", 10).out
-    assert f"{loading.DEFAULT_NAME} read {len(TEXTS)} texts, because it lowers the loss on held-out" in said
+    assert f"{loading.DEFAULT_NAME} is used, because it lowers the loss on held-out" in said
     model = Categorizer.load("model")
     expected = dict(zip(NEW, zip(model.predict(NEW), model.predict_proba(NEW).max(axis=1))))
     assert cli("evaluate", "model", "test.jsonl", "--json").json()["accuracy"] == model.score(NEW, TRUTH) > 0.9

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs
 from scalecat.api.measuring import counting
 from scalecat.api.predicting import check_familiar
 from scalecat.api.running import Running
-from scalecat.api.session import Session
+from scalecat.api.session import Session, model_for
 from scalecat.scored.groups import check_period
 from scalecat.store.declared import Summary
 
@@ -24,8 +23,7 @@ def count(
 ) -> Summary:
     """`audits` are filled sheets, which correct the counts and give them intervals."""
     check_period(by, period, date_format)
-    model = Categorizer.load(model_path)
-    model.cache = running.cache
+    model = model_for(model_path, running)
     session = Session(
         "count",
         running,

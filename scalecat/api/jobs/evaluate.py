@@ -7,12 +7,11 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs
 from scalecat.api.measuring import counting
 from scalecat.api.predicting import check_familiar
 from scalecat.api.running import Running
-from scalecat.api.session import Session
+from scalecat.api.session import Session, model_for
 from scalecat.errors import ScalecatError, printable, warn
 from scalecat.labels.reading import read_pile
 from scalecat.labels.spelling import respelt
@@ -73,7 +72,7 @@ def evaluate(
 ) -> Summary:
     """The pile is scored once, whatever is asked for."""
     check_period(by, period, date_format)
-    model = Categorizer.load(model_path)
+    model = model_for(model_path, running)
     with _remembered_warnings() as warned:
         session = Session(
             "evaluate",

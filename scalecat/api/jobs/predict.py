@@ -10,7 +10,7 @@ from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs
 from scalecat.api.predicting import predictor_of, prepared, views_of
 from scalecat.api.running import Running
-from scalecat.api.session import Session
+from scalecat.api.session import Session, model_for
 from scalecat.errors import ScalecatError
 from scalecat.features.views import TEXT, Views
 from scalecat.labels.reading import read_pile
@@ -117,8 +117,7 @@ def predict(
     model_path: str, inputs: Inputs, output: str, running: Running, rows: RowOptions, as_json: bool = False
 ) -> Summary:
     """With `as_json`, standard output gets JSON Lines and not CSV."""
-    model = Categorizer.load(model_path)
-    model.cache = running.cache
+    model = model_for(model_path, running)
     session = Session(
         "predict",
         running,

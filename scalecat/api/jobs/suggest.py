@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs
 from scalecat.api.measuring import AUDIT_SIZE, audit_sheet
 from scalecat.api.predicting import predictor_of, scored_pile
 from scalecat.api.running import Running
-from scalecat.api.session import Session
+from scalecat.api.session import Session, model_for
 from scalecat.errors import warn
 from scalecat.labels.reading import read_pile
 from scalecat.outputs.tables import check_output, table_kind, write_tables
@@ -30,8 +29,7 @@ def draw_audit(
     as_json: bool = False,
 ) -> Summary:
     """The audit leaves out what the sheets `after` cover. With `as_json`, standard output gets JSON Lines."""
-    model = Categorizer.load(model_path)
-    model.cache = running.cache
+    model = model_for(model_path, running)
     session = Session("suggest", running, inputs, output, model_path, trained=model, use_labels=False, also_reads=after)
     check_output(output, AUDIT_COLUMNS, session.input_paths())
     with session.open_for(model) as work:
@@ -50,8 +48,7 @@ def suggest(
     as_json: bool = False,
 ) -> Summary:
     """With `for_class`, the sheet holds the likeliest members of that class."""
-    model = Categorizer.load(model_path)
-    model.cache = running.cache
+    model = model_for(model_path, running)
     session = Session("suggest", running, inputs, output, model_path, trained=model)
     check_output(output, SHEET, session.input_paths())
     if for_class is not None:

@@ -52,4 +52,5 @@ def train(inputs: Inputs, settings: Categorizer, output: str, running: Running) 
         for suspect in model.summary_.get("mislabelled", ()):  # after saving: a model keeps no text
             suspect["text"] = " ".join(corpus.text_at(suspect["row"])[:500].split())[:70]
     with_pool = [path for path, part in zip(inputs.sources, corpus.by_source()) if part.classes.total() < len(part)]
-    return {"model": output, **model.summary_, "pile": list(inputs.unlabeled or with_pool or inputs.sources)}
+    pile = list(inputs.unlabeled or with_pool or inputs.sources)
+    return {"model": output, **model.summary_, "pile": pile, "tokens_per_second": model.tokens_per_second_}

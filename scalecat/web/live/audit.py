@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from scalecat.api.categorizer import Categorizer
 from scalecat.api.measuring import AUDIT_SIZE, Counting
 from scalecat.api.predicting import scored_pile
+from scalecat.api.session import model_for
 from scalecat.errors import ScalecatError, unwarned
 from scalecat.scored.audit.coverage import find_coverage
 from scalecat.scored.audit.estimates import FEWEST
@@ -70,8 +70,7 @@ class AuditJob(BackgroundJob):
             self.documents, self._found, sheets = [], None, []
         if not sheets or kind_of(path) != "model":
             self.jobs.train(path)
-        model = Categorizer.load(path)
-        model.cache = self.jobs.running.cache
+        model = model_for(path, self.jobs.running)
         with self.jobs.reading_pile() as corpus:
             pile = scored_pile(model, corpus)
             if not sheets or sheet["label"].null_count == 0:
