@@ -48,7 +48,7 @@ RUNS = {
     "exact": ["--reduce", "kernel-pca", "--kernel-solver", "exact"],
     "nystrom": ["--reduce", "kernel-pca", "--kernel-solver", "nystrom"],
     "local-pca": ["--reduce", "local-pca"],
-    "embeddings": ["--embeddings", "Xenova/all-MiniLM-L6-v2"],
+    "embeddings": ["--embeddings", "sentence-transformers/all-MiniLM-L6-v2"],
     "other": ["--other", "rest"],
     "multi-label": ["--multi-label"],
 }

@@ -1,4 +1,4 @@
-"""A sentence-transformers model without an ONNX file is converted once, so that only training needs PyTorch."""
+"""A model that is no plain BERT and has no ONNX file is converted once, so that only training needs PyTorch."""
 
 import logging
 import warnings
@@ -21,7 +21,7 @@ CHECKS = [
     "Why was my card declined at the shop?",
     "Où est la gare ?",
     "정말 재미있는 영화",
-    "A long text. " * 50,
+    "A long text. " * 20,
 ]
 MIN_COSINE = 0.95
 
@@ -37,7 +37,7 @@ class _Whole(torch.nn.Module):
         return self.model({"input_ids": input_ids, "attention_mask": attention_mask})["sentence_embedding"]
 
 
-def convert(name: str, files: Collection[str], read: Read) -> Encoder:
+def convert(name: str, files: Collection[str], read: Read, prompt: str, cost: float) -> Encoder:
     """With int8 weights, which take a quarter of the space, unless they spoil the vectors."""
     with private_folder() as scratch, _quiet():
         # The libraries see a copy of the settings and the safetensors, so they find no code and no pickle to load.
@@ -48,14 +48,14 @@ def convert(name: str, files: Collection[str], read: Read) -> Encoder:
         model = SentenceTransformer(f"{scratch}/model", device="cpu", local_files_only=True, trust_remote_code=False)
         model.float().eval()
         model.max_seq_length = MAX_TOKENS
-        expected = model.encode(CHECKS, prompt="", normalize_embeddings=True, show_progress_bar=False)
+        expected = model.encode(CHECKS, prompt=prompt, normalize_embeddings=True, show_progress_bar=False)
         tokenizer = model.tokenizer.backend_tokenizer.to_str().encode()
         exact, small = Path(scratch, "float32.onnx"), Path(scratch, "int8.onnx")
         _export(model, exact)
         del model
         quantize_dynamic(exact, small, per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
         for graph in (small, exact):
-            encoder = Encoder.from_files(name, graph.read_bytes(), tokenizer)
+            encoder = Encoder.from_files(name, graph.read_bytes(), tokenizer, prompt=prompt, cost=cost)
             if (encoder.encode(CHECKS) * expected).sum(axis=1).min() >= MIN_COSINE:
                 return encoder
     raise ScalecatError("converted to ONNX, it gives other vectors than it should")

@@ -4,12 +4,12 @@ import os
 import threading
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xxhash
 
-from scalecat.embed.language import knows_language
+from scalecat.embed.language import in_unknown_language, knows_language
 from scalecat.store.declared import Storable
 
 if TYPE_CHECKING:
@@ -43,7 +43,9 @@ class Encoder(Storable):
 
     `graph` is an ONNX file and `tokenizer` a `tokenizer.json`, both as arrays of bytes. `pooling` is one of
     `POOLINGS`; a graph with the output `sentence_embedding` pools for itself. `name` is for people.
-    A text is cut to `max_characters`, and then to `max_tokens`.
+    The model reads the start of a text, cut to `max_characters` and then to `max_tokens`, with `prompt` before it.
+    With `reads_end` it reads as much again of a longer text's end. `batches_freely` says that the graph gives a text
+    the same vector in any batch. `cost` is the time that a token takes, where MiniLM's is 1.
     Get one from `scalecat.embed.loading.find_encoder`, and do not change it afterwards.
     """
 
@@ -56,6 +58,10 @@ class Encoder(Storable):
         dims: int,
         max_tokens: int = MAX_TOKENS,
         max_characters: int = MAX_CHARACTERS,
+        prompt: str = "",
+        reads_end: bool = False,
+        batches_freely: bool = False,
+        cost: float = 1.0,
     ) -> None:
         self.name = name
         self.graph = graph
@@ -64,19 +70,24 @@ class Encoder(Storable):
         self.dims = dims
         self.max_tokens = max_tokens
         self.max_characters = max_characters
+        self.prompt = prompt
+        self.reads_end = reads_end
+        self.batches_freely = batches_freely
+        self.cost = cost
 
     @classmethod
-    def from_files(cls, name: str, graph: bytes, tokenizer: bytes, pooling: str = "mean") -> Self:
+    def from_files(cls, name: str, graph: bytes, tokenizer: bytes, pooling: str = "mean", **settings: Any) -> Self:
         """Runs the model once, which finds its dimensions and shows that it works."""
-        encoder = cls(name, np.frombuffer(graph, np.uint8), np.frombuffer(tokenizer, np.uint8), pooling, dims=0)
-        encoder.dims = encoder._run(np.array(encoder._token_ids(["word " * MAX_TOKENS]))).shape[1]
+        arrays = np.frombuffer(graph, np.uint8), np.frombuffer(tokenizer, np.uint8)
+        encoder = cls(name, *arrays, pooling, dims=0, reads_end=True, **settings)
+        encoder.dims = encoder._run(np.array(encoder._passages("word " * MAX_TOKENS)[:1])).shape[1]
         return encoder
 
     @cached_property
     def key(self) -> str:
         """A hash of all that the vectors depend on."""
         parts = [xxhash.xxh3_128_hexdigest(np.ascontiguousarray(part).data) for part in (self.graph, self.tokenizer)]
-        settings = f"{self.pooling} {self.max_tokens} {self.max_characters}"
+        settings = f"{self.pooling} {self.max_tokens} {self.max_characters} {self.reads_end} {self.prompt}"
         return xxhash.xxh3_128_hexdigest(" ".join([*parts, settings]).encode())
 
     def __dask_tokenize__(self) -> tuple[str, str]:
@@ -88,43 +99,73 @@ class Encoder(Storable):
     def __repr__(self) -> str:
         return f"Encoder({self.name!r}, dims={self.dims})"
 
-    def start_of(self, text: str) -> str:
-        """The part of a text that is tokenised."""
-        return text.lstrip()[: self.max_characters]
+    def excerpt(self, text: str) -> str:
+        """The part of a text that is tokenised. It has the same vector as the whole."""
+        if not self.reads_end:
+            return text.lstrip()[: self.max_characters]
+        text = text.strip()
+        if len(text) <= 2 * self.max_characters + 1:
+            return text
+        return f"{text[: self.max_characters]} {text[-self.max_characters :]}"
+
+    start_of = excerpt
 
     def lengths(self, texts: Sequence[str]) -> np.ndarray:
         """The tokens that `encode` reads of each text, special ones included. Its time is proportional to them."""
-        return np.array([len(ids) for ids in self._token_ids(texts)], np.int64)
+        return np.array([sum(map(len, self._passages(text))) for text in texts], np.int64)
 
     def encode(self, texts: Sequence[str], together: bool = False) -> np.ndarray:
         """Unit vectors, float32, of shape (texts, dims). It uses one thread.
 
-        An int8 model chooses its scale for each batch. So each text runs alone, and its vector depends on nothing
-        else. With `together`, texts of equal length share a batch. That is faster for short ones, but a vector then
-        depends a little on the rest of the list.
+        A text's vector depends on nothing else. Unless the graph `batches_freely`, that means running each text
+        alone, because an int8 file chooses its scale for each batch. With `together`, texts of equal length share a
+        batch even so. That is faster for short ones, but a vector then depends a little on the rest of the list.
         """
-        ids = self._token_ids(texts)
+        together = together or self.batches_freely
+        passages = [self._passages(text) for text in texts]
+        vectors = self._unit_vectors([found[0] for found in passages], together)
+        if long := [row for row, found in enumerate(passages) if len(found) == 2]:
+            ends = [passages[row][1] for row in long]
+            # An end of a few tokens says less than the start, and weighs less.
+            weights = np.array([[len(end) / self.max_tokens] for end in ends], np.float32)
+            vectors[long] = _normalised(vectors[long] + weights * self._unit_vectors(ends, together))
+        return vectors
+
+    def knows(self, texts: Sequence[str]) -> bool:
+        """False where the tokenizer shows that the texts, taken together, are codes or in an unknown script."""
+        return knows_language(self._tokenizer(), texts)
+
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        """The share of the texts that are in a language that the tokenizer does not know. Codes are in no language."""
+        return float(in_unknown_language(self._tokenizer(), texts).mean()) if len(texts) else 0.0
+
+    def _passages(self, text: str) -> list[list[int]]:
+        """The token ids of a text's start and, if that is read too, of its end. The two do not overlap."""
+        tokenizer = self._tokenizer()
+        # The tokenizer refuses half a surrogate pair.
+        # Not `encode_batch`, which starts a pool of threads that does not survive a fork.
+        encoded = tokenizer.encode(self.prompt + self.excerpt(text).encode(errors="replace").decode())
+        ids = encoded.ids
+        if len(ids) <= self.max_tokens:
+            return [ids]
+        special = encoded.special_tokens_mask
+        first = special.index(0) + len(tokenizer.encode(self.prompt.rstrip(), add_special_tokens=False))
+        last = len(ids) - special[::-1].index(0)
+        before, own, after = ids[:first], ids[first:last], ids[last:]
+        room = self.max_tokens - len(before) - len(after)
+        parts = [own[:room], own[room:][-room:]] if self.reads_end else [own[:room]]
+        return [before + part + after for part in parts]
+
+    def _unit_vectors(self, ids: list[list[int]], together: bool) -> np.ndarray:
         lengths = np.array([len(row) for row in ids], np.int64)
         vectors = np.zeros((len(ids), self.dims), np.float32)
         for length in np.unique(lengths[lengths > 0]):
             rows = np.flatnonzero(lengths == length)
-            size = BATCH_TOKENS // length if together else 1
+            size = max(1, BATCH_TOKENS // length) if together else 1
             for start in range(0, len(rows), size):
                 batch = rows[start : start + size]
                 vectors[batch] = self._run(np.array([ids[row] for row in batch]))
-        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.divide(vectors, norms, out=vectors, where=norms > 0)
-
-    def knows(self, texts: Sequence[str]) -> bool:
-        """False where the tokenizer shows that the model does not know the texts' language."""
-        return knows_language(self._tokenizer(), texts)
-
-    def _token_ids(self, texts: Sequence[str]) -> list[list[int]]:
-        tokenizer = self._tokenizer()
-        # The tokenizer refuses half a surrogate pair.
-        starts = (self.start_of(text).encode(errors="replace").decode() for text in texts)
-        # Not `encode_batch`, which starts a pool of threads that does not survive a fork.
-        return [tokenizer.encode(start).ids for start in starts]
+        return _normalised(vectors)
 
     def _run(self, ids: np.ndarray) -> np.ndarray:
         """Pooled vectors for token ids of shape (texts, tokens)."""
@@ -147,7 +188,7 @@ class Encoder(Storable):
 
                 tokenizer = Tokenizer.from_buffer(self.tokenizer.tobytes())
                 tokenizer.no_padding()
-                tokenizer.enable_truncation(self.max_tokens)
+                tokenizer.no_truncation()
                 _tokenizers[self.key] = tokenizer
             return _tokenizers[self.key]
 
@@ -156,6 +197,11 @@ class Encoder(Storable):
             if self.key not in _sessions:
                 _sessions[self.key] = _start_session(self.graph.tobytes())
             return _sessions[self.key]
+
+
+def _normalised(vectors: np.ndarray) -> np.ndarray:
+    norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.divide(vectors, norms, out=vectors, where=norms > 0)
 
 
 def _start_session(graph: bytes) -> "InferenceSession":

@@ -1,7 +1,10 @@
 """Fetching a model's files from the Hugging Face hub into its usual cache."""
 
 import hashlib
+import logging
 import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from scalecat.embed.layout import TOKENIZER, needed_files
@@ -10,19 +13,42 @@ from scalecat.errors import ScalecatError
 PATIENCE = 4.0  # seconds for the hub's first sign of life
 
 
-def pinned_file(name: str, revision: str, file: str, sha256: str) -> bytes:
-    """One file with a known hash. If it is cached the network is not used."""
+@dataclass(frozen=True)
+class PinnedFile:
+    name: str
+    sha256: str
+    size: int  # in bytes
+
+    def matches(self, path: str) -> bool:
+        if Path(path).stat().st_size != self.size:
+            return False
+        with open(path, "rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest() == self.sha256
+
+
+def pinned_paths(name: str, revision: str, files: Sequence[PinnedFile]) -> list[str]:
+    """Where the files lie in the cache, once they are checked. If they are all there, the network is not used."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    path = try_to_load_from_cache(name, file, revision=revision)
-    if not isinstance(path, str):
+    cached = {file: try_to_load_from_cache(name, file.name, revision=revision) for file in files}
+    if missing := sum(file.size for file, path in cached.items() if not isinstance(path, str)):
         if not hub_answers():
             raise ScalecatError("it is not in the cache, and the hub does not answer")
-        path = hf_hub_download(name, file, revision=revision)
-    content = Path(path).read_bytes()
-    if hashlib.sha256(content).hexdigest() != sha256:
-        raise ScalecatError(f"{file} has the wrong checksum (delete {Path(path).resolve()} to fetch it again)")
-    return content
+        # At this level it reaches stderr in a program that has not set up logging.
+        logging.getLogger("scalecat").warning(f"Downloading the encoder {name} ({missing / 1e6:.0f} MB), once.")
+    paths = []
+    for file, path in cached.items():
+        if not isinstance(path, str):
+            path = hf_hub_download(name, file.name, revision=revision)
+        if not file.matches(path):
+            raise ScalecatError(f"{file.name} has the wrong checksum (delete {Path(path).resolve()} to fetch it again)")
+        paths.append(path)
+    return paths
+
+
+def reason(error: Exception) -> str:
+    """Why a model could not be had, as part of a sentence."""
+    return " ".join(str(error).split()).rstrip(".") or type(error).__name__
 
 
 def model_folder(name: str) -> str:

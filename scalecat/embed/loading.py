@@ -2,23 +2,19 @@
 
 import os
 import re
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import numpy as np
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
 
 from scalecat.embed import hub, layout
+from scalecat.embed.defaults import DEFAULTS, MINILM, default_encoder, pinned_encoder
 from scalecat.embed.encoder import Encoder
-from scalecat.errors import ScalecatError, warn
+from scalecat.errors import ScalecatError
 from scalecat.store.files import PathLike, absolute, file_sizes, locate
+from scalecat.store.private import private_folder
 
-DEFAULT_NAME = "Xenova/all-MiniLM-L6-v2"
-DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
-DEFAULT_DIMS = 384
-DEFAULT_GRAPH = "onnx/model_quantized.onnx"
-DEFAULT_SHA256 = {
-    DEFAULT_GRAPH: "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
-    layout.TOKENIZER: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
-}
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
@@ -29,20 +25,15 @@ def find_encoder(choice: PathLike) -> Encoder | None:
     """
     if choice == "none":
         return None
+    if choice == "auto":
+        return default_encoder(MINILM)
     try:
-        return _default() if choice == "auto" else _chosen(choice)
+        return _chosen(choice)
     except Exception as error:  # the hub's client, ONNX Runtime and tokenizers have no narrower class in common
-        reason = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        if choice != "auto":
-            raise ScalecatError(
-                f"Cannot load the embeddings {choice}: {reason}. "
-                "--embeddings takes auto, none, or a sentence encoder's folder or name on the Hugging Face hub."
-            ) from error
-        warn(
-            f"Going on with words alone, which is less accurate on short texts. Cannot load {DEFAULT_NAME}: {reason}. "
-            "Train once with a network, give --embeddings a folder with the model, or say --embeddings none."
-        )
-        return None
+        raise ScalecatError(
+            f"Cannot load the embeddings {choice}: {hub.reason(error)}. "
+            "--embeddings takes auto, none, or a sentence encoder's folder or name on the Hugging Face hub."
+        ) from error
 
 
 def portable_choice(choice: PathLike) -> str:
@@ -50,15 +41,6 @@ def portable_choice(choice: PathLike) -> str:
     if isinstance(choice, str) and _HUB_NAME.fullmatch(choice) and not ("/" in choice and os.path.isdir(choice)):
         return choice
     return f"./{os.path.basename(absolute(choice).rstrip('/'))}"
-
-
-@cache
-def _default() -> Encoder:
-    files = {
-        file: np.frombuffer(hub.pinned_file(DEFAULT_NAME, DEFAULT_REVISION, file, sha256), np.uint8)
-        for file, sha256 in DEFAULT_SHA256.items()
-    }
-    return Encoder(DEFAULT_NAME, files[DEFAULT_GRAPH], files[layout.TOKENIZER], "mean", DEFAULT_DIMS)
 
 
 def _chosen(choice: PathLike) -> Encoder:
@@ -69,7 +51,7 @@ def _chosen(choice: PathLike) -> Encoder:
         raise ScalecatError("it is a file, not a model's folder")
     if not (isinstance(choice, str) and _HUB_NAME.fullmatch(choice)):
         raise ScalecatError("there is no such folder")
-    return _default() if choice == DEFAULT_NAME else _from_folder(choice, hub.model_folder(choice))
+    return pinned_encoder(DEFAULTS[choice]) if choice in DEFAULTS else _from_folder(choice, hub.model_folder(choice))
 
 
 def _from_folder(name: str, folder: str) -> Encoder:
@@ -79,8 +61,32 @@ def _from_folder(name: str, folder: str) -> Encoder:
         return fs.cat_file(f"{path}/{file}")
 
     files = layout.needed_files(file_sizes(folder), read)
+    config, prompt, pooling = layout.config(files, read), layout.prompt(files, read), layout.pooling(files, read)
+    cost = layout.cost(config)
+    if layout.is_plain_bert(files, read):
+        from scalecat.embed.bert import bert_graph
+
+        with _on_this_machine(fs, f"{path}/{layout.WEIGHTS}") as weights:
+            built, prompt = bert_graph(config, weights), prompt or _pinned_prompt(weights)
+        tokenizer = read(layout.TOKENIZER)
+        return Encoder.from_files(name, built, tokenizer, pooling, prompt=prompt, cost=cost, batches_freely=True)
     if graph := layout.usable_graph(files, read):
-        return Encoder.from_files(name, read(graph), read(layout.TOKENIZER), layout.pooling(files, read))
+        return Encoder.from_files(name, read(graph), read(layout.TOKENIZER), pooling, prompt=prompt, cost=cost)
     from scalecat.embed.converting import convert  # imports PyTorch
 
-    return convert(name, files, read)
+    return convert(name, files, read, prompt, cost)
+
+
+def _pinned_prompt(weights: str) -> str:
+    """A copy of a default encoder gets its prompt, which its own files may not name."""
+    return next((known.prompt for known in DEFAULTS.values() if known.prompt and known.weights.matches(weights)), "")
+
+
+@contextmanager
+def _on_this_machine(fs: AbstractFileSystem, path: str) -> Iterator[str]:
+    if isinstance(fs, LocalFileSystem):
+        yield path
+        return
+    with private_folder() as scratch:
+        fs.get_file(path, copy := f"{scratch}/copy")
+        yield copy

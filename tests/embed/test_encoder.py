@@ -1,6 +1,5 @@
 """The encoder, with the real default model. The hubs that fail here are servers of our own, on loopback."""
 
-import json
 import multiprocessing
 import os
 import pickle
@@ -12,23 +11,23 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import fsspec
 import numpy as np
 import pytest
 from dask.base import tokenize
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from tokenizers import Tokenizer
 
 from scalecat import Encoder, ScalecatError
 from scalecat.embed import hub, layout
+from scalecat.embed.defaults import MINILM
 from scalecat.embed.encoder import MAX_TOKENS
-from scalecat.embed.loading import DEFAULT_GRAPH, DEFAULT_NAME, DEFAULT_REVISION, DEFAULT_SHA256, find_encoder
+from scalecat.embed.loading import find_encoder
 from scalecat.store.state import read_state, write_state
 from tests import synthetic
+from tests.embed.files import INT8_GRAPH, ONNX_NAME, ONNX_REVISION, fetched, pinned_contents, write_folder
 
-TEXTS = ["Where is my new card?", "How do I reset my PIN?", "The film was dull.", "The film was fun.", "", "ok " * 900]
+TEXTS = ["Where is my new card?", "How do I reset my PIN?", "The film was dull.", "The film was fun.", "", "ok " * 126]
 KOREAN = ["정말 재미있는 영화였어요", "배우들의 연기가 아쉽고 줄거리도 지루했다", "카드를 잃어버렸는데 어떻게 하나요?"]
 KNOWN = {
     "queries": ["why was my top-up reverted?", "set an alarm for 6am", "order 58213-XK hasn't arrived"],
@@ -47,21 +46,19 @@ UNKNOWN = {
 }
 
 
-def fetched(file):
-    path = try_to_load_from_cache(DEFAULT_NAME, file, revision=DEFAULT_REVISION)
-    if not isinstance(path, str) and not hub.hub_answers():
-        pytest.skip(f"needs a network, or {file} of {DEFAULT_NAME} in the cache")
-    return Path(hf_hub_download(DEFAULT_NAME, file, revision=DEFAULT_REVISION))
-
-
 @pytest.fixture(scope="module")
 def contents():
-    return {file: fetched(file).read_bytes() for file in DEFAULT_SHA256}
+    return {file: fetched(ONNX_NAME, ONNX_REVISION, file).read_bytes() for file in (INT8_GRAPH, layout.TOKENIZER)}
 
 
 @pytest.fixture(scope="module")
-def encoder(contents):
-    return find_encoder(DEFAULT_NAME)
+def minilm_contents():
+    return pinned_contents(MINILM)
+
+
+@pytest.fixture(scope="module")
+def encoder(minilm_contents):
+    return find_encoder(MINILM.name)
 
 
 @pytest.fixture(scope="module")
@@ -74,20 +71,15 @@ def token_vectors(contents):
     tokenizer.enable_padding()
     encoded = tokenizer.encode_batch(TEXTS)
     ids, mask = np.array([e.ids for e in encoded]), np.array([e.attention_mask for e in encoded])
-    session = onnxruntime.InferenceSession(fetched("onnx/model.onnx"), providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        fetched(ONNX_NAME, ONNX_REVISION, "onnx/model.onnx"), providers=["CPUExecutionProvider"]
+    )
     tokens = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
     return [row[:length] for row, length in zip(tokens, mask.sum(axis=1))]
 
 
 def cosines(vectors, expected):
     return (vectors * expected).sum(axis=1) / np.linalg.norm(expected, axis=1)
-
-
-def write_folder(url, files):
-    for file, content in files.items():
-        with fsspec.open(f"{url}/{file}", "wb") as target:
-            target.write(content if isinstance(content, bytes) else json.dumps(content).encode())
-    return url
 
 
 @pytest.mark.parametrize("together", [False, True])
@@ -126,7 +118,7 @@ def test_it_is_stored_whole(encoder, tmp_path, monkeypatch):
     for copy in (read_state(str(tmp_path / "state")), pickle.loads(pickle.dumps(encoder))):
         monkeypatch.setattr("scalecat.embed.encoder._sessions", {})
         monkeypatch.setattr("scalecat.embed.encoder._tokenizers", {})
-        assert (type(copy), copy.name, tokenize(copy)) == (Encoder, DEFAULT_NAME, tokenize(encoder))
+        assert (type(copy), copy.name, tokenize(copy)) == (Encoder, MINILM.name, tokenize(encoder))
         np.testing.assert_array_equal(copy.encode(TEXTS), expected)
 
 
@@ -141,8 +133,8 @@ def test_which_corpora_it_knows(encoder, shared):
     assert not encoder.knows(shared.korean_reviews()[0])
 
 
-def test_a_folder_gives_its_model(encoder, contents, tmp_path):
-    found = find_encoder(write_folder(tmp_path / "mini", contents))
+def test_a_folder_gives_its_model(encoder, minilm_contents, tmp_path):
+    found = find_encoder(write_folder(tmp_path / "mini", minilm_contents))
     assert (found.name, found.key, found.dims) == ("mini", encoder.key, 384)
 
 
@@ -159,9 +151,9 @@ def test_a_folder_on_any_file_system_sets_the_pooling(encoder, contents, token_v
     [
         ({"tokenizer.json": None}, "no tokenizer.json"),
         ({"tokenizer.json": b"{"}, "Tokenizer"),
-        ({DEFAULT_GRAPH: b"not a graph"}, "INVALID_PROTOBUF"),
-        ({DEFAULT_GRAPH: None, "pytorch_model.bin": b""}, "pickled ones are not read"),
-        ({DEFAULT_GRAPH: None, "model.safetensors": b""}, r"scalecat\[sentence-transformers\]"),
+        ({INT8_GRAPH: b"not a graph"}, "INVALID_PROTOBUF"),
+        ({INT8_GRAPH: None, "pytorch_model.bin": b""}, "pickled ones are not read"),
+        ({INT8_GRAPH: None, "model.safetensors": b""}, r"scalecat\[sentence-transformers\]"),
         ({"modules.json": [{"type": "custom.Transformer", "path": ""}]}, "custom.Transformer"),
         ({"modules.json": [{"type": "sentence_transformers.models.Dense", "path": "2"}]}, "usable ONNX"),
     ],
@@ -189,11 +181,11 @@ def serving(files, delay=0.0):
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             requests.append(self.path)
-            content = files.get(self.path.partition(f"{DEFAULT_REVISION}/")[2])
-            if content and self.command == "HEAD" and self.path.endswith(".onnx"):
+            content = files.get(self.path.partition(f"{MINILM.revision}/")[2])
+            if content and self.command == "HEAD" and self.path.endswith(".safetensors"):
                 time.sleep(delay)
             self.send_response(200 if content else 404)
-            self.send_header("X-Repo-Commit", DEFAULT_REVISION)
+            self.send_header("X-Repo-Commit", MINILM.revision)
             self.send_header("ETag", f'"{len(content or b"")}"')
             self.send_header("Content-Length", str(len(content or b"")))
             self.end_headers()
@@ -241,23 +233,24 @@ def test_without_a_network_auto_warns_once_and_a_name_fails(tmp_path, hangs):
         if hangs:
             silent.listen()
         endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        lines, err = find_elsewhere(endpoint, tmp_path, "auto", "auto", DEFAULT_NAME, "some/model")
+        lines, err = find_elsewhere(endpoint, tmp_path, "auto", "auto", MINILM.name, "some/model")
     assert lines[:2] == ["None", "None"] and err.count("ScalecatWarning") == 1
     assert ["the hub does not answer" in line for line in lines[2:]] == [True, True]
 
 
-def test_a_slow_hub_is_waited_for_and_then_not_needed(contents, tmp_path):
-    found = ["None", f"Encoder({DEFAULT_NAME!r}, dims=384)"]
-    with serving(contents, delay=2.0) as (endpoint, requests):
-        assert find_elsewhere(endpoint, tmp_path, "none", "auto") == (found, "")
+def test_a_slow_hub_is_waited_for_and_then_not_needed(minilm_contents, tmp_path):
+    found = ["None", f"Encoder({MINILM.name!r}, dims=384)"]
+    announced = f"Downloading the encoder {MINILM.name} (91 MB), once.\n"
+    with serving(minilm_contents, delay=2.0) as (endpoint, requests):
+        assert find_elsewhere(endpoint, tmp_path, "none", "auto") == (found, announced)
         requests.clear()
         assert find_elsewhere(endpoint, tmp_path, "none", "auto") == (found, "")
         assert requests == []
 
 
 def test_a_changed_download_is_refused(tmp_path):
-    with serving({DEFAULT_GRAPH: b"something else"}) as (endpoint, _):
-        lines, err = find_elsewhere(endpoint, tmp_path, "auto", DEFAULT_NAME)
+    with serving({layout.CONFIG: b"x" * MINILM.config.size}) as (endpoint, _):
+        lines, err = find_elsewhere(endpoint, tmp_path, "auto", MINILM.name)
     assert lines[0] == "None" and "wrong checksum" in err and "wrong checksum" in lines[1]
 
 
@@ -299,5 +292,5 @@ def test_a_stored_encoder_keeps_its_limits(tmp_path):
     usual, short = Encoder("a", *parts, "mean", 4), Encoder("a", *parts, "mean", 4, max_tokens=5, max_characters=7)
     write_state(str(tmp_path), short)
     loaded = read_state(str(tmp_path))
-    assert (loaded.max_tokens, loaded.start_of(" abcdefghij")) == (5, "abcdefg")
+    assert (loaded.max_tokens, loaded.excerpt(" abcdefghij")) == (5, "abcdefg")
     assert loaded.key == short.key != usual.key

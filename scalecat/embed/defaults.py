@@ -1,0 +1,84 @@
+"""The encoders that `auto` chooses among, each at a fixed revision."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from scalecat.embed import hub, layout
+from scalecat.embed.encoder import Encoder
+from scalecat.embed.hub import PinnedFile
+from scalecat.errors import warn
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """A plain BERT model on the Hugging Face hub, whose vector is the mean over the tokens."""
+
+    name: str
+    revision: str
+    config: PinnedFile
+    tokenizer: PinnedFile
+    weights: PinnedFile
+    prompt: str = ""
+
+
+MINILM = Pinned(
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    PinnedFile(layout.CONFIG, "953f9c0d463486b10a6871cc2fd59f223b2c70184f49815e7efbcab5d8908b41", 612),
+    PinnedFile(layout.TOKENIZER, "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037", 466_247),
+    PinnedFile(layout.WEIGHTS, "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db", 90_868_376),
+)
+E5 = Pinned(
+    "intfloat/e5-small-v2",
+    "ffb93f3bd4047442299a41ebb6fa998a38507c52",
+    PinnedFile(layout.CONFIG, "5dfb0363cd0243be179c03bcaafd1542d0fbb95e8cbcf575fff3e229342adc2f", 615),
+    PinnedFile(layout.TOKENIZER, "d241a60d5e8f04cc1b2b3e9ef7a4921b27bf526d9f6050ab90f9267a1f9e5c66", 711_396),
+    PinnedFile(layout.WEIGHTS, "45bfa60070649aae2244fbc9d508537779b93b6f353c17b0f95ceccb1c5116c1", 133_466_304),
+    prompt="query: ",  # only its model card says so
+)
+MULTILINGUAL = Pinned(
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    PinnedFile(layout.CONFIG, "6300193cb75e01cf80c96decef7187dfb33094d97cc1490b7ead6ff134476e4e", 645),
+    PinnedFile(layout.TOKENIZER, "2c3387be76557bd40970cec13153b3bbf80407865484b209e655e5e4729076b8", 9_081_518),
+    PinnedFile(layout.WEIGHTS, "eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b", 470_641_600),
+)
+DEFAULTS = {pinned.name: pinned for pinned in (MINILM, E5, MULTILINGUAL)}
+
+
+@cache
+def default_encoder(pinned: Pinned) -> Encoder | None:
+    """None if the model cannot be had. A process tries once, and so waits and warns once."""
+    try:
+        return pinned_encoder(pinned)
+    except Exception as error:  # the hub's client has no narrower class for all that can go wrong
+        warn(
+            f"Going on without the encoder {pinned.name}: {hub.reason(error)}. "
+            "That may cost accuracy, most of all if words alone are left. "
+            "Train once with a network, give --embeddings a folder with a model, or say --embeddings none."
+        )
+        return None
+
+
+@cache
+def pinned_encoder(pinned: Pinned) -> Encoder:
+    files = [pinned.config, pinned.tokenizer, pinned.weights]
+    config_path, tokenizer_path, weights_path = hub.pinned_paths(pinned.name, pinned.revision, files)
+    from scalecat.embed.bert import bert_graph  # imports onnx, which a worker does not need
+
+    config = json.loads(Path(config_path).read_bytes())
+    return Encoder(
+        pinned.name,
+        np.frombuffer(bert_graph(config, weights_path), np.uint8),
+        np.fromfile(tokenizer_path, np.uint8),
+        "mean",
+        config["hidden_size"],
+        prompt=pinned.prompt,
+        reads_end=True,
+        batches_freely=True,
+        cost=layout.cost(config),
+    )
