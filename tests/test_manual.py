@@ -22,6 +22,8 @@ def write_inputs(topics):
     table = pd.DataFrame({"text": topics.texts, "label": topics.draw(12, seed=0)})
     table.to_csv("documents.csv", index=False)
     table.rename(columns={"text": "Message", "label": "Topic"}).to_excel("tickets.xlsx", index=False)
+    ticks = pd.get_dummies(topics.labels[:60], dtype=int).set_axis(["Billing", "Shipping", "Login"], axis=1)
+    table[["text"]].join(ticks).to_excel("survey.xlsx", index=False)
     table["text"].to_csv("queries.csv", index_label="id")
     keywords = [" ".join(f"topic{code}x{word}" for word in range(10)) for code in (0, 1)]
     pd.DataFrame({"label": [NAMES["class0"], NAMES["class1"]], "text": keywords}).to_csv("classes.csv", index=False)

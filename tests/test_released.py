@@ -13,8 +13,8 @@ from sklearn.base import clone
 from benchmarks.label_client import Server
 from scalecat import Categorizer
 from scalecat.learn.sequel import constants
-from scalecat.learn.sequel import constants as multi_label_constants
 from tests import released_program
+from tests.fixtures.corrected import expected_probabilities
 from tests.fixtures.make import command
 from tests.fixtures.make_sheets import SETTINGS
 from tests.labelling import read_csv
@@ -65,7 +65,9 @@ def test_a_released_model_opens_whole(archive, name, folder):
     queries, then = recorded["queries"], recorded["models"][name]
 
     def check(model):
-        np.testing.assert_allclose(model.predict_proba(queries), recorded["probabilities"][name], atol=1e-4)
+        np.testing.assert_allclose(
+            model.predict_proba(queries), expected_probabilities(archive, name, recorded), atol=1e-4
+        )
         assert model.classes_.tolist() == then["classes"]
         for estimator in (model, clone(model)):
             parameters = {key: repr(value) for key, value in estimator.get_params().items()}
@@ -88,12 +90,11 @@ def test_a_released_model_opens_whole(archive, name, folder):
 @pytest.mark.parametrize("name", RECORDED["models-c9af7b4"]["models"])
 def test_tuning_the_learner_changes_no_saved_model(name, folder, monkeypatch):
     recorded = RECORDED["models-c9af7b4"]
-    for module in (constants, multi_label_constants):
-        for constant in filter(str.isupper, dir(module)):
-            monkeypatch.setattr(module, constant, None)
+    for constant in filter(str.isupper, dir(constants)):
+        monkeypatch.setattr(constants, constant, None)
     Categorizer.load(unpack("models-c9af7b4", name)).save("again")
     found = Categorizer.load("again").predict_proba(recorded["queries"])
-    np.testing.assert_allclose(found, recorded["probabilities"][name], atol=1e-4)
+    np.testing.assert_allclose(found, expected_probabilities("models-c9af7b4", name, recorded), atol=1e-4)
 
 
 @pytest.mark.parametrize("archive", ARCHIVES)

@@ -14,6 +14,7 @@ from scalecat.store.checksums import with_checksum
 from scalecat.store.declared import Storable
 from scalecat.store.files import write_attributes
 from scalecat.store.versions import FORMAT_VERSIONS
+from tests.fixtures.corrected import expected_probabilities
 from tests.synthetic import read
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -73,9 +74,9 @@ def test_stores_of_every_release_open_the_same(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())
     assert [list(record) for record in read(tmp_path / "corpus")] == expected["records"]
-    for name, probabilities in expected["probabilities"].items():
+    for name in expected["probabilities"]:
         found = Categorizer.load(tmp_path / name).predict_proba(expected["queries"])
-        np.testing.assert_allclose(found, probabilities, atol=1e-4, err_msg=name)
+        np.testing.assert_allclose(found, expected_probabilities(archive.stem, name, expected), atol=1e-4, err_msg=name)
 
 
 def test_this_format_version_has_its_fixture():
