@@ -93,7 +93,7 @@ def names(seed: int) -> Rows:
     cosines = encoder.encode(texts[:n_test]) @ encoder.encode([name.replace("_", " ") for name in classes]).T
     precision, recall, _ = precision_recall_curve(truth.ravel(), cosines.ravel())
     yield "cosine to the names", [100 * np.max(2 * precision * recall / (precision + recall + 1e-12))]
-    model = Categorizer(multi_label=True, classes=classes, random_state=seed).fit(texts[n_test:])
+    model = Categorizer(multi_label=True, classes=classes, seed=seed).fit(texts[n_test:])
     yield "scalecat", [100 * f1_score(truth, indicator(model.predict(texts[:n_test]), classes), average="micro")]
 
 

@@ -22,7 +22,7 @@ def solve(
         residual -= step * image
         scaled = scale * residual
         size, before = _inner(residual, scaled), size
-        if size.max(initial=0) < 1e-5 * first.mean():
+        if size.max(initial=0) < 1e-7 * first.mean():
             break
         direction = scaled + size / before * direction
     return solution

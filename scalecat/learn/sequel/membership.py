@@ -66,12 +66,13 @@ class Membership:
             return _upper_group(self.score)
         if len(self.held_ranks) >= constants.ENOUGH_TO_JUDGE and self.evidence_of_strangers() < constants.SOME_EVIDENCE:
             return 1 - constants.STRAY
-        # Members lie evenly over the first ranks, so a quantile of their ranks is that part of their share.
-        # The middle ones tell it best: the last are the members that pass for strangers.
+        # The likelihood leans on the last ranks, and so errs high where some members pass for strangers.
+        # Members lie evenly over the first ranks, so the middle ones tell their share too, though less precisely.
+        by_likelihood = _chance(_RANKS, np.exp(softmax(self.likelihoods()) @ np.log(CUTS))).mean()
         ranks = np.sort(self.held_ranks)
         quantiles = np.arange(1, len(ranks) + 1) / (len(ranks) + 1)
         is_middle = (quantiles >= 0.2) & (quantiles <= 0.7)
-        return float(min(ranks[is_middle].sum() / quantiles[is_middle].sum(), 1 - constants.STRAY))
+        return float(np.sqrt(by_likelihood * min(ranks[is_middle].sum() / quantiles[is_middle].sum(), 1)))
 
     def chances(self, share: float | None = None) -> np.ndarray:
         """That each document is a member. Their mean is `share`, or else its estimate."""
