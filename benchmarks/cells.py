@@ -62,7 +62,7 @@ def prepared(name: str, most_classes: int = MOST_CLASSES) -> Prepared:
 
 def fit(data: Prepared, labels: Labels, encoder: bool, **settings: object) -> tuple[Sequel, np.ndarray]:
     """The learner, and its probabilities for the test set."""
-    embedder = Embedder(find_encoder("auto"), False, data.viewer.tfidf.terms_) if encoder else None
+    embedder = Embedder(find_encoder("auto"), False, data.viewer.tfidf.terms_, may_add=True) if encoder else None
     learner = Sequel(**settings).fit_views(data.views, None, labels, text_blocks(data.split.texts), embedder)
     return learner, learner.block_scorer()(data.test_views)
 
@@ -107,6 +107,9 @@ CELLS: dict[str, Callable[[int], list[float]]] = {
     "banking+": partial(one_label, "banking", 160, True, True),
     "stackoverflow+": partial(one_label, "stackoverflow", 100, True, True),
     "trec+": partial(one_label, "trec", 120, False, True),
+    "sst2+": partial(one_label, "sst2", 100, False, True),
+    "sentiment+": partial(one_label, "sentiment", 150, False, True),
+    "reasons+": partial(one_label, "reasons", 200, False, True),
     "other banking+": partial(mostly_other, "banking", True),
     "other stackoverflow+": partial(mostly_other, "stackoverflow", True),
     "other stackoverflow": partial(mostly_other, "stackoverflow", False),

@@ -1,23 +1,21 @@
 """What each constant of the default learner earns: it is switched off, and the same draws are fitted again.
 
-The seeds are those for choosing settings. Pools and test sets are cut to a few thousand documents.
+The seeds are those for choosing settings, and the fits are those of `cells`: on words, and with the encoders.
 """
 
 import argparse
 import warnings
-from dataclasses import replace
 from unittest.mock import patch
 
+import dask
 import numpy as np
 
-from benchmarks import corpora
-from benchmarks.few_labels import Features, show
+from benchmarks.cells import CELLS
+from benchmarks.few_labels import show
+from benchmarks.vectors import remembered_vectors
 from scalecat.learn.sequel import constants
-from scalecat.scored.metrics import calibration_error
-from scalecat.scored.survey import confidence_bins
 
-LABELS = {"20ng": (40, 200), "r8": (16, 80), "webkb": (4, 12), "imdb": (12, 200), "spam": (12, 200)}
-POOL, TEST = 5000, 2500
+USED = ("r8", "r8 equal", "spam", "banking+", "trec+", "sst2+")
 
 # The value under which a constant has no effect, or its special case is gone.
 OFF = {
@@ -32,7 +30,6 @@ OFF = {
     "SCALE_PENALTY": 0.0,
     "BIAS_PENALTY": 0.0,
     "SHARPEN": 1.0,
-    "PATIENCE": np.inf,
     "FOCUS": 0.0,
     "EVEN": 0.0,  # and with it DOUBT_IF_UNEVEN and ROUNDS_AT_LABEL_SHARES
     "DOUBT_IF_EVEN": 0.0,
@@ -41,37 +38,17 @@ OFF = {
     "DOUBTS": (0.0001,),
     "SHARPER_PENALTY": 0.0,
     "SOFTER_PENALTY": 0.0,
+    "WORDS_IN_GRAPH": 0.0,
+    "SHARING": 0.0,
+    "STUDENT_LABEL_WEIGHT": 1.0,
+    "NAMES_EVIDENCE": -np.inf,
+    "GAIN_OF_ANOTHER": 0.0,
 }
 
 
-def small(name: str) -> Features:
-    split, generator = corpora.SPLITS[name](100), np.random.default_rng(100)
-    pool, test = generator.permutation(len(split.labels))[:POOL], generator.permutation(len(split.test_labels))[:TEST]
-    texts, labels = split.texts[pool], split.labels[pool]
-    return Features(
-        replace(
-            split, texts=texts, labels=labels, test_texts=split.test_texts[test], test_labels=split.test_labels[test]
-        )
-    )
-
-
-def measure(data: Features, y: np.ndarray) -> tuple[float, float]:
-    """Accuracy and calibration error, in points."""
-    model = data.fit(y)
-    probabilities = model.predict_proba(data.rows[1])
-    right = model.classes_[probabilities.argmax(axis=1)] == data.split.test_labels
-    return 100 * right.mean(), 100 * calibration_error(confidence_bins(probabilities.max(axis=1), right))
-
-
 def main(names: list[str], seeds: range) -> None:
-    cells = []
-    for corpus, (fewest, usual) in LABELS.items():
-        data = small(corpus)
-        for count, equal in ((fewest, True), (usual, False), (usual, True)):
-            cells.append([(data, data.split.draw(count, seed, equal)) for seed in seeds])
-
     def all_cells() -> np.ndarray:
-        return np.array([np.mean([measure(*draw) for draw in cell], axis=0) for cell in cells])
+        return np.array([np.mean([CELLS[name](seed) for seed in seeds], axis=0) for name in USED])
 
     usual = all_cells()
     show("switched off", "accuracy, mean", "worst cell", "calibration error, mean", "worst cell")
@@ -87,4 +64,5 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    main(args.names, range(100, 100 + args.seeds))
+    with dask.config.set(scheduler="sync"), remembered_vectors():
+        main(args.names, range(100, 100 + args.seeds))

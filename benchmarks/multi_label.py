@@ -109,7 +109,7 @@ def peers(corpus: Corpus, labels: Labels, encoder: Encoder) -> Iterator[tuple[st
 
 def fit(learner: Learner, corpus: Corpus, labels: Labels, encoder: Encoder | None) -> float:
     """Returns the CPU seconds."""
-    start, embedder = time.process_time(), Embedder(encoder, False, corpus.terms) if encoder else None
+    start, embedder = time.process_time(), Embedder(encoder, False, corpus.terms, may_add=True) if encoder else None
     learner.fit_views(corpus.views, None, labels, text_blocks(corpus.texts), embedder)
     return time.process_time() - start
 

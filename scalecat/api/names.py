@@ -11,6 +11,7 @@ import pyarrow as pa
 from scalecat.errors import ScalecatError
 from scalecat.features.views import Viewer
 from scalecat.labels.levels import spelt
+from scalecat.labels.spelling import in_words
 from scalecat.labels.targets import Label, Labels
 from scalecat.learn.base import Named
 from scalecat.runtime.blocks import identity
@@ -24,11 +25,6 @@ from scalecat.store.files import PathLike
 
 ClassNames: TypeAlias = PathLike | Mapping[Label, str | None] | Iterable[Label]
 Descriptions: TypeAlias = list[tuple[Label, str]]
-
-
-def _in_words(name: Label) -> str:
-    """`card_arrival`, `card.arrival` and `CardArrival` all say "card arrival"."""
-    return re.sub(r"[_./]+| > |(?<=[a-z])(?=[A-Z][a-z])", " ", str(name)).strip()
 
 
 def _description_column(path: PathLike, own: pa.Table) -> str | None:
@@ -79,7 +75,7 @@ def describe_classes(classes: ClassNames | None, work: Workspace) -> Description
         pairs = list(classes.items()) if isinstance(classes, Mapping) else [(name, None) for name in classes]
     if not pairs:
         raise ScalecatError(f"{classes} names no class. List them under the heading `label`.")
-    return [(name, (text or "").strip() or _in_words(name)) for name, text in pairs]
+    return [(name, (text or "").strip() or in_words(name)) for name, text in pairs]
 
 
 def joined_descriptions(descriptions: Descriptions) -> dict[Label, str]:

@@ -142,7 +142,8 @@ class Session:
         is_shelved = model.method == "knn" or model.reduce == "kernel-pca"
         shared = [f"{absolute(self.model)}/zarr.json"] if self.model and is_shelved else []
         cascade = getattr(model.learner_, "cascade_", None) if predicts_with_encoder(model) else None
-        return self.open(shared, per_worker=encoder_bytes(cascade["encoder"].graph.nbytes) if cascade else SCORING)
+        graphs = sum(encoder.graph.nbytes for encoder in cascade["encoders"]) if cascade else 0
+        return self.open(shared, per_worker=encoder_bytes(graphs) if graphs else SCORING)
 
     def read_documents(self, work: Workspace) -> Corpus:
         """The pile, for a job that lists its sources without labels.

@@ -1,7 +1,8 @@
 """A pretrained encoder's vectors for a bounded number of texts. It is too slow to read a whole corpus."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 from dask.base import tokenize
 
 from scalecat import __version__
+from scalecat.embed.defaults import Pinned, default_encoder
 from scalecat.embed.encoder import Encoder
 from scalecat.features.cache import read_entry, write_entry
 from scalecat.runtime.blocks import held_blocks
@@ -31,6 +33,16 @@ class Embedder:
     cache: str | None = None
     effort: str = "normal"
     may_add: bool = False  # whether the other default encoders may be tried beside this one
+    timings: list[tuple[float, float]] = field(default_factory=list)  # the tokens and the seconds of each pass
+
+    def another(self, pinned: Pinned) -> "Embedder | None":
+        """The same with one of the default encoders, if that is allowed and can be had."""
+        encoder = default_encoder(pinned) if self.may_add else None
+        return replace(self, encoder=encoder) if encoder else None
+
+    def tokens(self, texts: Sequence[str]) -> float:
+        """What reading them takes, in tokens of the quickest encoder."""
+        return float(self.encoder.lengths(texts).sum() * self.encoder.cost)
 
     def vectors(self, stage: str, texts: Sequence[str]) -> np.ndarray:
         """Made on the workers. The list alone decides how it is cut into tasks, and so the result."""
@@ -42,10 +54,19 @@ class Embedder:
         order = np.argsort(lengths, kind="stable")  # texts of one length can be read together
         tasks = np.cumsum(lengths[order]) // TOKENS_PER_TASK
         cuts = [0, *(1 + np.flatnonzero(np.diff(tasks))), len(texts)]
-        parts = [[texts[i] for i in order[start:stop]] for start, stop in pairwise(cuts)]
-        blocks = held_blocks(stage, tuple(map(len, parts)), parts)
+        parts = [order[start:stop] for start, stop in pairwise(cuts)]
+        # Short and long ones take turns, so that the texts that are done tell the time left.
+        parts = [parts[at] for at in np.random.default_rng(0).permutation(len(parts))]
+        blocks = held_blocks(stage, tuple(map(len, parts)), [[texts[row] for row in part] for part in parts])
+        started = time.perf_counter()
         found = np.concatenate(list(map_blocks(stage, _encode, [blocks], self.encoder, small=True, unit="texts")))
-        return found[np.argsort(order)]
+        self.timings.append((float(lengths.sum() * self.encoder.cost), time.perf_counter() - started))
+        return found[np.argsort(np.concatenate(parts))]
+
+    def tokens_per_second(self) -> float | None:
+        """In the longest pass so far, where starting counts least."""
+        tokens, seconds = max(self.timings, default=(0, 0))
+        return tokens / seconds if tokens else None
 
     def kept_vectors(self, stage: str, texts: Sequence[str]) -> np.ndarray:
         """`vectors`, from the cache if they are there."""

@@ -1,6 +1,6 @@
 """A view is one way of seeing every document. Learners and experts ask for views by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
@@ -20,6 +20,15 @@ REDUCED = "reduced"  # the reducer's output, or without a reducer the terms agai
 EMBEDDED = "embedded"  # a pretrained encoder's vectors; only ever made for some rows
 
 Views: TypeAlias = dict[str, Block]  # one block of documents, in each view
+
+
+def embedded_views(count: int) -> list[str]:
+    """The views of so many encoders. The first is the best."""
+    return [EMBEDDED, *(f"{EMBEDDED} {number}" for number in range(2, count + 1))]
+
+
+def embedded_among(views: Iterable[str]) -> list[str]:
+    return [view for view in views if view.startswith(EMBEDDED)]
 
 
 def text_to_read(views: Views) -> Strings:

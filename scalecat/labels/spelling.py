@@ -85,3 +85,8 @@ def report_typos(counts: Counter[str], fixed: Collection[str]) -> None:
         listed = sorted(typos)[:MOST_LISTED]
         flags = shell_words(word for typed in listed for word in flag_words("--rename", f"{typed}={typos[typed]}"))
         warn(f"Some labels look like typos. To merge them, train with {flags}")
+
+
+def in_words(name: object) -> str:
+    """`card_arrival`, `card.arrival` and `CardArrival` all say "card arrival"."""
+    return re.sub(r"[_./]+| > |(?<=[a-z])(?=[A-Z][a-z])", " ", str(name)).strip()

@@ -26,7 +26,8 @@ def _models_from_2(state: Any, first: State, constants: State) -> None:
     shared = {"prefixes": state.pop("prefixes_"), **constants}
     state["student_"] = first | shared
     if cascade := state["cascade_"]:
-        state["cascade_"] = {key: cascade.pop(key) for key in ("margin", "encoder")} | {"teacher": cascade | shared}
+        state["cascade_"] = {"margin": cascade.pop("margin"), "encoders": [cascade.pop("encoder")]}
+        state["cascade_"]["teacher"] = cascade | shared
 
 
 def _sequel_from_2(state: Any) -> None:

@@ -72,7 +72,9 @@ def calibrate(scored: ScoredStage, shares: np.ndarray, overall: np.ndarray, evid
             return losses + constants.SHARPER_PENALTY * log_sharpness**2
         return losses - constants.SOFTER_PENALTY * log_sharpness
 
-    best = minimize_scalar(lambda t: costs(t).min(), bounds=(-3, 1), method="bounded", options={"xatol": 0.02}).x
+    best = 0.0  # with several labels the mix has set it, and a softer stage would lose the labels' priors
+    if not chains.multi_label:
+        best = minimize_scalar(lambda t: costs(t).min(), bounds=(-3, 1), method="bounded", options={"xatol": 0.02}).x
     bias, held = biased(best)
     stage = weighted_sum([scored.stage], [np.exp(best)], bias[:1]).on_terms(evidence.term_table)
     doubt = float(softmax(-costs(best)) @ doubts)
@@ -91,6 +93,13 @@ def best_cut(held: np.ndarray, chains: Chains) -> tuple[list[float], list[float]
         cut = max(float((given & chains.truth).sum() / total), constants.LOWEST_CUT)
     low, high = constants.UNTOUCHED
     return [0.0, low, cut, high, 1.0], [0.0, low, 0.5, high, 1.0]
+
+
+def held_out_score(scores: np.ndarray, chains: Chains) -> float:
+    """Accuracy, or micro F1 with several labels."""
+    if chains.multi_label:
+        return float(2 * ((scores > 0) & chains.truth).sum() / max((scores > 0).sum() + chains.truth.sum(), 1))
+    return float(np.mean(scores.argmax(axis=1) == chains.truth))
 
 
 def estimate_accuracy(held: np.ndarray, shares: np.ndarray, chains: Chains) -> Summary | None:

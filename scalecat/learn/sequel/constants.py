@@ -24,15 +24,22 @@ SHRINKAGE = 0.3  # of the discriminant's covariance
 
 # The mix of experts that holds until held-out labels say otherwise, and how hard it holds
 PRIOR_MIX = {"term ridge": 0.1, "dense ridge": 0.3, "naive Bayes": 1.0, "discriminant": 0.6}
-PRIOR_MIX |= {"term vectors": 1.0, "encoder ridge": 0.8, "encoder": 2.0, "graph": 2.5}
-PRIOR_MIX |= {"words": 0.3, "student": 1.0, "teacher's encoder": 1.0}
+PRIOR_MIX |= {"term vectors": 1.0, "encoder ridge": 0.8, "encoder": 2.0, "graph": 2.5, "names": 0.6}
+PRIOR_MIX |= {"words": 0.3, "student": 1.0, "teacher": 1.0}
+NAMES_ALONE = 3.0  # names weigh so many times more again where no class has a label
+SHARED = 0.5
 USUAL_TOTAL = 2.0  # of the experts' weights
 MIX_PENALTY, SCALE_PENALTY, BIAS_PENALTY = 8.0, 2.0, 3.0
 
-# What the encoder may read. A text counts with at most 128 tokens
-LABEL_TOKENS, SAMPLE_TOKENS = 400_000, 500_000
+# What the encoders may read. A token counts by its encoder's cost
+LABEL_TOKENS, SAMPLE_TOKENS, PILE_TOKENS = 400_000, 800_000, 1_000_000
+BEST_EFFORT = 4  # times as much in training
 ENCODED_SAMPLE, MOST_TERMS = 12_000, 12_000
-PREDICTION_TOKENS = (0.4, 8.0)  # the least and the most per predicted document, on average
+LEAST_TOKENS = 0.4  # per predicted document, on average, if the budget allows
+READ_ALL = 0.5  # where the encoders must read this share of a small pile, they read it all
+SOME_FOREIGN, MOSTLY_FOREIGN = 0.1, 0.5  # shares of the pile that bring in the multilingual one, and end the English
+GAIN_OF_ANOTHER = 0.01  # the share of the held-out loss that a second encoder must remove
+NAMES_EVIDENCE = 2.0  # standard errors by which held-out labels must lie nearer their own class's name
 SHORT = 64  # tokens in the average labelled text
 GAIN_IF_LONG = 0.08  # the share of the held-out loss that the encoder must remove on longer ones
 EVIDENCE_IF_LONG = 3.0  # and the same in all: the held-out labels must become 20 times as likely

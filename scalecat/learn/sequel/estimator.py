@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.features.views import REDUCED, TERMS
 from scalecat.labels.levels import top_parents
-from scalecat.labels.spelling import some_of
+from scalecat.labels.spelling import in_words, some_of
 from scalecat.labels.targets import Label
 from scalecat.learn.base import Learner, Named, Scorer, Training
 from scalecat.learn.held_out import HeldOut
@@ -18,7 +18,7 @@ from scalecat.learn.sequel.evidence import Evidence, gather
 from scalecat.learn.sequel.learning import Learnt, Plan, learn_classes, learn_with_gate
 from scalecat.learn.sequel.membership import stranger_share
 from scalecat.learn.sequel.model import Model
-from scalecat.learn.sequel.pretrained import consult
+from scalecat.learn.sequel.pretrained import Reading, consult
 from scalecat.learn.sequel.shares import Shares, known_shares
 from scalecat.learn.sequel.student import Cascade
 from scalecat.learn.sequel.term_weights import fits_dense
@@ -63,6 +63,14 @@ def _needs_gate(evidence: Evidence, n_classes: int) -> bool:
     """Where its labelled examples stand for all the documents of no class, `other` is a class like any other."""
     chains = evidence.chains
     return chains.shape[1] < n_classes or bool(chains.lone[-1]) or stranger_share(evidence) > 0
+
+
+def _encoded_shares(reading: Reading | None, training: Training) -> tuple[float, float] | None:
+    """The budget for predicting this pile settles the share for any later one, so that results stay the same."""
+    if reading is None:
+        return None
+    per_document = constants.LEAST_TOKENS, constants.PILE_TOKENS / training.views[TERMS].shape[0]
+    return per_document[0] / reading.tokens_per_document, per_document[1] / reading.tokens_per_document
 
 
 def _in_order(model: Model, order: np.ndarray) -> Model:
@@ -149,15 +157,21 @@ class Sequel(Learner):
         known = None
         if self.class_shares is not None:
             known = known_shares(self.class_shares, self.classes_, self.multi_label)[order]
-        evidence, stand_ins = self._gather(training, generator)
+        evidence, reading, stand_ins = self._gather(training, order, generator)
 
-        tokens = self.embeddings_.get("tokens_per_document") if self.embeddings_ else None
-        plan = Plan(training, self.classifier, self.max_rounds, tokens, top_parents(self.classes_[order]))
+        plan = Plan(
+            training,
+            self.classifier,
+            self.max_rounds,
+            _encoded_shares(reading, training),
+            top_parents(self.classes_[order]),
+        )
         if self.other is not None and _needs_gate(evidence, len(order)):
             learnt = learn_with_gate(plan, evidence, len(order) - 1, known, generator)
         else:
             learnt = learn_classes(plan, evidence, known)
-        self._keep(learnt, order, training)
+        self._keep(learnt, order)
+        self._keep_encoders(learnt, order, reading, training.views[TERMS].shape[0])
         self.held_out_ = HeldOut(learnt.held, learnt.held_out()[:, np.argsort(order)]).for_labels(stand_ins)
         self._warn(order, evidence, known)
 
@@ -169,28 +183,38 @@ class Sequel(Learner):
         codes = np.arange(len(self.classes_))
         return codes if self.other is None else np.append(np.delete(codes, self._other_code()), self._other_code())
 
-    def _gather(self, training: Training, generator: np.random.Generator) -> tuple[Evidence, np.ndarray]:
-        """The evidence, and `Gathered.stand_ins`."""
+    def _gather(
+        self, training: Training, order: np.ndarray, generator: np.random.Generator
+    ) -> tuple[Evidence, Reading | None, np.ndarray]:
+        """The evidence, any encoders in use, and `Gathered.stand_ins`."""
         size = constants.SAMPLE if self.other is None else constants.ENCODED_SAMPLE  # wanted documents may be rare
         prefixes = (*(() if self.multi_label else constants.PREFIXES), training.views[REDUCED].shape[1])
         gathered = gather(training, prefixes, generator, size)
-        evidence, self.embeddings_ = gathered.evidence(size), None
+        evidence, reading, self.embeddings_ = gathered.evidence(size), None, None
         if training.embedder:
-            evidence, self.embeddings_ = consult(training.embedder, gathered, size)
-        if training.embedder and EMBEDDED in evidence.labelled.views:  # workers keep its session through the rounds
-            check_memory(training, len(self.classes_), encoder_bytes(training.embedder.encoder.graph.nbytes))
+            names = [in_words(name) * (str(name) != str(self.other)) for name in self.classes_[order]]
+            evidence, reading, self.embeddings_ = consult(training.embedder, gathered, size, names)
+        if reading:  # workers keep their sessions through the rounds
+            check_memory(training, len(self.classes_), encoder_bytes(sum(own.graph.nbytes for own in reading.encoders)))
         elif training.named and not training.hints:
             wanted = [name for name in self.classes_ if str(name) != str(self.other) or self.other is None]
             labelled = training.codes if training.matrix is None else np.flatnonzero(training.matrix.any(axis=0))
             _require_keywords(training.named, labelled, wanted)
-        return evidence, gathered.stand_ins
+        return evidence, reading, gathered.stand_ins
 
-    def _keep(self, model: Learnt, order: np.ndarray, training: Training) -> None:
-        self.student_, self.cascade_ = _in_order(model.student.model, order).stored(), None
-        if model.teacher and training.embedder and self.embeddings_:
-            teacher = _in_order(model.teacher.model, order).stored()
-            self.cascade_ = {"teacher": teacher, "margin": model.margin, "encoder": training.embedder.encoder}
-            self.embeddings_["share_encoded"] = model.share_encoded
+    def _keep_encoders(self, model: Learnt, order: np.ndarray, reading: Reading | None, n_rows: int) -> None:
+        self.cascade_, summary, handover = None, self.embeddings_ or {}, model.handover
+        if forgone := summary.get("best"):
+            summary["best"] = {"gain": forgone["gain"], "tokens": round(forgone["tokens_per_document"] * n_rows)}
+        if model.teacher and reading:
+            teacher = replace(_in_order(model.teacher.model, order), centres=reading.centres).stored()
+            self.cascade_ = {"teacher": teacher, "margin": handover.margin, "encoders": reading.encoders}
+            summary["share_encoded"] = handover.share
+            if handover.forgone > 0:
+                summary["best"] = {"gain": handover.forgone, "tokens": round(reading.tokens_per_document * n_rows)}
+
+    def _keep(self, model: Learnt, order: np.ndarray) -> None:
+        self.student_ = _in_order(model.student.model, order).stored()
         self.rounds_, self.stopped_, self.accuracy_ = model.rounds, model.stopped, model.accuracy
         self.no_estimate_because_ = model.no_estimate_because
         self.class_shares_ = model.shares[np.argsort(order)]
@@ -226,7 +250,7 @@ class Sequel(Learner):
         if not (cascade := self.cascade_) or effort == "fast":
             return student
         margin = np.inf if effort == "best" else cascade["margin"]
-        return Cascade(student, Model.load(cascade["teacher"]), cascade["encoder"], margin)
+        return Cascade(student, Model.load(cascade["teacher"]), cascade["encoders"], margin)
 
     def summary(self) -> Summary:
         return {

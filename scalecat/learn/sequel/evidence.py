@@ -1,9 +1,10 @@
 """What the client holds while it learns: the labelled rows, and a bounded sample of the pool."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
@@ -21,7 +22,7 @@ from scalecat.runtime.passes import take_rows
 from scalecat.text.documents import Strings
 
 SHUFFLED = 2**18  # rows of a corpus that is small enough to be shuffled whole
-BEGINNING = 1500  # characters, which is more than an encoder reads
+END = 1500  # characters, which is more than an encoder reads at each end of a text
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Evidence:
     stands_for: np.ndarray  # each sample row's weight in the classes' shares. It is 1, or less where rows were favoured
     prefixes: tuple[int, ...]  # see `Rows.of`
     hints: tuple[Hints, ...] = ()  # their rows count through the labelled rows and then the sample
+    names: dict[str, np.ndarray] = field(default_factory=dict)  # by an encoder's view: a vector for each class's name
+    foreign_share: float = 0.0  # of the pool, in languages that the labels lack, if an encoder knows them all
     term_table: np.ndarray | None = None  # pretrained vectors of the first terms
     gate: Stage | None = None  # its last class is the documents that the rounds leave out
 
@@ -62,21 +65,24 @@ class Evidence:
             sample=self.sample.take(sample),
             stands_for=self.stands_for[sample],
             hints=tuple(hints),
+            names={view: names[:n_classes] for view, names in self.names.items()},
         )
 
     def of_parents(self, parent_of: np.ndarray) -> "Evidence":
         """With each class's parent in its place."""
         chains, within = self.chains, parent_of[:, None] == np.unique(parent_of)
         of_parents = Chains(parent_of[chains.codes[:, 0]], chains.originals, chains.generator, chains.is_name.sum())
-        return replace(self, chains=of_parents, hints=tuple(replace(own, fits=own.fits @ within) for own in self.hints))
+        hints = tuple(replace(own, fits=own.fits @ within) for own in self.hints)
+        names = {view: (within / within.sum(axis=0)).T @ names for view, names in self.names.items()}
+        return replace(self, chains=of_parents, hints=hints, names=names)
 
     @cached_property
     def graph(self) -> sparse.csr_matrix:
-        """Over the labelled rows and then the sample. The words have a say beside the encoder."""
+        """Over the labelled rows and then the sample. The words have a say, unless they would keep languages apart."""
         points = np.vstack([self.labelled[REDUCED], self.sample[REDUCED]])
         if EMBEDDED in self.labelled.views:
             meaning = np.vstack([self.labelled[EMBEDDED], self.sample[EMBEDDED]])
-            points = np.hstack([unit_rows(meaning - meaning.mean(axis=0)), constants.WORDS_IN_GRAPH * points])
+            points = meaning if self.foreign_share else np.hstack([meaning, constants.WORDS_IN_GRAPH * points])
         return neighbour_graph(unit_rows(points))
 
     @cached_property
@@ -108,13 +114,13 @@ class Gathered:
     rates: np.ndarray
     training: Training
     prefixes: tuple[int, ...]
-    labelled_texts: list[str]  # their beginnings, and only where there is an encoder to read them
+    labelled_texts: list[str]  # their ends, and only where there is an encoder to read them
 
     @cached_property
     def drawn_texts(self) -> list[str]:
-        """Their beginnings. One pass over the texts, which is saved where the encoder proves of no use."""
+        """Their ends. It takes one pass over the texts."""
         texts = self.training.texts
-        return [] if texts is None else _beginnings_at(texts, self.drawn_rows)
+        return [] if texts is None else _ends_at(texts, self.drawn_rows)
 
     def evidence(self, sample_size: int | None = None, drawn: int | None = None) -> Evidence:
         """Its sample is the pool's rows among the first `drawn`, or else `sample_size` of them and any with hints."""
@@ -162,12 +168,15 @@ def _draw(n_rows: int, count: int, hinted: np.ndarray, generator: np.random.Gene
     return rows[order], priorities[order], rates[order]
 
 
-def _beginnings(texts: Strings) -> np.ndarray:
-    return pc.utf8_slice_codeunits(texts, 0, BEGINNING).fill_null("").to_numpy(zero_copy_only=False)
+def _ends(texts: Strings) -> np.ndarray:
+    start, end = pc.utf8_slice_codeunits(texts, 0, END), pc.utf8_slice_codeunits(texts, -END)
+    both = pc.binary_join_element_wise(start, end, pa.scalar(" ", texts.type))
+    ends = pc.if_else(pc.greater(pc.utf8_length(texts), 2 * END), both, texts)
+    return ends.fill_null("").to_numpy(zero_copy_only=False)
 
 
-def _beginnings_at(texts: Blocks[Strings], rows: np.ndarray) -> list[str]:
-    return take_rows("sample", [texts], rows, _beginnings)[0].tolist()
+def _ends_at(texts: Blocks[Strings], rows: np.ndarray) -> list[str]:
+    return take_rows("sample", [texts], rows, _ends)[0].tolist()
 
 
 def _labels_of(training: Training) -> tuple[np.ndarray, np.ndarray, int]:
@@ -180,7 +189,7 @@ def _labels_of(training: Training) -> tuple[np.ndarray, np.ndarray, int]:
         for own in training.hints:
             fits = own.said @ own.fits
             at = np.arange(len(fits)) if training.matrix is not None else np.flatnonzero(fits.sum(axis=1) == 1)
-            at = at[:: 1 + len(at) // constants.MOST_HINTED]
+            at = np.sort(np.random.default_rng(0).permutation(at)[: constants.MOST_HINTED])
             classes = fits[at] if training.matrix is not None else fits[at].argmax(axis=1)
             rows, given = np.append(rows, own.rows[at]), np.concatenate([given, classes])
     return rows, given, len(training.rows)
@@ -205,7 +214,7 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
     _, firsts, copies = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
     kept, stand_ins = np.sort(firsts), firsts[copies.ravel()][:n_persons]
     labelled, given, originals = rows.take(kept), given[kept], np.searchsorted(kept, originals[kept])
-    labelled_texts = [] if training.texts is None else _beginnings_at(training.texts, labelled_rows[kept])
+    labelled_texts = [] if training.texts is None else _ends_at(training.texts, labelled_rows[kept])
     positions = np.where(kept < n_persons, kept, -1)
     if named := training.named:  # each name is one more labelled text
         names, n_names = Rows.of(named.views, prefixes), len(named.codes)

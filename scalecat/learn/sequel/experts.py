@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
-from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.features.views import REDUCED, TERMS, embedded_among
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.keywords import Keywords
@@ -21,7 +21,7 @@ from scalecat.runtime.blocks import stack
 
 
 class Expert(Protocol):
-    """It has a weight in `constants.PRIOR_MIX` under its name."""
+    """It has a weight in `constants.PRIOR_MIX` under its name, up to any comma."""
 
     @property
     def name(self) -> str: ...
@@ -193,6 +193,21 @@ class Graph:
         return ScoredStage(nothing, scores[n_labels:], scores[chains.held, chains.fold])
 
 
+@dataclass(frozen=True)
+class Names:
+    """The cosine of a document to each class's name. It needs no label."""
+
+    name: str
+    view: str
+
+    def fit(self, evidence: Evidence, pool: LabelledPool | None) -> Stage | None:
+        if pool is not None or self.view not in evidence.names:
+            return None
+        n_chains, weights = evidence.chains.shape[0], evidence.names[self.view].T.astype(np.float32)
+        usual = np.vstack([evidence.labelled[self.view], evidence.sample[self.view]]).mean(axis=0) @ weights
+        return Stage(np.tile(-usual, (n_chains, 1)), {self.view: np.tile(weights, n_chains)})
+
+
 def experts_for(evidence: Evidence, classifier: BaseEstimator | None) -> tuple[list[Expert], list[Expert]]:
     """The experts that can score any document by its words, and those that need the encoder."""
     views, multi_label = evidence.labelled.views, evidence.chains.multi_label
@@ -209,7 +224,9 @@ def experts_for(evidence: Evidence, classifier: BaseEstimator | None) -> tuple[l
         words += [Keywords("keywords", PRESENCE), Keywords("keyword student", PRESENCE, is_student=True)]
         words.append(Keywords("term student", TERMS, is_student=True))
     encoder: list[Expert] = []
-    if EMBEDDED in views:
-        encoder += [DenseRidge("encoder ridge", EMBEDDED), on_pool("encoder", EMBEDDED)]
-        encoder += [] if multi_label else [Graph("graph")]
+    for view in embedded_among(views):
+        encoder += [DenseRidge(f"encoder ridge, {view}", view), on_pool(f"encoder, {view}", view)]
+        encoder.append(Names(f"names, {view}", view))
+    if encoder and not multi_label:
+        encoder.append(Graph("graph"))
     return words, encoder

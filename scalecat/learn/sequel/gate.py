@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
-from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.features.views import REDUCED, TERMS, embedded_among
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
@@ -115,7 +115,7 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
     targets[n_labels : n_labels + n_sample : constants.RESERVE, 1] = 0
 
     views = {}
-    for name in (TERMS, REDUCED, EMBEDDED):
+    for name in (TERMS, REDUCED, *embedded_among(evidence.sample.views)):
         if name in evidence.sample.views:
             own = evidence.sample[name]
             views[name] = stack(
@@ -130,7 +130,8 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
             held[own] = stage.scores(rows.take(chains.held[own]))[:, 0]
         return GateStage(fit_stage(rows, targets, table, dense), held)
 
-    teacher = fitted({EMBEDDED: constants.ENCODER_IN_GATE}) if EMBEDDED in views else None
+    embedded = embedded_among(views)
+    teacher = fitted(dict.fromkeys(embedded, constants.ENCODER_IN_GATE / len(embedded) ** 0.5)) if embedded else None
     return Gate(fitted({REDUCED: 1.0}), teacher, chances[0], shares[0])
 
 

@@ -16,7 +16,7 @@ from scalecat.learn.sequel.model import Model
 from scalecat.learn.sequel.reach import find_unreached
 from scalecat.learn.sequel.rounds import Rounds
 from scalecat.learn.sequel.stage import Rows, Stage
-from scalecat.learn.sequel.student import choose_margin, student_and_teacher, sureness
+from scalecat.learn.sequel.student import Handover, choose_margin, student_and_teacher, sureness
 from scalecat.learn.sequel.trust import OTHER, honest_estimate, suspects
 from scalecat.store.declared import Summary
 
@@ -28,20 +28,19 @@ class Plan:
     training: Training
     classifier: BaseEstimator | None
     max_rounds: int
-    tokens_per_document: float | None  # None where no encoder is in use
+    encoded_shares: tuple[float, float] | None  # the least and the most to read at prediction, if encoders are in use
     parent_of: np.ndarray | None = None  # see `levels.top_parents`
 
 
 @dataclass(frozen=True)
 class Learnt:
     student: Calibrated  # needs only the words
-    teacher: Calibrated | None  # for documents of which the student is less sure than `margin`
+    teacher: Calibrated | None  # for documents of which the student is unsure
     held: np.ndarray  # the positions of the held-out labels among the training's
     shares: np.ndarray
     stopped: str
     rounds: list[Summary] = field(default_factory=list)
-    margin: float = 0.0
-    share_encoded: float = 0.0
+    handover: Handover = Handover()
     accuracy: Summary | None = None
     no_estimate_because: str | None = OTHER
     suspects: list[tuple[int, int, float]] = field(default_factory=list)
@@ -50,7 +49,7 @@ class Learnt:
         """What the two together say of the held-out labels."""
         if self.teacher is None:
             return self.student.held
-        is_unsure = sureness(self.student.held, bool(self.student.model.cut)) < self.margin
+        is_unsure = sureness(self.student.held, bool(self.student.model.cut)) < self.handover.margin
         return np.where(is_unsure[:, None], self.teacher.held, self.student.held)
 
 
@@ -86,19 +85,21 @@ def learn_classes(plan: Plan, evidence: Evidence, known_shares: np.ndarray | Non
     models = [calibrate(stage, shares, overall, evidence) for stage in student_and_teacher(rounds, shares)]
     doubtful = [(int(evidence.positions[i]), guess, sure) for i, guess, sure in suspects(models[-1], chains)]
     models = _with_parents(models, plan, evidence)
-    unreached = None if chains.multi_label or evidence.gate else find_unreached(evidence, overall)
+    unreached = (
+        None if chains.multi_label or evidence.gate or evidence.foreign_share else find_unreached(evidence, overall)
+    )
     last_steps: Summary = {"unreached": unreached and unreached.stage}
     if chains.multi_label:
         last_steps = {"cut": best_cut(models[-1].held, chains), "shares": shares}
     student, *teachers = (model.with_model(evidence, **last_steps) for model in models)
     learnt = Learnt(student, None, evidence.positions[chains.held], shares, stopped, trail, suspects=doubtful)
 
-    if teachers and plan.tokens_per_document:
+    if teachers and plan.encoded_shares:
         # Where the held-out labels find the student as good as its teacher, the encoder reads the least share.
         # It is still needed for documents whose words the student has never met.
         better = min([student, *teachers], key=lambda model: chains.weights() @ chains.losses(model.held))
-        margin, share = choose_margin(student, better, plan.tokens_per_document, constants.TOLERANCE)
-        learnt = replace(learnt, teacher=teachers[0], margin=margin, share_encoded=share)
+        handover = choose_margin(student, better, plan.encoded_shares, constants.TOLERANCE)
+        learnt = replace(learnt, teacher=teachers[0], handover=handover)
     accuracy, reason = honest_estimate(learnt.held_out(), overall, rounds, unreached)
     return replace(learnt, accuracy=accuracy, no_estimate_because=reason)
 
@@ -137,9 +138,9 @@ def learn_with_gate(
 
     student, shares = gated(inner.student, gate.student, True), np.append(wanted_share * inner.shares, gate.shares[-1])
     learnt = Learnt(student, None, held[is_held], shares, inner.stopped, inner.rounds, suspects=inner.suspects)
-    if not (gate.teacher and inner.teacher and plan.tokens_per_document):
+    if not (gate.teacher and inner.teacher and plan.encoded_shares):
         return learnt
     teacher = gated(inner.teacher, gate.teacher, False)
     # The wanted documents may be a small part of the pile, and it is their accuracy that counts.
-    margin, share = choose_margin(student, teacher, plan.tokens_per_document, constants.TOLERANCE * wanted_share, False)
-    return replace(learnt, teacher=teacher, margin=margin, share_encoded=share)
+    handover = choose_margin(student, teacher, plan.encoded_shares, constants.TOLERANCE * wanted_share, False)
+    return replace(learnt, teacher=teacher, handover=handover)

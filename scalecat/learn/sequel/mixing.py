@@ -43,16 +43,17 @@ def scored(stage: Stage, evidence: Evidence) -> ScoredStage:
     return ScoredStage(stage, stage.scores(evidence.sample), on_held)
 
 
-def _standardised_labels(raw: ScoredStage, chains: Chains) -> ScoredStage:
+def _standardised_labels(raw: ScoredStage, evidence: Evidence) -> ScoredStage:
     """Each label is centred on its own, and rare labels' narrow scores are widened half way."""
-    new = np.concatenate([raw.sample[:, 0], raw.held])
+    chains, new = evidence.chains, np.concatenate([raw.sample[:, 0], raw.held])
     if len(new) < 2:  # nothing to measure by, so the scores are taken to run from 0 to 1
         return blend([raw], np.array([4.0]), -2.0)
     spreads = new.std(axis=0) + 1e-4
     spreads = np.maximum(spreads, 0.1 * spreads.mean())
     factors = 1 / np.sqrt(spreads * spreads.mean())
     # Each chain has its own centre. A shared one would leave the chain that lacks a label's examples lower on it.
-    means = (raw.sample.sum(axis=0) + raw.held.sum(axis=0)) / len(new)
+    on_labels = raw.stage.scores(evidence.labelled.take(chains.held))
+    means = (raw.sample.sum(axis=0) + on_labels.sum(axis=0)) / len(new)
     return raw.scaled(factors).shifted(-factors * means, chains)
 
 
@@ -60,7 +61,7 @@ def standardised(expert: Stage | ScoredStage, evidence: Evidence) -> ScoredStage
     """The expert scaled so that its scores spread as much as any other's."""
     raw = expert if isinstance(expert, ScoredStage) else scored(expert, evidence)
     if evidence.chains.multi_label:
-        return _standardised_labels(raw, evidence.chains)
+        return _standardised_labels(raw, evidence)
     on_sample, on_held = (scores - scores.mean(axis=-1, keepdims=True) for scores in (raw.sample, raw.held))
     both = np.concatenate([on_sample[:, 0], on_held])
     scale = 1 / max(float(np.sqrt(both.var(axis=0).mean())), 1e-4) if len(both) > 1 else 1.0
@@ -76,12 +77,20 @@ def blend(parts: Sequence[ScoredStage], weights: np.ndarray, bias: float = 0.0) 
     )
 
 
+def _usual_mix(names: list[str], chains: Chains) -> np.ndarray:
+    """Experts of one kind, on several encoders, share that kind's weight. A name weighs more the fewer the labels."""
+    kinds = [name.partition(",")[0] for name in names]
+    prior = dict.fromkeys(constants.PRIOR_MIX, 1.0) if chains.multi_label else dict(constants.PRIOR_MIX)
+    prior["names"] *= 1 + constants.NAMES_ALONE * chains.only_named.mean()
+    usual = np.array([prior.get(kind, 1.0) / kinds.count(kind) ** constants.SHARED for kind in kinds])
+    return usual / usual.sum()
+
+
 def mix_experts(experts: Mapping[str, ScoredStage], chains: Chains) -> tuple[ScoredStage, dict[str, float]]:
     """The mix, and class biases, that best fit the held-out labels. The usual mix holds until they say otherwise."""
     scores = np.stack([expert.held for expert in experts.values()], axis=-1)
     _, n_classes, n_experts = scores.shape
-    usual = np.array([constants.PRIOR_MIX.get(name, 1.0) if not chains.multi_label else 1.0 for name in experts])
-    usual /= usual.sum()
+    usual = _usual_mix(list(experts), chains)
     on_mix, on_scale, on_bias = constants.MIX_PENALTY, constants.SCALE_PENALTY, constants.BIAS_PENALTY
     weights, prior = chains.weights(), chains.prior()
     on_held = prior[chains.fold]

@@ -23,6 +23,7 @@ class Model:
     stage: Stage
     prefixes: tuple[int, ...]  # see `Rows.of`
     doubt: float = 0.0  # the share of probability that is spread over all classes
+    centres: dict[str, np.ndarray] | None = None  # of each encoder's vectors, by its view
     columns: np.ndarray | None = None  # the stage's column of each class, if that is not its position
     unreached: Stage | None = None  # see `reach`
     # With levels: a model of the parents alone, each class's column in it, and `constants.PARENTS_SAY`.
@@ -77,7 +78,7 @@ class Model:
         return self.finished(probabilities, rows, terms)
 
     def __call__(self, views: Views) -> np.ndarray:
-        rows = Rows.of(views, self.prefixes)
+        rows = Rows.of(views, self.prefixes, self.centres)
         if len(rows) == 0:
             return np.empty((0, self.stage.bias.shape[1] + (self.gate is not None)))
         wanted = self.among_classes(rows, None if EMBEDDED in views else views[TERMS])

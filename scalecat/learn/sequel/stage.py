@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from scalecat.features.views import EMBEDDED, REDUCED, TERMS, Views
-from scalecat.linalg.products import Panels, dense, prepared, times
+from scalecat.features.views import REDUCED, TERMS, Views, embedded_among
+from scalecat.linalg.products import Panels, dense, prepared, times, unit_rows
 from scalecat.linalg.types import Block, is_sparse
 
 TERM_VECTORS = "term vectors"  # a view of the evidence: the terms times their pretrained vectors
@@ -30,6 +30,11 @@ def _prefixes(features: np.ndarray, prefixes: Sequence[int]) -> np.ndarray:
     return view
 
 
+def centred(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Unit vectors without what all have in common. For some encoders that is most of each vector."""
+    return unit_rows((vectors - centre).astype(np.float32))
+
+
 @dataclass(frozen=True)
 class Rows:
     """Documents in each view, as the experts see them."""
@@ -37,13 +42,15 @@ class Rows:
     views: Views
 
     @classmethod
-    def of(cls, views: Views, prefixes: Sequence[int]) -> "Rows":
+    def of(cls, views: Views, prefixes: Sequence[int], centres: Mapping[str, np.ndarray] | None = None) -> "Rows":
         """Short prefixes of the reduced view suit few labels and coarse classes, and long ones the opposite."""
         terms, reduced = views[TERMS], views[REDUCED]
         if sparse.issparse(reduced):  # the reducer has only chosen terms, which leaves no dense view
             terms, reduced = reduced, np.zeros((reduced.shape[0], 0), np.float32)
         rows = cls({TERMS: sparse.csr_matrix(terms, dtype=np.float32), REDUCED: _prefixes(reduced, prefixes)})
-        return rows.plus(EMBEDDED, views[EMBEDDED]) if EMBEDDED in views else rows
+        for view in embedded_among(views):
+            rows = rows.plus(view, centred(views[view], centres[view]) if centres else views[view])
+        return rows
 
     def plus(self, name: str, view: Block) -> "Rows":
         return Rows({**self.views, name: view})

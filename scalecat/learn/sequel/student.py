@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from scalecat.embed.encoder import Encoder
-from scalecat.features.views import EMBEDDED, READ, TERMS, TEXT, Views, text_to_read
+from scalecat.features.views import READ, TERMS, TEXT, Views, embedded_among, embedded_views, text_to_read
 from scalecat.learn.outcome import decide, margins
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.calibration import Calibrated
@@ -43,7 +43,11 @@ def student_and_teacher(rounds: Rounds, shares: np.ndarray) -> list[ScoredStage]
     student, _ = mix_experts(experts, evidence.chains)
     if not rounds.encoder_experts:
         return [student]
-    experts["teacher's encoder"] = rounds.fitted.get("encoder", rounds.fitted["encoder ridge"]).first_chain()
+    for view in embedded_among(evidence.labelled.views):
+        kind = "encoder" if f"encoder, {view}" in rounds.fitted else "encoder ridge"
+        experts[f"teacher, {view}"] = rounds.fitted[f"{kind}, {view}"].first_chain()
+        if names := rounds.fitted.get(f"names, {view}"):
+            experts[f"names, {view}"] = names.first_chain()
     return [student, mix_experts(experts, evidence.chains)[0]]
 
 
@@ -60,33 +64,40 @@ def _lost(student: np.ndarray, teacher: np.ndarray, multi_label: bool) -> np.nda
     return mistakes / max(2 * teacher.sum(axis=1).mean(), 1e-9)
 
 
-def choose_margin(
-    student: Calibrated, teacher: Calibrated, tokens_per_document: float, tolerance: float, with_labels: bool = True
-) -> tuple[float, float]:
-    """The sureness below which the encoder reads a document, and the share of documents that this is.
+@dataclass(frozen=True)
+class Handover:
+    margin: float = 0.0  # the encoders read a document of which the student is less sure than this
+    share: float = 0.0  # of the documents
+    forgone: float = 0.0  # the accuracy, or F1, that the teacher expects to add if they read all
 
-    It reads as few as bring the student within `tolerance` of what the teacher expects, inside the budget.
-    The held-out labels count as new documents, unless they are not typical.
+
+def choose_margin(
+    student: Calibrated, teacher: Calibrated, shares: tuple[float, float], tolerance: float, with_labels: bool = True
+) -> Handover:
+    """The encoders read as few documents as bring the student within `tolerance` of what the teacher expects.
+
+    `shares` are the least and the most. The held-out labels count as new documents, unless they are not typical.
     """
     own, taught = (np.vstack([m.held, m.reserved]) if with_labels else m.reserved for m in (student, teacher))
     if len(own) == 0:  # with nothing to judge by, it reads them all
-        return 1.0, 1.0
+        return Handover(1.0, 1.0)
     multi_label = bool(student.model.cut)
     margin = sureness(own, multi_label)
     lost = _lost(own, taught, multi_label)[np.argsort(margin, kind="stable")]
-    needed = float(np.mean(np.cumsum(lost[::-1])[::-1] / len(lost) > tolerance))
-    least, most = (min(tokens / tokens_per_document, 1) for tokens in constants.PREDICTION_TOKENS)
-    share = min(max(needed, least), most)
-    return (float(np.quantile(margin, share)) if share < 1 else 1.0), float(share)
+    beyond = np.append(np.cumsum(lost[::-1])[::-1] / len(lost), 0)  # what is lost if only so many are read
+    needed = float(np.mean(beyond[:-1] > tolerance))
+    share = min(1.0 if needed > constants.READ_ALL else max(needed, shares[0]), shares[1], 1.0)
+    forgone = float(beyond[round(share * len(lost))])
+    return Handover(float(np.quantile(margin, share)) if share < 1 else 1.0, share, forgone)
 
 
 @dataclass(frozen=True)
 class Cascade:
-    """A scorer. The margin is fixed and each text is encoded alone, so a result does not depend on its block."""
+    """A scorer. The margin is fixed and a vector depends on no other text, so a result does not depend on its block."""
 
     student: Model
     teacher: Model
-    encoder: Encoder
+    encoders: list[Encoder]
     margin: float
 
     def __call__(self, views: Views) -> np.ndarray:
@@ -97,8 +108,9 @@ class Cascade:
         texts = [(text or "").strip() for text in pc.take(text_to_read(views), unsure).to_pylist()]
         if rows := [row for row, text in zip(unsure, texts) if text]:
             distinct = list(dict.fromkeys(filter(None, texts)))
-            vectors = dict(zip(distinct, self.encoder.encode(distinct)))
+            places = {text: place for place, text in enumerate(distinct)}
             chosen = {name: block[rows] for name, block in views.items() if name not in (TEXT, READ)}
-            chosen[EMBEDDED] = np.array([vectors[text] for text in texts if text])
+            for view, encoder in zip(embedded_views(len(self.encoders)), self.encoders):
+                chosen[view] = encoder.encode(distinct)[[places[text] for text in texts if text]]
             probabilities[rows] = self.teacher(chosen)
         return probabilities

@@ -45,6 +45,8 @@ def honest_estimate(
         return None, SEVERAL
     if (estimate := estimate_accuracy(held, shares, chains)) is None:
         return None, NOTHING_HELD_OUT
+    if foreign := rounds.evidence.foreign_share:
+        return None, f"about {foreign:.0%} of the pool is in languages that the labels lack"
     if stranger_share(rounds.evidence) > constants.MANY_STRANGERS:
         return None, STRANGERS
     if unreached:
