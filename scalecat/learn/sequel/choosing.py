@@ -80,15 +80,16 @@ def _try(embedder: Embedder, texts: list[str], names: list[str], evidence: Evide
     return Trial(embedder, embedder.tokens(texts), vectors, of_names, experts)
 
 
-def _candidates(embedder: Embedder, foreign: float, choice: Choice) -> Iterator[Embedder | None]:
+def _candidates(embedder: Embedder, typical: list[str], foreign: float, choice: Choice) -> Iterator[Embedder | None]:
     """Each is fetched only when its turn comes. It is None if that fails."""
-    if embedder.asked_for or foreign < constants.MOSTLY_FOREIGN:
+    if embedder.asked_for or (foreign < constants.MOSTLY_FOREIGN and embedder.encoder.knows(typical)):
         yield embedder
         yield embedder.another(E5)
     else:
         choice.verdicts.append({"model": embedder.encoder.name, "used": False, "reason": UNKNOWN})
     if foreign >= constants.SOME_FOREIGN:
-        yield embedder.another(MULTILINGUAL)
+        multilingual = embedder.another(MULTILINGUAL)
+        yield multilingual if multilingual and multilingual.encoder.knows(typical) else None
 
 
 def _without_judging(evidence: Evidence, is_short: bool) -> tuple[str, bool] | None:
@@ -144,14 +145,15 @@ def choose_encoders(embedder: Embedder, gathered: Gathered, evidence: Evidence, 
     # Labels cannot judge an encoder on languages that they lack. Only one that knows them all carries them over.
     among_labels = embedder.encoder.unknown_share(of_persons or texts)
     is_uncovered = foreign >= constants.SOME_FOREIGN and among_labels < foreign / 3
-    if is_uncovered and (multilingual := embedder.another(MULTILINGUAL)):
+    multilingual = embedder.another(MULTILINGUAL) if is_uncovered else None
+    if multilingual and multilingual.encoder.knows(typical):
         choice.note(multilingual, True, f"about {foreign:.0%} of the pile is in languages that the labels lack")
         kept = _try(multilingual, texts, names, evidence, embedded_views(1)[0])
         return replace(choice, kept=[kept], foreign_share=foreign)
 
     trials: list[Trial] = []
     budget = constants.LABEL_TOKENS * (constants.BEST_EFFORT if embedder.effort == "best" else 1)
-    for candidate, view in zip(filter(None, _candidates(embedder, foreign, choice)), embedded_views(3)):
+    for candidate, view in zip(filter(None, _candidates(embedder, typical, foreign, choice)), embedded_views(3)):
         if not candidate.asked_for and sum(trial.tokens for trial in trials) + candidate.tokens(texts) > budget:
             reason = "reading so many labelled documents would exceed its budget"
             choice.verdicts.append({"model": candidate.encoder.name, "used": False, "reason": reason})

@@ -21,13 +21,13 @@ class RememberingEncoder(Encoder):
         self.known_lengths: dict[str, int] = {}
 
     def lengths(self, texts: Sequence[str]) -> np.ndarray:
-        texts = list(map(self.start_of, texts))
+        texts = list(map(self.excerpt, texts))
         new = [text for text in texts if text not in self.known_lengths]
         self.known_lengths.update(zip(new, super().lengths(new).tolist()))
         return np.array([self.known_lengths[text] for text in texts], np.int64)
 
     def encode(self, texts: Sequence[str], together: bool = False) -> np.ndarray:
-        texts = list(map(self.start_of, texts))
+        texts = list(map(self.excerpt, texts))
         new = [text for text in texts if text not in self.known_vectors]
         self.known_vectors.update(zip(new, super().encode(new, together)))
         return np.array([self.known_vectors[text] for text in texts], np.float32).reshape(-1, self.dims)
@@ -48,7 +48,7 @@ class EmbeddedSample:
         """Encode the sample, and yield how many texts are done after each step."""
         embedder = Embedder(self.encoder, True, np.zeros(0, object), cache)
         for start in range(0, len(texts), AT_ONCE):
-            part = list(map(self.encoder.start_of, texts[start : start + AT_ONCE]))
+            part = list(map(self.encoder.excerpt, texts[start : start + AT_ONCE]))
             vectors = embedder.kept_vectors("encode sample", part)
             self.encoder.known_vectors.update(zip(part, vectors))
             self.encoder.lengths(part)
