@@ -111,3 +111,46 @@ def test_a_parent_alone_serves_at_its_level(survey, capsys):
     assert run(capsys, "evaluate", folder / "model", folder / "vague.csv", "--level", 1)["labelled"] == 241
     with pytest.raises(ScalecatError, match="--level 1"):
         model.count(pile, filled(model, vague, 100))
+
+
+def test_kept_labels_are_rolled_up_too(survey, capsys):
+    folder, _, pile = survey
+    labels = pile[:4].assign(label=[TREE["fees"], "money", "rest", NO_ANSWER])
+    pile[["id", "text"]].to_csv(folder / "texts.csv", index=False)
+    labels.to_csv(folder / "labels.csv", index=False)
+    sources, flags = (folder / "texts.csv", folder / "labels.csv"), ("--keep-labels", "--level", 1)
+    run(capsys, "predict", folder / "model", *sources, "-o", folder / "kept.csv", *flags)
+    written = pd.read_csv(folder / "kept.csv")
+    assert written["label"][:4].tolist() == ["money", "money", "rest", NO_ANSWER]
+    assert written["labelled_by"].tolist() == ["person"] * 4 + ["model"] * (len(pile) - 4)
+    assert set(written["label"][4:].dropna()) == {"money", "rest"}
+
+
+def test_several_labels_are_rolled_up_to_one_parent(tmp_path, capsys):
+    pile, truth = make_pile(200, 0)
+    sets = {"fees": ["money > fees", "money > tax"], "refund": ["money > refund", "rest"], "rest": ["rest"]}
+    parents = [{"fees": "money", "refund": "money|rest", "rest": "rest"}[name] for name in truth]
+    labels = [sets[name] for name in truth[:80]] + [None] * 120
+    model = Categorizer(embeddings="none", multi_label=True).fit(pile["text"].tolist(), labels)
+    model.save(tmp_path / "model")
+    pile[["text"]].assign(label=[own and "|".join(own) for own in labels]).to_csv(tmp_path / "pile.csv", index=False)
+    both, level = (tmp_path / "model", tmp_path / "pile.csv"), ("--level", 1)
+    run(capsys, "predict", *both, "-o", tmp_path / "out.jsonl", "--keep-labels", *level)
+    written = ["|".join(sorted(own)) for own in pd.read_json(tmp_path / "out.jsonl", lines=True)["label"]]
+    assert written[:80] == parents[:80]
+    predicted = model.predict(pile["text"].tolist(), 1)
+    assert written[80:] == ["|".join(sorted(own)) for own in predicted[80:]]
+    assert counts(run(capsys, "count", *both, *level)) == {
+        name: pytest.approx(sum(name in own for own in predicted), abs=10) for name in ("money", "rest")
+    }
+    assert run(capsys, "evaluate", *both, *level)["labelled"] == 80
+
+
+def test_the_summary_of_training_tells_of_weak_and_parent_labels(survey, cli):
+    _, _, pile = survey
+    pile[:200].assign(label=[*pile["label"][:30], *["money"] * 5, *[None] * 165]).to_csv("pile.csv", index=False)
+    pile[100:200].to_csv("rules.csv", index=False)
+    said = cli("train", "pile.csv", "--weak-labels", "rules.csv", "--embeddings", "none", "-o", "model").out
+    assert "3 classes, 35 labelled documents and a pool of 165" in said
+    assert "5 of the labelled documents have only a parent" in said
+    assert "Weak labels: 100 from rules.csv" in said

@@ -328,3 +328,19 @@ def test_the_queue_starts_with_a_common_text_and_lacks_non_answers(topics, tmp_p
     sample = sample_of(write_jsonl(tmp_path / "pile.jsonl", texts, [None] * len(texts)))
     queue = [sample.texts[row] for row in useful_order(sample, None, [])]
     assert queue[0] == topics.texts[200] and "N/A" not in queue
+
+
+def test_a_parent_alone_and_no_answer_are_neither_classes_nor_slips(topics, tmp_path):
+    tree = {"class0": "a > x", "class1": "a > y", "class2": "b > z"}
+    within_a, within_b = (np.flatnonzero(topics.labels[30:] == name)[:2] + 30 for name in ("class0", "class2"))
+    vague = {within_a[0]: "a", within_b[0]: "b", within_b[1]: "(no answer)"}
+    labels = {row: tree[topics.labels[row]] for row in range(30)} | vague
+    texts = [*topics.texts[:200], *[topics.texts[row] for row in vague] * 100]
+    texts += ["N/A", *(f"unique{number}" for number in range(60))]
+    sample = sample_of(write_jsonl(tmp_path / "pile.jsonl", texts, [labels.get(row) for row in range(len(texts))]))
+    snapshot = learnt(sample).snapshot
+    assert snapshot.fit.classes == list(tree.values())
+    sizes = np.unique(topics.labels[:200], return_counts=True)[1] + [100, 0, 99]
+    assert [snapshot.progress()[name].estimate for name in tree.values()] == pytest.approx(sizes, abs=15)
+    assert not {int(document.id) for document in snapshot.queue("suspect")} & set(vague)
+    assert "N/A" not in {document.text for theme in sample.themes() for document in theme.documents}

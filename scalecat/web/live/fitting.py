@@ -38,6 +38,7 @@ class Fit:
     of_labelled: np.ndarray  # in the order of the labels
     slips: list[int]  # labels that the learner contradicts when they are held out
     had_encoder: bool  # whether it was ready. The learner may still have done without
+    uses_encoder: bool
 
 
 def pool_is_encoded(sample: Sample) -> bool:
@@ -114,4 +115,5 @@ def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[t
         _probabilities(learner, own, embedded.encoder.encode(texts) if embedded else None),
         [int(targets.rows[at]) for at, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
         embedder is not None,
+        embedded is not None,
     )

@@ -9,8 +9,11 @@ import numpy as np
 
 from scalecat.errors import ScalecatError
 from scalecat.features.views import TERMS
+from scalecat.labels.levels import stands_for
+from scalecat.labels.spelling import plain
 from scalecat.learn.explain import deciding_terms
 from scalecat.learn.outcome import decide
+from scalecat.scored.answers import NO_ANSWER, has_known_terms
 from scalecat.web.live.drawing import Document, Labelled
 from scalecat.web.live.fitting import Fit
 from scalecat.web.live.progress import LearningProgress
@@ -29,6 +32,14 @@ class Guess(NamedTuple):
 class ClassProgress(NamedTuple):
     labels: int
     estimate: int | None  # documents of the whole pile, by the model's predictions. Only an audit corrects it
+
+
+def _classes_of(given: Labelled, fit: Fit, probabilities: np.ndarray) -> np.ndarray:
+    """Which classes a labelled document has. A parent alone means the likeliest within it, and `(no answer)` none."""
+    if fit.learner.multi_label or set(given.labels) <= set(fit.classes):
+        return np.array([name in given.labels for name in fit.classes])
+    within = stands_for(given.labels, fit.classes)[0]
+    return within & (np.arange(len(within)) == np.where(within, probabilities, -1).argmax())
 
 
 @dataclass(frozen=True)
@@ -69,9 +80,11 @@ class Snapshot:
         if self.fit is None:
             return []
         outcome = decide(self.fit.of_labelled, multi_label=self.fit.learner.multi_label)
-        items, classes = list(self.labels.items()), np.array(self.fit.classes, object)
+        items = list(self.labels.items())
         order = np.argsort(-outcome.confidence, kind="stable")
-        contradicted = [at for at in order if set(classes[outcome.given[at]]) != set(items[at][1].labels)]
+        said = [_classes_of(given, self.fit, own) for (_, given), own in zip(items, self.fit.of_labelled)]
+        is_answer = [NO_ANSWER not in map(plain, given.labels) for _, given in items]
+        contradicted = [at for at in order if is_answer[at] and (outcome.given[at] != said[at]).any()]
         return [Document(items[at][0], items[at][1].text) for at in dict.fromkeys([*self.fit.slips, *contradicted])]
 
     def _text(self, id_: str) -> str | None:
@@ -108,12 +121,14 @@ class Snapshot:
                 counts[name] = counts.get(name, 0) + 1
         sizes: dict[str, int] = {}
         # The documents of classes that are not found yet would be counted for the others.
-        if self.fit and list(counts.values()).count(1) <= MOST_LONE * len(self.labels):
+        if self.fit and [counts[name] for name in self.fit.classes].count(1) <= MOST_LONE * len(self.labels):
             predicted = decide(self.fit.of_sample, multi_label=self.fit.learner.multi_label).given
             predicted[non_answers(self.sample)] = False
+            if not self.fit.uses_encoder:  # only an encoder reads unknown words
+                predicted[~has_known_terms(self.sample.views)] = False
             for given in self.labels.values():  # a label holds for all copies of its text
                 if (row := self.sample.row_of_text.get(given.text)) is not None:
-                    predicted[row] = [name in given.labels for name in self.fit.classes]
+                    predicted[row] = _classes_of(given, self.fit, self.fit.of_sample[row])
             for name, size in zip(self.fit.classes, self.sample.pile_size * self.sample.shares @ predicted):
                 if counts[name] >= FEWEST_FOR_ESTIMATE:
                     sizes[name] = round(float(f"{size:.2g}"))  # more digits would claim too much
