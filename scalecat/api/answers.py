@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from scalecat.api.given import GivenLabels
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.spelling import plain
 from scalecat.labels.targets import Labels, require_classes
-from scalecat.scored.answers import NO_ANSWER
 
 if TYPE_CHECKING:
     from scalecat.api.categorizer import Categorizer

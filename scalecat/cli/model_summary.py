@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from scalecat.cli.agreement import describe_agreement
 from scalecat.cli.console import Result, duration, printable, table
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.report.rounds import percent, rounds_table
-from scalecat.scored.answers import NO_ANSWER
 from scalecat.text.shell import shell_words
 
 MOST_CLASSES = 25  # that are listed without --verbose

@@ -13,8 +13,6 @@ from scalecat.learn.base import Scorer
 from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import Strings
 
-NO_ANSWER = "(no answer)"
-
 # A space stands for any punctuation, or none. A text that can carry a class, such as "no" or "nada mal", is not here.
 # Audits never draw these texts, so taking one off the list would leave it uncovered by the sheets that people keep.
 CONVENTIONAL = [

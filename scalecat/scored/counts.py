@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.runtime.passes import add
-from scalecat.scored.answers import NO_ANSWER
 from scalecat.scored.audit.estimates import estimate_counts
 from scalecat.scored.audit.sample import Learnt, Sample, sample_of, widened, with_no_answer
 from scalecat.scored.audit.scores import audited_scores

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import binomtest
 
-from scalecat.scored.answers import NO_ANSWER
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.scored.survey import Pair, Survey
 from scalecat.sources.label_sets import names_in
 

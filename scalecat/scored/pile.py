@@ -16,12 +16,13 @@ import pyarrow.compute as pc
 from scalecat.features.texts import Texts
 from scalecat.features.views import TEXT, Views
 from scalecat.labels.classes import Classes
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.learn.base import Scorer
 from scalecat.learn.outcome import Outcome, decide
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
 from scalecat.runtime.slices import sliced
-from scalecat.scored.answers import NO_ANSWER, Answers, Corrections, has_known_terms
+from scalecat.scored.answers import Answers, Corrections, has_known_terms
 from scalecat.scored.levels import Level, parents_of
 from scalecat.store.hashing import hash_numbers, hash_strings
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from scalecat.features.views import TERMS
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.learn.informative import Candidates
 from scalecat.linalg.sums import SparseSums
 from scalecat.runtime.passes import add
-from scalecat.scored.answers import NO_ANSWER
 from scalecat.scored.levels import most_specific, parents_of
 from scalecat.scored.pile import ScoredBlock
 from scalecat.sources.label_sets import names_in, stored_set

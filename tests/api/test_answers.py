@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scalecat import Categorizer
-from scalecat.scored.answers import NO_ANSWER
+from scalecat.labels.no_answer import NO_ANSWER
 from tests.scored.conftest import CLASSES, make_pile
 
 pytestmark = pytest.mark.filterwarnings("ignore::scalecat.ScalecatWarning")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.scored.answers import NO_ANSWER
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.scored.audit.design import classes_mark
 from scalecat.scored.audit.estimates import Audited, estimate_total
 from scalecat.scored.audit.sheets import Audit, Entry

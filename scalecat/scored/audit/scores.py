@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scalecat.scored.answers import NO_ANSWER
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.scored.audit.estimates import FEWEST, Estimate, estimate_accuracy, estimate_precision, estimate_recall
 from scalecat.scored.audit.sample import Sample, widened
 from scalecat.store.declared import Summary

@@ -10,6 +10,7 @@ from scalecat.api.training import learn, settle_names
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import EMBEDDED, Views
 from scalecat.labels.levels import parents_among
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.parents import without_parents
 from scalecat.labels.spelling import plain
 from scalecat.labels.targets import Labels, encode_labels, encode_sets
@@ -19,7 +20,6 @@ from scalecat.learn.sequel.constants import SHORT
 from scalecat.learn.sequel.student import Cascade
 from scalecat.runtime.blocks import held_blocks, stack
 from scalecat.runtime.matrices import Matrix
-from scalecat.scored.answers import NO_ANSWER
 from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import as_strings
 from scalecat.web.live.drawing import Labelled

@@ -10,10 +10,11 @@ import numpy as np
 from scalecat.errors import ScalecatError
 from scalecat.features.views import TERMS
 from scalecat.labels.levels import stands_for
+from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.spelling import plain
 from scalecat.learn.explain import deciding_terms
 from scalecat.learn.outcome import decide
-from scalecat.scored.answers import NO_ANSWER, has_known_terms
+from scalecat.scored.answers import has_known_terms
 from scalecat.web.live.drawing import Document, Labelled
 from scalecat.web.live.fitting import Fit
 from scalecat.web.live.progress import LearningProgress
