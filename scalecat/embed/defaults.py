@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scalecat.embed import hub, layout
+from scalecat.embed import built, hub, layout
 from scalecat.embed.encoder import Encoder
 from scalecat.embed.hub import PinnedFile
 from scalecat.errors import warn
@@ -66,14 +66,18 @@ def default_encoder(pinned: Pinned) -> Encoder | None:
 
 @cache
 def pinned_encoder(pinned: Pinned) -> Encoder:
-    files = [pinned.config, pinned.tokenizer, pinned.weights]
-    config_path, tokenizer_path, weights_path = hub.pinned_paths(pinned.name, pinned.revision, files)
-    from scalecat.embed.bert import bert_graph  # imports onnx, which a worker does not need
-
+    graph = built.read_graph(pinned.revision)
+    files = [pinned.config, pinned.tokenizer, *([pinned.weights] if graph is None else [])]
+    config_path, tokenizer_path, *weights_path = hub.pinned_paths(pinned.name, pinned.revision, files)
     config = json.loads(Path(config_path).read_bytes())
+    if graph is None:
+        from scalecat.embed.bert import bert_graph
+
+        graph = np.frombuffer(bert_graph(config, weights_path[0]), np.uint8)
+        built.write_graph(pinned.revision, graph)
     return Encoder(
         pinned.name,
-        np.frombuffer(bert_graph(config, weights_path), np.uint8),
+        graph,
         np.fromfile(tokenizer_path, np.uint8),
         "mean",
         config["hidden_size"],

@@ -21,7 +21,7 @@ MIN_WORD_SHARE = 0.2  # below this the texts are codes and numbers
 # What a word adds to the log odds that its text is in an unknown language. The values are rounded from a logistic
 # regression with MiniLM's tokenizer, of seven English corpora against German, Spanish, Swahili and Korean texts.
 ODDS_WITHOUT_WORDS = -0.7
-SPELT_OUT = 2.7  # it has letters beyond ASCII, and the tokenizer has no pieces for it or only letters
+SPELT_OUT = 2.7  # the tokenizer has no pieces for it, or it is beyond ASCII and has only single letters
 TWO_PIECES, MORE_PIECES = 0.75, 1.5
 COMMON_WORD, RARE_WORD = -2.3, -0.4
 COMMON_SHORT_WORD, RARE_SHORT_WORD = -1.4, 0.9  # a vocabulary has nearly every string of up to three letters
@@ -58,7 +58,11 @@ def in_unknown_language(tokenizer: "Tokenizer", texts: Sequence[str]) -> np.ndar
         if word[1:] != word[1:].lower():  # an acronym, or a name in a program
             return 0.0
         ids = tokenizer.encode(word, add_special_tokens=False).ids
-        if not word.isascii() and (len(ids) >= 0.75 * len(word) or not special.isdisjoint(ids)):
+        if not special.isdisjoint(ids):
+            return SPELT_OUT
+        if _DENSE_RUN.match(word):  # a piece for each character is usual there, in a short run
+            return SPELT_OUT if len(ids) > len(word) + 1 or len(ids) >= len(word) > 4 else RARE_WORD
+        if not word.isascii() and len(ids) >= 0.75 * len(word):
             return SPELT_OUT
         if len(ids) != 1:
             return 0.0 if word.istitle() else TWO_PIECES if len(ids) == 2 else MORE_PIECES  # names are split too
@@ -67,7 +71,7 @@ def in_unknown_language(tokenizer: "Tokenizer", texts: Sequence[str]) -> np.ndar
         return COMMON_WORD if ids[0] < COMMON_SHARE * size else RARE_WORD
 
     def odds(text: str) -> float:
-        text = re.sub(r"[@#]\w+", " ", text.lstrip()[:SAMPLE_CHARACTERS])
+        text = re.sub(r"(@|#|--)\w+", " ", text.lstrip()[:SAMPLE_CHARACTERS])  # handles, tags and options
         words = filter(_is_word, _chunks(text.lower() if text.isupper() else text))
         return ODDS_WITHOUT_WORDS + sum(map(evidence, words))
 

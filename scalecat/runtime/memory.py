@@ -16,7 +16,7 @@ SCORING = 130 * MIB  # the libraries and compiled loops that count and score, an
 PHRASE_COUNTS = 250 * MIB  # what merging the counts of word pairs and triples adds, in a large source
 PER_BLOCK_BYTE = 14  # what reading, tokenising or scoring a block takes, per byte of its text
 ENCODER_RUNTIME = 100 * MIB  # ONNX Runtime, the tokenizer and a batch's activations
-PER_GRAPH_BYTE = 5  # an encoder's weights as they arrive, as they are parsed and as the session packs them
+PER_GRAPH_BYTE = 5.5  # an encoder's weights as they arrive, are parsed and are packed, and its vocabulary
 USABLE = 0.95  # of a worker's limit: above that its nanny restarts it
 ROOMY_WORKER = 1024 * MIB  # enough for every stage with the default settings
 CLIENT = 512 * MIB  # left to the command itself when the workers are counted
@@ -30,8 +30,8 @@ def worker_limits() -> list[tuple[int, int]]:
 
 
 def encoder_bytes(graph_bytes: int) -> int:
-    """What a worker holds once it has run an encoder. Its threads share that."""
-    return ENCODER_RUNTIME + PER_GRAPH_BYTE * graph_bytes
+    """What a worker holds once it has run encoders whose graphs have this size in all. Its threads share that."""
+    return ENCODER_RUNTIME + int(PER_GRAPH_BYTE * graph_bytes)
 
 
 def worker_bytes(per_task: float, threads: int, per_worker: int) -> int:

@@ -20,7 +20,7 @@ from tokenizers import Tokenizer
 
 from scalecat import Encoder, ScalecatError
 from scalecat.embed import hub, layout
-from scalecat.embed.defaults import MINILM
+from scalecat.embed.defaults import DEFAULTS, E5, MINILM, MULTILINGUAL
 from scalecat.embed.encoder import MAX_TOKENS
 from scalecat.embed.loading import find_encoder
 from scalecat.store.state import read_state, write_state
@@ -44,6 +44,13 @@ UNKNOWN = {
     "made up": synthetic.topics(40).texts,
     "nothing": [],
 }
+FOREIGN = [
+    *(text for kind in ("korean", "russian", "chinese", "arabic") for text in UNKNOWN[kind]),
+    "wo ist meine neue karte",
+    "WO IST MEINE NEUE KARTE",
+    "Où est ma nouvelle carte ?",
+    "no puedo pagar con mi tarjeta",
+]
 
 
 @pytest.fixture(scope="module")
@@ -127,15 +134,37 @@ def test_which_languages_it_knows(encoder, kind):
     assert encoder.knows((KNOWN | UNKNOWN)[kind]) is (kind in KNOWN)
 
 
+@pytest.mark.parametrize("kind", KNOWN)
+def test_english_of_any_kind_is_not_foreign(encoder, kind):
+    assert encoder.unknown_share(KNOWN[kind]) == 0
+
+
+@pytest.mark.parametrize("text", FOREIGN)
+def test_one_short_text_shows_its_language(encoder, text):
+    assert encoder.unknown_share([text, *KNOWN["queries"]]) == 0.25
+
+
+def test_codes_are_in_no_language(encoder):
+    codes = ["58213-XK 0x7f3a", "4711 0815", "", "\ud83d"]
+    assert (encoder.unknown_share(codes), encoder.unknown_share([]), encoder.knows(codes)) == (0, 0, False)
+
+
 def test_which_corpora_it_knows(encoder, shared):
     english = [shared.banking().texts, shared.titles()[0], shared.messages()[0]]
     assert [encoder.knows(texts) for texts in english] == [True] * 3
     assert not encoder.knows(shared.korean_reviews()[0])
+    assert max(encoder.unknown_share(texts[:: len(texts) // 500]) for texts in english) < 0.04
+    assert encoder.unknown_share(shared.korean_reviews()[0][:500]) > 0.9
 
 
 def test_a_folder_gives_its_model(encoder, minilm_contents, tmp_path):
     found = find_encoder(write_folder(tmp_path / "mini", minilm_contents))
     assert (found.name, found.key, found.dims) == ("mini", encoder.key, 384)
+
+
+def test_e5_gets_its_prompt_by_name_and_from_a_folder(tmp_path):
+    copied, named = find_encoder(write_folder(tmp_path, pinned_contents(E5))), find_encoder(E5.name)
+    assert (named.prompt, named.cost, copied.key, copied.cost) == ("query: ", 2, named.key, 2)
 
 
 @pytest.mark.parametrize("config", [{"pooling_mode_cls_token": True}, {"pooling_mode": "cls"}])
@@ -263,12 +292,20 @@ def library():
 
 
 @pytest.mark.slow
-def test_a_multilingual_model_reads_korean(library):
-    name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    found = find_encoder(name)
-    expected = library.SentenceTransformer(name, device="cpu").encode(KOREAN + TEXTS)
-    assert cosines(found.encode(KOREAN + TEXTS), expected).min() > 0.97
+@pytest.mark.parametrize("pinned", DEFAULTS.values(), ids=DEFAULTS)
+def test_the_defaults_match_their_originals(library, pinned):
+    texts = [*FOREIGN, *TEXTS[:-1], "It was a long film. " * 19]
+    original = library.SentenceTransformer(pinned.name, revision=pinned.revision, device="cpu")
+    expected = original.encode(texts, prompt="query: " if pinned is E5 else "")
+    assert cosines(find_encoder(pinned.name).encode(texts), expected).min() > 0.98
+
+
+@pytest.mark.slow
+def test_the_multilingual_model_knows_other_scripts():
+    fetched(MULTILINGUAL.name, MULTILINGUAL.revision, layout.WEIGHTS)
+    found = find_encoder(MULTILINGUAL.name)
     assert [found.knows(UNKNOWN[kind]) for kind in ("korean", "russian", "chinese", "arabic")] == [True] * 4
+    assert found.unknown_share(FOREIGN) < 0.25
 
 
 @pytest.mark.slow
