@@ -59,7 +59,7 @@ def topics():
 
 @pytest.fixture(scope="session")
 def model(topics):
-    return Categorizer(dims=10).fit(topics.texts, topics.draw(12, seed=0))
+    return Categorizer(dims=10, embeddings="none").fit(topics.texts, topics.draw(12, seed=0))
 
 
 @pytest.fixture

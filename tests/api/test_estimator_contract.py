@@ -49,7 +49,7 @@ def test_the_categorizer_in_a_grid_search(topics):
 
 def test_minus_one_is_unlabeled(topics, model):
     y = np.array([-1 if label is None else int(label[-1]) for label in topics.draw(12, seed=0)])
-    predicted = Categorizer(dims=10).fit(topics.texts, y).predict(topics.test_texts)
+    predicted = Categorizer(dims=10, embeddings="none").fit(topics.texts, y).predict(topics.test_texts)
     assert (
         predicted.dtype.kind == "i" and model.classes_[predicted].tolist() == model.predict(topics.test_texts).tolist()
     )
@@ -81,7 +81,7 @@ def test_scores_and_searches_pass_over_the_pool(topics, model, pool, cv):
 @pytest.mark.parametrize("settings", [{}, {"reduce": "local-pca", "clusterer": "kmeans"}, {"reduce": "df"}])
 def test_pandas_output_changes_nothing(topics, settings):
     def run():
-        model = Categorizer(dims=10, **settings).fit(topics.texts, topics.draw(12, seed=0))
+        model = Categorizer(dims=10, embeddings="none", **settings).fit(topics.texts, topics.draw(12, seed=0))
         return model.predict(topics.test_texts).tolist(), model.suggest(topics.texts, 5)
 
     with sklearn.config_context(transform_output="pandas"):
@@ -97,11 +97,11 @@ def test_stop_words_from_a_path(topics, tmp_path):
 
 def test_a_list_of_one_label_is_that_label(topics, model):
     y = [[] if label is None else [label] for label in topics.draw(12, seed=0)]
-    found = Categorizer(dims=10).fit(topics.texts, y)
+    found = Categorizer(dims=10, embeddings="none").fit(topics.texts, y)
     np.testing.assert_array_equal(found.predict_proba(topics.test_texts), model.predict_proba(topics.test_texts))
     y[7] = ["class0", "class1"]
     with pytest.raises(ScalecatError, match=r"Row 7 has the labels \['class0', 'class1'\]"):
-        Categorizer().fit(topics.texts, y)
+        Categorizer(embeddings="none").fit(topics.texts, y)
 
 
 @pytest.mark.parametrize(

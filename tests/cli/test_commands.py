@@ -21,7 +21,7 @@ READERS = {
 
 def test_train_starts_and_stops_its_own_cluster(files):
     command = [sys.executable, "-m", "scalecat", "train", "train.jsonl", "-o", "new", "--workers", "2", "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run([*command, "--embeddings", "none"], capture_output=True, text=True, check=True)
     summary = json.loads(done.stdout)
     assert [summary[stage]["documents"] for stage in ("vocabulary", "reduction")] == [600, 600]
     assert summary["rounds"][1]["documents"] == summary["pool"] == 588
@@ -53,7 +53,9 @@ def test_ingest_info_export_and_train_on_the_corpus(cli, files):
     assert cli("export", "corpus.zarr", "-o", "back.jsonl").status == 0
     back, source = ([*map(json.loads, Path(name).read_text().splitlines())] for name in ("back.jsonl", "train.jsonl"))
     assert back == source
-    summary = cli("train", "corpus.zarr", "--unlabeled", "test.jsonl", "-o", "new", "--json").json()
+    summary = cli(
+        "train", "corpus.zarr", "--unlabeled", "test.jsonl", "--embeddings", "none", "-o", "new", "--json"
+    ).json()
     assert (summary["labelled"], summary["pool"]) == (12, 788)
     assert "Stopped because" in cli("info", "new").out
 

@@ -57,7 +57,7 @@ def test_a_wrong_label_is_pointed_out(topics):
     y = topics.draw(60, seed=0)
     row = np.flatnonzero(y == "class0")[0]
     y[row] = "class1"
-    suspect = Categorizer(dims=10).fit(topics.texts, y).summary_["mislabelled"][0]
+    suspect = Categorizer(dims=10, embeddings="none").fit(topics.texts, y).summary_["mislabelled"][0]
     assert (suspect["id"], suspect["label"], suspect["suggested"]) == (str(row), "class1", "class0")
 
 

@@ -28,6 +28,7 @@ from scalecat.store.files import children
 from tests.synthetic import in_blocks
 
 MAKING = {"count terms", "tf-idf", "PCA", "project"}
+TWO_BLOCKS = 80_000  # bytes, for train.jsonl. Storing blocks is what takes the time here
 
 
 @contextmanager
@@ -39,8 +40,8 @@ def stages_run():
 
 def train(*paths, **settings):
     with Workspace() as work, stages_run() as stages:
-        corpus = read_for_training([Source(path, ReadOptions(block_size=40_000)) for path in paths], work)
-        return Categorizer(**{"dims": 10, **settings}).fit(corpus), stages
+        corpus = read_for_training([Source(path, ReadOptions(block_size=TWO_BLOCKS)) for path in paths], work)
+        return Categorizer(**{"dims": 10, "embeddings": "none", **settings}).fit(corpus), stages
 
 
 def assert_same(one, other, topics, tolerance=0):
@@ -59,7 +60,7 @@ def test_first_copies_are_those_that_numpy_finds(rows):
 
 def test_repeats_in_the_pool_count_once(topics, model, tmp_path):
     texts = np.concatenate([topics.texts, np.repeat(topics.texts[20:22], 400)])
-    repeated = Categorizer(dims=10).fit(texts, [*topics.draw(12, seed=0), *[None] * 800])
+    repeated = Categorizer(dims=10, embeddings="none").fit(texts, [*topics.draw(12, seed=0), *[None] * 800])
     assert (repeated.summary_["documents"], repeated.summary_["repeats"]) == (1400, 800)
     repeated.save(tmp_path / "model")
     assert_same(Categorizer.load(tmp_path / "model"), model, topics, 1e-4)
@@ -113,7 +114,7 @@ def test_a_stale_cache_is_not_used(files, topics, change):
 
 def test_predicting_uses_the_views_of_its_own_model(files, topics):
     for dims in (10, 4):
-        Categorizer(dims=dims, cache="cache").fit("train.jsonl").save("model")
+        Categorizer(dims=dims, cache="cache", embeddings="none").fit("train.jsonl").save("model")
         loaded = Categorizer.load("model")
         expected = loaded.predict_proba("train.jsonl")
         with stages_run() as stages:
@@ -158,7 +159,7 @@ def test_a_damaged_entry_is_made_again(files, topics, pattern, damage):
     def spoil():
         assert [damage(file) for file in Path("cache").glob(pattern)]
 
-    first = train("train.jsonl", cache="cache")[0].set_params(reading={"block_size": 40_000})
+    first = train("train.jsonl", cache="cache")[0].set_params(reading={"block_size": TWO_BLOCKS})
     expected = first.predict_proba("train.jsonl")
     spoil()
     assert_same(train("train.jsonl", cache="cache")[0], first, topics)

@@ -48,7 +48,9 @@ def test_the_map_keeps_neighbours_together():
 
 
 def test_a_user_can_list_the_clusters(cli, files):
-    summary = cli("train", "train.jsonl", "-o", "model", "--reduce", "local-pca", "--json").json()
+    summary = cli(
+        "train", "train.jsonl", "-o", "model", "--reduce", "local-pca", "--embeddings", "none", "--json"
+    ).json()
     clusters = cli("info", "model", "--clusters", "--json").json()["clusters"]
     assert len(clusters) == summary["reduction"]["clusters"]
     assert len({term for terms in clusters for term in terms}) == summary["vocabulary"]["terms"]

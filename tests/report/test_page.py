@@ -33,7 +33,7 @@ def test_a_full_report_in_which_text_stays_text(cli, folder, topics):
     def renamed(labels):
         return np.where(labels == "class0", MARKUP, labels)
 
-    Categorizer(dims=10).fit(topics.texts, renamed(topics.draw(12, seed=0))).save("model")
+    Categorizer(dims=10, embeddings="none").fit(topics.texts, renamed(topics.draw(12, seed=0))).save("model")
     truth = renamed(np.concatenate([np.roll(topics.test_labels[:30], 1), topics.test_labels[30:]]))
     scores, page, headings = rendered(cli, write_jsonl(folder / "test.jsonl", MARKUP + topics.test_texts, truth))
     assert len(headings) == 9 and not page.css("script, img, link, [src], [href]")

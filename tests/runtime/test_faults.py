@@ -30,7 +30,7 @@ from tests.synthetic import in_blocks
 
 pytestmark = pytest.mark.slow
 
-TRAIN = ("train", "train.jsonl", "--dims", "10", "--block-size", "30kB")
+TRAIN = ("train", "train.jsonl", "--dims", "10", "--embeddings", "none", "--block-size", "30kB")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
 
 
@@ -63,7 +63,7 @@ def stages_of(cli, output, *flags):
 
 def test_workers_killed_in_every_stage_and_one_added(topics):
     def probabilities():
-        model = Categorizer(dims=10).fit(in_blocks(topics.texts, 60), topics.draw(12, seed=0))
+        model = Categorizer(dims=10, embeddings="none").fit(in_blocks(topics.texts, 60), topics.draw(12, seed=0))
         return model.predict_proba(topics.test_texts)
 
     expected, stages = probabilities(), {"count terms", "vocabulary", "PCA", "project", "round 1"}

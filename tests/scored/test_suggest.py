@@ -26,7 +26,7 @@ def test_the_filled_sheet_goes_back_into_train(cli, files, topics):
     sheet = pd.read_csv("sheet.csv")
     assert list(sheet) == ["id", "text", "label", "suggested", "confidence"] and sheet["label"].isna().all()
     sheet.assign(label=sheet["suggested"]).to_csv("sheet.csv", index=False)
-    summary = cli("train", "mine.csv", "sheet.csv", "-o", "model", "--json", *flags).json()
+    summary = cli("train", "mine.csv", "sheet.csv", "-o", "model", "--embeddings", "none", "--json", *flags).json()
     assert (summary["documents"], summary["labelled"]) == (600, 18)
 
     filled = Path("sheet.csv").read_bytes()

@@ -235,14 +235,14 @@ FRAMES = {
 @pytest.mark.parametrize("kind", FRAMES)
 def test_records_in_python(topics, model, kind):
     data = FRAMES[kind](pd.DataFrame({"body": topics.texts, "label": topics.draw(12, seed=0)}))
-    fitted = Categorizer(dims=10, reading={"text_column": "body"}).fit(data)
+    fitted = Categorizer(dims=10, embeddings="none", reading={"text_column": "body"}).fit(data)
     assert (fitted.summary_["labelled"], fitted.summary_["pool"]) == (12, 588)
     assert fitted.predict(data).tolist() == model.predict(topics.texts).tolist()
 
 
 def test_columns_in_python(topics, model):
     frame = dask.dataframe.from_pandas(pd.DataFrame({"text": topics.texts, "y": topics.draw(12, 0)}), npartitions=2)
-    fitted = Categorizer(dims=10).fit(frame["text"], frame["y"])
+    fitted = Categorizer(dims=10, embeddings="none").fit(frame["text"], frame["y"])
     assert fitted.predict(dask.bag.from_sequence(topics.test_texts, npartitions=2)).tolist() == (
         model.predict(pd.Series(topics.test_texts)).tolist()
     )

@@ -24,7 +24,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
     "settings", [{}, {"method": "linear"}, {"reduce": "none"}, {"classifier": LogisticRegression()}]
 )
 def test_a_loaded_model_predicts_the_same(topics, settings, tmp_path):
-    model = Categorizer(dims=10, **settings).fit(topics.texts, topics.draw(12, seed=0))
+    model = Categorizer(dims=10, embeddings="none", **settings).fit(topics.texts, topics.draw(12, seed=0))
     model.save(tmp_path / "model")
     loaded = Categorizer.load(tmp_path / "model")
     np.testing.assert_array_equal(loaded.predict_proba(topics.test_texts), model.predict_proba(topics.test_texts))

@@ -48,7 +48,7 @@ def test_every_byte_may_be_a_term():
 
 
 def test_symbols_alone_tell_classes_apart():
-    model = Categorizer().fit(TEXTS, LABELS)
+    model = Categorizer(embeddings="none").fit(TEXTS, LABELS)
     assert model.predict(["👍🏽", "👎", "c++", "C#"]).tolist() == list(SIGNS.values())
 
 
