@@ -92,7 +92,11 @@ sys.exit(entry_point())
 """
 
 
-@pytest.mark.parametrize("start", [("-m", "scalecat"), ("-P", "-c", SPAWNING)], ids=["default", "spawn"])
+@pytest.mark.parametrize(
+    "start",
+    [("-m", "scalecat"), pytest.param(("-P", "-c", SPAWNING), marks=pytest.mark.slow)],
+    ids=["default", "spawn"],
+)
 def test_workers_start_beside_a_users_random_py(folder, start):
     for name in ("random", "numpy"):
         (folder / f"{name}.py").write_text("open('imported', 'w').close()\nraise SystemExit(1)")

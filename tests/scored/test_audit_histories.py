@@ -183,8 +183,8 @@ def test_evaluate_scores_the_pile_once(case, capsys, folder, monkeypatch):
     sheet.to_csv("sheet.csv", index=False)
     scored, scorer = [], type(case[1].learner_).block_scorer
 
-    def counting_scorer(learner):
-        return lambda views: scored.append(views["terms"].shape[0]) or scorer(learner)(views)
+    def counting_scorer(learner, effort):
+        return lambda views: scored.append(views["terms"].shape[0]) or scorer(learner, effort)(views)
 
     monkeypatch.setattr(type(case[1].learner_), "block_scorer", counting_scorer)
     monkeypatch.setattr("scalecat.report.page.FEWEST_MAPPED", 10**6)  # the map is slow, and not the point
