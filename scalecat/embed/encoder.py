@@ -108,8 +108,6 @@ class Encoder(Storable):
             return text
         return f"{text[: self.max_characters]} {text[-self.max_characters :]}"
 
-    start_of = excerpt
-
     def lengths(self, texts: Sequence[str]) -> np.ndarray:
         """The tokens that `encode` reads of each text, special ones included. Its time is proportional to them."""
         return np.array([sum(map(len, self._passages(text))) for text in texts], np.int64)
