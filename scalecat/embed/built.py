@@ -23,10 +23,10 @@ def read_graph(revision: str) -> np.ndarray | None:
 
 
 def write_graph(revision: str, graph: np.ndarray) -> None:
-    with suppress(OSError, ScalecatError):  # a cache that is full or read-only costs only time
-        with write_whole(_path(revision)) as file:
-            file.write(graph.data)
-            file.write(_checksum(graph))
+    # A cache that is full or read-only costs only time.
+    with suppress(OSError, ScalecatError), write_whole(_path(revision)) as file:
+        file.write(graph.data)
+        file.write(_checksum(graph))
 
 
 def _path(revision: str) -> Path:
