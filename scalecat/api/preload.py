@@ -3,6 +3,8 @@
 import gc
 from importlib import import_module
 
+from scalecat.runtime.deferred import defer_import
+
 
 def _warm_up() -> None:
     import pyarrow as pa
@@ -16,5 +18,6 @@ def _warm_up() -> None:
 
 
 gc.set_threshold(100_000)
+defer_import()
 _warm_up()
 gc.freeze()  # a collection in a fork would touch, and so copy, every page of these modules

@@ -16,6 +16,7 @@ from scalecat.cli.console import Terminal, say, show_warning, shown
 from scalecat.cli.job_arguments import expects_local_cluster
 from scalecat.cli.standard_input import spooled
 from scalecat.errors import ScalecatError, ScalecatWarning
+from scalecat.runtime.deferred import defer_import
 from scalecat.runtime.forkserver import start_early
 from scalecat.runtime.progress import watching
 
@@ -25,6 +26,7 @@ def entry_point() -> int:
     # By default idle BLAS threads spin for a while, on the cores that the workers need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     gc.set_threshold(100_000)  # collections take a quarter of the time of importing
+    defer_import()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.disable()  # Dask would log what the one error message says, with a traceback
     try:
