@@ -1,11 +1,14 @@
 """What a scikit-learn user would write: tf-idf, TruncatedSVD(100) and self-training.
 
-python peer_script.py train CORPUS.jsonl MODEL
+python peer_script.py train CORPUS.jsonl MODEL [DOCUMENTS]
 python peer_script.py predict MODEL CORPUS.jsonl OUTPUT.csv
+
+With DOCUMENTS it is fitted on the labelled documents and on random others, so many in all.
 """
 
 import csv
 import pickle
+import random
 import sys
 from typing import Any
 
@@ -40,8 +43,14 @@ def read(path: str) -> list[dict[str, Any]]:
         return [orjson.loads(line) for line in file]
 
 
-def train(corpus: str, model: str) -> None:
-    records = read(corpus)
+def sample(records: list[dict[str, Any]], count: int) -> list[dict[str, Any]]:
+    labelled = [record for record in records if record["label"]]
+    pool = [record for record in records if not record["label"]]
+    return labelled + random.Random(0).sample(pool, min(len(pool), max(count - len(labelled), 0)))
+
+
+def train(corpus: str, model: str, documents: str | None = None) -> None:
+    records = read(corpus) if documents is None else sample(read(corpus), int(documents))
     y = np.array([record["label"] or -1 for record in records], object)
     pipeline = make_pipeline(vectorizer(), lsa(), self_training()).fit([record["text"] for record in records], y)
     with open(model, "wb") as file:

@@ -1,6 +1,7 @@
 """Time and memory on the synthetic corpus of `grown`.
 
-million   train and predict beside the scikit-learn script; growth from 100,000
+million   train and predict on words alone, beside the scikit-learn script, the same fitted on 50,000 random
+          documents, and fastText; growth from a tenth of the documents
 workers   two workers against one at a million
 others    dask-ml's hashing with incremental SGD, and fastText, at a million
 ten       ten million documents (needs about 40 GB of disk): memory, scratch data, and 64 workers by simulation
@@ -16,6 +17,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -26,6 +28,8 @@ from scalecat.runtime import passes
 from scalecat.runtime.blocks import identity, stored_blocks
 
 RECORDED = (sys.executable, "-m", "benchmarks.recorded")
+OTHER_PEERS = (sys.executable, Path(__file__).with_name("other_peers.py"))
+PEER_SAMPLE = 50_000
 MEMORY_LIMIT = ("--memory-limit", "1GiB")
 LIMITS = ("--workers", 2, *MEMORY_LIMIT)
 
@@ -49,17 +53,34 @@ def _predict(corpus: Path, output: Path, memory: bool = False) -> Run:
     return run(*SCALECAT, "predict", corpus.with_name("model"), corpus, "-o", output, *LIMITS, memory=memory)
 
 
-def million(folder: Path) -> None:
-    small, large = grown.corpus(folder, 100_000), grown.corpus(folder, 1_000_000)
-    first, second = _train(small, *LIMITS), _train(large, *LIMITS)
+def _peer(name: str, program: Any, corpus: Path, *train_arguments: Any) -> tuple[float, float]:
+    """The seconds that it takes to train, and to predict."""
+    model = corpus.with_name("peer")
+    trained = run(*program, "train", corpus, model, *train_arguments, memory=True)
+    predict = partial(run, *program, "predict", model)
+    seconds, score = predict(corpus, corpus.with_name("peer.csv")).seconds, _test_accuracy(corpus.parent, predict)
+    times = f"train {trained.seconds:.1f} s in {trained.total_gib:.1f} GiB, predict {seconds:.1f} s"
+    print(f"{name}: {times}, accuracy {score:.1f}", flush=True)
+    return trained.seconds, seconds
+
+
+def million(folder: Path, documents: int = 1_000_000, full_script: bool = True) -> None:
+    small, large = grown.corpus(folder, documents // 10), grown.corpus(folder, documents)
+    first, second = (_train(corpus, "--embeddings", "none", *LIMITS) for corpus in (small, large))
     print(f"growth: memory {second.total_gib / first.total_gib:.2f}x, time {second.seconds / first.seconds:.1f}x")
     predicted = _predict(large, folder / "ours.csv")
-    peer, peer_predict = run(*PEER, "train", large, folder / "peer", memory=True), partial(run, *PEER, "predict")
-    ours, theirs = _test_accuracy(folder, _predict), _test_accuracy(folder, partial(peer_predict, folder / "peer"))
-    report(
-        "train", second.seconds, peer.seconds, f"Accuracy {ours:.1f}, peer {theirs:.1f} in {peer.total_gib:.1f} GiB."
-    )
-    report("predict", predicted.seconds, peer_predict(folder / "peer", large, folder / "peer.csv").seconds)
+    print(f"scalecat: predict {predicted.seconds:.1f} s, accuracy {_test_accuracy(folder, _predict):.1f}", flush=True)
+    peers: dict[str, tuple[Any, ...]] = {f"the script on {PEER_SAMPLE:,}": (PEER, large, PEER_SAMPLE)}
+    if find_spec("fasttext"):
+        peers["fastText"] = ((*OTHER_PEERS, "fasttext"), large)
+    else:
+        print("fastText is left out. To run it: pip install '.[benchmarks]'")
+    if full_script:
+        peers["the script"] = (PEER, large)
+    for name, arguments in peers.items():
+        train_seconds, predict_seconds = _peer(name, *arguments)
+        report(f"train beside {name}", second.seconds, train_seconds)
+        report(f"predict beside {name}", predicted.seconds, predict_seconds)
 
 
 def workers(folder: Path) -> None:
@@ -70,12 +91,8 @@ def workers(folder: Path) -> None:
 
 
 def others(folder: Path) -> None:
-    large, script = grown.corpus(folder, 1_000_000), Path(__file__).with_name("other_peers.py")
     for peer in ("dask-ml", "fasttext"):
-        command = partial(run, sys.executable, script, peer)
-        trained, predict = command("train", large, folder / peer), partial(command, "predict", folder / peer)
-        seconds, score = predict(large, folder / "other.csv").seconds, _test_accuracy(folder, predict)
-        print(f"{peer}: train {trained.seconds:.1f} s, predict {seconds:.1f} s, accuracy {score:.1f}", flush=True)
+        _peer(peer, (*OTHER_PEERS, peer), grown.corpus(folder, 1_000_000))
 
 
 def ten(folder: Path) -> None:
@@ -115,9 +132,13 @@ def graph(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (million, workers, others, ten, shares, graph)}
+    parts: dict[str, Any] = {part.__name__: part for part in (million, workers, others, ten, shares, graph)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
-    for name in parser.parse_args().parts:
+    parser.add_argument("--documents", type=int, default=1_000_000, help="the size of the corpus of `million`")
+    parser.add_argument("--skip-full-script", action="store_true", help="leave out the slowest peer of `million`")
+    args = parser.parse_args()
+    parts["million"] = partial(million, documents=args.documents, full_script=not args.skip_full_script)
+    for name in args.parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))
