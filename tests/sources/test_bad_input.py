@@ -83,6 +83,7 @@ for name in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory with RLIMIT_DATA")
 def test_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
     def repeated(head, filler):  # 4 GiB once unpacked

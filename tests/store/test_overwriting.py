@@ -265,6 +265,7 @@ def test_workers_must_see_the_cache(cli, files, monkeypatch):
     assert list(Path("features").iterdir()) == []
 
 
+@pytest.mark.slow
 @needs_weed
 def test_the_rule_on_s3(s3, files):  # noqa: F811
     fs, environment = s3
