@@ -15,11 +15,12 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer, Encoder, ScalecatError, ScalecatWarning
 from scalecat.cli import main
-from scalecat.embed import loading
+from scalecat.embed import defaults, loading
 from scalecat.experiments import docstrings, trials
+from scalecat.features import embedded
 from scalecat.features.embedded import Embedder
 from scalecat.learn.outcome import margins
-from scalecat.learn.sequel import constants
+from scalecat.learn.sequel import constants, student
 from scalecat.runtime import memory
 from tests.fixtures.tiny_encoder import write_encoder
 
@@ -50,7 +51,7 @@ def fit(texts=TEXTS, y=Y, **settings):
 @pytest.fixture(scope="module")
 def taught():
     if loading.find_encoder("auto") is None:
-        pytest.skip(f"needs a network, or {loading.DEFAULT_NAME} in the cache")
+        pytest.skip(f"needs a network, or {defaults.MINILM.name} in the cache")
     return fit()
 
 
@@ -72,7 +73,9 @@ def offline(monkeypatch, tmp_path):
     """No hub and an empty cache, in a process that has run no encoder."""
     monkeypatch.setattr(hub_settings, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(hub_settings, "HF_HUB_CACHE", str(tmp_path / "empty"))
-    monkeypatch.setattr(loading, "_default", loading._default.__wrapped__)
+    for module in (defaults, loading, embedded):
+        for name in {"default_encoder", "pinned_encoder"} & set(vars(module)):
+            monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
     monkeypatch.setattr("scalecat.embed.encoder._sessions", {})
     monkeypatch.setattr("scalecat.embed.encoder._tokenizers", {})
 
@@ -83,11 +86,11 @@ def test_unseen_synonyms_need_the_encoder(taught):
 
 
 def long_documents():
-    """Their first 128 tokens say nothing of the class."""
+    """Their first and last 128 tokens say nothing of the class."""
     generator, filler = np.random.default_rng(0), " ".join(FRAMES).replace("{}", "").split()
     classes = list(WORDS) * 12
     ends = [generator.choice(WORDS[name].split()[:4], 12) for name in classes]
-    texts = [" ".join([*generator.choice(filler, 130), *end]) for end in ends]
+    texts = [" ".join([*generator.choice(filler, 130), *end, *generator.choice(filler, 130)]) for end in ends]
     return texts, classes[:12] + [None] * 24
 
 
@@ -104,14 +107,14 @@ def test_auto_stays_on_words_and_a_name_does_not(taught, topics, kind):
     choice = auto.summary_["embeddings"]
     assert not choice["used"] and ("held-out" if kind == "long" else "language") in choice["reason"]
     np.testing.assert_array_equal(auto.predict_proba(texts), fit(texts, y, embeddings="none").predict_proba(texts))
-    assert fit(texts, y, embeddings=loading.DEFAULT_NAME).summary_["embeddings"]["used"]
+    assert fit(texts, y, embeddings=defaults.MINILM.name).summary_["embeddings"]["used"]
 
 
 @pytest.mark.parametrize(
     "settings", [{"embeddings": "none"}, *({"method": m} for m in ("sequel-paper", "knn", "linear"))]
 )
 def test_words_alone_look_for_no_model(settings, monkeypatch):
-    monkeypatch.setattr(loading, "_default", lambda: pytest.fail("looked for a model"))
+    monkeypatch.setattr(loading, "default_encoder", lambda pinned: pytest.fail("looked for a model"))
     assert Categorizer(**settings).fit(TEXTS, Y).score(LABELLED, LABELS) > 0.5
 
 
@@ -128,7 +131,7 @@ def test_offline_auto_warns_once_and_trains(offline):
     assert ["words alone" in str(warning.message) for warning in caught] == [True]
     np.testing.assert_array_equal(model.predict_proba(NEW), fit(embeddings="none").predict_proba(NEW))
     with pytest.raises(ScalecatError, match="Cannot load the embeddings"):
-        fit(embeddings=loading.DEFAULT_NAME)
+        fit(embeddings=defaults.MINILM.name)
 
 
 def test_the_demo_runs_offline(offline, cli, monkeypatch):
@@ -157,11 +160,11 @@ def test_a_folder_is_neither_named_nor_needed_afterwards(folder, spelling):
     np.testing.assert_array_equal(loaded.predict_proba(MIXED), model.predict_proba(MIXED))
 
 
-@pytest.mark.parametrize(("budget", "size"), [("ENCODED_SAMPLE", 30), ("SAMPLE_TOKENS", 180)])
+@pytest.mark.parametrize(("budget", "size"), [("ENCODED_SAMPLE", 30), ("SAMPLE_TOKENS", 540)])
 def test_the_sample_is_bounded_and_rounds_cover_the_pool(read, monkeypatch, budget, size):
     monkeypatch.setattr(constants, budget, size)
     summary = fit().summary_
-    sample = [text for text in read if text in POOL]
+    sample = {text for text in read if text in POOL}
     assert 15 < len(sample) <= 30 and summary["embeddings"]["documents"] == len(LABELLED) + len(sample)
     assert {step["documents"] for step in summary["rounds"][1:]} == {len(POOL)}
 
@@ -173,7 +176,7 @@ def test_predicting_encodes_only_unsure_documents(taught, read, monkeypatch):
     margin = np.median(margins(by_words))
     monkeypatch.setitem(taught.learner_.cascade_, "margin", margin)
     found, unsure = taught.predict_proba(texts), margins(by_words) < margin
-    assert unsure.any() and sorted(read) == sorted(np.array(texts)[unsure])
+    assert unsure.any() and set(read) == set(np.array(texts)[unsure])
     np.testing.assert_allclose(found[~unsure], by_words[~unsure], atol=1e-6)
 
 
@@ -192,7 +195,7 @@ def test_train_says_why_and_the_commands_agree_with_python(taught, cli):
     write_jsonl(Path("test.jsonl"), NEW, TRUTH)
     write_jsonl(Path("new.jsonl"), NEW, [None] * len(NEW))
     said = cli("train", "train.jsonl", "-o", "model", "--dims", 10).out
-    assert f"{loading.DEFAULT_NAME} is used, because it lowers the loss on held-out" in said
+    assert " is used, because it lowers the loss on held-out" in said
     model = Categorizer.load("model")
     expected = dict(zip(NEW, zip(model.predict(NEW), model.predict_proba(NEW).max(axis=1))))
     assert cli("evaluate", "model", "test.jsonl", "--json").json()["accuracy"] == model.score(NEW, TRUTH) > 0.9
@@ -248,3 +251,38 @@ def test_the_memory_plan_allows_for_the_encoder(taught, folder, monkeypatch, cap
     monkeypatch.setattr(memory, "worker_limits", lambda: [(450 * memory.MIB, 1)])
     with pytest.raises(ScalecatError, match="--embeddings none"):
         Embedder(loading.find_encoder("auto"), False, np.array([])).vectors("encode", NEW)
+
+
+def test_the_names_of_the_classes_help_and_codes_do_no_harm(taught):
+    """One label a class says little, so the names decide."""
+    texts, y = ["look at this one", "see that thing", "what about it", *POOL], [*WORDS, *[None] * len(POOL)]
+    codes = {name: f"x{number}q" for number, name in enumerate(WORDS)}
+    assert fit(texts, y).score(NEW, TRUTH) > 0.85
+    assert fit(texts, [codes.get(label) for label in y]).score(NEW, [codes[name] for name in TRUTH]) < 0.7
+
+
+def test_held_out_labels_silence_names_that_mislead(taught):
+    swapped = dict(zip(WORDS, np.roll(list(WORDS), 1).tolist()))
+    model = fit(y=[swapped.get(label) for label in Y])
+    assert not [name for name in model.summary_["rounds"][-1]["experts"] if name.startswith("names")]
+    assert model.score(NEW, [swapped[name] for name in TRUTH]) > 0.9
+
+
+def test_the_budget_for_the_pile_bounds_what_is_read_and_best_says_what_that_costs(taught, monkeypatch):
+    monkeypatch.setattr(constants, "PILE_TOKENS", 30)
+    monkeypatch.setattr(student, "_lost", lambda own, *_: np.full(len(own), 0.1))
+    choice = fit().summary_["embeddings"]
+    assert choice["share_encoded"] * choice["tokens_per_document"] * len(TEXTS) == pytest.approx(30)
+    assert choice["best"]["tokens"] == round(choice["tokens_per_document"] * len(TEXTS))
+
+
+@pytest.mark.slow
+def test_english_labels_serve_a_pile_in_german_too(taught):
+    words = {"animal": "Hund Pferd Schaf Hase Löwe Fuchs", "food": "Brot Käse Suppe Kuchen Salat Eintopf"}
+    words |= {"vehicle": "Auto Lastwagen Zug Fahrrad Traktor Motorrad"}
+    frames = ["wir haben gestern einen {} gesehen", "eine Geschichte über unseren {}", "hier ist noch ein weiterer {}"]
+    texts, truth = zip(*((f.format(word), name) for name in words for word, f in product(words[name].split(), frames)))
+    model = fit([*TEXTS, *texts], [*Y, *[None] * len(texts)])
+    assert model.summary_["embeddings"]["model"] == defaults.MULTILINGUAL.name
+    assert model.score(list(texts), list(truth)) > 0.85
+    assert model.summary_["accuracy_estimate"] is None

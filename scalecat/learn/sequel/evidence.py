@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from scalecat.features.views import EMBEDDED, REDUCED, TERMS
+from scalecat.features.views import REDUCED, TERMS, embedded_among
 from scalecat.labels.hints import Hints
 from scalecat.learn.base import Training
 from scalecat.learn.held_out import first_copies
@@ -80,8 +80,8 @@ class Evidence:
     def graph(self) -> sparse.csr_matrix:
         """Over the labelled rows and then the sample. The words have a say, unless they would keep languages apart."""
         points = np.vstack([self.labelled[REDUCED], self.sample[REDUCED]])
-        if EMBEDDED in self.labelled.views:
-            meaning = np.vstack([self.labelled[EMBEDDED], self.sample[EMBEDDED]])
+        if embedded := embedded_among(self.labelled.views):
+            meaning = unit_rows(np.hstack([np.vstack([self.labelled[view], self.sample[view]]) for view in embedded]))
             points = meaning if self.foreign_share else np.hstack([meaning, constants.WORDS_IN_GRAPH * points])
         return neighbour_graph(unit_rows(points))
 

@@ -97,7 +97,7 @@ def learn_classes(plan: Plan, evidence: Evidence, known_shares: np.ndarray | Non
     if teachers and plan.encoded_shares:
         # Where the held-out labels find the student as good as its teacher, the encoder reads the least share.
         # It is still needed for documents whose words the student has never met.
-        better = min([student, *teachers], key=lambda model: chains.weights() @ chains.losses(model.held))
+        better = min([*teachers, student], key=lambda model: chains.weights() @ chains.losses(model.held))
         handover = choose_margin(student, better, plan.encoded_shares, constants.TOLERANCE)
         learnt = replace(learnt, teacher=teachers[0], handover=handover)
     accuracy, reason = honest_estimate(learnt.held_out(), overall, rounds, unreached)

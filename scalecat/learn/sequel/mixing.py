@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
+from scalecat.features.views import embedded_views
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import Chains
 from scalecat.learn.sequel.evidence import Evidence
@@ -78,11 +79,17 @@ def blend(parts: Sequence[ScoredStage], weights: np.ndarray, bias: float = 0.0) 
 
 
 def _usual_mix(names: list[str], chains: Chains) -> np.ndarray:
-    """Experts of one kind, on several encoders, share that kind's weight. A name weighs more the fewer the labels."""
+    """Experts of one kind, on several encoders, share that kind's weight.
+
+    Names weigh more where classes have no label, and most among few classes: the pool's own clusters are
+    likely to be many classes, and unlikely to be two.
+    """
     kinds = [name.partition(",")[0] for name in names]
     prior = dict.fromkeys(constants.PRIOR_MIX, 1.0) if chains.multi_label else dict(constants.PRIOR_MIX)
-    prior["names"] *= 1 + constants.NAMES_ALONE * chains.only_named.mean()
-    usual = np.array([prior.get(kind, 1.0) / kinds.count(kind) ** constants.SHARED for kind in kinds])
+    prior["names"] *= 1 + constants.NAMES_ALONE * chains.only_named.mean() / chains.shape[1]
+    usual = np.array([prior.get(kind, 1.0) / np.sqrt(kinds.count(kind)) for kind in kinds])
+    if chains.only_named.all():  # the second encoder is then the larger, and reads names better
+        usual[[name == f"names, {embedded_views(2)[1]}" for name in names]] *= constants.LARGER_ENCODER
     return usual / usual.sum()
 
 

@@ -25,10 +25,11 @@ class Reading:
 
 
 def _term_table(embedder: Embedder, labelled: Rows, sample: Rows) -> np.ndarray:
-    """A vector for each frequent term, centred so that the average document has next to none."""
+    """A vector for each frequent term, centred so that the average document has none."""
     table = embedder.kept_vectors("encode terms", embedder.terms[: constants.MOST_TERMS].tolist())
+    table = centred(table, table.mean(axis=0)) if len(table) else table
     usage = np.ravel(labelled[TERMS].sum(axis=0) + sample[TERMS].sum(axis=0))[: len(table)]
-    return centred(table, usage @ table / max(usage.sum(), 1e-9))
+    return table - usage @ table / max(usage.sum(), 1e-9)
 
 
 def _with_views(trials: list[Trial], gathered: Gathered) -> tuple[Evidence, Reading]:
@@ -49,7 +50,8 @@ def _with_views(trials: list[Trial], gathered: Gathered) -> tuple[Evidence, Read
     table = None
     n_terms = labelled[TERMS].shape[1]  # fewer than the vocabulary's if the reducer has chosen among them
     if n_terms == len(first.terms) and fits_dense(n_terms, evidence.chains.shape):
-        table = _term_table(first, labelled, sample)
+        quickest = min((trial.embedder for trial in trials), key=lambda embedder: embedder.encoder.cost)
+        table = _term_table(quickest, labelled, sample)
         labelled = labelled.plus(TERM_VECTORS, labelled[TERMS][:, : len(table)] @ table)
         sample = sample.plus(TERM_VECTORS, sample[TERMS][:, : len(table)] @ table)
     per_document = tokens.mean() if len(tokens) else sum(trial.tokens for trial in trials) / len(labelled)
