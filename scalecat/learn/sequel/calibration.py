@@ -75,6 +75,7 @@ def calibrate(scored: ScoredStage, shares: np.ndarray, overall: np.ndarray, evid
     best = 0.0  # with several labels the mix has set it, and a softer stage would lose the labels' priors
     if not chains.multi_label:
         best = minimize_scalar(lambda t: costs(t).min(), bounds=(-3, 1), method="bounded", options={"xatol": 0.02}).x
+    best += np.log1p(-constants.FOREIGN_SOFTER * evidence.foreign_share)  # the labels are easier than those documents
     bias, held = biased(best)
     stage = weighted_sum([scored.stage], [np.exp(best)], bias[:1]).on_terms(evidence.term_table)
     doubt = float(softmax(-costs(best)) @ doubts)

@@ -34,7 +34,8 @@ MIX_PENALTY, SCALE_PENALTY, BIAS_PENALTY = 8.0, 2.0, 3.0
 LABEL_TOKENS, SAMPLE_TOKENS, PILE_TOKENS = 400_000, 800_000, 1_000_000
 BEST_EFFORT = 4  # times as much in training
 ENCODED_SAMPLE, MOST_TERMS = 12_000, 12_000
-LEAST_TOKENS = 1.5  # per predicted document, on average, if the budget allows
+LEAST_TOKENS = 0.4  # per predicted document, on average, if the budget allows
+TINY_PILE = 1000  # documents. From fewer the student learns too few words to know what it does not know
 READ_ALL = 0.25  # where the encoders must read this share of a small pile, they read it all
 SOME_FOREIGN, MOSTLY_FOREIGN = 0.1, 0.5  # shares of the pile that bring in the multilingual one, and end the English
 GAIN_OF_ANOTHER = 0.01  # the share of the held-out loss that a second encoder must remove
@@ -98,6 +99,7 @@ TINY_SAMPLE = 30  # a sample of this size corrects the class biases half way
 
 # Confidence
 DOUBTS = (0.002, 0.01, 0.02, 0.04, 0.07, 0.1)
+FOREIGN_SOFTER = 0.5  # scores shrink by this times the share of the pile in languages that the labels lack
 SHARPER_PENALTY, SOFTER_PENALTY = 2.0, 0.3
 
 # The accuracy estimate

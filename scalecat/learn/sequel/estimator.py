@@ -69,8 +69,11 @@ def _encoded_shares(reading: Reading | None, training: Training) -> tuple[float,
     """The budget for predicting this pile settles the share for any later one, so that results stay the same."""
     if reading is None:
         return None
-    per_document = constants.LEAST_TOKENS, constants.PILE_TOKENS / training.views[TERMS].shape[0]
-    return per_document[0] / reading.tokens_per_document, per_document[1] / reading.tokens_per_document
+    n_rows, tokens = training.views[TERMS].shape[0], reading.tokens_per_document
+    return (
+        1.0 if n_rows < constants.TINY_PILE else constants.LEAST_TOKENS / tokens,
+        constants.PILE_TOKENS / n_rows / tokens,
+    )
 
 
 def _in_order(model: Model, order: np.ndarray) -> Model:

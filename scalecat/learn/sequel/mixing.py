@@ -81,12 +81,12 @@ def blend(parts: Sequence[ScoredStage], weights: np.ndarray, bias: float = 0.0) 
 def _usual_mix(names: list[str], chains: Chains) -> np.ndarray:
     """Experts of one kind, on several encoders, share that kind's weight.
 
-    Names weigh more where classes have no label, and most among few classes: the pool's own clusters are
+    Names weigh more where classes have next to no labels, and most among few classes: the pool's own clusters are
     likely to be many classes, and unlikely to be two.
     """
     kinds = [name.partition(",")[0] for name in names]
     prior = dict.fromkeys(constants.PRIOR_MIX, 1.0) if chains.multi_label else dict(constants.PRIOR_MIX)
-    prior["names"] *= 1 + constants.NAMES_ALONE * chains.only_named.mean() / chains.shape[1]
+    prior["names"] *= 1 + constants.NAMES_ALONE * np.mean(1 / (1 + chains.counts * ~chains.only_named) ** 2) / chains.shape[1]
     usual = np.array([prior.get(kind, 1.0) / np.sqrt(kinds.count(kind)) for kind in kinds])
     if chains.only_named.all():  # the second encoder is then the larger, and reads names better
         usual[[name == f"names, {embedded_views(2)[1]}" for name in names]] *= constants.LARGER_ENCODER
