@@ -23,6 +23,7 @@ from scalecat.api.settings import effort_of, learner_of, read_options_of, reduce
 from scalecat.api.training import learn, of_classes, settle_names
 from scalecat.api.trimming import with_trimmer
 from scalecat.api.weak_labels import read_weak_labels, weak_classes
+from scalecat.api.working import working_set
 from scalecat.embed.loading import find_encoder
 from scalecat.features.cache import open_cache
 from scalecat.features.distinct import first_rows
@@ -138,7 +139,8 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
 
         strings = documents.texts() if isinstance(documents, Corpus) else sources[0].strings
         tfidf = with_trimmer(tfidf_of(model), strings, given.labels)
-        features = make_features([*sources, *added], tfidf, reducer_of(model), cache)
+        working = working_set([*sources, *added], given, weak, learner, tfidf, effort, model.seed)
+        features = make_features(working.sources, tfidf, reducer_of(model), cache)
         labels, positions = given.laid_over(features, classes.other)
         present = replace(classes, names=list(map(str, labels.classes)))
         hints = [own.hints(first_rows(STAGE, features.hashes, own.hashes), present) for own in weak]
@@ -148,10 +150,10 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
         is_auto, terms = model.embeddings == "auto", viewer.tfidf.terms_
         embedder = Embedder(encoder, not is_auto, terms, cache, effort=effort, may_add=is_auto) if encoder else None
 
-        evidence = features.views, viewer, labels, features.read, embedder, descriptions
+        evidence = features.views, viewer, labels, features.read, embedder, descriptions, working.part(features)
         learn(learner, *evidence)
-        repeats = None
-        if labels.n_rows < given.labels.n_rows and isinstance(learner, Sequel):
+        repeats, distinct = None, working.distinct or labels.n_rows
+        if distinct < given.labels.n_rows and isinstance(learner, Sequel):
             repeats = Repeats.of(pile, exact)
             if again := _held_to_documents(learner, repeats, viewer, pool, effort):
                 learner = learn(again, *evidence).set_params(class_shares=learner.class_shares)
@@ -164,7 +166,8 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
     model.held_out_ = {"hashes": given.hashes[positions[held]], "probabilities": probabilities}
 
     corpus = documents if isinstance(documents, Corpus) else Corpus()
-    summary = _summary(model, exact, labels.n_rows) | to_remember(read_options_of(model), [X])
+    summary = _summary(model, exact, distinct) | to_remember(read_options_of(model), [X])
+    summary |= {"used": labels.n_rows, "found": len(working.found)}
     # This takes the speed out of the learner's own record too, so that equal fits save equal models.
     model.tokens_per_second_ = (summary.get("embeddings") or {}).pop("tokens_per_second", None)
     summary |= {"corrected": corpus.corrected, "agreement": agreement(corpus.overlap, classes)}

@@ -8,7 +8,7 @@ from scalecat.features.views import Viewer
 from scalecat.labels.classes import Classes
 from scalecat.labels.levels import parents_among
 from scalecat.labels.targets import Label, Labels
-from scalecat.learn.base import Learner
+from scalecat.learn.base import Learner, Part
 from scalecat.learn.sequel import Sequel
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.matrices import Matrix
@@ -57,7 +57,9 @@ def learn(
     texts: Blocks[Strings],
     embedder: Embedder | None,
     descriptions: Descriptions,
+    part: Part | None = None,
 ) -> Learner:
     """Fit the learner to the `views` that the `viewer` made of the `texts`."""
     descriptions = of_classes(descriptions, labels)
-    return learner.fit_views(views, viewer.reducer, labels, texts, embedder, named_rows(descriptions, labels, viewer))
+    named = named_rows(descriptions, labels, viewer)
+    return learner.fit_views(views, viewer.reducer, labels, texts, embedder, named, part)

@@ -56,6 +56,10 @@ def _trust(result: Result) -> Iterator[str]:
 
 
 def _passed_over(result: Result) -> Iterator[str]:
+    if found := result.get("found"):
+        yield f"The whole pile was searched for the classes, and the {found:,} likeliest documents were looked into."
+    if (used := result.get("used")) and used < result["documents"] - result["repeats"]:
+        yield f"It learnt from {used:,} of the documents, since more seldom add anything. --effort best takes them all."
     if result["vocabulary"].get("quotations") == "passed over":  # older summaries lack the key
         yield "Quoted replies are passed over, because the labelled documents are told apart better without them."
     if count := result["vocabulary"].get("boilerplate"):

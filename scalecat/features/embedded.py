@@ -12,6 +12,7 @@ from dask.base import tokenize
 from scalecat import __version__
 from scalecat.embed.defaults import Pinned, default_encoder
 from scalecat.embed.encoder import Encoder
+from scalecat.errors import ScalecatError, warn
 from scalecat.features.cache import read_entry, write_entry
 from scalecat.runtime.blocks import held_blocks
 from scalecat.runtime.memory import encoder_bytes, require_memory
@@ -23,6 +24,11 @@ TOKENS_PER_TASK = 6000
 
 def _encode(texts: list[str], encoder: Encoder) -> np.ndarray:
     return encoder.encode(texts, together=True)
+
+
+def _require_memory(encoder: Encoder) -> None:
+    held = encoder_bytes(encoder.graph.nbytes)
+    require_memory(f"The encoder {encoder.name}", 0, remedy="say --embeddings none", per_worker=held)
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,14 @@ class Embedder:
     def another(self, pinned: Pinned) -> "Embedder | None":
         """The same with one of the default encoders, if that is allowed and can be had."""
         encoder = default_encoder(pinned) if self.may_add else None
-        return replace(self, encoder=encoder) if encoder else None
+        if encoder is None:
+            return None
+        try:
+            _require_memory(encoder)
+        except ScalecatError as error:
+            warn(f"Going on without an encoder that may help. {error}")
+            return None
+        return replace(self, encoder=encoder)
 
     def tokens(self, texts: Sequence[str]) -> float:
         """What reading them takes, in tokens of the quickest encoder."""
@@ -48,8 +61,7 @@ class Embedder:
         """Made on the workers. The list alone decides how it is cut into tasks, and so the result."""
         if len(texts) == 0:
             return np.zeros((0, self.encoder.dims), np.float32)
-        held = encoder_bytes(self.encoder.graph.nbytes)
-        require_memory(f"The encoder {self.encoder.name}", 0, remedy="say --embeddings none", per_worker=held)
+        _require_memory(self.encoder)
         lengths = self.encoder.lengths(texts)
         order = np.argsort(lengths, kind="stable")  # texts of one length can be read together
         tasks = np.cumsum(lengths[order]) // TOKENS_PER_TASK

@@ -21,7 +21,7 @@ from scalecat.text.tokenizer import load_stop_words
 SMALL_CORPUS = 100  # with fewer documents, too few terms occur twice for the others to be dropped
 # In a large corpus, the smallest sources do not shape the features while they hold this share of it.
 # So a file of labels can grow without outdating the cache.
-LARGE_CORPUS, NEGLIGIBLE_SHARE = 50_000, 0.01
+LARGE_CORPUS, NEGLIGIBLE_SHARE = 30_000, 0.01
 HASHES, FIRST_COPIES = "hashes", "first_copies"
 
 

@@ -40,6 +40,15 @@ class Named:
 
 
 @dataclass(frozen=True)
+class Part:
+    """The rows are a part of a pile. Those with a label or a hint, and those that were searched for, are all there."""
+
+    pile_size: int
+    chance: float  # that any other document is there
+    found: np.ndarray  # the rows that were searched for, ascending
+
+
+@dataclass(frozen=True)
 class Training:
     """All rows in each view, and which of them are labelled with which class."""
 
@@ -51,12 +60,17 @@ class Training:
     matrix: np.ndarray | None = None  # see `Labels`
     named: Named | None = None
     hints: tuple[Hints, ...] = ()
+    part: Part | None = None
 
     def renumbered(self, codes: np.ndarray) -> "Training":
         """With `codes[c]` in place of each class code `c`."""
         named = replace(self.named, codes=codes[self.named.codes]) if self.named else None
         hints = tuple(replace(own, fits=own.fits[:, np.argsort(codes)]) for own in self.hints)
         return replace(self, codes=codes[self.codes], named=named, hints=hints)
+
+    @property
+    def pile_size(self) -> int:
+        return self.part.pile_size if self.part else self.views[TERMS].shape[0]
 
     @property
     def pool_size(self) -> int:
@@ -165,22 +179,13 @@ class Learner(ScoredOnLabels, Storable):
         texts: Blocks[Strings] | None = None,
         embedder: Embedder | None = None,
         named: Named | None = None,
+        part: Part | None = None,
     ) -> Self:
         """Fit on views that are already made. `reducer` is the fitted one that made the reduced view."""
         self.classes_, self.reducer_, self.n_features_in_ = labels.classes, reducer, views[TERMS].shape[1]
         self.held_out_ = nothing_held_out(len(self.classes_))
-        self._fit(
-            Training(
-                views,
-                labels.rows,
-                labels.codes,
-                texts if embedder else None,
-                embedder,
-                labels.matrix,
-                named,
-                labels.hints,
-            )
-        )
+        texts = texts if embedder else None
+        self._fit(Training(views, labels.rows, labels.codes, texts, embedder, labels.matrix, named, labels.hints, part))
         return self
 
     def block_features(self, like: Block) -> Callable[[Block], Block]:

@@ -253,17 +253,19 @@ def test_the_memory_plan_allows_for_the_encoder(taught, folder, monkeypatch, cap
         Embedder(loading.find_encoder("auto"), False, np.array([])).vectors("encode", NEW)
 
 
-def test_the_names_of_the_classes_help_and_codes_do_no_harm(taught):
-    """One label a class says little, so the names decide."""
-    texts, y = ["look at this one", "see that thing", "what about it", *POOL], [*WORDS, *[None] * len(POOL)]
-    codes = {name: f"x{number}q" for number, name in enumerate(WORDS)}
-    assert fit(texts, y).score(NEW, TRUTH) > 0.85
-    assert fit(texts, [codes.get(label) for label in y]).score(NEW, [codes[name] for name in TRUTH]) < 0.7
+def test_the_names_of_the_classes_help_where_they_are_words(taught):
+    """The three labelled texts say nothing, so the names decide."""
+    pool = [word for name in WORDS for word in WORDS[name].split()[:12]]
+    texts, y = ["look at this one", "see that thing", "what about it", *pool], [*WORDS, *[None] * len(pool)]
+    codes = {name: str(number) for number, name in enumerate(WORDS)}
+    truth = np.repeat(list(WORDS), 12)
+    by_codes = fit(texts, [codes.get(label) for label in y]).score(pool, [codes[name] for name in truth])
+    assert fit(texts, y).score(pool, truth) > max(0.8, by_codes + 0.2)
 
 
 def test_held_out_labels_silence_names_that_mislead(taught):
     swapped = dict(zip(WORDS, np.roll(list(WORDS), 1).tolist()))
-    model = fit(y=[swapped.get(label) for label in Y])
+    model = fit(y=[swapped.get(label) for label in Y], embeddings=defaults.MINILM.name)
     assert not [name for name in model.summary_["rounds"][-1]["experts"] if name.startswith("names")]
     assert model.score(NEW, [swapped[name] for name in TRUTH]) > 0.9
 

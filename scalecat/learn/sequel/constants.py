@@ -61,6 +61,7 @@ MEMBER_PENALTY = 10.0  # how hard that mix holds
 MEMBER_FLOOR = 0.3  # of the average mass. Less than that is all the same
 MEMBER_SHARPNESS = 3.0
 STEEPNESS = 6.0  # with which the chance to be a member falls with the rank
+FOUND_ENOUGH = 1.1  # a search has missed many members if they seem this many times as many as its finds
 STRAY = 0.02  # the share of labels that may rank anywhere
 UNCLAIMED = 3.0  # a stranger's odds are divided by the best class's probability to this power
 NONSENSE = 20  # the gate learns from one scrambled document for so many real ones

@@ -69,7 +69,7 @@ def _encoded_shares(reading: Reading | None, training: Training) -> tuple[float,
     """The budget for predicting this pile settles the share for any later one, so that results stay the same."""
     if reading is None:
         return None
-    n_rows, tokens = training.views[TERMS].shape[0], reading.tokens_per_document
+    n_rows, tokens = training.pile_size, reading.tokens_per_document
     return (
         1.0 if n_rows < constants.TINY_PILE else constants.LEAST_TOKENS / tokens,
         constants.PILE_TOKENS / n_rows / tokens,
@@ -174,7 +174,7 @@ class Sequel(Learner):
         else:
             learnt = learn_classes(plan, evidence, known)
         self._keep(learnt, order)
-        self._keep_encoders(learnt, order, reading, training.views[TERMS].shape[0])
+        self._keep_encoders(learnt, order, reading, training.pile_size)
         self.held_out_ = HeldOut(learnt.held, learnt.held_out()[:, np.argsort(order)]).for_labels(stand_ins)
         self._warn(order, evidence, known)
 

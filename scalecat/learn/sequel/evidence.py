@@ -35,6 +35,7 @@ class Evidence:
     stands_for: np.ndarray  # each sample row's weight in the classes' shares. It is 1, or less where rows were favoured
     prefixes: tuple[int, ...]  # see `Rows.of`
     hints: tuple[Hints, ...] = ()  # their rows count through the labelled rows and then the sample
+    found_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # see `Part`
     names: dict[str, np.ndarray] = field(default_factory=dict)  # by an encoder's view: a vector for each class's name
     foreign_share: float = 0.0  # of the pool, in languages that the labels lack, if an encoder knows them all
     term_table: np.ndarray | None = None  # pretrained vectors of the first terms
@@ -44,6 +45,11 @@ class Evidence:
     def reserved(self) -> Rows:
         """The rows of the sample that the held-out chains' students do not learn from."""
         return self.sample.take(slice(0, None, constants.RESERVE))
+
+    @property
+    def is_found(self) -> np.ndarray:
+        """Which rows of the sample a search of the pile gave. No gate may have left rows out."""
+        return np.isin(self.sample_rows, self.found_rows)
 
     @property
     def has_graph(self) -> bool:
@@ -65,6 +71,7 @@ class Evidence:
             sample=self.sample.take(sample),
             stands_for=self.stands_for[sample],
             hints=tuple(hints),
+            found_rows=self.found_rows[:0],
             names={view: names[:n_classes] for view, names in self.names.items()},
         )
 
@@ -132,13 +139,15 @@ class Gathered:
         stands_for = (min(following, 1) / np.minimum(following * self.rates[chosen], 1)).astype(np.float32)
 
         rows = self.drawn_rows[chosen]
+        if part := self.training.part:  # a favoured row came into the training for certain, and any other by chance
+            stands_for[self.rates[chosen] > 1] *= part.chance
         known = np.append(np.append(self.training.rows, -1)[self.positions], rows)  # a name's position is -1
         hints = []
         for own in self.training.hints:
             at = np.flatnonzero(np.isin(known, own.rows))
             hints.append(replace(own.take(np.searchsorted(own.rows, known[at])), rows=at))
         parts = self.labelled, self.positions, self.chains, self.drawn.take(chosen), rows, stands_for, self.prefixes
-        return Evidence(*parts, tuple(hints))
+        return Evidence(*parts, tuple(hints), part.found if part else rows[:0])
 
 
 def _random_rows(n_rows: int, count: int, generator: np.random.Generator) -> np.ndarray:
@@ -149,20 +158,20 @@ def _random_rows(n_rows: int, count: int, generator: np.random.Generator) -> np.
     return rows[np.sort(np.unique(rows, return_index=True)[1])][:count]
 
 
-def _draw(n_rows: int, count: int, hinted: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _draw(n_rows: int, count: int, favoured: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Rows, their priorities and their rates, by priority sampling. So the first of them are a sample too.
 
-    A plain row has the rate 1. Rows with a hint have a rate that brings them all in beside the usual sample.
+    A plain row has the rate 1. The `favoured` have one that brings them all in beside the usual sample.
     """
     rows = _random_rows(n_rows, count, generator)
-    priorities, is_plain = np.arange(len(rows)) / n_rows, ~np.isin(rows, hinted)
-    rate = max(n_rows / constants.SAMPLE * min(1, constants.MOST_HINTED / max(len(hinted), 1)), 1.001)
-    of_hinted = generator.random(len(hinted)) / rate
-    is_reached = of_hinted < len(rows) / n_rows
+    priorities, is_plain = np.arange(len(rows)) / n_rows, ~np.isin(rows, favoured)
+    rate = max(n_rows / constants.SAMPLE * min(1, constants.MOST_HINTED / max(len(favoured), 1)), 1.001)
+    of_favoured = generator.random(len(favoured)) / rate
+    is_reached = of_favoured < len(rows) / n_rows
     rates = np.repeat([1, rate], [is_plain.sum(), is_reached.sum()])
     rows, priorities = (
-        np.append(rows[is_plain], hinted[is_reached]),
-        np.append(priorities[is_plain], of_hinted[is_reached]),
+        np.append(rows[is_plain], favoured[is_reached]),
+        np.append(priorities[is_plain], of_favoured[is_reached]),
     )
     order = np.argsort(priorities, kind="stable")
     return rows[order], priorities[order], rates[order]
@@ -205,7 +214,8 @@ def gather(training: Training, prefixes: tuple[int, ...], generator: np.random.G
     count = max(size, constants.SAMPLE) + min(n_persons, 10 * constants.SAMPLE)
     count = count if training.texts is None else max(count, constants.ENCODED_SAMPLE)
     hinted = np.unique(np.concatenate([np.zeros(0, int), *(own.rows for own in training.hints)]))
-    drawn, priorities, rates = _draw(training.views[TERMS].shape[0], count, hinted, for_draw)
+    favoured = np.union1d(hinted, training.part.found) if training.part else hinted
+    drawn, priorities, rates = _draw(training.views[TERMS].shape[0], count, favoured, for_draw)
     found = take_rows("sample", [view.blocks for view in training.views.values()], np.append(labelled_rows, drawn))
     rows = Rows.of(dict(zip(training.views, found)), prefixes)
 

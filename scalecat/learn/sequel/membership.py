@@ -21,8 +21,9 @@ from scalecat.linalg.products import unit_rows
 from scalecat.runtime.blocks import stack
 
 # A document's chance to be a member falls with its rank, to a half at the rank `cut`. Ranks run from 0 to 1.
-CUTS = np.geomspace(1e-4, 5, 160)
-_RANKS = (np.arange(20_000) + 0.5) / 20_000
+CUTS = np.geomspace(1e-6, 5, 220)
+_EDGES = np.append(0, np.geomspace(1e-8, 1, 4000))
+_RANKS, _WIDTHS = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
 
 
 def _chance(ranks: np.ndarray, cut: np.ndarray | float) -> np.ndarray:
@@ -32,7 +33,7 @@ def _chance(ranks: np.ndarray, cut: np.ndarray | float) -> np.ndarray:
 @cache
 def _member_shares() -> np.ndarray:
     """For each cut, as a column."""
-    return _chance(_RANKS, CUTS[:, None]).mean(axis=1, keepdims=True)
+    return _chance(_RANKS, CUTS[:, None]) @ _WIDTHS[:, None]
 
 
 def _ranks(scores: np.ndarray, among: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -40,7 +41,8 @@ def _ranks(scores: np.ndarray, among: np.ndarray, weights: np.ndarray) -> np.nda
     order = np.argsort(-among, kind="stable")
     above = np.append(0, np.cumsum(weights[order], dtype=float))
     sides = [above[np.searchsorted(-among[order], -scores, side)] for side in ("left", "right")]
-    return (np.mean(sides, axis=0) + 0.5) / (above[-1] + 1)
+    least = weights.min()
+    return (np.mean(sides, axis=0) + least / 2) / (above[-1] + least)
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Membership:
             return 1 - constants.STRAY
         # The likelihood leans on the last ranks, and so errs high where some members pass for strangers.
         # Members lie evenly over the first ranks, so the middle ones tell their share too, though less precisely.
-        by_likelihood = _chance(_RANKS, np.exp(softmax(self.likelihoods()) @ np.log(CUTS))).mean()
+        by_likelihood = _chance(_RANKS, np.exp(softmax(self.likelihoods()) @ np.log(CUTS))) @ _WIDTHS
         ranks = np.sort(self.held_ranks)
         quantiles = np.arange(1, len(ranks) + 1) / (len(ranks) + 1)
         is_middle = (quantiles >= 0.2) & (quantiles <= 0.7)
@@ -157,16 +159,25 @@ def find_membership(evidence: Evidence, n_wanted: int, quick: bool = False) -> l
     if is_member.any() and not quick:
         weights = _weights(on_held, is_member, best[n_labels:, 0], weights)
 
-    on_sample, held_ranks = best[n_labels:] @ weights, []
-    for chain in np.unique(chains.fold[is_member]):
-        own = on_held[is_member & (chains.fold == chain)] @ weights
-        held_ranks += _ranks(own, on_sample[:, chain], evidence.stands_for).tolist()
-    found = []
+    by_class = []
     for chain in range(chains.shape[0]):
-        by_class = np.tensordot(weights * scale, [scores[n_labels:, chain] for scores in likeness.values()], 1)
-        by_class = softmax(constants.MEMBER_SHARPNESS * by_class)
-        found.append(Membership(by_class, on_sample[:, chain], evidence.stands_for, np.array(held_ranks)))
-    return found
+        scores = np.tensordot(weights * scale, [scores[n_labels:, chain] for scores in likeness.values()], 1)
+        by_class.append(softmax(constants.MEMBER_SHARPNESS * scores))
+
+    def ranked(on_sample: np.ndarray) -> list[Membership]:
+        ranks = [np.zeros(0)]
+        for chain in np.unique(chains.fold[is_member]):
+            own = on_held[is_member & (chains.fold == chain)] @ weights
+            ranks.append(_ranks(own, on_sample[:, chain], evidence.stands_for))
+        return [Membership(*own, evidence.stands_for, np.concatenate(ranks)) for own in zip(by_class, on_sample.T)]
+
+    on_sample = best[n_labels:] @ weights
+    if len(evidence.found_rows) and (is_found := evidence.is_found).any():
+        # What the search passed over comes last, unless its finds end before the members do.
+        searched = ranked(on_sample - np.where(is_found, 0, 1 + np.ptp(best))[:, None])
+        if searched[0].share() < constants.FOUND_ENOUGH * np.average(is_found, weights=evidence.stands_for):
+            return searched
+    return ranked(on_sample)
 
 
 def stranger_share(evidence: Evidence) -> float:

@@ -86,7 +86,9 @@ def _usual_mix(names: list[str], chains: Chains) -> np.ndarray:
     """
     kinds = [name.partition(",")[0] for name in names]
     prior = dict.fromkeys(constants.PRIOR_MIX, 1.0) if chains.multi_label else dict(constants.PRIOR_MIX)
-    prior["names"] *= 1 + constants.NAMES_ALONE * np.mean(1 / (1 + chains.counts * ~chains.only_named) ** 2) / chains.shape[1]
+    prior["names"] *= (
+        1 + constants.NAMES_ALONE * np.mean(1 / (1 + chains.counts * ~chains.only_named) ** 2) / chains.shape[1]
+    )
     usual = np.array([prior.get(kind, 1.0) / np.sqrt(kinds.count(kind)) for kind in kinds])
     if chains.only_named.all():  # the second encoder is then the larger, and reads names better
         usual[[name == f"names, {embedded_views(2)[1]}" for name in names]] *= constants.LARGER_ENCODER

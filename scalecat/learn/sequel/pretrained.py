@@ -39,7 +39,8 @@ def _with_views(trials: list[Trial], gathered: Gathered) -> tuple[Evidence, Read
     tokens = first.encoder.lengths(drawn) * sum(trial.embedder.encoder.cost for trial in trials)
     drawn = drawn[: int(np.searchsorted(np.cumsum(tokens), budget))]
     evidence = gathered.evidence(drawn=len(drawn))
-    labelled, sample, centres, names = evidence.labelled, evidence.sample, {}, {}
+    labelled, sample = evidence.labelled, evidence.sample
+    centres, names = dict[str, np.ndarray](), dict[str, np.ndarray]()
     for view, trial in zip(embedded_views(len(trials)), trials):
         vectors = trial.embedder.kept_vectors("encode sample", drawn)[gathered.in_pool[: len(drawn)]][: len(sample)]
         centres[view] = np.vstack([trial.vectors, vectors]).mean(axis=0)

@@ -1,0 +1,67 @@
+"""A large pile is learnt from in part, and searched for rare classes. Texts are synthetic, and sizes scaled down."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from scalecat import Categorizer
+from scalecat.api import working
+from scalecat.features import working_set
+from scalecat.learn import searching
+from tests import synthetic
+
+
+@pytest.fixture(autouse=True)
+def scaled_down(monkeypatch):
+    monkeypatch.setattr(working_set, "RANDOM_PART", 1000)
+    monkeypatch.setattr(searching, "FOUND", 400)
+
+
+def fit(texts, y, **settings):
+    return Categorizer(embeddings="none", dims=20, **settings).fit(texts, y)
+
+
+@pytest.fixture(scope="module")
+def pile():
+    pile = synthetic.topics(4000)
+    return pile, pile.draw(30, seed=0)
+
+
+def test_a_part_is_enough_and_the_figures_are_of_the_whole(pile):
+    pile, y = pile
+    model = fit([*pile.texts, *pile.texts[:500]], [*y, *[None] * 500])
+    summary = model.summary_
+    assert 900 < summary["used"] < 1150
+    assert (summary["documents"], summary["repeats"], summary["labelled"]) == (3500, 500, 30)
+    assert model.score(pile.test_texts, pile.test_labels) > 0.95
+    assert fit(pile.texts, y, effort="best").summary_["used"] == 3000
+
+
+def test_the_part_depends_neither_on_the_order_nor_on_the_blocks(pile):
+    pile, y = pile
+    expected = fit(pile.texts, y).predict_proba(pile.test_texts)
+    found = fit(da.from_array(pile.texts[::-1], chunks=700), y[::-1]).predict_proba(pile.test_texts)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_rare_classes_are_searched_for(monkeypatch):
+    pile = synthetic.topics(24_000, shares=[0.003, 0.003, 0.994], signal=0.5)
+    y = np.full(len(pile.texts), None)
+    for name in ("class0", "class1"):
+        y[np.flatnonzero(pile.labels == name)[:10]] = name
+    in_pool = np.equal(y, None)
+
+    def f1(model):
+        found = model.predict(pile.texts[in_pool])
+        return f1_score(pile.labels[in_pool], found, labels=["class0", "class1"], average="macro")
+
+    searched = []
+    monkeypatch.setattr(working, "search", lambda *given: searched.append(searching.search(*given)) or searched[0])
+    model = fit(pile.texts, y, other="class2")
+    assert model.summary_["found"] == 400 and f1(model) > 0.9
+    assert 1 - model.summary_["class_shares"]["class2"] == pytest.approx(
+        np.mean(pile.labels[in_pool] != "class2"), rel=0.35
+    )
+    found = set(searched[0].texts.to_pylist())
+    assert np.mean([text in found for text in pile.texts[pile.labels != "class2"]]) > 0.95
