@@ -74,13 +74,13 @@ def test_copies_with_different_labels_share_a_fold():
 
 
 def test_block_size_changes_only_rounding(topics, model):
-    blocked = Categorizer(dims=10).fit(in_blocks(topics.texts, 130), topics.draw(12, seed=0))
+    blocked = Categorizer(dims=10, embeddings="none").fit(in_blocks(topics.texts, 130), topics.draw(12, seed=0))
     np.testing.assert_allclose(*(m.predict_proba(topics.test_texts) for m in (model, blocked)), atol=0.01)
 
 
 def test_worker_count_changes_nothing(topics, cluster):
     def probabilities():
-        model = Categorizer(dims=10).fit(in_blocks(topics.texts, 70), topics.draw(12, seed=0))
+        model = Categorizer(dims=10, embeddings="none").fit(in_blocks(topics.texts, 70), topics.draw(12, seed=0))
         return model.predict_proba(topics.test_texts)
 
     on_threads = probabilities()
