@@ -1,10 +1,13 @@
-"""Run a command and record each graph that it ran: its tasks, their dependencies, times and workers.
+"""Run a command and record each pass that it ran: its tasks, their dependencies, times and workers.
 
 python -m benchmarks.recorded RECORD.json train ...
+
+With SIMULATED_WORKERS in the environment, tasks are sized as they would be for so many workers.
 """
 
 import heapq
 import json
+import os
 import sys
 import time
 from collections import Counter, defaultdict
@@ -33,16 +36,23 @@ def record(path: Path, words: list[str]) -> int:
     graphs: list[Graph] = []
     waited = 0.0
 
-    def recording(graph: Any, *rest: Any) -> Any:
+    def recording(job: Any, batches: Any, progress: Any) -> Any:
+        """The pass ends before its first result is handed on, so all the caller's work counts as the client's own."""
         nonlocal waited
-        start = time.perf_counter()
-        with get_task_stream(execute.current_client()) as stream:
-            values = execute.execute(graph, *rest)
-        waited += time.perf_counter() - start
+        batches, client, start = list(batches), execute.current_client(), time.perf_counter()
+        if client is None:
+            yield from execute.execute(job, batches, progress)
+            return
+        with get_task_stream(client) as stream:
+            values = list(execute.execute(job, batches, progress))
+        graph = {key: task for batch in batches for key, task in batch.graph.items()}
         ran = {event["key"]: event for event in stream.data if event["key"] in graph}
         graphs.append({str(key): _task(event, graph[key].dependencies & ran.keys()) for key, event in ran.items()})
-        return values
+        waited += time.perf_counter() - start
+        yield from values
 
+    if simulated := os.environ.get("SIMULATED_WORKERS"):
+        passes.parallelism = lambda: int(simulated)
     passes.execute = recording  # type: ignore[assignment]
     sys.argv[1:] = words
     status = cli.entry_point()

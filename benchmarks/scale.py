@@ -4,7 +4,7 @@ million   train and predict on words alone, beside the scikit-learn script, the 
           documents, and fastText; growth from a tenth of the documents
 workers   two workers against one at a million
 others    dask-ml's hashing with incremental SGD, and fastText, at a million
-ten       ten million documents (needs about 40 GB of disk): memory, scratch data, and 64 workers by simulation
+ten       ten million documents (needs about 40 GB of disk): memory and scratch data
 shares    the less busy of two workers' share of the tasks, on 25,000 reviews, for every method and reduction
 graph     a reduction's graphs at the block count of a billion documents, built but not run
 """
@@ -99,14 +99,8 @@ def ten(folder: Path) -> None:
     corpus = grown.corpus(folder, 10_000_000)
     print(f"{corpus.stat().st_size / 1e9:.1f} GB")
     before = shutil.disk_usage(folder).used
-    done = _train(corpus, *LIMITS, program=(*RECORDED, folder / "record.json"))
+    done = _train(corpus, *LIMITS)
     print(f"scratch data: {(done.disk_bytes - before) / corpus.stat().st_size:.2f}x the source")
-    record = json.loads((folder / "record.json").read_text())
-    one, many = (sum(recorded.simulated_seconds(graph, count) for graph in record["graphs"]) for count in (1, 64))
-    client = record["client_seconds"]
-    print(f"{sum(map(len, record['graphs'])):,} tasks in {len(record['graphs'])} graphs")
-    print(f"simulated passes: one worker {one:.1f} s, 64 workers {many:.1f} s, {one / many:.1f}x")
-    print(f"with the client's own {client:.1f} s: {(one + client) / (many + client):.1f}x", flush=True)
     done = _predict(corpus, folder / "ours.csv", memory=True)
     print(f"predict: {done.seconds:.0f} s, {done.total_gib:.2f} GiB; accuracy {_test_accuracy(folder, _predict):.1f}")
 
@@ -123,10 +117,13 @@ def shares(folder: Path) -> None:
 
 
 def graph(folder: Path) -> None:
-    batches, start = [], time.perf_counter()
+    def measured(job: Any, batches: Any, progress: Any) -> Any:
+        return ([(len(batch.graph), len(pickle.dumps(batch.graph)))] for batch in batches)
+
+    start = time.perf_counter()
     blocks = stored_blocks("s3://bucket/.model.work/tf-idf-0.1.0-" + "0" * 32, "", (12_000,) * 83_000)
-    with mock.patch.object(passes, "execute", lambda g, *rest: batches.append((len(g), len(pickle.dumps(g)))) or [0]):
-        passes.reduce_blocks("PCA", identity, [blocks])
+    with mock.patch.object(passes, "execute", measured):
+        batches: Any = passes.reduce_blocks("PCA", identity, [blocks])
     tasks, size = map(sum, zip(*batches))
     print(f"{len(batches)} batches, {tasks:,} tasks, {size / 1e6:.0f} MB pickled, {time.perf_counter() - start:.1f} s")
 

@@ -1,18 +1,22 @@
-"""Run a task graph on the caller's Dask client if there is one, and on threads otherwise."""
+"""Run batches of tasks on the caller's Dask client if there is one, and on threads otherwise."""
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from itertools import cycle, islice
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask
 from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.optimization import cull
+from dask.task_spec import DataNode
 from dask.threaded import get as threaded_get
 from dask.typing import Key
 from threadpoolctl import ThreadpoolController
@@ -21,10 +25,13 @@ from scalecat.errors import RunError
 from scalecat.runtime.allocation import allowed_cores
 from scalecat.runtime.blocks import Graph
 from scalecat.runtime.progress import Progress
-from scalecat.runtime.watchdog import Watchdog, lost_scheduler
+from scalecat.runtime.watchdog import Watchdog, lost_scheduler, workers_of
 
 if TYPE_CHECKING:
-    from distributed import Client, as_completed
+    from distributed import Client, Future
+
+WINDOW = 2  # batches on the cluster at once, so that workers begin the next while the last tasks of one end
+LAST_TASK_SECONDS = 10
 
 _in_this_thread = ContextVar("in_this_thread", default=False)
 
@@ -66,7 +73,11 @@ def parallelism() -> int:
     client = current_client()
     if client is None:
         return dask.config.get("num_workers", None) or allowed_cores()
-    return max(1, sum(client.nthreads().values()))
+    return max(1, sum(_threads(client).values()))
+
+
+def _threads(client: "Client") -> dict[str, int]:
+    return {address: worker["nthreads"] for address, worker in workers_of(client).items()}
 
 
 @cache
@@ -105,22 +116,33 @@ def one_blas_thread() -> Iterator[None]:
                 _hand_over_thread_pools()
 
 
-def execute(graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress: Progress) -> list[Any]:
-    """The values of `keys`. Progress advances by `work[key]` as each of those tasks ends."""
-    graph, _ = cull(dict(graph), list(keys))
+class Batch(NamedTuple):
+    graph: Graph
+    keys: Sequence[Key]  # whose values are wanted
+    work: Mapping[Key, int]  # how far each task over blocks advances the progress
+
+
+def execute(shared: DataNode, batches: Iterable[Batch], progress: Progress) -> Generator[Any, None, None]:
+    """Yield the values of the batches' keys, in order. Any task may refer to `shared`, which is sent once."""
     client = current_client()
     if client is None:
-        with one_blas_thread():
-            values = _scheduler()(graph, list(keys), num_workers=parallelism())
-        progress.advance(sum(work.values()))
-        return list(values)
+        for batch in batches:
+            with one_blas_thread():
+                values = _scheduler()(_needed(shared, batch), list(batch.keys), num_workers=parallelism())
+            progress.advance(sum(batch.work.values()))
+            yield from values
+        return
 
     from distributed import KilledWorker
     from distributed.client import ClosedClientError
     from distributed.comm import CommClosedError
 
+    window = _Window(client, shared, progress)
     try:
-        return _on_cluster(client, graph, keys, work, progress)
+        yield from window.run(iter(batches))
+    except GeneratorExit:
+        window.let_finish()
+        raise
     except KilledWorker:
         raise RunError(
             f"Several workers died in turn on one task of the stage `{progress.stage}`, most likely for lack of "
@@ -128,31 +150,93 @@ def execute(graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress
         ) from None
     except (CancelledError, CommClosedError, ClosedClientError):
         raise lost_scheduler() from None
-
-
-def _on_cluster(
-    client: "Client", graph: Graph, keys: Sequence[Key], work: Mapping[Key, int], progress: Progress
-) -> list[Any]:
-    from distributed import as_completed
-
-    futures = client.get(graph, [*keys, *(work.keys() - set(keys))], sync=False)
-    wanted, pending = futures[: len(keys)], as_completed(futures)
-    del futures  # a future pins its result on the worker, and partial sums are large
-    try:
-        while not pending.is_empty():
-            watchdog = Watchdog(client)
-            while not _wait(pending):
-                watchdog.check()
-            if (future := next(pending)).status in ("error", "cancelled"):
-                future.result()
-            if work.get(future.key):
-                progress.advance(work[future.key])
-        return list(client.gather(wanted))
     finally:
-        wanted.clear()  # or a traceback would keep the other tasks going
-        pending.clear()
+        window.release()  # or a traceback would keep the other tasks going
 
 
-def _wait(pending: "as_completed") -> bool:
-    with pending.thread_condition:
-        return bool(pending.thread_condition.wait_for(pending.has_ready, timeout=2))
+def _needed(shared: DataNode, batch: Batch) -> dict[Key, Any]:
+    return dict(cull({**batch.graph, shared.key: shared}, list(batch.keys))[0])
+
+
+class _Window:
+    """The batches of one pass that are on the cluster."""
+
+    def __init__(self, client: "Client", shared: DataNode, progress: Progress) -> None:
+        self.client, self.shared, self.progress = client, shared, progress
+        self.batches: deque[Batch] = deque()
+        self.futures: dict[Key, Future] = {}  # a future pins its result on the worker, and partial sums are large
+        self.wanted: set[Key] = {shared.key}
+        self.unfinished: dict[Key, int] = {}
+        self.ended: SimpleQueue[Future] = SimpleQueue()
+
+    def run(self, batches: Iterator[Batch]) -> Iterator[Any]:
+        for batch in islice(batches, WINDOW):
+            self._submit(batch)
+        while self.batches:
+            values = self._collect(self.batches.popleft())
+            if (following := next(batches, None)) is not None:
+                self._submit(following)
+            yield from values
+
+    def let_finish(self) -> None:
+        """A caller that stops early, as on a bad record, will tidy up. No task should write files after that."""
+        with suppress(Empty):
+            while self.unfinished and self.client.status == "running":
+                del self.unfinished[self.ended.get(timeout=LAST_TASK_SECONDS).key]
+
+    def release(self) -> None:
+        while self.futures:
+            self.futures.popitem()[1].release()
+
+    def _submit(self, batch: Batch) -> None:
+        graph, watched = _needed(self.shared, batch), {**dict.fromkeys(batch.keys, 0), **batch.work}
+        if self.futures:
+            del graph[self.shared.key]
+            keys, placement = list(watched), {}
+        else:
+            keys, placement = [*watched, self.shared.key], self._placement(batch)
+        with dask.annotate(**placement):
+            # Without `fifo_timeout`, a later batch would have the same priority as an earlier one.
+            self.futures.update(zip(keys, self.client.get(graph, keys, sync=False, fifo_timeout="0ms")))
+        for key in watched:
+            self.futures[key].add_done_callback(self.ended.put)
+        self.unfinished.update(watched)
+        self.wanted.update(batch.keys)
+        self.batches.append(batch)
+
+    def _placement(self, batch: Batch) -> dict[str, Any]:
+        """Dask itself spreads more than two tasks a thread. Fewer would all go to the holder of `shared`."""
+        if any(batch.graph[key].dependencies != {self.shared.key} for key in batch.work):  # type: ignore[attr-defined]
+            return {}  # these tasks read a Dask array, and should run where its chunks are
+        threads = _threads(self.client) if len(batch.work) > 1 else {}
+        if len(threads) < 2 or len(batch.work) > 2 * sum(threads.values()):
+            return {}
+        turns = ([worker] for worker in cycle(threads))
+        return {"workers": defaultdict(list, zip(batch.work, turns)).__getitem__, "allow_other_workers": True}
+
+    def _collect(self, batch: Batch) -> list[Any]:
+        for key in (*batch.work, *batch.keys):
+            while key in self.unfinished:
+                self._note(self._next_ended())
+        values = list(self.client.gather([self.futures[key] for key in batch.keys]))
+        for key in batch.keys:
+            self.futures.pop(key).release()
+        self.wanted.difference_update(batch.keys)
+        return values
+
+    def _next_ended(self) -> "Future":
+        watchdog = Watchdog(self.client)
+        while True:
+            try:
+                return self.ended.get(timeout=2)
+            except Empty:
+                pass
+            watchdog.check()
+
+    def _note(self, future: "Future") -> None:
+        if future.status in ("error", "cancelled"):
+            future.result()
+        if amount := self.unfinished.pop(future.key):
+            self.progress.advance(amount)
+        if future.key not in self.wanted:
+            self.futures.pop(future.key).release()

@@ -1,12 +1,14 @@
 """Passes over row blocks: map each block in order, or reduce them all in a fixed tree.
 
-Graphs go to the scheduler in bounded batches. How a reduction is grouped depends on the data
+Graphs go to the scheduler in bounded batches, which overlap. How a reduction is grouped depends on the data
 alone, so its floating-point result is the same for any number of workers.
 """
 
+import itertools
 import math
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeVar
@@ -18,7 +20,7 @@ from dask.typing import Key
 
 from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks, Step, identity, realise, stack
-from scalecat.runtime.execute import execute, parallelism
+from scalecat.runtime.execute import Batch, execute, parallelism
 from scalecat.runtime.progress import Progress
 
 FAN_IN = 4
@@ -26,6 +28,8 @@ LONGEST_SPAN = 16
 MANY_TASKS = 512  # enough for any cluster. More only burden the scheduler
 LIGHT_RESULT = 32 * 2**20  # bytes that a task may hand on for each block that it reads
 SPANS_PER_BATCH = 1024
+FEWEST_JOINED_TASKS, TASKS_PER_THREAD = 128, 3  # what must be left where tasks are joined, to keep the load even
+RESULTS_PER_THREAD = 24  # in a batch of results that are not small
 
 R = TypeVar("R")  # what a block function returns
 
@@ -54,38 +58,49 @@ class _Job:
         blocks = (realise(steps, source) for steps, source in zip(self.steps, sources))
         return self.function(*blocks, *(place if isinstance(a, Place) else a for a in self.arguments))
 
-    def on_span(self, *span: Sequence[Any]) -> object:
+    def on_span(self, span: Sequence[Sequence[Any]]) -> object:
         results = (self.on_block(*block) for block in span)
         return list(results) if self.combine is None else reduce(self.combine, results)
 
+    def on_spans(self, *spans: Sequence[Sequence[Any]]) -> object:
+        return reduce(self.combine or add, map(self.on_span, spans))
+
 
 class _Graph:
-    """The tasks of one batch."""
+    """The tasks of one pass, built a batch at a time."""
 
     def __init__(self, stage: str, job: _Job, inputs: Sequence[Blocks]) -> None:
         self.run = uuid.uuid4().hex
         self.name = stage.lower().replace(" ", "_").replace("-", "_")  # the dashboard cuts a key at "-"
         self.inputs, self.offsets = inputs, inputs[0].offsets
         self.job = DataNode(f"{self.name}_setup-{self.run}", job)
-        self.tasks: dict[Key, object] = {self.job.key: self.job}
-        for blocks in inputs:
-            self.tasks.update(blocks.graph)
+        self.numbers = itertools.count()
+        self.tasks: dict[Key, object] = {}
         self.work: dict[Key, int] = {}
 
-    def span(self, indices: range) -> Key:
-        key = (f"{self.name}-{self.run}", indices.start)
-        span = [List(Place(i, int(self.offsets[i])), *(b.sources[i] for b in self.inputs)) for i in indices]
-        # Dask gives a pass with few tasks to the one worker that holds the job, unless they are marked as producers.
-        is_free = not any(blocks.graph for blocks in self.inputs)
-        self.tasks[key] = Task(key, _Job.on_span, self.job.ref(), *span, _data_producer=is_free)
-        self.work[key] = int(self.offsets[indices.stop] - self.offsets[indices.start])
+    def batch(self, keys: list[Key]) -> Batch:
+        """The tasks that were added since the last batch."""
+        for blocks in self.inputs:
+            self.tasks.update(blocks.graph)
+        batch = Batch(self.tasks, keys, self.work)
+        self.tasks, self.work = {}, {}
+        return batch
+
+    def task(self, spans: Sequence[range]) -> Key:
+        start, stop = spans[0].start, spans[-1].stop
+        key = (f"{self.name}-{self.run}", start)
+        self.tasks[key] = Task(key, _Job.on_spans, self.job.ref(), *(List(*map(self._block, s)) for s in spans))
+        self.work[key] = int(self.offsets[stop] - self.offsets[start])
         return key
+
+    def _block(self, i: int) -> List:
+        return List(Place(i, int(self.offsets[i])), *(blocks.sources[i] for blocks in self.inputs))
 
     def tree(self, keys: list[Key], combine: Callable[[R, R], R]) -> Key:
         while len(keys) > 1:
             groups, keys = [keys[i : i + FAN_IN] for i in range(0, len(keys), FAN_IN)], []
             for group in groups:
-                key = (f"{self.name}_combine-{self.run}", len(self.tasks))
+                key = (f"{self.name}_combine-{self.run}", next(self.numbers))
                 self.tasks[key] = Task(key, reduce, combine, List(*map(TaskRef, group)))
                 keys.append(key)
         return keys[0]
@@ -110,6 +125,13 @@ def _span(n_blocks: int, result_bytes: int) -> int:
     return min(LONGEST_SPAN, max(1, n_blocks // MANY_TASKS, for_weight))
 
 
+def _joinable(n_tasks: int) -> int:
+    """How many tasks can become one while all workers stay busy. The scheduler is slower than many workers."""
+    if n_tasks < 2 * FEWEST_JOINED_TASKS:
+        return 1  # without asking the scheduler
+    return max(1, n_tasks // max(FEWEST_JOINED_TASKS, TASKS_PER_THREAD * parallelism()))
+
+
 def reduce_blocks(
     stage: str,
     function: Callable[..., R],
@@ -125,14 +147,17 @@ def reduce_blocks(
     job = _Job(function, arguments, tuple(blocks.steps for blocks in inputs), combine)
     count = len(inputs[0].rows)
     span = _span(count, result_bytes)
-    progress = Progress(stage, sum(inputs[0].rows))
+    # A task of FAN_IN spans adds them just as the tree's lowest level would, so this choice changes no bit.
+    joined = FAN_IN if _joinable(count // span) >= FAN_IN else 1
+    graph = _Graph(stage, job, inputs)
 
-    def run(batch: range) -> R:
-        graph = _Graph(stage, job, inputs)
-        root = graph.tree([graph.span(indices) for indices in _ranges(batch, span)], combine)
-        return execute(graph.tasks, [root], graph.work, progress)[0]
+    def batch(indices: range) -> Batch:
+        keys = [graph.task(_ranges(part, span)) for part in _ranges(indices, span * joined)]
+        return graph.batch([graph.tree(keys, combine)])
 
-    return reduce(combine, map(run, _ranges(range(count), span * SPANS_PER_BATCH)))
+    batches = map(batch, _ranges(range(count), span * SPANS_PER_BATCH))
+    with closing(execute(graph.job, batches, Progress(stage, sum(inputs[0].rows)))) as sums:
+        return reduce(combine, sums)
 
 
 def map_blocks(
@@ -148,14 +173,13 @@ def map_blocks(
     Results are fetched some dozens per worker at a time, unless they are `small`.
     """
     job = _Job(function, arguments, tuple(blocks.steps for blocks in inputs), None)
-    progress = Progress(stage, sum(inputs[0].rows), unit)
-    for batch in _ranges(
-        range(len(inputs[0].rows)), SPANS_PER_BATCH if small else min(48 * parallelism(), SPANS_PER_BATCH)
-    ):
-        graph = _Graph(stage, job, inputs)
-        keys = [graph.span(indices) for indices in _ranges(batch, 1)]
-        for (result,) in execute(graph.tasks, keys, graph.work, progress):
-            yield result
+    count, graph = len(inputs[0].rows), _Graph(stage, job, inputs)
+    span = min(LONGEST_SPAN, _joinable(count)) if small else 1
+    size = span * SPANS_PER_BATCH if small else min(RESULTS_PER_THREAD * parallelism(), SPANS_PER_BATCH)
+    batches = (graph.batch([graph.task([s]) for s in _ranges(part, span)]) for part in _ranges(range(count), size))
+    with closing(execute(graph.job, batches, Progress(stage, sum(inputs[0].rows), unit))) as spans:
+        for results in spans:
+            yield from results
 
 
 def gather(stage: str, blocks: Blocks[Block]) -> Block:

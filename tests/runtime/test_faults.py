@@ -189,9 +189,8 @@ def test_counts_and_offsets_past_two_to_the_31():
 
 
 def test_graphs_go_in_bounded_batches(monkeypatch):
-    sizes = []
-    monkeypatch.setattr(passes, "execute", lambda graph, keys, *rest: sizes.append(len(graph)) or [1])
-    passes.reduce_blocks("sum", identity, [Blocks("", (1,) * 80_000, [int] * 80_000)])
+    monkeypatch.setattr(passes, "execute", lambda job, batches, progress: ([len(batch.graph)] for batch in batches))
+    sizes = passes.reduce_blocks("sum", identity, [Blocks("", (1,) * 80_000, [int] * 80_000)])
     assert len(sizes) == 5 and max(sizes) < 1400
 
 

@@ -1,5 +1,6 @@
 """Passes over blocks, against plain NumPy."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
@@ -26,12 +27,51 @@ def test_passes_give_every_row_once_and_in_order(spans_per_batch, monkeypatch):
     assert passes.gather("gather", BLOCKS).tolist() == VALUES.tolist()
 
 
-@pytest.mark.parametrize(("n_blocks", "n_tasks"), [(84, 84), (840, 840), (8192, 512)])
-def test_a_reduction_has_work_for_many(n_blocks, n_tasks, monkeypatch):
-    counts = []
-    monkeypatch.setattr(passes, "execute", lambda graph, keys, work, progress: counts.append(len(work)) or [0])
-    passes.reduce_blocks("sum", np.sum, [as_blocks(np.zeros(n_blocks), (1,) * n_blocks)])
-    assert counts == [n_tasks]
+@pytest.mark.parametrize(
+    ("n_blocks", "threads", "n_tasks"), [(84, 2, 84), (840, 64, 210), (840, 200, 840), (8192, 64, 512)]
+)
+def test_a_reduction_has_work_for_many(n_blocks, threads, n_tasks, monkeypatch):
+    monkeypatch.setattr(passes, "parallelism", lambda: threads)
+    monkeypatch.setattr(passes, "execute", lambda job, batches, progress: (len(batch.work) for batch in batches))
+    assert passes.reduce_blocks("sum", np.sum, [as_blocks(np.zeros(n_blocks), (1,) * n_blocks)]) == n_tasks
+
+
+@pytest.mark.parametrize("n_blocks", [517, 1101])
+def test_the_size_of_tasks_changes_no_sum_and_no_order(n_blocks, monkeypatch):
+    blocks, sums = as_blocks(np.arange(n_blocks), (1,) * n_blocks), set()
+    for threads in (1, 1000):
+        monkeypatch.setattr(passes, "parallelism", lambda threads=threads: threads)
+        sums.add(passes.reduce_blocks("sum", lambda block: str(block[0]), [blocks], combine="({}+{})".format))
+        assert list(passes.map_blocks("map", np.sum, [blocks], small=True)) == list(range(n_blocks))
+    assert len(sums) == 1
+
+
+def test_a_slow_block_holds_up_neither_the_next_batch_nor_the_order(folder, monkeypatch):
+    def first_waits_for_next_batch(block):
+        (folder / str(block[0])).touch()
+        deadline = time.monotonic() + 10
+        while block[0] == 0 and not (folder / "3").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return int(block[0]), {int(path.name) for path in folder.iterdir()}
+
+    monkeypatch.setattr(passes, "SPANS_PER_BATCH", 2)
+    with Client(n_workers=1, threads_per_worker=2, processes=False, dashboard_address="127.0.0.1:0"):
+        found = list(passes.map_blocks("map", first_waits_for_next_batch, [as_blocks(np.arange(9), (1,) * 9)]))
+        assert passes.reduce_blocks("list", list, [BLOCKS]) == VALUES.tolist()
+    assert [number for number, _ in found] == list(range(9))
+    assert found[0][1] == {0, 1, 2, 3}
+
+
+def test_no_task_runs_on_after_the_caller_has_stopped(folder, monkeypatch):
+    def write(block):
+        time.sleep(0.1)
+        (folder / str(block[0])).touch()
+
+    monkeypatch.setattr(passes, "SPANS_PER_BATCH", 1)
+    with Client(n_workers=1, threads_per_worker=1, processes=False, dashboard_address="127.0.0.1:0"):
+        for _ in passes.map_blocks("write", write, [as_blocks(np.arange(9), (1,) * 9)]):
+            break
+        assert sorted(path.name for path in folder.iterdir()) == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize(("mebibytes", "n_blocks"), [(1, 1), (33, 8), (200, 14)])

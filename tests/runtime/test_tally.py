@@ -44,7 +44,11 @@ def check(found, keys=KEYS, min_count=1, limit=None):
 def graphs(monkeypatch):
     """How many tasks read blocks or files, in each graph that is run."""
     sizes, execute = [], passes.execute
-    monkeypatch.setattr(passes, "execute", lambda *given: sizes.append(len(given[2])) or execute(*given))
+
+    def counting(job, batches, progress):
+        return execute(job, (sizes.append(len(batch.work)) or batch for batch in batches), progress)
+
+    monkeypatch.setattr(passes, "execute", counting)
     return sizes
 
 
