@@ -3,11 +3,13 @@
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ import s3fs
 
 from scalecat.store import files as store_files
 
+STALL_SECONDS = 180
 ROOT = Path(__file__).parents[2]
 TOOLS = f"{ROOT / '.cache' / 'tools' / 'bin'}{os.pathsep}{os.environ['PATH']}"
 needs_weed = pytest.mark.skipif(not shutil.which("weed", path=TOOLS), reason="needs SeaweedFS's `weed` (see .ci/run)")
@@ -49,15 +52,22 @@ def s3(tmp_path_factory):
         server.wait()
 
 
+def run_or_show_stall(words, environment):
+    """Errors go to a file, since reading a pipe would also wait for every process that inherited it."""
+    command = [sys.executable, "-X", "faulthandler", "-m", "scalecat", *words.split()]
+    with open("errors.txt", "w") as errors, subprocess.Popen(command, env=environment, stderr=errors) as process:
+        try:
+            process.wait(STALL_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGABRT)  # which prints where each thread is waiting
+    return subprocess.CompletedProcess(command, process.returncode, stderr=Path("errors.txt").read_text())
+
+
 @pytest.mark.slow
 @needs_weed
 def test_everything_on_s3(s3, files, monkeypatch):
     fs, environment = s3
-
-    def run(words):
-        command = [sys.executable, "-m", "scalecat", *words.split()]
-        return subprocess.run(command, env=environment, capture_output=True, text=True)
-
+    run = partial(run_or_show_stall, environment=environment)
     fs.put("train.jsonl", "bucket/in/train.jsonl")
     for words in (
         "ingest s3://bucket/in/*.jsonl -o s3://bucket/corpus.zarr --block-size 50kB",
