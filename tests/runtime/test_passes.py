@@ -50,7 +50,7 @@ def test_a_slow_block_holds_up_neither_the_next_batch_nor_the_order(folder, monk
     def first_waits_for_next_batch(block):
         (folder / str(block[0])).touch()
         deadline = time.monotonic() + 10
-        while block[0] == 0 and not (folder / "3").exists() and time.monotonic() < deadline:
+        while block[0] == 0 and len(list(folder.iterdir())) < 4 and time.monotonic() < deadline:
             time.sleep(0.01)
         return int(block[0]), {int(path.name) for path in folder.iterdir()}
 
