@@ -14,6 +14,8 @@ OTHER, CONTINUES, STARTS, SYMBOL, SUFFIX = range(5)
 _LAST_PLANE_WITH_LETTERS = 0x40000
 JOINERS = "\u00ad\u200c\u200d"  # soft hyphen, zero-width non-joiner and joiner
 _U = np.uint64
+_NOT_PLAIN = 0xFF  # no UTF-8 holds this byte, so no word in the table does
+_BYTES_AT_ONCE = 1024
 
 
 @cache
@@ -73,12 +75,38 @@ def _grown(table: np.ndarray) -> np.ndarray:
     return larger
 
 
+@njit(inline="always")
+def _find_runs(data: np.ndarray, i: np.uint64, stop: np.uint64, plain: np.ndarray, runs: np.ndarray) -> np.uint64:
+    """Fill `runs` with the last 8 bytes and the end of each run of bytes that a separator ends, and count them.
+
+    The loop does not branch on the text. A wrongly guessed branch at each word's end costs more than all the rest.
+    """
+    count, head = _U(0), _U(0)
+    for at in range(i, stop):
+        byte = _U(plain[data[at]])
+        runs[count, 0], runs[count, 1] = head, at
+        count += _U(byte == 0) & _U(head != 0)
+        head = (head << _U(8) | byte) & (_U(0) - _U(byte != 0))
+    return count
+
+
+@njit(inline="always")
+def _short_word(table: np.ndarray, head: np.uint64, mask: np.uint64) -> np.uint64:
+    """The number plus one of a word of up to 8 bytes, or 0 if it is not in the table."""
+    slot = _slot(head, _U(0), mask)
+    while table[slot, 1] and (table[slot, 0] != head or table[slot, 1] >> _U(32)):
+        slot = (slot + _U(1)) & mask
+    return table[slot, 1]
+
+
 @compiled()
 def _split_rows(
     data: np.ndarray,
     offsets: np.ndarray,
     lower: np.ndarray,
     roles: np.ndarray,
+    plain: np.ndarray,
+    mostly_ascii: bool,
     table: np.ndarray,
     out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     row: int,
@@ -88,14 +116,29 @@ def _split_rows(
 
     A slot holds a word's last 8 bytes, a 32-bit digest of those before, and its number plus one.
     So a short word is compared in one step, and only a longer one byte by byte.
+    Most words are short, plain and known, and are looked up as `_find_runs` gives them.
     Indices are unsigned because Numba checks signed ones for wrapping round.
     """
     tokens, token_ends, spelling, spelling_ends = out
     mask = _U(len(table) - 1)
+    runs = np.empty((_BYTES_AT_ONCE, 2), np.uint64)
     while row < len(offsets) - 1:
         i, stop, count = _U(offsets[row]), _U(offsets[row + 1]), _U(token_ends[row])
         free = _U(spelling_ends[distinct])
+        run, n_runs, scanned = _U(0), _U(0), i
         while i < stop:
+            while run < n_runs and runs[run, 1] < i:  # the general way has gone past it
+                run += _U(1)
+            if i >= scanned and mostly_ascii:
+                scanned = min(stop, i + _U(_BYTES_AT_ONCE))
+                run, n_runs = _U(0), _find_runs(data, i, scanned, plain, runs)
+            while run < n_runs and (runs[run, 1] - i <= 8 or runs[run, 0] >> _U(56) == 0):
+                known = _short_word(table, runs[run, 0], mask)
+                if known == 0:
+                    break
+                tokens[count], i = known - _U(1), runs[run, 1] + _U(1)
+                count += _U(1)
+                run += _U(1)
             head, tail, end = _U(0), _U(0), free
             length, role = _U(0), OTHER  # of the character that ends the word
             while i < stop:
@@ -178,10 +221,15 @@ def split_words(
     spelling_ends[0] = 0
     table = np.zeros((2 ** min(17, len(data).bit_length() + 1), 2), np.uint64)
     out = (tokens, token_ends, spelling, spelling_ends)
-    row, distinct = _split_rows(data, offsets, *rules, table, out, 0, 0)
+    lower, roles = rules
+    is_separator = np.append(roles[:128] == OTHER, np.zeros(128, bool))
+    plain = np.where((lower > 0) | is_separator, lower, np.uint8(_NOT_PLAIN))
+    probe = data[::997]  # in other scripts few words are plain, and looking for them would only cost time
+    given = (data, offsets, lower, roles, plain, bool(20 * np.count_nonzero(probe >= 0x80) <= len(probe)))
+    row, distinct = _split_rows(*given, table, out, 0, 0)
     while row < len(offsets) - 1:
         table = _grown(table)
-        row, distinct = _split_rows(data, offsets, *rules, table, out, row, distinct)
+        row, distinct = _split_rows(*given, table, out, row, distinct)
     return (
         tokens[: token_ends[-1]],
         token_ends,
