@@ -87,13 +87,13 @@ def number_missing_ids(ids: pa.Array, origin: str, first: int) -> pa.Array:
     return pc.if_else(missing, pc.binary_join_element_wise(prefix, numbers, colon), ids)
 
 
-def write_corpus_block(url: str, table: pa.Table) -> str:
-    """Store a table of COLUMNS, compressed. Returns a digest of the content."""
+def write_corpus_block(url: str, table: pa.Table, compressed: bool = True) -> str:
+    """Store a table of COLUMNS. Returns a digest of the content."""
     buffers = {name: to_buffers(table[name]) for name in COLUMNS}
     arrays = {name: data for name, (data, _) in buffers.items()}
     arrays["offsets"] = np.stack([offsets for _, offsets in buffers.values()])
     arrays["text_hash"] = hash_strings(table["text"])
-    checksums = write_group(url, arrays, compressors=dict.fromkeys(arrays, SMALL))
+    checksums = write_group(url, arrays, compressors=dict.fromkeys(arrays, SMALL if compressed else None))
     return xxhash.xxh3_128_hexdigest(" ".join(checksums.values()).encode())
 
 

@@ -26,7 +26,7 @@ from scalecat.sources.records import BadRecord, Reading, choose_columns, find_la
 from scalecat.sources.spreadsheet import is_sheet
 from scalecat.sources.unlabeled import pool_marks
 from scalecat.store.corpus import CorpusBlock, write_index
-from scalecat.store.files import PathLike, read_attributes
+from scalecat.store.files import PathLike, is_local, read_attributes
 from scalecat.store.overwriting import BAD_RECORDS, write_file
 from scalecat.store.state import read_state, write_state
 from scalecat.store.versions import new_generation, open_root
@@ -48,7 +48,8 @@ def read_sources(sources: Sequence[Source], work: Workspace, substitute: Substit
     for source in sources:
         if source.stored is None:
             url, columns_url = work.folder("corpus", source.key), work.folder("columns", source.key)
-            parts.append(_checked(source, *_run(source, url, columns_url, substitute)))
+            # Compressing takes longer than all the rest of reading. For scratch data it pays only over a network.
+            parts.append(_checked(source, *_run(source, url, columns_url, substitute, compressed=not is_local(url))))
         else:
             summary = open_root(source.path)["summary"]
             blocks = [replace(block, use_labels=source.use_labels) for block in source.stored]
@@ -78,14 +79,14 @@ def column_parts(source: Source, work: Workspace) -> list[ColumnPart]:
 
 
 def _run(
-    source: Source, url: str, columns_url: str = "", substitute: Substitute | None = None
+    source: Source, url: str, columns_url: str = "", substitute: Substitute | None = None, compressed: bool = True
 ) -> tuple[Corpus, Reading]:
     """One pass, with a task for each piece. Gives the corpus, and what all the tasks together have seen."""
     pieces = source.pieces()
     blocks: Blocks = held_blocks(source.key, tuple(piece.size for piece in pieces), pieces)
     if source.data is not None:
         blocks = partitions(source.data, source.key).map(Frame)
-    job, stage = Job(source.options, source.use_labels, url, source.columns, columns_url), "read"
+    job, stage = Job(source.options, source.use_labels, url, source.columns, columns_url, compressed=compressed), "read"
     if substitute:
         sizes = [text_bytes(piece) for piece in pieces]
         job = replace(job, write=substitute.write, longest=substitute.longest(source, sizes))

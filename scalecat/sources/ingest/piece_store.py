@@ -37,6 +37,7 @@ class Job:
     columns_url: str
     write: Write | None = None  # stores something else in place of the records
     longest: float = 0  # bytes of text. The records of a longer piece are stored even so
+    compressed: bool = True
 
 
 class ColumnPart(TypedDict):
@@ -79,7 +80,7 @@ def store_piece(piece: Piece, job: Job, place: Place) -> tuple[Report, list[Any]
     try:
         for table in _in_blocks(records(), job.options.block_bytes):
             if write is None:
-                digest = write_corpus_block(f"{url}/{len(blocks)}", table)
+                digest = write_corpus_block(f"{url}/{len(blocks)}", table, job.compressed)
             else:
                 digest, result = write(f"{url}/{len(blocks)}", table)
                 results.append(result)
