@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
 
 from scalecat.features.texts import Texts
 from scalecat.features.working_set import Chosen, as_array
@@ -52,6 +51,8 @@ def _in_block(
 
 
 def _weights(members: sparse.csr_matrix, hay: sparse.csr_matrix) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegression  # slow to import, and a small pile is not searched
+
     model = LogisticRegression(class_weight="balanced", solver="liblinear", dual=True, tol=0.1, random_state=0)
     y = np.repeat([1, 0], [members.shape[0], hay.shape[0]])
     return model.fit(sparse.vstack([members, hay], format="csr"), y).coef_[0].astype(np.float32)
