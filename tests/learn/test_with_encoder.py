@@ -227,6 +227,7 @@ TINY = {
     "one label a class and no pool": (LABELLED[::6], LABELS[::6], {}),
     "a pool of one": ([*LABELLED, POOL[0]], [*LABELS, None], {}),
     "empty texts": ([*LABELLED, "", " ", "", *POOL[::4]], [*LABELS, "food"] + [None] * 38, {}),
+    "other": (TEXTS, Y, {"other": "rest"}),
     "unreduced": (LABELLED + POOL[::4], Y[:54], {"reduce": "none"}),
     "df": (LABELLED + POOL[::4], Y[:54], {"reduce": "df"}),
     "classifier": (LABELLED + POOL[::4], Y[:54], {"classifier": LogisticRegression()}),
@@ -240,7 +241,7 @@ def test_tiny_inputs(taught, case, tmp_path):
     model = fit(texts, y, **settings)
     assert model.summary_["embeddings"]["used"] and model.score(NEW, TRUTH) > (0.5 if "one label" in case else 0.7)
     np.testing.assert_allclose(model.predict_proba(MIXED).sum(axis=1), 1, atol=1e-5)
-    assert model.predict_proba([]).shape == (0, 3)
+    assert model.predict_proba([]).shape == (0, 3 + (case == "other"))
 
 
 def test_the_memory_plan_allows_for_the_encoder(taught, folder, monkeypatch, capsys):

@@ -52,12 +52,14 @@ def _fitted(experts: list[Expert], evidence: Evidence) -> dict[str, ScoredStage]
 
 def _name_vectors(embedder: Embedder, names: list[str], vectors: np.ndarray, evidence: Evidence) -> np.ndarray | None:
     """A class that has descriptions is known by those. Names that only number the classes give None."""
-    chains, is_named = evidence.chains, np.array([any(map(str.isalpha, name)) for name in names])
+    chains, names = evidence.chains, names[: evidence.chains.shape[1]]  # `other` may have no label
+    is_named = np.array([any(map(str.isalpha, name)) for name in names])
     found: np.ndarray = np.zeros((len(names), vectors.shape[1]), np.float32)
     found[is_named] = embedder.kept_vectors("encode names", [name for name, own in zip(names, is_named) if own])
     described = chains.targets[chains.is_name, 0].T @ vectors[chains.is_name]
     found = np.where(described.any(axis=1, keepdims=True), unit_rows(described), found)
-    if (is_named := found.any(axis=1)).sum() < 2:
+    is_named = np.abs(found).sum(axis=1) > 0
+    if is_named.sum() < 2:
         return None
     found[is_named] -= found[is_named].mean(axis=0)
 
