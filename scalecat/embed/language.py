@@ -72,7 +72,9 @@ def in_unknown_language(tokenizer: "Tokenizer", texts: Sequence[str]) -> np.ndar
 
     def odds(text: str) -> float:
         text = re.sub(r"(@|#|--)\w+", " ", text.lstrip()[:SAMPLE_CHARACTERS])  # handles, tags and options
-        words = filter(_is_word, _chunks(text.lower() if text.isupper() else text))
+        words = list(filter(_is_word, _chunks(text.lower() if text.isupper() else text)))
+        if len(words) == 1 and words[0].isascii():  # an answer such as "stew" has no common word to speak for it
+            return ODDS_WITHOUT_WORDS
         return ODDS_WITHOUT_WORDS + sum(map(evidence, words))
 
     return np.array([odds(text) > 0 for text in texts], bool)

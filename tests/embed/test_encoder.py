@@ -144,6 +144,10 @@ def test_one_short_text_shows_its_language(encoder, text):
     assert encoder.unknown_share([text, *KNOWN["queries"]]) == 0.25
 
 
+def test_answers_of_one_rare_word_are_not_foreign(encoder):
+    assert encoder.unknown_share(["pie", "scooter", "minivan", "pancake"]) == 0
+
+
 def test_codes_are_in_no_language(encoder):
     codes = ["58213-XK 0x7f3a", "4711 0815", "", "\ud83d"]
     assert (encoder.unknown_share(codes), encoder.unknown_share([]), encoder.knows(codes)) == (0, 0, False)

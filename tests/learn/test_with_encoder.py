@@ -2,7 +2,7 @@
 
 import csv
 import shutil
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 
 import dask.array as da
@@ -227,7 +227,6 @@ TINY = {
     "one label a class and no pool": (LABELLED[::6], LABELS[::6], {}),
     "a pool of one": ([*LABELLED, POOL[0]], [*LABELS, None], {}),
     "empty texts": ([*LABELLED, "", " ", "", *POOL[::4]], [*LABELS, "food"] + [None] * 38, {}),
-    "other": (TEXTS, Y, {"other": "rest"}),
     "unreduced": (LABELLED + POOL[::4], Y[:54], {"reduce": "none"}),
     "df": (LABELLED + POOL[::4], Y[:54], {"reduce": "df"}),
     "classifier": (LABELLED + POOL[::4], Y[:54], {"classifier": LogisticRegression()}),
@@ -241,7 +240,7 @@ def test_tiny_inputs(taught, case, tmp_path):
     model = fit(texts, y, **settings)
     assert model.summary_["embeddings"]["used"] and model.score(NEW, TRUTH) > (0.5 if "one label" in case else 0.7)
     np.testing.assert_allclose(model.predict_proba(MIXED).sum(axis=1), 1, atol=1e-5)
-    assert model.predict_proba([]).shape == (0, 3 + (case == "other"))
+    assert model.predict_proba([]).shape == (0, 3)
 
 
 def test_the_memory_plan_allows_for_the_encoder(taught, folder, monkeypatch, capsys):
@@ -289,3 +288,12 @@ def test_english_labels_serve_a_pile_in_german_too(taught):
     assert model.summary_["embeddings"]["model"] == defaults.MULTILINGUAL.name
     assert model.score(list(texts), list(truth)) > 0.85
     assert model.summary_["accuracy_estimate"] is None
+
+
+def test_other_needs_neither_a_label_nor_a_name(taught):
+    words = {name: WORDS[name].split() for name in WORDS}
+    pool = [f"{first} and {second}" for own in words.values() for first, second in combinations(own[:12], 2)]
+    truth = np.repeat(["animal", "food", "rest"], 66)
+    y = [name if row % 5 == 0 and name != "rest" else None for row, name in enumerate(truth.tolist())]
+    model = fit(pool, y, other="rest")
+    assert model.summary_["embeddings"]["used"] and model.score(pool, truth) > 0.85

@@ -65,7 +65,8 @@ def standardised(expert: Stage | ScoredStage, evidence: Evidence) -> ScoredStage
         return _standardised_labels(raw, evidence)
     on_sample, on_held = (scores - scores.mean(axis=-1, keepdims=True) for scores in (raw.sample, raw.held))
     both = np.concatenate([on_sample[:, 0], on_held])
-    scale = 1 / max(float(np.sqrt(both.var(axis=0).mean())), 1e-4) if len(both) > 1 else 1.0
+    # An expert that says the same of every document must not have its leaning to one class blown up.
+    scale = 1 / float(max(np.sqrt(both.var(axis=0).mean()), both.std() / 20, 1e-4)) if len(both) > 1 else 1.0
     return ScoredStage(weighted_sum([raw.stage], [scale]), on_sample * scale, on_held * scale)
 
 
