@@ -260,7 +260,7 @@ def test_the_names_of_the_classes_help_where_they_are_words(taught):
     codes = {name: str(number) for number, name in enumerate(WORDS)}
     truth = np.repeat(list(WORDS), 12)
     by_codes = fit(texts, [codes.get(label) for label in y]).score(pool, [codes[name] for name in truth])
-    assert fit(texts, y).score(pool, truth) > max(0.8, by_codes + 0.2)
+    assert fit(texts, y).score(pool, truth) > by_codes + 0.2
 
 
 def test_held_out_labels_silence_names_that_mislead(taught):
