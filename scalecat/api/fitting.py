@@ -139,7 +139,7 @@ def fit_model(model: "Categorizer", X: Any, y: Targets) -> None:
 
         strings = documents.texts() if isinstance(documents, Corpus) else sources[0].strings
         tfidf = with_trimmer(tfidf_of(model), strings, given.labels)
-        working = working_set([*sources, *added], given, weak, learner, tfidf, effort, model.seed)
+        working = working_set([*sources, *added], given, weak, descriptions, learner, tfidf, effort, model.seed)
         features = make_features(working.sources, tfidf, reducer_of(model), cache)
         labels, positions = given.laid_over(features, classes.other)
         present = replace(classes, names=list(map(str, labels.classes)))

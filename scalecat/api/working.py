@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scalecat.api.given import GivenLabels
+from scalecat.api.names import Descriptions
 from scalecat.features.distinct import first_rows, repeated_texts
 from scalecat.features.fitting import Features
 from scalecat.features.texts import Texts
@@ -34,6 +35,7 @@ def working_set(
     sources: list[Texts],
     given: GivenLabels,
     weak: Sequence[WeakLabels],
+    descriptions: Descriptions,
     learner: Learner,
     tfidf: Tfidf,
     effort: str,
@@ -56,7 +58,10 @@ def working_set(
     if learner.other is not None:
         is_member = given.labels.classes.astype(str)[given.labels.codes] != str(learner.other)
         members = known.take(np.flatnonzero(np.isin(known.hashes, given.hashes[is_member])))
-        found = search(pile, members, random, tfidf) if is_member.any() else None
+        if not is_member.any():
+            members = Chosen.of_texts([text for name, text in descriptions if name != learner.other])
+        if len(members.hashes) and (best := search(pile, members, random, tfidf)):
+            found = Chosen.of(best.hashes, best.texts)
     hashes = found.hashes if found else np.zeros(0, np.uint64)
     if effort == "best":
         return WorkingSet(sources, 1.0, distinct, hashes)

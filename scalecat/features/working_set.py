@@ -12,8 +12,8 @@ import pyarrow as pa
 from scalecat.features.texts import Texts
 from scalecat.runtime.blocks import held_blocks
 from scalecat.runtime.passes import reduce_blocks
-from scalecat.store.hashing import hash_numbers
-from scalecat.text.documents import Strings, text_blocks
+from scalecat.store.hashing import hash_numbers, hash_strings
+from scalecat.text.documents import Strings, as_strings, text_blocks
 
 RANDOM_PART, PER_CLASS = 40_000, 100  # documents
 MOST_BYTES = 200 * 2**20  # of those, which the client holds
@@ -47,6 +47,11 @@ class Chosen:
     def of(cls, hashes: np.ndarray, texts: Strings) -> "Chosen":
         distinct, firsts = np.unique(hashes, return_index=True)
         return cls(distinct, texts.take(firsts))
+
+    @classmethod
+    def of_texts(cls, texts: list[str]) -> "Chosen":
+        strings = as_array(as_strings(texts))
+        return cls.of(hash_strings(strings), strings)
 
     @classmethod
     def joined(cls, parts: list["Chosen"]) -> "Chosen":

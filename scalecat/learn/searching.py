@@ -67,7 +67,7 @@ def _share_of_members(labelled: sparse.csr_matrix, hay: sparse.csr_matrix) -> fl
     return 2 * float(np.median(ranks)) if ranks else 0.0
 
 
-def search(pile: Texts, members: Chosen, random: Chosen, settings: Tfidf) -> Chosen | None:
+def search(pile: Texts, members: Chosen, random: Chosen, settings: Tfidf) -> Best | None:
     """None where the `members`' classes are common enough without. Two passes, in which workers score every text.
 
     A regression tells the members from random documents. Its best finds join the members, a few more each time.
@@ -91,5 +91,6 @@ def search(pile: Texts, members: Chosen, random: Chosen, settings: Tfidf) -> Cho
         known = pa.concat_arrays([members.texts, best.texts[:joining]])
     X = tfidf.fit_transform(pa.concat_arrays([known, hay_texts, best.texts]))
     weights = _weights(X[: len(known)], X[len(known) : len(known) + len(hay_texts)])
-    rows = np.argsort(-(X[-len(best.texts) :] @ weights), kind="stable")[:FOUND]
-    return Chosen.of(best.hashes[rows], best.texts.take(rows))
+    scores = X[-len(best.texts) :] @ weights
+    rows = np.argsort(-scores, kind="stable")[:FOUND]
+    return Best(scores[rows], best.hashes[rows], best.texts.take(rows))

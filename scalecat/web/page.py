@@ -26,6 +26,7 @@ from scalecat.web.labelling import LabellingSession
 from scalecat.web.labels_file import LabelsFile, beside
 from scalecat.web.live import AuditJob, FinishJob, LiveModel, PileJobs, Sample
 from scalecat.web.live.background import in_words
+from scalecat.web.live.drawing import Labelled
 from scalecat.web.routes import ServerState
 from scalecat.web.server import serving
 
@@ -55,12 +56,12 @@ def _checked(jobs: PileJobs) -> tuple[PileJobs, Session]:
     return replace(jobs, running=replace(jobs.running, performance_report=None)), session
 
 
-def _load(session: Session, settings: Categorizer, shared: ServerState) -> tuple[Sample, list[str]]:
+def _load(session: Session, settings: Categorizer, shared: ServerState, file: LabelsFile) -> tuple[Sample, list[str]]:
     """The sample, and the classes that have labels in the sources beyond those that it holds."""
     try:
         with watching(shared.watch), session.open() as work:
             corpus = read_for_training(session.sources, work)
-            sample = Sample(corpus, settings)
+            sample = Sample(corpus, settings, [Labelled(row.text, (row.label,)) for row in file.rows if row.label])
     except Exception as error:
         shared.error = in_words(error)
         time.sleep(LINGER_SECONDS if shared.is_watched else 0)
@@ -85,7 +86,7 @@ def run_page(jobs: PileJobs, port: int, announce: Callable[[str], None]) -> Summ
         file, sheet = LabelsFile(labels), LabelsFile(beside(labels, "audit.csv"))
         classes = ClassesFile(beside(labels, "classes.json"))
         announce(stack.enter_context(serving(shared, port)))
-        sample, beyond = _load(session, jobs.settings, shared)
+        sample, beyond = _load(session, jobs.settings, shared, file)
         live = stack.enter_context(closing(LiveModel(sample)))
         answers = Answers(live, file, classes, Cells(inputs.multi_label, inputs.label_separator), beyond)
         with suppress(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""A random sample of a corpus that is bounded in documents and in bytes, and the labels that the corpus has."""
+"""A sample of a corpus that is bounded in documents and in bytes, and the labels that the corpus has."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -8,12 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.errors import warn
+from scalecat.features.texts import Texts
+from scalecat.features.working_set import Chosen
+from scalecat.learn.searching import search
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.label_sets import is_set, names_in
 from scalecat.store.hashing import hash_numbers
+from scalecat.text.tfidf import Tfidf
 
 SAMPLE, SAMPLE_BYTES = 12_000, 64 * 2**20
+MINED = 1500  # the best finds of a search, which join the random documents
 
 
 class Document(NamedTuple):
@@ -58,6 +63,40 @@ def draw_sample(corpus: Corpus) -> tuple[list[Document], np.ndarray]:
             by_text[text] = Document(id_, text)
             ids.add(id_)
     return list(by_text.values()), np.array([copies[text] for text in by_text]) / len(drawn)
+
+
+def _with_hashes(table: pa.Table, hashes: np.ndarray, wanted: np.ndarray) -> dict[int, tuple[Document, int]]:
+    rows = np.flatnonzero(np.isin(hashes, wanted))
+    keys, firsts, copies = np.unique(hashes[rows], return_index=True, return_counts=True)
+    documents = (Document(**row) for row in table.take(rows[firsts]).to_pylist())
+    return dict(zip(keys.tolist(), zip(documents, copies.tolist())))
+
+
+def _of_both(left: dict[int, tuple[Document, int]], right: dict[int, tuple[Document, int]]) -> dict:
+    twice = {key: (left[key][0], left[key][1] + right[key][1]) for key in left.keys() & right.keys()}
+    return left | right | twice
+
+
+def with_mined(
+    corpus: Corpus, documents: list[Document], shares: np.ndarray, members: list[str], tfidf: Tfidf
+) -> tuple[list[Document], np.ndarray, int]:
+    """A random sample, led by the pile's likeliest documents to be like the `members`. Last comes their number.
+
+    Nothing is mined where the sample is most of the pile, or holds enough such documents already.
+    """
+    if not members or len(corpus) < 2 * SAMPLE:
+        return documents, shares, 0
+    pile, random = Texts.of(corpus), Chosen.of_texts([document.text for document in documents])
+    if (best := search(pile, Chosen.of_texts(members), random, tfidf)) is None:
+        return documents, shares, 0
+    wanted, blocks = best.hashes[:MINED], [corpus.tables(["id", "text"]), pile.hashes]
+    found = reduce_blocks("sample", _with_hashes, blocks, wanted, combine=_of_both)
+    by_id = {document.id: (document, copies) for document, copies in map(found.__getitem__, wanted.tolist())}
+    mined, copies = zip(*by_id.values())
+    texts = {document.text for document in mined}
+    rest = [row for row, own in enumerate(documents) if own.text not in texts and own.id not in by_id]
+    shares = np.append(np.array(copies) / len(corpus), shares[rest])
+    return [*mined, *(documents[row] for row in rest)], shares, len(mined)
 
 
 def source_labels(corpus: Corpus) -> dict[str, Labelled]:

@@ -14,7 +14,7 @@ from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.parents import without_parents
 from scalecat.labels.spelling import plain
 from scalecat.labels.targets import Labels, encode_labels, encode_sets
-from scalecat.learn.base import Learner
+from scalecat.learn.base import Learner, Part
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.constants import SHORT
 from scalecat.learn.sequel.student import Cascade
@@ -67,6 +67,14 @@ def _embedder(sample: Sample, embedded: EmbeddedSample) -> Embedder:
     return Embedder(embedded.encoder, bool(is_short) or sample.settings.embeddings != "auto", terms=np.zeros(0, object))
 
 
+def _part(sample: Sample, pool: list[int], n_labels: int) -> Part | None:
+    """What the rows stand for, where some of the `pool` were mined and not drawn at random."""
+    n_mined = int(np.searchsorted(pool, sample.mined))
+    if n_mined == 0:
+        return None
+    return Part(sample.pile_size, max(len(pool) - n_mined, 1) / sample.pile_size, n_labels + np.arange(n_mined))
+
+
 def _probabilities(learner: Learner, views: Views, vectors: np.ndarray | None) -> np.ndarray:
     """The first rows have `vectors`. The others are judged by their words, so that nothing waits for the encoder."""
     score = learner.block_scorer()
@@ -105,7 +113,9 @@ def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[t
     embedded = sample.embedded if pool_is_encoded(sample) and sample.settings.method == "sequel" else None
     embedder = _embedder(sample, embedded) if embedded else None
     strings = held_blocks("texts", (n_rows,), [all_texts])
-    learn(learner, views, sample.viewer, targets, strings, embedder, list(descriptions))
+    learn(
+        learner, views, sample.viewer, targets, strings, embedder, list(descriptions), _part(sample, pool, len(texts))
+    )
 
     embedded = embedded if isinstance(learner.block_scorer(), Cascade) else None
     return Fit(

@@ -1,6 +1,6 @@
 """The sample that a person labels, in memory with its features."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from scalecat.features.cache import open_cache
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts
 from scalecat.features.views import REDUCED, TERMS, Views
+from scalecat.labels.no_answer import NO_ANSWER
+from scalecat.labels.spelling import plain
 from scalecat.runtime.execute import in_this_thread
 from scalecat.runtime.passes import gather
 from scalecat.runtime.workspace import workspace
@@ -27,7 +29,7 @@ from scalecat.scored.themes import SAMPLE as CLUSTERED
 from scalecat.scored.themes import find_themes
 from scalecat.sources.corpus import Corpus
 from scalecat.text.documents import as_strings
-from scalecat.web.live.drawing import Document, draw_sample, source_labels
+from scalecat.web.live.drawing import Document, Labelled, draw_sample, source_labels, with_mined
 from scalecat.web.live.encoding import EmbeddedSample, RememberingEncoder
 
 MOST_QUERY_WORDS = 12
@@ -43,16 +45,23 @@ class Sample:
     """A bounded sample of a corpus. Once it is made, the corpus, its work folder and any cluster may go.
 
     The features are fitted to the sample alone, so neither the start nor a refit grows with the vocabulary of the
-    whole corpus. No label has a say in the sample, so the `cache` of the settings keeps its features and vectors.
+    whole corpus. With `other`, a large pile is also searched for documents like the `labelled` ones, as in `train`.
     """
 
-    def __init__(self, corpus: Corpus, settings: Categorizer) -> None:
+    def __init__(self, corpus: Corpus, settings: Categorizer, labelled: Iterable[Labelled] = ()) -> None:
         learner = learner_of(settings)  # settings that do not combine are refused at once
         self.settings, self.pile_size, self.cache = settings, len(corpus), open_cache(settings.cache)
         self.documents, self.shares = draw_sample(corpus)
         if not self.documents:
             raise ScalecatError("Every document is empty. Name the column that holds the text with --text-column.")
         self.source_labels = source_labels(corpus)
+        with workspace(settings.work_dir) as work, in_this_thread():
+            named, descriptions = settle_names(learner, describe_classes(settings.classes, work), settings.rename)
+        self.other, self.descriptions = named.other, [(str(name), text) for name, text in descriptions]
+        members = self._members([*labelled, *self.source_labels.values()])
+        self.documents, self.shares, self.mined = with_mined(
+            corpus, self.documents, self.shares, members, tfidf_of(settings)
+        )
         self.texts = [document.text for document in self.documents]
         self.row_of_text = {text: row for row, text in enumerate(self.texts)}
         self._by_id = {id_: Document(id_, given.text) for id_, given in self.source_labels.items()}
@@ -60,13 +69,19 @@ class Sample:
         self._strings = as_strings(self.texts)
         with workspace(settings.work_dir) as work:
             self.weak, _ = read_weak_labels(settings, corpus, Texts.of(corpus), work)
-        with workspace(settings.work_dir) as work, in_this_thread():
-            named, descriptions = settle_names(learner, describe_classes(settings.classes, work), settings.rename)
-            self.other, self.descriptions = named.other, [(str(name), text) for name, text in descriptions]
+        with workspace(settings.work_dir), in_this_thread():
             features = make_features([Texts.of(self._strings)], tfidf_of(settings), reducer_of(settings), self.cache)
             self.viewer = features.viewer
             self.views: Views = {name: gather("sample", view.blocks) for name, view in features.views.items()}
         self.embedded: EmbeddedSample | None = None
+
+    def _members(self, labelled: list[Labelled]) -> list[str]:
+        """The texts to search the pile with: those that have a wanted class, or else the classes' descriptions."""
+        if self.other is None:
+            return []
+        unwanted = {plain(self.other), NO_ANSWER}
+        texts = [own.text for own in labelled if set(map(plain, own.labels)) - unwanted]
+        return texts or [text for name, text in self.descriptions if name != self.other]
 
     def __len__(self) -> int:
         return len(self.documents)
