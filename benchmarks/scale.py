@@ -2,8 +2,8 @@
 
 million   train and predict on words alone, beside the scikit-learn script, the same fitted on 50,000 random
           documents, and fastText; growth from a tenth of the documents
-workers   two workers against one at a million
-others    dask-ml's hashing with incremental SGD, and fastText, at a million
+workers   two workers against one at a million: `train --effort best`, and predict
+others    dask-ml's hashing with incremental SGD, at a million
 ten       ten million documents (needs about 40 GB of disk): memory and scratch data
 shares    the less busy of two workers' share of the tasks, on 25,000 reviews, for every method and reduction
 graph     a reduction's graphs at the block count of a billion documents, built but not run
@@ -23,7 +23,7 @@ from typing import Any
 from unittest import mock
 
 from benchmarks import corpora, grown, recorded
-from benchmarks.measure import PEER, SCALECAT, Run, accuracy, race, report, run
+from benchmarks.measure import PEER, SCALECAT, Run, accuracy, report, run
 from scalecat.runtime import passes
 from scalecat.runtime.blocks import identity, stored_blocks
 
@@ -49,50 +49,54 @@ def _train(corpus: Path, *flags: Any, program: Any = SCALECAT) -> Run:
     return done
 
 
-def _predict(corpus: Path, output: Path, memory: bool = False) -> Run:
-    return run(*SCALECAT, "predict", corpus.with_name("model"), corpus, "-o", output, *LIMITS, memory=memory)
+def _predict(corpus: Path, output: Path, *flags: Any, memory: bool = False) -> Run:
+    return run(*SCALECAT, "predict", corpus.with_name("model"), corpus, "-o", output, *flags, memory=memory)
 
 
-def _peer(name: str, program: Any, corpus: Path, *train_arguments: Any) -> tuple[float, float]:
-    """The seconds that it takes to train, and to predict."""
+def _peer(name: str, program: Any, corpus: Path, *train_arguments: Any) -> Run:
     model = corpus.with_name("peer")
     trained = run(*program, "train", corpus, model, *train_arguments, memory=True)
-    predict = partial(run, *program, "predict", model)
-    seconds, score = predict(corpus, corpus.with_name("peer.csv")).seconds, _test_accuracy(corpus.parent, predict)
-    times = f"train {trained.seconds:.1f} s in {trained.total_gib:.1f} GiB, predict {seconds:.1f} s"
-    print(f"{name}: {times}, accuracy {score:.1f}", flush=True)
-    return trained.seconds, seconds
+    score = _test_accuracy(corpus.parent, partial(run, *program, "predict", model))
+    print(f"{name}: train {trained.seconds:.1f} s in {trained.total_gib:.1f} GiB, accuracy {score:.1f}", flush=True)
+    return trained
 
 
-def million(folder: Path, documents: int = 1_000_000, full_script: bool = True) -> None:
+def _peer_predicts(program: Any, corpus: Path) -> float:
+    return run(*program, "predict", corpus.with_name("peer"), corpus, corpus.with_name("peer.csv")).seconds
+
+
+def million(folder: Path, documents: int = 1_000_000) -> None:
     small, large = grown.corpus(folder, documents // 10), grown.corpus(folder, documents)
-    first, second = (_train(corpus, "--embeddings", "none", *LIMITS) for corpus in (small, large))
+    first, second = (_train(corpus, "--embeddings", "none") for corpus in (small, large))
     print(f"growth: memory {second.total_gib / first.total_gib:.2f}x, time {second.seconds / first.seconds:.1f}x")
     predicted = _predict(large, folder / "ours.csv")
     print(f"scalecat: predict {predicted.seconds:.1f} s, accuracy {_test_accuracy(folder, _predict):.1f}", flush=True)
-    peers: dict[str, tuple[Any, ...]] = {f"the script on {PEER_SAMPLE:,}": (PEER, large, PEER_SAMPLE)}
+    name = f"the script on {PEER_SAMPLE:,}"
+    report(f"train beside {name}", second.seconds, _peer(name, PEER, large, PEER_SAMPLE).seconds)
+    report("train on a tenth, beside the script", first.seconds, _peer("the script on a tenth", PEER, small).seconds)
+    peers = {"the script": PEER}
     if find_spec("fasttext"):
-        peers["fastText"] = ((*OTHER_PEERS, "fasttext"), large)
+        peers["fastText"] = (*OTHER_PEERS, "fasttext")
     else:
         print("fastText is left out. To run it: pip install '.[benchmarks]'")
-    if full_script:
-        peers["the script"] = (PEER, large)
-    for name, arguments in peers.items():
-        train_seconds, predict_seconds = _peer(name, *arguments)
-        report(f"train beside {name}", second.seconds, train_seconds)
-        report(f"predict beside {name}", predicted.seconds, predict_seconds)
+    for name, program in peers.items():
+        report(f"train beside {name}", second.seconds, _peer(name, program, large).seconds)
+        report(f"predict beside {name}", predicted.seconds, _peer_predicts(program, large))
 
 
 def workers(folder: Path) -> None:
     """Memory is not sampled: the sampler would take time from two workers, and none from one."""
-    train: Any = (*SCALECAT, "train", grown.corpus(folder, 1_000_000), "-o", folder / "model", *MEMORY_LIMIT)
-    seconds, _ = race({count: partial(run, *train, "--workers", count) for count in ("1", "2")}, 1)
-    print(f"two workers {seconds['2']:.1f} s, one {seconds['1']:.1f} s: {seconds['1'] / seconds['2']:.2f}x", flush=True)
+    corpus, model = grown.corpus(folder, 1_000_000), folder / "model"
+    train = ("train", corpus, "-o", model, "--effort", "best", "--embeddings", "none")
+    for words in (train, ("predict", model, corpus, "-o", folder / "ours.csv")):
+        one, two = (run(*SCALECAT, *words, *MEMORY_LIMIT, "--workers", count).seconds for count in (1, 2))
+        print(f"{words[0]}: two workers {two:.1f} s, one {one:.1f} s: {one / two:.2f}x", flush=True)
 
 
 def others(folder: Path) -> None:
-    for peer in ("dask-ml", "fasttext"):
-        _peer(peer, (*OTHER_PEERS, peer), grown.corpus(folder, 1_000_000))
+    program, corpus = (*OTHER_PEERS, "dask-ml"), grown.corpus(folder, 1_000_000)
+    _peer("dask-ml", program, corpus)
+    print(f"dask-ml: predict {_peer_predicts(program, corpus):.1f} s")
 
 
 def ten(folder: Path) -> None:
@@ -101,7 +105,7 @@ def ten(folder: Path) -> None:
     before = shutil.disk_usage(folder).used
     done = _train(corpus, *LIMITS)
     print(f"scratch data: {(done.disk_bytes - before) / corpus.stat().st_size:.2f}x the source")
-    done = _predict(corpus, folder / "ours.csv", memory=True)
+    done = _predict(corpus, folder / "ours.csv", *LIMITS, memory=True)
     print(f"predict: {done.seconds:.0f} s, {done.total_gib:.2f} GiB; accuracy {_test_accuracy(folder, _predict):.1f}")
 
 
@@ -133,9 +137,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--documents", type=int, default=1_000_000, help="the size of the corpus of `million`")
-    parser.add_argument("--skip-full-script", action="store_true", help="leave out the slowest peer of `million`")
     args = parser.parse_args()
-    parts["million"] = partial(million, documents=args.documents, full_script=not args.skip_full_script)
+    parts["million"] = partial(million, documents=args.documents)
     for name in args.parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))

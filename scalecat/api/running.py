@@ -1,10 +1,12 @@
 """Where a job runs. This module imports nothing heavy, so that the command line can start workers early."""
 
+import os
 from dataclasses import dataclass
 
 PRELOAD = "scalecat.api.preload"
 FEW_BYTES = 8 * 2**20  # threads get through so little text in less time than workers take to start
 FEW_BYTES_OF_HEAVY_WORK = 2**17
+MOST_THREADS = 4  # on more cores, what still holds the GIL would make threads wait for each other
 EFFORTS = ("fast", "normal", "best")
 
 
@@ -33,3 +35,7 @@ class Running:
         if self.workers or self.memory_limit or self.performance_report or command in ("demo", "reproduce"):
             return True
         return source_bytes > (FEW_BYTES_OF_HEAVY_WORK if is_heavy else FEW_BYTES)
+
+    def wants_processes(self) -> bool:
+        """Whether a local cluster's workers are processes. Threads of the command start sooner and copy nothing."""
+        return bool(self.workers or self.memory_limit) or (os.cpu_count() or 1) > MOST_THREADS

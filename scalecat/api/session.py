@@ -117,12 +117,13 @@ class Session:
             work = stack.enter_context(guarded(self._workspace(), self.input_paths()))
             size = sum(source.size for source in sources)
             if running.scheduler or running.wants_local_cluster(self.command, size, is_heavy):
-                if not running.scheduler:
+                processes = running.wants_processes() or any(source.is_parsed_in_python for source in sources)
+                if processes and not running.scheduler:
                     start_early(PRELOAD)
                 from scalecat.runtime.cluster import connect  # a run on threads does without distributed
 
                 workers, memory_limit = local_workers(running.workers, running.memory_limit, task_bytes, per_worker)
-                client = stack.enter_context(connect(running.scheduler, workers, memory_limit))
+                client = stack.enter_context(connect(running.scheduler, workers, memory_limit, processes))
                 if running.scheduler:
                     self._check_cluster(client, [*shared, f"{work.url}/zarr.json"], claim)
                 require_memory(*plan, per_worker=per_worker)

@@ -13,7 +13,7 @@ from importlib import import_module
 from scalecat.api.running import PRELOAD
 from scalecat.cli.arguments import parser
 from scalecat.cli.console import Terminal, say, show_warning, shown
-from scalecat.cli.job_arguments import expects_local_cluster
+from scalecat.cli.job_arguments import expects_processes
 from scalecat.cli.standard_input import spooled
 from scalecat.errors import ScalecatError, ScalecatWarning
 from scalecat.runtime.deferred import defer_import
@@ -37,7 +37,7 @@ def entry_point() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
-    if expects_local_cluster(args):
+    if expects_processes(args):
         start_early(PRELOAD)
     try:
         from scalecat.store.overwriting import forced  # not at the top: `--help` needs no fsspec

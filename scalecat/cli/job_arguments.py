@@ -32,7 +32,7 @@ def settings_of(args: Namespace) -> "Categorizer":
     return Categorizer(**{name: getattr(args, name) for name in names})
 
 
-def expects_local_cluster(args: Namespace) -> bool:
+def expects_processes(args: Namespace) -> bool:
     """A guess before the sources are listed, so that the workers' imports can overlap this process's own."""
     if "scheduler" not in args:
         return False
@@ -42,4 +42,5 @@ def expects_local_cluster(args: Namespace) -> bool:
     if args.command in ("train", "ingest") and len(files) < len(paths):  # a folder or a URL is probably large
         size = FEW_BYTES + 1
     is_heavy = args.command == "train" and is_heavy_training(args.method, args.embeddings, args.reduce)
-    return running_of(args).wants_local_cluster(args.command, size, is_heavy)
+    running = running_of(args)
+    return running.wants_local_cluster(args.command, size, is_heavy) and running.wants_processes()

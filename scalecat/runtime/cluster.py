@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import dask
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster, Scheduler, Security, SpecCluster, Worker
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.dashboard_routes import DASHBOARD_SETTINGS
@@ -14,6 +14,7 @@ from scalecat.runtime.forkserver import start_method, worker_environment
 from scalecat.store.private import private_folder
 
 CONNECT_SECONDS = 10
+DASHBOARD = "127.0.0.1:8787"  # without a host it would listen on all interfaces
 
 _SETTINGS = {
     # A pass sends its matrix, tens of megabytes, as one node of the graph. Scattered data would be
@@ -36,9 +37,34 @@ def _join(address: str) -> Client:
         ) from None
 
 
+def _of_processes(workers: int, memory_limit: int, folder: str) -> SpecCluster:
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        memory_limit=memory_limit,
+        host="127.0.0.1",
+        dashboard_address=DASHBOARD,
+        local_directory=folder,
+        # Every user of the machine can reach loopback, and whoever is let in can run code.
+        security=Security.temporary(),
+        protocol="tls://",
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _of_threads(workers: int, memory_limit: int, folder: str) -> SpecCluster:
+    """The scheduler and the one worker speak within this process, and take no tasks from a port."""
+    worker = {"nthreads": workers, "memory_limit": workers * memory_limit, "local_directory": folder}
+    return SpecCluster(
+        {0: {"cls": Worker, "options": {**worker, "dashboard_address": "127.0.0.1:0"}}},
+        {"cls": Scheduler, "options": {"protocol": "inproc://", "dashboard": True, "dashboard_address": DASHBOARD}},
+        silence_logs=logging.CRITICAL,
+    )
+
+
 @contextmanager
-def connect(scheduler: str | None, workers: int, memory_limit: int) -> Iterator[Client]:
-    """`workers` and `memory_limit` describe the local cluster, which is started if there is no `scheduler`."""
+def connect(scheduler: str | None, workers: int, memory_limit: int, processes: bool = True) -> Iterator[Client]:
+    """The other arguments describe the local cluster, which is started if there is no `scheduler`."""
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_SETTINGS))
         if scheduler is not None:
@@ -46,21 +72,13 @@ def connect(scheduler: str | None, workers: int, memory_limit: int) -> Iterator[
             return
         folder = stack.enter_context(private_folder())
         local = {"distributed.worker.multiprocessing-method": start_method(), "temporary-directory": folder}
-        stack.enter_context(dask.config.set({**DASHBOARD_SETTINGS, **local}))
-        stack.enter_context(worker_environment())  # to the end, since a worker that dies is started again
+        link = dask.config.get("distributed.dashboard.link").replace("{host}", "127.0.0.1")
+        stack.enter_context(dask.config.set({**DASHBOARD_SETTINGS, **local, "distributed.dashboard.link": link}))
+        if processes:
+            stack.enter_context(worker_environment())  # to the end, since a worker that dies is started again
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port 8787 is already in use")
-            cluster = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                memory_limit=memory_limit,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:8787",  # without a host it would listen on all interfaces
-                local_directory=folder,
-                # Every user of the machine can reach loopback, and whoever is let in can run code.
-                security=Security.temporary(),
-                protocol="tls://",
-                silence_logs=logging.CRITICAL,
-            )
+            warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address")
+            cluster = (_of_processes if processes else _of_threads)(workers, memory_limit, folder)
         stack.enter_context(cluster)
         yield stack.enter_context(Client(cluster))

@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
 from itertools import cycle, islice
@@ -139,7 +139,8 @@ def execute(shared: DataNode, batches: Iterable[Batch], progress: Progress) -> G
 
     window = _Window(client, shared, progress)
     try:
-        yield from window.run(iter(batches))
+        with one_blas_thread() if client.scheduler.address.startswith("inproc") else nullcontext():
+            yield from window.run(iter(batches))
     except GeneratorExit:
         window.let_finish()
         raise

@@ -11,7 +11,7 @@ import pytest
 
 from scalecat.api.running import FEW_BYTES, is_heavy_training
 from scalecat.cli.arguments import parser
-from scalecat.cli.job_arguments import expects_local_cluster, running_of
+from scalecat.cli.job_arguments import expects_processes, running_of
 
 ROOT = Path(__file__).parents[2]
 (COMMANDS,) = [action.choices for action in parser()._actions if action.choices]
@@ -73,12 +73,15 @@ def arguments(line: str) -> Namespace:
         ("--scheduler tcp://127.0.0.1:8786", FEW_BYTES + 1, False),
     ],
 )
-def test_train_starts_a_cluster_only_where_it_pays_or_is_asked_for(tmp_path, flags, size, wanted):
+def test_train_starts_a_cluster_only_where_it_pays_or_is_asked_for(tmp_path, monkeypatch, flags, size, wanted):
     (tmp_path / "pool.csv").write_bytes(bytes(size))
     (tmp_path / "labels.csv").touch()
     args = arguments(f"train {tmp_path}/labels.csv --unlabeled {tmp_path}/pool.csv -o model {flags}")
     is_heavy = is_heavy_training(args.method, args.embeddings, args.reduce)
-    assert running_of(args).wants_local_cluster("train", size, is_heavy) == expects_local_cluster(args) == wanted
+    assert running_of(args).wants_local_cluster("train", size, is_heavy) == wanted
+    for cores, on_threads in ((4, "--workers" not in flags and "--memory-limit" not in flags), (8, False)):
+        monkeypatch.setattr("os.cpu_count", lambda cores=cores: cores)
+        assert expects_processes(args) == (wanted and not on_threads)
 
 
 def test_a_small_train_imports_neither_distributed_nor_dask_arrays(files):

@@ -133,3 +133,15 @@ def test_the_local_cluster_lets_no_stranger_in():
         for page in closed.split():
             with pytest.raises(HTTPError, match="403|404"):
                 fetch(urljoin(client.dashboard_link, page))
+
+
+def test_a_cluster_of_threads_listens_on_loopback_alone_and_for_no_tasks():
+    def listening():
+        return {found.laddr for found in psutil.Process().net_connections() if found.status == "LISTEN"}
+
+    before = listening()
+    with connect(None, 2, 2**30, processes=False) as client:
+        assert client.submit(os.getpid).result() == os.getpid()
+        assert all(address.startswith("inproc://") for address in [client.scheduler.address, *client.nthreads()])
+        assert {address.ip for address in listening() - before} == {"127.0.0.1"}
+        assert client.dashboard_link.startswith("http://127.0.0.1:")

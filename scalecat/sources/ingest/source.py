@@ -10,6 +10,7 @@ from dask.base import tokenize
 
 from scalecat.errors import without_tokens
 from scalecat.runtime.blocks import BLOCK_BYTES, block_bytes_for
+from scalecat.sources.formats import look_up
 from scalecat.sources.ingest.listing import File, list_files
 from scalecat.sources.ingest.planning import Copy, Piece, plan
 from scalecat.sources.own import ALL, All, Wanted
@@ -75,6 +76,11 @@ class Source:
         """Roughly the bytes of text."""
         size = sum(min(1000 * block.stored_rows, BLOCK_BYTES) for block in self.stored or [])
         return size + sum(file.text_bytes for file in self.files)
+
+    @property
+    def is_parsed_in_python(self) -> bool:
+        """Such files hold the GIL while they are read, so that threads cannot share the work."""
+        return any(not look_up(file.format).divisible for file in self.files)
 
     def landmarks(self) -> list[str]:
         """Files that whoever can read this source must see."""
