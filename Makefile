@@ -2,18 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .cache/lowest
 
-.PHONY: demo test test-browser test-lowest test-slow lint wheel-check
+.PHONY: compiled demo test test-browser test-lowest test-slow lint wheel-check
 
 demo: .venv/installed
 	$(BIN)/scalecat demo
 
-test: .venv/installed
+test: compiled
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m 'not slow and not browser'
 
-test-slow: .venv/installed
+test-slow: compiled
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m 'slow and not browser'
 
-test-browser: .venv/installed
+test-browser: compiled
 	$(BIN)/python -m pytest -m browser
 
 # The quick tests, with each dependency at the lowest version that pyproject.toml allows. TESTS=... picks some.
@@ -23,6 +23,10 @@ test-lowest:
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable '.[s3]'
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) anndata hypothesis nbclient playwright pytest pytest-xdist
 	NUMBA_CACHE_DIR=$(CURDIR)/$(LOWEST)/numba $(LOWEST)/bin/python -m pytest --numprocesses 2 --dist worksteal -m 'not slow and not browser' $(TESTS)
+
+# Many tests start a Python of their own, which must not compile the package each time where it may write no bytecode.
+compiled: .venv/installed
+	$(BIN)/python -m compileall -q scalecat
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -51,6 +51,7 @@ def run_command(line, cli, topics):
 @pytest.mark.filterwarnings("ignore::scalecat.ScalecatWarning")
 def test_examples(cli, topics, page):
     write_inputs(topics)
+    answer(pd.read_csv("queries.csv").head(30), "labels.csv", topics)
     for language, code in EXAMPLES[page]:
         assert "://" not in code, "an example that is run may name no host; mark it `bash`"
         if language == "python":
