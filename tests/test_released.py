@@ -44,6 +44,7 @@ def test_the_released_program(part, folder):
     assert losses(INTERFACE[part.__name__], part()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", released_program.ON_A_CLUSTER)
 def test_the_released_program_on_a_cluster(part, folder, cluster):
     assert losses(INTERFACE[part.__name__], part(cluster.scheduler_address)) == []

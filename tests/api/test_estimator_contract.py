@@ -24,11 +24,7 @@ ESTIMATORS = [
 ]
 
 
-def exceptions(estimator):
-    return {"check_classifiers_classes": "it uses -1 as a class, and -1 means unlabeled"}
-
-
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=exceptions)
+@parametrize_with_checks(ESTIMATORS)
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)
@@ -55,6 +51,7 @@ def test_minus_one_is_unlabeled(topics, model):
     )
 
 
+@pytest.mark.slow
 def test_parallel_post_fit_on_a_cluster(topics, model, client):
     X = model.tfidf_.transform(topics.test_texts)
     wrapped = ParallelPostFit(model.learner_, predict_meta=np.array([], object))

@@ -271,6 +271,7 @@ def test_without_a_network_auto_warns_once_and_a_name_fails(tmp_path, hangs):
     assert ["the hub does not answer" in line for line in lines[2:]] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_slow_hub_is_waited_for_and_then_not_needed(minilm_contents, tmp_path):
     found = ["None", f"Encoder({MINILM.name!r}, dims=384)"]
     announced = f"Downloading the encoder {MINILM.name} (91 MB), once.\n"

@@ -94,6 +94,7 @@ def test_a_few_new_documents_beside_a_large_pile_reuse_the_cache(files, topics, 
     assert cached.predict_proba(topics.test_texts[:4])[:, -1].mean() > cached.predict_proba(topics.texts)[:, -1].mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["text", "dims", "seed", "stop words", "lost view"])
 def test_a_stale_cache_is_not_used(files, topics, change):
     Path("stop.txt").write_text("w1")

@@ -100,6 +100,7 @@ def test_many_english_names_do_not_vouch_for_the_language_of_the_pile(taught, to
         fit(topics.texts[:300], None, classes=names)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["language", "long"])
 def test_auto_stays_on_words_and_a_name_does_not(taught, topics, kind):
     texts, y = long_documents() if kind == "long" else (topics.texts[:40], [*topics.labels[:24], *[None] * 16])
@@ -134,6 +135,7 @@ def test_offline_auto_warns_once_and_trains(offline):
         fit(embeddings=defaults.MINILM.name)
 
 
+@pytest.mark.slow
 def test_the_demo_runs_offline(offline, cli, monkeypatch):
     monkeypatch.setattr(docstrings, "SUBPACKAGES", ("scipy.linalg", "zarr.core"))
     result = cli("demo", "--json")
@@ -160,6 +162,7 @@ def test_a_folder_is_neither_named_nor_needed_afterwards(folder, spelling):
     np.testing.assert_array_equal(loaded.predict_proba(MIXED), model.predict_proba(MIXED))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("budget", "size"), [("ENCODED_SAMPLE", 30), ("SAMPLE_TOKENS", 540)])
 def test_the_sample_is_bounded_and_rounds_cover_the_pool(read, monkeypatch, budget, size):
     monkeypatch.setattr(constants, budget, size)
@@ -180,6 +183,7 @@ def test_predicting_encodes_only_unsure_documents(taught, read, monkeypatch):
     np.testing.assert_allclose(found[~unsure], by_words[~unsure], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_blocks_order_and_workers_do_not_matter(taught, request):
     expected = taught.predict_proba(MIXED)
     np.testing.assert_allclose(taught.predict_proba(MIXED[::-1])[::-1], expected, atol=1e-5)
@@ -190,6 +194,7 @@ def test_blocks_order_and_workers_do_not_matter(taught, request):
     np.testing.assert_allclose(fit().predict_proba(MIXED), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_train_says_why_and_the_commands_agree_with_python(taught, cli):
     write_jsonl(Path("train.jsonl"), TEXTS, Y)
     write_jsonl(Path("test.jsonl"), NEW, TRUTH)
@@ -211,6 +216,7 @@ def test_train_says_why_and_the_commands_agree_with_python(taught, cli):
         assert (label, float(confidence)) == (expected[text][0], pytest.approx(expected[text][1], abs=0.006))
 
 
+@pytest.mark.slow
 def test_the_cache_spares_the_sample(taught, read, tmp_path):
     first = fit(cache=tmp_path)
     assert set(POOL) <= set(read)
@@ -233,6 +239,7 @@ TINY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::scalecat.ScalecatWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("case", TINY)
 def test_tiny_inputs(taught, case, tmp_path):

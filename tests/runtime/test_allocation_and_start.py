@@ -92,6 +92,7 @@ sys.exit(entry_point())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     [("-m", "scalecat"), pytest.param(("-P", "-c", SPAWNING), marks=pytest.mark.slow)],

@@ -9,6 +9,7 @@ from tests import synthetic
 from tests.web.test_live import reading, settings
 
 
+@pytest.mark.slow
 def test_the_sample_holds_a_rare_class_and_its_size_stays_right(tmp_path, monkeypatch):
     monkeypatch.setattr(drawing, "SAMPLE", 1500)
     monkeypatch.setattr(drawing, "MINED", 300)

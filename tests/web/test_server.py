@@ -84,6 +84,7 @@ def test_a_browser_opens_only_on_a_terminal_with_a_display(monkeypatch, capsys, 
     assert opened.wait(0.3) == (terminal and bool(display)) and capsys.readouterr().out == "the address\n"
 
 
+@pytest.mark.slow
 def test_a_kill_loses_no_answer_and_no_class(pile):
     confirmed = {}
 
