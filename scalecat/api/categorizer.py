@@ -47,7 +47,7 @@ from scalecat.reduce.local_pca import LocalPCA
 from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.slices import sliced
 from scalecat.runtime.workspace import current_workspace, workspace
-from scalecat.scored.groups import check_period
+from scalecat.scored.groups import By, check_grouping, columns_of
 from scalecat.scored.levels import Level
 from scalecat.scored.predictions import Predictions, with_class
 from scalecat.scored.suggest import likeliest_members, suggestions
@@ -300,27 +300,29 @@ class Categorizer(ScoredOnLabels, Storable):
         self,
         X: Any,
         audit: Any = None,
-        by: str | None = None,
+        by: By = None,
         period: str | None = None,
         date_format: str | None = None,
         level: int | None = None,
+        compare: tuple[str, str] | None = None,
     ) -> Summary:
         """Documents per class, as `count --json` gives them. They are scored once.
 
         `audit` is a filled sheet (a path or a table), or a list of those. It corrects the counts, and gives them 90%
         intervals; accuracy, precision and recall are then under the key "audit". `by` names a column of the source,
-        and `period` ("day", "week", "month" or "year") groups its dates. `date_format`, such as "%d/%m/%Y", is for
-        a column that does not tell the day from the month. `level` rolls classes such as `a > b` up; 1 is the top.
+        or a list of them, and `period` ("day", "week", "month", "quarter" or "year") groups the dates. `date_format`,
+        such as "%d/%m/%Y", is for a column that does not tell the day from the month. `level` rolls classes such as
+        `a > b` up; 1 is the top. `compare` names two groups: "changes" has each share in the second less the first.
         """
-        check_period(by, period, date_format)
-        sources = [source_for(self, X, columns=[by] if by else ())] if is_source(X) else []
+        check_grouping(by, period, date_format, compare)
+        sources = [source_for(self, X, columns=columns_of(by))] if is_source(X) else []
         with (
             workspace(self.work_dir) as work,
             documents_in(self, read_pile(sources, work) if sources else X) as documents,
         ):
             check_familiar(self, documents)
             return counting(
-                self, documents, sources, work, listed_sheets(audit), by, period, date_format, level
+                self, documents, sources, work, listed_sheets(audit), by, period, date_format, level, compare
             ).result()
 
     def term_clusters(self) -> list[list[str]]:

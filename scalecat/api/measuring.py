@@ -18,7 +18,7 @@ from scalecat.scored.audit.sample import Learnt
 from scalecat.scored.audit.sampling import draw_sheet
 from scalecat.scored.audit.sheets import Audit, answered, find_audit
 from scalecat.scored.counts import Counts, counts, figures
-from scalecat.scored.groups import GROUP, group_names
+from scalecat.scored.groups import GROUP, By, Grouping, columns_of, group_names
 from scalecat.scored.pile import Question, ScoredPile
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import Source
@@ -60,6 +60,25 @@ def _with_groups(parts: tuple[pa.Table, pa.Array]) -> pa.Table:
     return records.append_column(GROUP, groups)
 
 
+def _grouped(
+    pile: ScoredPile,
+    documents: Corpus | Documents,
+    sources: Sequence[Source],
+    work: Workspace,
+    by: By,
+    period: str | None,
+    date_format: str | None,
+) -> tuple[ScoredPile, Grouping]:
+    """The pile with each document's group among its records."""
+    if not (columns := columns_of(by)):
+        return pile, Grouping()
+    if not sources or not isinstance(documents, Corpus):
+        raise ScalecatError("Plain texts have no column to count by. Give a file or a data frame.")
+    groups, dated = group_names(read_columns(sources, documents, work, columns), columns, period, date_format)
+    records = side_by_side(records_of(documents), groups).map(_with_groups)
+    return replace(pile, records=records), Grouping(columns, period, dated)
+
+
 @dataclass(frozen=True)
 class Counting:
     """A count that is ready for its pass. Other questions may share that pass."""
@@ -67,15 +86,14 @@ class Counting:
     pile: ScoredPile
     audit: Audit | None
     learnt: Learnt | None
-    by: str | None = None
-    period: str | None = None
+    grouping: Grouping = Grouping()
 
     @property
     def question(self) -> Question:
         return partial(counts, self.audit, self.learnt)
 
     def figures(self, found: Counts) -> Summary:
-        return figures(found, self.pile.predictor, self.audit, self.learnt, self.by, self.period)
+        return figures(found, self.pile.predictor, self.audit, self.learnt, self.grouping)
 
     def result(self) -> Summary:
         return self.figures(self.pile.ask("count", counts=self.question)["counts"])
@@ -87,10 +105,11 @@ def counting(
     sources: Sequence[Source],
     work: Workspace,
     sheets: Sequence[object],
-    by: str | None,
+    by: By,
     period: str | None,
     date_format: str | None = None,
     level: int | None = None,
+    compare: Sequence[str] | None = None,
 ) -> Counting:
     """`documents` have been read from the `sources`. A sheet that cannot serve is refused here, before the pass."""
     pile, audit, learnt = scored_pile(model, documents), None, None
@@ -98,9 +117,5 @@ def counting(
     if sheets:
         audit = answered(audit_in(model, pile, sheets, work), model.multi_label)
         learnt = Learnt.of(audit, pile.predictor, model.held_out_)
-    if by is not None:
-        if not sources or not isinstance(documents, Corpus):
-            raise ScalecatError("Plain texts have no column to count by. Give a file or a data frame.")
-        groups = group_names(read_columns(sources, documents, work, [by]), by, period, date_format)
-        pile = replace(pile, records=side_by_side(records_of(documents), groups).map(_with_groups))
-    return Counting(pile, audit, learnt, by, period)
+    pile, grouping = _grouped(pile, documents, sources, work, by, period, date_format)
+    return Counting(pile, audit, learnt, grouping._replace(compare=compare))

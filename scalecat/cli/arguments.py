@@ -130,6 +130,7 @@ def _count(commands: Commands) -> None:
     example = "model pool.jsonl --audit audit.csv --by date --period month"
     command = _command(commands, "count", purpose, "MODEL SOURCE...", example)
     _model(command)
+    command.add_argument("-o", "--output", metavar="FILE", help=f"also write the whole table: {TABLE_HELP}")
     _level(command)
     counting(command)
     reading(command)

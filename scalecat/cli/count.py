@@ -8,9 +8,8 @@ from scalecat.report.counts import accuracy_in_words, caveats, count_cells, scor
 
 
 def run(args: Namespace) -> Result:
-    return count(
-        args.model, inputs_of(args), running_of(args), args.audit, args.by, args.period, args.date_format, args.level
-    )
+    counted = args.audit, args.by, args.period, args.date_format, args.level, args.compare
+    return count(args.model, inputs_of(args), running_of(args), *counted)
 
 
 def describe(result: Result) -> Iterator[str]:
@@ -19,7 +18,7 @@ def describe(result: Result) -> Iterator[str]:
     if result["by"]:
         rows = [[row["group"], row["label"], *count_cells(row, result)] for row in result["counts"]]
         yield ""
-        yield from table([result["by"], "class", *columns], rows)
+        yield from table(["group", "class", *columns], rows)
     yield ""
     yield from map(printable, caveats(result))
     if result["audit"]:

@@ -9,7 +9,7 @@ from scalecat.report.rounds import percent
 
 
 def run(args: Namespace) -> Result:
-    counted = args.audit, args.by, args.period, args.date_format, args.level
+    counted = args.audit, args.by, args.period, args.date_format, args.level, args.compare
     return evaluate(args.model, inputs_of(args), running_of(args), args.report, *counted)
 
 

@@ -42,8 +42,14 @@ def reading(command: ArgumentParser) -> None:
 def counting(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--audit", action="append", default=[], metavar="SHEET", help="a filled sheet of `suggest --audit`; repeatable")
-    add("--by", metavar="COLUMN", help="count each value of this column of the source")
-    add("--period", choices=["day", "week", "month", "year"], help="with --by, group the column's dates")
+    add("--compare", nargs=2, metavar=("A", "B"), help="with --by, each class's share in group B less that in group A")
+    grouping(command, "count each value of this column of the source")
+
+
+def grouping(command: ArgumentParser, purpose: str) -> None:
+    add = command.add_argument
+    add("--by", action="append", metavar="COLUMN", help=f"{purpose}; repeatable")
+    add("--period", choices=["day", "week", "month", "quarter", "year"], help="with --by, group the column of dates")
     add("--date-format", metavar="FORMAT", help="with --period, such as %%d/%%m/%%Y (default: what the column shows)")
 
 

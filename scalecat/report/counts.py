@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from scalecat.report.charts import BLUE
 from scalecat.report.markup import Markup, table, tag
 from scalecat.report.rounds import percent
-from scalecat.scored.audit.estimates import FEWEST
 from scalecat.scored.groups import EMPTY, periods_between
 from scalecat.store.declared import Summary
 
@@ -68,11 +67,6 @@ def caveats(counted: Summary) -> Iterator[str]:
         yield (
             f"The pile has changed since the audit, which says nothing of up to {new:,} of its documents. The "
             "intervals allow those any class. To narrow them, audit the new ones with `suggest --audit --after SHEET`."
-        )
-    if small := sum(group["too_small"] for group in counted["groups"]):
-        yield (
-            f"{small:,} of {len(counted['groups']):,} groups are too small to correct, with fewer than {FEWEST} "
-            "audited documents. Extend the audit, or count by larger groups."
         )
 
 
@@ -137,8 +131,9 @@ def counts_section(counted: Summary) -> Markup:
     parts = [tag("h2", "Counts"), tag("p", " ".join(caveats(counted)), class_="note")]
     parts.append(table(["class", *columns, ""], rows))
     if by := counted["by"]:
+        by = by if isinstance(by, str) else " / ".join(by)
         parts.append(tag("h3", f"By {counted['period']} of {by}" if counted["period"] else f"By {by}"))
-        if counted["period"]:
+        if counted["period"] and by == counted["by"]:
             parts += _courses(counted)
         cells = ([row["group"], row["label"], *count_cells(row, counted)] for row in counted["counts"][:MOST_ROWS])
         parts.append(table([by, "class", *columns], cells))

@@ -20,7 +20,7 @@ from scalecat.labels.spelling import some_of
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import reduce_blocks
 
-PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "year": "%Y"}
+PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "quarter": "%Y-Q{}", "year": "%Y"}
 MOST_DAYS, LONGEST_DAY = 100_000, 60  # different values, and characters of each
 FEW_STRAYS, STRAY_SHARE = 3, 0.05  # different values that are no dates, and their share of those that are
 _LEADING_DATE = r"(?s)^(\d{1,4}[-/.]\d\d?[-/.]\d{1,4})\D.*"
@@ -37,14 +37,18 @@ _EXCEL_1970 = 25_569  # the number by which a spreadsheet knows 1 January 1970
 _ASK = "Give the format with --date-format (date_format), such as %d/%m/%Y or %m/%d/%Y"
 
 
+def period_name(day: datetime.datetime, period: str) -> str:
+    return day.strftime(PERIODS[period]).format((day.month + 2) // 3)
+
+
 def check_date_format(date_format: str, period: str) -> None:
     """The format must be one that can be parsed, and hold as much of a date as the period needs."""
     day = datetime.datetime(2025, 11, 23, tzinfo=datetime.UTC)
     try:
-        found = pd.to_datetime(day.strftime(date_format), format=date_format).strftime(PERIODS[period])
+        found = period_name(pd.to_datetime(day.strftime(date_format), format=date_format), period)
     except (ValueError, re.error):
         found = None
-    if found != day.strftime(PERIODS[period]):
+    if found != period_name(day, period):
         raise ScalecatError(f"--date-format {date_format!r} does not tell a date's {period}. Write it like %d/%m/%Y.")
 
 
@@ -96,12 +100,12 @@ def _added(first: Counter[str], second: Counter[str]) -> Counter[str]:
 def _period_of(day: str, period: str, day_first: bool) -> str | None:
     """None if the text is no date, or lacks a part that the period needs. The parser takes that from its default."""
     day_first = day_first and bool(_DAY_AND_MONTH.search(day))
-    defaults = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 20)
+    defaults = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 7, 20)
     try:
         dates = [parser.parse(day, default=default, dayfirst=day_first, ignoretz=True) for default in defaults]
     except (ValueError, ArithmeticError):
         return None
-    first, second = (date.strftime(PERIODS[period]) for date in dates)
+    first, second = (period_name(date, period) for date in dates)
     return first if first == second and 1000 <= dates[0].year < 3000 else None
 
 
@@ -126,10 +130,21 @@ def _is_day_first(days: Collection[str], column: str, period: str) -> bool:
     return bool(day_first)
 
 
-def column_periods(values: Blocks[pa.Array], column: str, period: str, date_format: str | None) -> dict[str, str]:
-    """The period of each of the column's `written_days` that is a date. One pass over the column."""
+def day_counts(values: Blocks[pa.Array], date_format: str | None) -> Counter[str]:
+    """How often each of the column's `written_days` occurs. One pass over the column."""
     counts = reduce_blocks("dates", _day_counts, [values], date_format, combine=_added)
     del counts[""]
+    return counts
+
+
+def holds_dates(counts: Counter[str]) -> bool:
+    """Whether most of a column's values tell a month and a year."""
+    commonest = counts.most_common(100)
+    return 2 * sum(times for day, times in commonest if _period_of(day, "month", False)) > sum(dict(commonest).values())
+
+
+def column_periods(counts: Counter[str], column: str, period: str, date_format: str | None) -> dict[str, str]:
+    """The period of each of the `day_counts` that is a date."""
     days = [day for day in counts if date_format is None or _ISO_DAY.fullmatch(day)]
     day_first = _is_day_first(days, column, period)
     periods = {day: name for day in days if (name := _period_of(day, period, day_first))}

@@ -1,30 +1,63 @@
 """The groups that a pile is counted by: a column's values, or the periods of its dates."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks
-from scalecat.scored.dates import PERIODS, check_date_format, column_periods, written_days
+from scalecat.runtime.joins import side_by_side
+from scalecat.scored.dates import (
+    PERIODS,
+    check_date_format,
+    column_periods,
+    day_counts,
+    holds_dates,
+    period_name,
+    written_days,
+)
 
 GROUP = "group"  # the column of the records that a pile is counted by
 MOST_GROUPS = 10_000
 EMPTY = "(empty)"
+JOINED = " / "  # between the values of several columns, for people
+APART = "\x1f"  # between them in the records, since a value may hold a slash
+
+By = str | Sequence[str] | None
+
+
+class Grouping(NamedTuple):
+    by: Sequence[str] = ()
+    period: str | None = None
+    dated: int | None = None  # the place in `by` of the column that the period applies to
+    compare: Sequence[str] | None = None
 
 
 def too_many_groups() -> ScalecatError:
     return ScalecatError(
-        f"The column of --by has more than {MOST_GROUPS:,} different values. Name another, or give dates a --period."
+        f"--by gives more than {MOST_GROUPS:,} different values. Name another column, or give dates a --period."
     )
 
 
-def check_period(by: str | None, period: str | None, date_format: str | None = None) -> None:
+def columns_of(by: By) -> list[str]:
+    return [by] if isinstance(by, str) else list(dict.fromkeys(by or ()))
+
+
+def check_grouping(
+    by: By, period: str | None, date_format: str | None = None, compare: Sequence[str] | None = None
+) -> None:
+    if compare is not None:
+        if isinstance(compare, str) or len(compare) != 2 or compare[0] == compare[1]:
+            raise ScalecatError("--compare takes two different groups, such as 2025-01 2025-02.")
+        if not by:
+            raise ScalecatError("--compare needs the column that holds the two groups. Name it with --by.")
     if period is not None and period not in PERIODS:
         raise ScalecatError(f"{period!r} is not a period. Give one of {', '.join(PERIODS)}.")
-    if period is not None and by is None:
+    if period is not None and not by:
         raise ScalecatError("--period needs the column that holds the dates. Name it with --by.")
     if date_format is not None:
         if period is None:
@@ -32,8 +65,9 @@ def check_period(by: str | None, period: str | None, date_format: str | None = N
         check_date_format(date_format, period)
 
 
-def _texts(column: pa.Table) -> pa.Array:
-    return pc.utf8_trim_whitespace(column.column(0).cast(pa.string()).fill_null("")).combine_chunks()
+def _texts(columns: pa.Table, at: int) -> pa.Array:
+    texts = pc.replace_substring(columns.column(at).cast(pa.string()).fill_null(""), APART, " ")
+    return pc.utf8_trim_whitespace(texts).combine_chunks()
 
 
 def _periods(values: pa.Array, periods: Mapping[str, str], date_format: str | None) -> pa.Array:
@@ -41,24 +75,49 @@ def _periods(values: pa.Array, periods: Mapping[str, str], date_format: str | No
     return pa.array([periods.get(day, "") for day in days.dictionary.to_pylist()], pa.string()).take(days.indices)
 
 
-def _named(names: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(names, ""), EMPTY, names)
+def _named(columns: Sequence[pa.Array]) -> pa.Array:
+    return pc.binary_join_element_wise(*(pc.if_else(pc.equal(names, ""), EMPTY, names) for names in columns), APART)
 
 
-def group_names(column: Blocks[pa.Table], by: str, period: str | None, date_format: str | None) -> Blocks[pa.Array]:
-    """Each document's group, from tables of the one column. With a `period`, that column is read here once."""
-    values = column.map(_texts)
+def group_names(
+    columns: Blocks[pa.Table], by: Sequence[str], period: str | None, date_format: str | None
+) -> tuple[Blocks[pa.Array], int | None]:
+    """Each document's group, and which of the columns `by` holds the dates. With a `period`, each is read here once."""
+    values, dated = [columns.map(_texts, at) for at in range(len(by))], None
     if period is not None:
-        values = values.map(_periods, column_periods(values, by, period, date_format), date_format)
-    return values.map(_named)
+        days = [day_counts(own, date_format) for own in values]
+        found = [at for at, own in enumerate(days) if len(by) == 1 or holds_dates(own)]
+        if len(found) != 1:
+            raise ScalecatError(
+                f"--period needs one column of dates, and {len(found)} of {', '.join(map(repr, by))} hold dates. "
+                "Name one such column with --by, and give its --date-format if that is unusual."
+            )
+        (dated,) = found
+        periods = column_periods(days[dated], by[dated], period, date_format)
+        values[dated] = values[dated].map(_periods, periods, date_format)
+    return side_by_side(*values).map(_named), dated
+
+
+def groups_in(records: pa.Table) -> tuple[list[str], np.ndarray]:
+    """A block's groups, and each record's place among them. Without the column, all are in one group."""
+    if GROUP not in records.column_names:
+        return [""], np.zeros(len(records), int)
+    groups = records[GROUP].combine_chunks().dictionary_encode()
+    if len(groups.dictionary) > MOST_GROUPS:
+        raise too_many_groups()
+    return groups.dictionary.to_pylist(), groups.indices.to_numpy().astype(int)
+
+
+def _first_day(name: str, period: str) -> datetime.datetime:
+    if period == "quarter":
+        return datetime.datetime(int(name[:4]), 3 * int(name[-1]) - 2, 1)
+    if period == "week":
+        return datetime.datetime.strptime(f"{name} 1", f"{PERIODS[period]} %u")
+    return datetime.datetime.strptime(name, PERIODS[period])
 
 
 def periods_between(first: str, last: str, period: str) -> list[str]:
     """Every period from `first` to `last`, whether or not it has documents."""
-    monday = period == "week"
-    start, stop = (
-        datetime.datetime.strptime(f"{name} 1" if monday else name, PERIODS[period] + (" %u" if monday else ""))
-        for name in (first, last)
-    )
+    start, stop = _first_day(first, period), _first_day(last, period)
     days = (start + datetime.timedelta(days) for days in range((stop - start).days + 1))
-    return list(dict.fromkeys(day.strftime(PERIODS[period]) for day in days))
+    return list(dict.fromkeys(period_name(day, period) for day in days))

@@ -7,7 +7,7 @@ from scalecat.api.measuring import counting
 from scalecat.api.predicting import check_familiar
 from scalecat.api.running import Running
 from scalecat.api.session import Session, model_for
-from scalecat.scored.groups import check_period
+from scalecat.scored.groups import By, check_grouping, columns_of
 from scalecat.store.declared import Summary
 
 
@@ -16,13 +16,14 @@ def count(
     inputs: Inputs,
     running: Running,
     audits: Sequence[str] = (),
-    by: str | None = None,
+    by: By = None,
     period: str | None = None,
     date_format: str | None = None,
     level: int | None = None,
+    compare: Sequence[str] | None = None,
 ) -> Summary:
     """`audits` are filled sheets, which correct the counts and give them intervals."""
-    check_period(by, period, date_format)
+    check_grouping(by, period, date_format, compare)
     model = model_for(model_path, running)
     session = Session(
         "count",
@@ -32,9 +33,9 @@ def count(
         trained=model,
         use_labels=False,
         also_reads=audits,
-        columns=[by] if by else (),
+        columns=columns_of(by),
     )
     with session.open_for(model) as work:
         corpus = session.read_documents(work)
         check_familiar(model, corpus)
-        return counting(model, corpus, session.sources, work, audits, by, period, date_format, level).result()
+        return counting(model, corpus, session.sources, work, audits, by, period, date_format, level, compare).result()

@@ -17,7 +17,7 @@ from scalecat.labels.reading import read_pile
 from scalecat.labels.spelling import respelt
 from scalecat.report.headline import Run, flattered
 from scalecat.report.page import TITLE, report
-from scalecat.scored.groups import check_period
+from scalecat.scored.groups import By, check_grouping, columns_of
 from scalecat.scored.metrics import scores
 from scalecat.scored.pile import Predictor, Question
 from scalecat.scored.survey import survey
@@ -65,13 +65,14 @@ def evaluate(
     running: Running,
     report_path: str | None = None,
     audits: Sequence[str] = (),
-    by: str | None = None,
+    by: By = None,
     period: str | None = None,
     date_format: str | None = None,
     level: int | None = None,
+    compare: Sequence[str] | None = None,
 ) -> Summary:
     """The pile is scored once, whatever is asked for."""
-    check_period(by, period, date_format)
+    check_grouping(by, period, date_format, compare)
     model = model_for(model_path, running)
     with _remembered_warnings() as warned:
         session = Session(
@@ -82,7 +83,7 @@ def evaluate(
             trained=model,
             also_reads=audits,
             also_writes=[report_path],
-            columns=[by] if by else (),
+            columns=columns_of(by),
         )
         if report_path:
             check_file(report_path, REPORT, session.input_paths())
@@ -93,7 +94,7 @@ def evaluate(
                     "No document has a label to score against. Name the column with --label-column, "
                     "or ask for a --report, which needs none."
                 )
-            count = counting(model, corpus, session.sources, work, audits, by, period, date_format, level)
+            count = counting(model, corpus, session.sources, work, audits, by, period, date_format, level, compare)
             pile = replace(
                 count.pile, records=count.pile.records.map(respelt, _truth(count.pile.predictor, corpus, model_path))
             )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 Z = 1.645  # 90% intervals
-FEWEST = 10  # audited documents; fewer say nothing of a pile or a group
+FEWEST = 10  # audited documents; fewer say nothing of a pile
 POOLING = 4.0  # a class's slope is drawn to the common one as if by this many sure documents
 
 
@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
     high: np.ndarray
 
 
-def _divide(top: np.ndarray, bottom: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
+def divide(top: np.ndarray, bottom: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
     return np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, otherwise), where=bottom > 0)
 
 
@@ -47,7 +47,7 @@ def _reach(variance: np.ndarray, step: np.ndarray) -> np.ndarray:
 def _step(sample: Audited, places: np.ndarray) -> np.ndarray:
     """The variance that one more document adds to a total, if it lies among the sample's `places` (per class)."""
     weights, spread = sample.weights, sample.spreads
-    return np.where(weights @ places > 0, _divide(spread @ places, weights @ places), spread.sum() / weights.sum())
+    return np.where(weights @ places > 0, divide(spread @ places, weights @ places), spread.sum() / weights.sum())
 
 
 def _calibration(sample: Audited) -> tuple[np.ndarray, np.ndarray]:
@@ -56,34 +56,25 @@ def _calibration(sample: Audited) -> tuple[np.ndarray, np.ndarray]:
     mean_score, mean_truth = shares @ sample.probabilities, shares @ sample.truth
     scores = sample.probabilities - mean_score
     covariance, variance = shares @ (scores * sample.truth), shares @ scores**2
-    common = _divide(covariance.sum(), variance.sum())
+    common = divide(covariance.sum(), variance.sum())
     pull = POOLING / len(shares)
     slope = np.clip((covariance + pull * common) / (variance + pull), 0, 2)
     return mean_truth - slope * mean_score, slope
 
 
-def estimate_counts(
-    sample: Audited, documents: int, score_sums: np.ndarray, multi_label: bool = False, inside: np.ndarray | None = None
-) -> Estimate:
-    """Documents per class, in a pile or group of `documents` whose probabilities add up to `score_sums`.
-
-    `inside` marks the sample's members of the group. They alone correct its counts, since the model may err
-    differently in each group.
-    """
+def estimate_counts(sample: Audited, documents: int, score_sums: np.ndarray, multi_label: bool = False) -> Estimate:
+    """Documents per class, in a pile of `documents` whose probabilities add up to `score_sums`."""
     intercept, slope = _calibration(sample)
-    own = sample if inside is None else sample.only(inside)
-    weights, seen, unseen = own.weights, own.truth[own.is_first].sum(axis=0), documents - own.is_first.sum()
+    weights, seen, unseen = sample.weights, sample.truth[sample.is_first].sum(axis=0), documents - sample.is_first.sum()
     if unseen == 0:
         return Estimate(*[seen.astype(float)] * 3)
-    if len(weights) < FEWEST:
-        return Estimate(*[np.full(len(seen), np.nan)] * 3)
 
-    residuals = own.truth - (intercept + slope * own.probabilities)
+    residuals = sample.truth - (intercept + slope * sample.probabilities)
     centre = np.clip(documents * intercept + slope * score_sums + weights @ residuals, seen, seen + unseen)
-    spread = own.spreads
+    spread = sample.spreads
     variance = spread @ residuals**2
     # More members would be documents that the model missed, anywhere. Fewer would be among those that it claims.
-    high = centre + _reach(variance, _step(own, ~own.truth))
+    high = centre + _reach(variance, _step(sample, ~sample.truth))
     claimed, step = spread @ np.minimum(residuals, 0) ** 2, _step(sample, sample.probabilities)
     low = centre - np.sqrt(_reach(claimed, step) ** 2 + Z**2 * np.maximum(variance - claimed, 0))
 
@@ -96,7 +87,7 @@ def estimate_counts(
 def estimate_total(sample: Audited, found: np.ndarray, places: np.ndarray) -> Estimate:
     """How many documents are like those `found`. More of them could only lie among `places`."""
     total, variance = sample.weights @ found, sample.spreads @ found
-    down, up = _divide(variance, total), _step(sample, places)
+    down, up = divide(variance, total), _step(sample, places)
     # A total moves in whole rows, so each end gets half a row more (the correction for continuity).
     return Estimate(
         total, np.maximum(total - _reach(variance, -down) - down / 2, 0), total + _reach(variance, up) + up / 2
@@ -110,7 +101,7 @@ def _share(hits: Estimate, misses: Estimate, unknown: np.ndarray | float) -> Est
     """
 
     def share(right: np.ndarray, wrong: np.ndarray) -> np.ndarray:
-        return _divide(right, right + wrong, np.nan)
+        return divide(right, right + wrong, np.nan)
 
     value = share(hits.value, misses.value)
     down = np.hypot(value - share(hits.low, misses.value), value - share(hits.value, misses.high))

@@ -147,6 +147,8 @@ class Sample:
     classes: list[str]
     for_counts: Audited
     groups: np.ndarray
+    hashes: np.ndarray
+    is_model_used: bool  # False if the probabilities are zeros
     pool_weights: np.ndarray  # how many documents each row stands for among those that the model was not trained on
     is_learnt: np.ndarray  # since its draw
     is_unjudged: np.ndarray  # learnt, and without held-out probabilities
@@ -182,7 +184,8 @@ def sample_of(audit: Audit, predictor: Predictor, learnt: Learnt, said: Mapping[
     predicted = predictor.decide(probabilities).given & ~is_unjudged[:, None]
     # To tell that a non-answer is one would be an easy hit, which is left out of the scores.
     pool_weights *= ~(predicted[:, -1] & truth[:, len(predictor.names)])
-    if (shares * weights) @ is_unjudged > MOST_UNJUDGED * (shares @ weights):
+    is_model_used = (shares * weights) @ is_unjudged <= MOST_UNJUDGED * (shares @ weights)
+    if not is_model_used:
         probabilities = np.zeros_like(probabilities)  # the model then has no say in the counts
     is_first = np.zeros(len(entries), bool)
     is_first[np.unique([entry.row for entry in entries], return_index=True)[1]] = True
@@ -191,4 +194,6 @@ def sample_of(audit: Audit, predictor: Predictor, learnt: Learnt, said: Mapping[
     audited = Audited(shares * weights, spreads, is_first, probabilities, predicted, truth)
     _check_for_splits(entries, typed, audited, predictor)
     trained_before = int((is_first & is_trained_on & was_trained_on).sum())
-    return Sample(classes, audited, groups, pool_weights, is_learnt, is_unjudged, trained_before, strays)
+    return Sample(
+        classes, audited, groups, hashes, is_model_used, pool_weights, is_learnt, is_unjudged, trained_before, strays
+    )
