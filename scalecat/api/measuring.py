@@ -60,7 +60,7 @@ def _with_groups(parts: tuple[pa.Table, pa.Array]) -> pa.Table:
     return records.append_column(GROUP, groups)
 
 
-def _grouped(
+def grouped(
     pile: ScoredPile,
     documents: Corpus | Documents,
     sources: Sequence[Source],
@@ -117,5 +117,5 @@ def counting(
     if sheets:
         audit = answered(audit_in(model, pile, sheets, work), model.multi_label)
         learnt = Learnt.of(audit, pile.predictor, model.held_out_)
-    pile, grouping = _grouped(pile, documents, sources, work, by, period, date_format)
+    pile, grouping = grouped(pile, documents, sources, work, by, period, date_format)
     return Counting(pile, audit, learnt, grouping._replace(compare=compare))
