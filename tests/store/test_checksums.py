@@ -22,7 +22,9 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 def with_other_digits(text, count):
     """Versions of the text with one digit changed, evenly spread."""
     places = [found.start() for found in re.finditer(r"\d", text) if found.start() > text.index('"attributes"')]
-    return [text[:i] + str(int(text[i]) % 9 + 1) + text[i + 1 :] for i in places[:: len(places) // count + 1]]
+    versions = [text[:i] + str(int(text[i]) % 9 + 1) + text[i + 1 :] for i in places[:: len(places) // count + 1]]
+    # A float whose seventeenth digit has changed may still be the same number.
+    return [version for version in versions if json.loads(version) != json.loads(text)]
 
 
 @pytest.mark.parametrize("pattern", ["zarr.json", "data-*/zarr.json"])
