@@ -33,6 +33,8 @@ class Answers:
         self.described = list(self.sample.descriptions)  # as --classes has them
         self.labels: dict[str, Labelled] = {}  # the oldest first
         self.classes: list[str] = []
+        self.skipped: frozenset[str] = frozenset()
+        self.reviewed: frozenset[str] = frozenset()  # labelled twice, and so no longer suspect
         self.version = 0
         self._outside: dict[str, Document] = {}  # the file's documents that the sample lacks
         self._spelt: Mapping[str, str] = {}

@@ -12,12 +12,13 @@ from tornado.ioloop import IOLoop
 from tornado.iostream import StreamClosedError
 from tornado.web import StaticFileHandler
 
+from scalecat.web.documents import Json
 from scalecat.web.guards import Guarded, Refusal
-from scalecat.web.labelling import Json, LabellingSession
+from scalecat.web.labelling import LabellingSession
+from scalecat.web.query import Query
 
 T = TypeVar("T")
 STATIC = Path(__file__).with_name("static")
-MOST_DOCUMENTS = 500  # in one answer
 CHUNK_BYTES = 2**20
 
 
@@ -67,17 +68,6 @@ class Api(PageHandler):
         """For what only reads the model, and may be slow. No answer waits for it."""
         self.write(await IOLoop.current().run_in_executor(None, work, *args))
 
-    def _text(self, name: str, default: str = "") -> str:
-        """Not `get_query_argument`, which alters an id's spaces and control characters."""
-        values = self.request.query_arguments.get(name)
-        return values[-1].decode(errors="replace") if values and values[-1] else default
-
-    def _number(self, name: str, default: int, most: int = MOST_DOCUMENTS) -> int:
-        text = self._text(name, str(default))
-        if not text.isdecimal() or len(text) > 9:
-            raise Refusal(400, f"Give `{name}` as a whole number.")
-        return min(int(text), most)
-
     def _body(self) -> dict[str, object]:
         try:
             body = json.loads(self.request.body or b"{}")
@@ -99,22 +89,22 @@ class Api(PageHandler):
         raise Refusal(400, "Send `labels` as a list of class names, or as null to take a label back.")
 
     async def get(self, route: str) -> None:
-        text, number = self._text, self._number
+        query = Query(self.request.query_arguments)
         match route:
             case "state":
                 await self._in_turn(self.shared.state)
             case "queue":
-                await self._aside(self.labelling.queue, text("mode", "useful"), text("label"), number("n", 20))
+                await self._aside(self.labelling.queues.queue, query)
             case "words":
-                await self._aside(self.labelling.words, text("id"), text("label"))
+                await self._aside(self.labelling.queues.words, query)
             case "themes":
-                await self._aside(self.labelling.themes)
+                await self._aside(self.labelling.lists.themes)
             case "search":
-                await self._aside(self.labelling.search, text("q"), text("by", "words"), number("n", 20))
+                await self._aside(self.labelling.lists.search, query)
             case "labels":
-                await self._in_turn(self.labelling.labels, text("label"), number("offset", 0, 10**9), number("n", 50))
+                await self._in_turn(self.labelling.lists.labels, query)
             case "audit":
-                await self._in_turn(self.labelling.audit.state)
+                await self._in_turn(self.labelling.results.audit_state, query)
             case _:
                 self.send_error(404)
 
@@ -129,9 +119,9 @@ class Api(PageHandler):
             case "classes":
                 await self._in_turn(self.labelling.rename_class, self._field("rename", str), self._field("to", str))
             case "finish":
-                await self._in_turn(self.labelling.finish)
+                await self._in_turn(self.labelling.results.finish)
             case "audit":
-                await self._in_turn(self.labelling.start_audit)
+                await self._in_turn(self.labelling.results.start_audit)
             case "audit/label":
                 await self._in_turn(self.labelling.audit_label, *self._answer())
             case _:
@@ -140,7 +130,7 @@ class Api(PageHandler):
 
 class Download(PageHandler):
     async def get(self, name: str) -> None:
-        if (path := self.labelling.downloads().get(name)) is None:
+        if (path := self.labelling.results.downloads().get(name)) is None:
             raise Refusal(404, "That file has not been written yet. Finish first.")
         self.set_header("Content-Type", "text/csv; charset=utf-8" if name.endswith(".csv") else "text/html")
         self.set_header("Content-Disposition", f'attachment; filename="{name}"')
