@@ -16,11 +16,12 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from scalecat.errors import ScalecatError
+from scalecat.labels.classes import Classes
 from scalecat.labels.sheet import check_unfilled, header_of, is_labels_file
-from scalecat.outputs.workbook import write_workbook
-from scalecat.sources.label_sets import with_cells
+from scalecat.outputs.workbook import Sheet, write_workbook
+from scalecat.sources.label_sets import NO_LABEL, joined, with_cells
 from scalecat.sources.own import as_strings, written
-from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET, escaped, is_sheet, own_header
+from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET, SHEET, escaped, is_sheet, own_header
 from scalecat.store.files import PathLike, write_whole
 from scalecat.store.overwriting import FileKind, check_file, write_file
 
@@ -29,7 +30,7 @@ SUFFIXES = (".csv", ".jsonl", ".parquet", ".xlsx")
 _ADDED_BY_FLAGS = re.compile(r"(label|confidence)_\d+|terms|labelled_by")
 
 
-def _suffix(path: PathLike) -> str:
+def suffix_of(path: PathLike) -> str:
     suffix = posixpath.splitext(str(path).lower())[1]
     if suffix not in SUFFIXES:
         raise ScalecatError(f"Cannot tell which format {path} should have. End its name in {', '.join(SUFFIXES)}.")
@@ -53,10 +54,15 @@ def table_kind(columns: Sequence[str]) -> FileKind:
     return FileKind(f"table of {', '.join(columns)}", partial(_is_table_of, columns))
 
 
+def label_choices(classes: Classes) -> list[str]:
+    """What a person may pick for a document, spelt as a cell of labels is."""
+    return [*(joined([name]) for name in classes.names), NO_LABEL] if classes.multi_label else list(classes.names)
+
+
 def check_output(path: PathLike, columns: Sequence[str], inputs: Iterable[str]) -> None:
     """Refuse to overwrite an input, or anything but an unchanged earlier table of these columns."""
     if path != STANDARD_OUTPUT:
-        _suffix(path)
+        suffix_of(path)
         check_file(path, table_kind(columns), inputs)
 
 
@@ -73,7 +79,8 @@ def _flat(table: pa.Table) -> pa.Table:
         if pa.types.is_dictionary(kind):
             kind = kind.value_type
             columns[at] = columns[at].cast(kind)
-        are_labels = name.endswith("label") and pa.types.is_list(kind) and kind.value_type == pa.string()
+        holds_labels = name.endswith("label") or (name == "suggested" and tuple(table.column_names) == SHEET)
+        are_labels = holds_labels and pa.types.is_list(kind) and kind.value_type == pa.string()
         # Arrow would write bytes as they are, with no guard against formulas.
         is_bytes = kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
         if not are_labels and (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or is_bytes):
@@ -82,23 +89,29 @@ def _flat(table: pa.Table) -> pa.Table:
 
 
 def write_tables(
-    path: PathLike, tables: Iterable[pa.Table], as_json: bool = False, kind: FileKind | None = None
+    path: PathLike,
+    tables: Iterable[pa.Table],
+    as_json: bool = False,
+    kind: FileKind | None = None,
+    choices: Sequence[str] = (),
 ) -> int:
     """Write tables of one schema, of which there is at least one. Returns the number of rows.
 
     Standard output gets CSV, or JSON Lines if `as_json`. With a `kind`, the rule of `store/overwriting.py`
-    guards the file at `path`. Without one, it is replaced whatever it holds.
+    guards the file at `path`. Without one, it is replaced whatever it holds. A workbook offers the `choices` in a
+    list beside each cell of the column `label`.
     """
     to_file = path != STANDARD_OUTPUT
     suffix = ".jsonl" if as_json else ".csv"
     if to_file:
-        suffix = _suffix(path)
+        suffix = suffix_of(path)
     rows = 0
     tables = iter(tables)
     first = next(tables)
     with _open(path, kind) as file:
         if suffix == ".xlsx":
-            return write_workbook(file, path, first.column_names, map(_flat, chain([first], tables)))
+            formats = {"label": "@"} if choices else None  # Excel would turn a typed label such as 1-2 into a date
+            return write_workbook(file, path, [Sheet("scalecat", map(_flat, chain([first], tables)), formats, choices)])
         parquet = pq.ParquetWriter(file, first.schema) if suffix == ".parquet" else None
         if suffix == ".csv":
             if to_file:  # without the byte-order mark, Excel reads UTF-8 as a Windows code page

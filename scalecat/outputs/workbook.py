@@ -3,22 +3,32 @@
 import datetime
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import IO
+from itertools import chain
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
 from scalecat.errors import ScalecatError
 from scalecat.sources.own import written
+from scalecat.sources.records import HEADER_WITHIN
 
 MOST_ROWS = 2**20 - 1  # below the header
 MOST_COLUMNS = 2**14
 MOST_CHARACTERS = 2**15 - 1
 MOST_DIGITS = 15
+WIDEST, MEASURED_ROWS = 80, 1000
 REMEDY = "Write .csv, .jsonl or .parquet instead."
 # XML cannot hold these, so Excel spells them _xHHHH_. The underscore of text that looks like that is spelt so too.
 _SPELT = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+class Sheet(NamedTuple):
+    title: str
+    tables: Iterable[pa.Table]  # at least one, of one schema
+    formats: Mapping[str, str] | None = None  # Excel's number formats by column. With these, long text also wraps
+    choices: Sequence[str] = ()  # to pick from in the column `label`
 
 
 def check_rows(path: object, rows: int) -> None:
@@ -37,42 +47,97 @@ def _fits_excel(value: object) -> bool:
     return value is None
 
 
-def write_workbook(file: IO[bytes], path: object, names: list[str], tables: Iterable[pa.Table]) -> int:
-    """Returns the number of rows."""
-    from openpyxl import Workbook
+def _cell(sheet: Any, value: object, place: str) -> Any:
+    """`place` names the cell in an error."""
     from openpyxl.cell import WriteOnlyCell
 
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    if _fits_excel(value):
+        return value
+    text = _SPELT.sub(lambda found: f"_x{ord(found[0]):04X}_", written(value))
+    if (length := len(text.encode("utf-16-le")) // 2) > MOST_CHARACTERS:
+        raise ScalecatError(
+            f"{place} has {length:,} characters, and a cell in Excel holds at most {MOST_CHARACTERS:,}. {REMEDY}"
+        )
+    made = WriteOnlyCell(sheet, text)
+    made.data_type, made.number_format = "s", "@"  # no formula or number, even after an edit
+    return made
+
+
+def _width(name: str, column: pa.ChunkedArray) -> int:
+    """In characters, from the first rows."""
+    texts = (value for value in column[:MEASURED_ROWS].to_pylist() if not isinstance(value, float))
+    longest = max(len(str(value)) for value in [name, *texts])
+    return min(max(longest, 10), WIDEST) + 2
+
+
+def _fill(book: Any, path: object, own: Sheet) -> int:
+    from openpyxl.cell import Cell, WriteOnlyCell
+    from openpyxl.styles import Alignment, Font
+    from openpyxl.utils import get_column_letter
+
+    tables = iter(own.tables)
+    first = next(tables)
+    names = first.column_names
     if len(names) > MOST_COLUMNS:
         raise ScalecatError(f"{path}: Excel holds at most {MOST_COLUMNS:,} columns, and there are more. {REMEDY}")
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("scalecat")
+    sheet = book.create_sheet(own.title)
     sheet.freeze_panes = "A2"
+    for at, (name, column) in enumerate(zip(names, first.columns), 1):
+        sheet.column_dimensions[get_column_letter(at)].width = _width(name, column)
+    if own.choices:
+        _offer(book, path, sheet, get_column_letter(names.index("label") + 1), own.choices)
+    wrapped, rows = Alignment(wrap_text=True, vertical="top"), 0
 
-    def cell(value: object, name: str, row: int) -> object:
-        if isinstance(value, float) and math.isnan(value):
-            return None
-        if _fits_excel(value):
-            return value
-        text = _SPELT.sub(lambda found: f"_x{ord(found[0]):04X}_", written(value))
-        if (length := len(text.encode("utf-16-le")) // 2) > MOST_CHARACTERS:
-            raise ScalecatError(
-                f"{path}, row {row:,}: {name!r} has {length:,} characters, "
-                f"and a cell in Excel holds at most {MOST_CHARACTERS:,}. {REMEDY}"
-            )
-        made = WriteOnlyCell(sheet, text)
-        made.data_type, made.number_format = "s", "@"  # no formula or number, even after an edit
+    def cell(value: object, name: str) -> object:
+        made = _cell(sheet, value, f"{path}, row {rows + 1:,}: {name!r}")
+        if own.formats is not None:
+            made = made if isinstance(made, Cell) else WriteOnlyCell(sheet, made)
+            made.alignment, made.number_format = wrapped, own.formats.get(name, made.number_format)
         return made
 
+    header = [_cell(sheet, name, f"{path}, row 1: {name!r}") for name in names]
+    for head in header:
+        head.font = Font(bold=True)
+    sheet.append(header)
+    for table in chain([first], tables):
+        check_rows(path, rows + len(table))
+        for values in zip(*(column.to_pylist() for column in table.columns)):
+            rows += 1
+            sheet.append(list(map(cell, values, names)))
+    return rows
+
+
+def _offer(book: Any, path: object, sheet: Any, column: str, choices: Sequence[str]) -> None:
+    """Give a column a list to pick from. Anything else may still be typed, such as a new class."""
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    listed = book.create_sheet("classes")
+    longest = min(max(map(len, choices)), WIDEST)
+    listed.column_dimensions["A"].width = sheet.column_dimensions[column].width = longest + 4
+    # The list lies below the rows in which a header is sought, or a class called "text" would be read as one.
+    for row in range(2, HEADER_WITHIN + 1):
+        listed.row_dimensions[row].hidden = True
+    for values in [["The classes to pick from"], *[[]] * (HEADER_WITHIN - 1), *zip(choices)]:
+        listed.append([_cell(listed, value, f"{path}: a class's name") for value in values])
+    source = f"classes!$A${HEADER_WITHIN + 1}:$A${HEADER_WITHIN + len(choices)}"
+    cells = f"{column}2:{column}{MOST_ROWS + 1}"
+    sheet.data_validations.append(
+        DataValidation(type="list", formula1=source, allow_blank=True, showErrorMessage=False, sqref=cells)
+    )
+
+
+def write_workbook(file: IO[bytes], path: object, sheets: Sequence[Sheet]) -> int:
+    """Returns the number of rows of the first sheet."""
+    from openpyxl import Workbook
+
+    book = Workbook(write_only=True)
     try:
-        sheet.append([cell(name, name, 1) for name in names])
-        rows = 0
-        for table in tables:
-            check_rows(path, rows + len(table))
-            for values in zip(*(column.to_pylist() for column in table.columns)):
-                rows += 1
-                sheet.append([cell(value, name, rows + 1) for value, name in zip(values, names)])
+        rows = [_fill(book, path, sheet) for sheet in sheets]
     except BaseException:
-        sheet.close()
+        for sheet in book.worksheets:
+            sheet.close()
         raise
     book.save(file)
-    return rows
+    return rows[0]

@@ -7,6 +7,7 @@ import numpy as np
 from scalecat.report.markup import Markup, class_name, scrolling, tag
 
 BLUE, ORANGE = "#2563a8", "#c2410c"
+FITS_A_PHONE = 6  # columns of a matrix
 WIDTH, HEIGHT, MARGIN = 280, 240, 50  # a curve fits a phone without shrinking
 
 
@@ -64,7 +65,8 @@ def heat_map(counts: np.ndarray, names: Sequence[str], columns: Sequence[str] | 
     for i, (name, row) in enumerate(zip(names, counts)):
         cells = (_cell(count, row.sum(), i == j) for j, count in enumerate(row))
         rows.append(tag("tr", tag("th", class_name(name), scope="row"), *cells))
-    return scrolling(tag("table", *rows, class_="matrix"))
+    hint = tag("p", "Scroll sideways for more columns.", class_="note sideways") if len(rows) > FITS_A_PHONE else ""
+    return Markup(hint + scrolling(tag("table", *rows, class_="matrix")))
 
 
 def scatter(points: np.ndarray, codes: np.ndarray, names: Sequence[str]) -> Markup:

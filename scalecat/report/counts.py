@@ -1,16 +1,19 @@
-"""Counts and audited scores for people: the words that the terminal shares, and the report's section."""
+"""Counts, shares, changes and audited scores in words and cells, for the terminal, the report and the workbook."""
 
-from collections import defaultdict
+import datetime
 from collections.abc import Iterator, Sequence
 
-from scalecat.report.charts import BLUE
-from scalecat.report.markup import Markup, table, tag
+import numpy as np
+
 from scalecat.report.rounds import percent
-from scalecat.scored.groups import EMPTY, periods_between
+from scalecat.scored.changes import sides
+from scalecat.scored.dates import PERIODS
+from scalecat.scored.groups import columns_of
 from scalecat.store.declared import Summary
 
-MOST_COURSES, MOST_ROWS = 24, 2000
-BAR, WIDTH, HEIGHT, LEFT = 160, 230, 110, 55  # pixels
+MOST_CHANGES = 10
+UNDECIDED = "cannot tell"
+VERDICTS = "A class is said to rise or fall only where chance is an unlikely cause, given how many were compared."
 
 
 def _with_interval(figures: Summary, name: str) -> str:
@@ -23,6 +26,8 @@ def _with_interval(figures: Summary, name: str) -> str:
 def accuracy_in_words(audit: Summary) -> str:
     """Where documents were added since the audit, the interval allows any outcome for them."""
     words = f"Accuracy {_with_interval(audit, 'accuracy')}, from an audit of {audit['documents']:,} documents."
+    if audit["multi_label"]:
+        words += " A document counts as right only if its whole set of labels is."
     if audit["trained_on"]:
         words += f" It leaves out the {audit['trained_on']:,} that the model was trained on."
     if audit["held_out"]:
@@ -46,13 +51,51 @@ def score_rows(audit: Summary) -> tuple[list[str], list[list[str]]]:
     return ["class", "audited", "precision (90% interval)", "recall (90% interval)"], rows
 
 
+def grouping_in_words(counted: Summary) -> str:
+    columns = enumerate(columns_of(counted["by"]))
+    return " and ".join(f"{counted['period']} of {name}" if at == counted["dated"] else name for at, name in columns)
+
+
+def first_day(name: str, period: str) -> datetime.date:
+    """Of a period such as `2025-W03`."""
+    if period == "quarter":
+        return datetime.date(int(name[:4]), 3 * int(name[-1]) - 2, 1)
+    if period == "week":
+        return datetime.date.fromisocalendar(int(name[:4]), int(name[-2:]), 1)
+    return datetime.datetime.strptime(name, PERIODS[period]).date()
+
+
+def largest_first(rows: Sequence[Summary]) -> list[Summary]:
+    return sorted(rows, key=lambda row: -row["count"])
+
+
+def chief_groups(counted: Summary, most: int) -> list[Summary]:
+    """The latest periods, or else the largest groups, in their own order."""
+    groups, dated = counted["groups"], counted["dated"]
+
+    def rank(at: int) -> tuple[str, int]:  # the name of a period sorts after "(empty)"
+        return "" if dated is None else groups[at]["values"][dated], groups[at]["documents"]
+
+    return [groups[at] for at in sorted(sorted(range(len(groups)), key=rank)[-most:])]
+
+
+def share(fraction: float) -> str:
+    """A rare class of a large pile does not show as 0."""
+    return f"{fraction:.2%}" if 0.0001 <= fraction < 0.001 else "<0.01%" if 0 < fraction < 0.001 else percent(fraction)
+
+
+def count_header(counted: Summary) -> list[str]:
+    if not counted["corrected"]:
+        return ["raw share", "raw count"]
+    return ["share", "90% interval", "count", "90% interval", "raw count"]
+
+
 def count_cells(row: Summary, counted: Summary) -> list[str]:
     raw = f"{row['raw']:,}"
     if not counted["corrected"]:
-        return [raw]
-    if row["low"] is None:
-        return ["", "too few audited", raw]
-    return [f"{row['count']:,}", f"{row['low']:,} to {row['high']:,}", raw]
+        return [share(row["share"]), raw]
+    shares = f"{share(row['share_low'])} to {share(row['share_high'])}"
+    return [share(row["share"]), shares, f"{row['count']:,}", f"{row['low']:,} to {row['high']:,}", raw]
 
 
 def caveats(counted: Summary) -> Iterator[str]:
@@ -70,76 +113,47 @@ def caveats(counted: Summary) -> Iterator[str]:
         )
 
 
-def _bar(row: Summary, most: int) -> Markup:
-    count, low, high = (round(BAR * (row[key] or 0) / most, 1) for key in ("count", "low", "high"))
-    marks = [tag("rect", y=2, width=count, height=12, fill=BLUE, opacity=0.45)]
-    if row["low"] is not None:
-        marks.append(tag("path", d=f"M{low} 4v8M{low} 8H{high}M{high} 4v8", stroke="#1c2430"))
-    return tag("svg", *marks, width=BAR + 1, height=16, viewBox=f"0 0 {BAR + 1} 16", aria_hidden="true")
+def plan_in_words(counted: Summary) -> Iterator[str]:
+    if plan := counted["plan"]:
+        more, answers = plan["more_to_halve"], plan["answers"]
+        yield f"About {more:,} more answers, on top of {answers:,}, would halve the totals' margins."
 
 
-def _course(name: str, rows: Sequence[Summary], places: dict[str, int]) -> Markup:
-    """Periods lie at their true distances. A line joins only neighbours, and a raw count is a hollow dot."""
-    most = max(1, *(row["high"] or row["count"] for row in rows))
-    periods, bottom = list(places), HEIGHT + 10
-    marks = [
-        tag("path", d=f"M{LEFT} 10V{bottom}h{WIDTH + 12}", fill="none", stroke="#99a"),
-        tag("text", f"{most:,}", x=LEFT - 4, y=14, text_anchor="end"),
-        tag("text", 0, x=LEFT - 4, y=bottom + 4, text_anchor="end"),
-        tag("text", periods[0], x=LEFT, y=bottom + 16),
-        tag("text", periods[-1], x=LEFT + WIDTH + 12, y=bottom + 16, text_anchor="end"),
-    ]
-    line, previous = [], None
-    for row in rows:
-        place, is_raw = places[row["group"]], row["low"] is None
-        x = round(LEFT + 6 + WIDTH * place / (len(places) - 1), 1)
-        y, low, high = (round(bottom - HEIGHT * (row[key] or 0) / most, 1) for key in ("count", "low", "high"))
-        line.append(f"{'L' if previous == (place - 1, is_raw) else 'M'}{x} {y}")
-        previous = place, is_raw
-        if not is_raw:
-            marks.append(tag("path", d=f"M{x} {low}V{high}", stroke=BLUE, stroke_width=5, opacity=0.3))
-        tip = tag("title", f"{row['group']}: {row['count']:,}")
-        marks.append(tag("circle", tip, cx=x, cy=y, r=2.5, stroke=BLUE, fill="white" if is_raw else BLUE))
-    marks.append(tag("path", d="".join(line), fill="none", stroke=BLUE))
-    width, height = LEFT + WIDTH + 16, bottom + 22
-    chart = tag("svg", *marks, width=width, height=height, viewBox=f"0 0 {width} {height}", role="img", aria_label=name)
-    return tag("figure", tag("figcaption", name), chart, style=f"margin:0;max-width:{width}px;overflow-wrap:anywhere")
+def _points(change: Summary) -> list[str]:
+    """The difference and its interval, in percentage points. Those of a rare class get another digit."""
+    ends = [] if change["low"] is None else [change["low"], change["high"]]
+    digits = 1 if max(map(abs, [change["difference"], *ends])) >= 0.005 else 2
+    difference, *interval = (f"{100 * own:+z.{digits}f}" for own in (change["difference"], *ends))
+    return [difference, " to ".join(interval) or "not measured"]
 
 
-def _courses(counted: Summary) -> Iterator[Markup]:
-    dated = [group["group"] for group in counted["groups"] if group["group"] != EMPTY]
-    if len(dated) < 2:
-        return
-    places = {name: at for at, name in enumerate(periods_between(dated[0], dated[-1], counted["period"]))}
-    by_class = defaultdict(list)
-    for row in counted["counts"]:
-        if row["group"] != EMPTY:
-            by_class[row["label"]].append(row)
-    largest = [row["label"] for row in sorted(counted["totals"], key=lambda row: -row["count"])][:MOST_COURSES]
-    note = "Each class has its own scale. Bars are 90% intervals, and hollow dots are raw counts."
-    if len(largest) < len(by_class):
-        note += f" These are the {len(largest)} largest of {len(by_class):,} classes."
-    yield tag("p", note, class_="note")
-    yield tag("div", *(_course(name, by_class[name], places) for name in largest), class_="beside")
+def compared_shares(counted: Summary) -> dict[str, list[float]]:
+    """Each class's share on the two sides of the comparison. A side may be several groups."""
+    groups, classes = counted["groups"], [row["label"] for row in counted["totals"]]
+    chosen = sides([group["values"] for group in groups], counted["compared"], counted["dated"])
+    shares = np.reshape([row["share"] for row in counted["counts"]], (len(groups), len(classes)))
+    documents = chosen * np.array([group["documents"] for group in groups])
+    return dict(zip(classes, ((documents @ shares).T / documents.sum(axis=1)).tolist()))
 
 
-def counts_section(counted: Summary) -> Markup:
-    """`counted` is what `Categorizer.count` returns."""
-    columns = ["count", "90% interval", "raw count"] if counted["corrected"] else ["raw count"]
-    most = max(1, *(row["high"] or row["count"] for row in counted["totals"]))
-    rows = ([row["label"], *count_cells(row, counted), _bar(row, most)] for row in counted["totals"])
-    parts = [tag("h2", "Counts"), tag("p", " ".join(caveats(counted)), class_="note")]
-    parts.append(table(["class", *columns, ""], rows))
-    if by := counted["by"]:
-        by = by if isinstance(by, str) else " / ".join(by)
-        parts.append(tag("h3", f"By {counted['period']} of {by}" if counted["period"] else f"By {by}"))
-        if counted["period"] and by == counted["by"]:
-            parts += _courses(counted)
-        cells = ([row["group"], row["label"], *count_cells(row, counted)] for row in counted["counts"][:MOST_ROWS])
-        parts.append(table([by, "class", *columns], cells))
-        if (rest := len(counted["counts"]) - MOST_ROWS) > 0:
-            parts.append(tag("p", f"`scalecat count` gives the other {rest:,} rows.", class_="note"))
-    if audit := counted["audit"]:
-        parts += [tag("h3", "Audited accuracy"), tag("p", tag("b", accuracy_in_words(audit)))]
-        parts.append(table(*score_rows(audit)))
-    return tag("section", *parts)
+def change_rows(counted: Summary) -> tuple[list[str], list[list[str]]]:
+    """The header, and a row for each class. The largest difference is first."""
+    changes, shares = sorted(counted["changes"], key=lambda own: -abs(own["difference"])), compared_shares(counted)
+    rows = [[own["label"], *map(share, shares[own["label"]]), *_points(own), own["verdict"]] for own in changes]
+    return ["class", *counted["compared"], "points", "90% interval", "verdict"], rows
+
+
+def changes_in_words(counted: Summary) -> Iterator[str]:
+    """A sentence for each class that rose or fell, and one for all the others."""
+    _, rows = change_rows(counted)
+    found = [row for row in rows if row[-1] != UNDECIDED]
+    for name, old, new, points, interval, verdict in found[:MOST_CHANGES]:
+        yield f"{name} {verdict} from {old} to {new}: {points} points ({interval})."
+    if len(found) > MOST_CHANGES:
+        yield f"Another {len(found) - MOST_CHANGES:,} rose or fell by less."
+    if not counted["corrected"]:
+        yield "Without an audit, one cannot tell whether any class rose or fell."
+    elif not found:
+        yield "One cannot tell whether any class rose or fell."
+    elif len(found) < len(rows):
+        yield f"For {len(rows) - len(found):,} of the {len(rows):,} classes, one cannot tell."

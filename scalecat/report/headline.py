@@ -1,11 +1,11 @@
-"""The top of the report: what was run on what, the warnings, and the scores."""
+"""What was run on what, the warnings, and how good the model is."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
-from scalecat.report.counts import accuracy_in_words
-from scalecat.report.markup import Markup, table, tag
+from scalecat.report.counts import accuracy_in_words, score_rows
+from scalecat.report.markup import Markup, class_table, table, tag
 from scalecat.report.rounds import percent
 from scalecat.store.declared import Summary
 
@@ -32,10 +32,8 @@ def _facts(scores: dict[str, Any], training: Summary) -> Markup:
 
 
 def _measured(scores: dict[str, Any]) -> Markup:
-    if not scores["labelled"] and scores.get("audit"):
-        return tag("p", tag("b", accuracy_in_words(scores["audit"])))
     if not scores["labelled"]:
-        why = "No document has a label, so the figures below are the model's guesses, and may all be wrong."
+        why = "No document has a label, so the figures on this page are the model's guesses, and may all be wrong."
         return tag("p", tag("b", "Nothing was measured here."), " ", why)
     names = {"accuracy": "Accuracy", "macro_f1": "Macro F1"}
     if "micro_f1" in scores:
@@ -56,14 +54,22 @@ def _estimated(training: Summary) -> Iterator[Markup]:
         yield tag("p", f"Training gave no estimate of its accuracy, because {reason}.", class_="note")
 
 
-def headline(scores: dict[str, Any], trained_on: int, training: Summary, run: Run | None) -> Iterator[Markup]:
+def headline(trained_on: int, run: Run | None) -> Iterator[Markup]:
     warnings = list(run.warnings) if run else []
     if trained_on:
         warnings.append(flattered(trained_on))
     if run:
         yield tag("p", f"Model {run.model} on {', '.join(run.sources)}, {run.day.isoformat()}.", class_="note")
-    yield _facts(scores, training)
     for warning in dict.fromkeys(warnings):
         yield tag("p", f"Warning: {warning}", class_="warning")
-    yield _measured(scores)
+
+
+def model_quality(scores: dict[str, Any], training: Summary) -> Iterator[Markup]:
+    yield _facts(scores, training)
+    if audit := scores.get("audit"):
+        yield from (tag("h3", "Audited accuracy"), tag("p", tag("b", accuracy_in_words(audit))))
+        yield tag("p", "The figures in brackets are 90% intervals.", class_="note")
+        yield class_table(["class", "audited", "precision", "recall"], score_rows(audit)[1])
+    if scores["labelled"] or not audit:
+        yield _measured(scores)
     yield from _estimated(training)

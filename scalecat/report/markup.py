@@ -22,7 +22,7 @@ td{overflow-wrap:anywhere;min-width:4.5rem}td ul{margin:0;padding-left:1rem}
 table.words td:last-child{min-width:18rem}table.confusions td:first-child{min-width:0;white-space:nowrap}
 .name{white-space:pre-wrap;overflow-wrap:anywhere}td .name{display:block;width:max-content;max-width:min(24rem,34vw)}
 .words td .name{max-width:min(14rem,34vw)}.themes td:nth-child(2){min-width:12rem}
-.beside{display:flex;flex-wrap:wrap;gap:1rem 2.5rem;align-items:start}progress{width:12rem}
+.beside{display:flex;flex-wrap:wrap;gap:1rem 2rem;align-items:start}progress{width:12rem}
 svg{max-width:100%;height:auto}.scroll svg{max-width:none}svg text{font:12px system-ui,sans-serif;fill:#1c2430}
 .matrix{font-size:12px;line-height:1.2}.matrix th{font-weight:400;background:#fff}
 .matrix td,.matrix th{padding:4px;border:1px solid #eef}.matrix td{min-width:1rem;text-align:center;white-space:nowrap}
@@ -34,7 +34,20 @@ max-height:15rem;text-align:left}
 .keys{display:grid;grid-template-columns:repeat(auto-fill,minmax(17rem,1fr));gap:.1rem 1rem}
 .keys label{display:flex;gap:.35rem;align-items:baseline;cursor:pointer}.keys input{flex:none}
 .map g{opacity:.8}.map:has(.key :checked) g{opacity:.12}
-@media(max-width:40rem){th,td{padding:.25rem .4rem}.map circle{r:7px}}
+figure{margin:0;width:19.25rem;max-width:100%}figcaption{font-weight:600}li{overflow-wrap:anywhere}
+details{margin-top:1rem}summary{cursor:pointer;color:#2563a8}.legend{gap:0 1rem}.sideways{display:none}
+.shares{width:100%;max-width:44rem}.shares td{min-width:0;white-space:nowrap;vertical-align:top}
+.shares td:first-child{width:100%}.shares td .name{width:auto;max-width:none}.shares th{white-space:nowrap}
+.shares th:first-child{white-space:normal;overflow-wrap:anywhere}svg.bar{display:block;width:100%;height:16px}
+figure .shares{font-size:13px}figure .shares :is(th,td){padding:.15rem .3rem}
+h2.part{font-size:1.4rem;border-top:2px solid #1c2430;padding-top:1.2rem;margin-top:3rem}
+@media(max-width:40rem){th,td{padding:.25rem .4rem}.map circle{r:7px}.shares{font-size:13px}.sideways{display:block}
+figure{width:100%}[data-stacks],[data-stacks] tbody{display:block}[data-stacks] tr:first-child{display:none}
+[data-stacks] tr:not(:first-child){display:flex;flex-wrap:wrap;gap:0 .9rem;padding:.4rem 0;border-bottom:1px solid #dde}
+:root table[data-stacks] tr td{padding:0;border:0;min-width:0;text-align:left}[data-stacks] td:empty{display:none}
+[data-stacks] td:first-child{width:100%;font-weight:600}[data-stacks] td:has(ul){width:100%}
+[data-stacks] td:not(:has(ul),:first-child:has(.name))::before{content:attr(data-name) " ";color:#566;font-weight:400}
+:root [data-stacks] td .name{display:inline}}
 """
 
 
@@ -69,10 +82,20 @@ def scrolling(content: Markup, long: bool = False) -> Markup:
     return tag("div", content, class_="scroll long" if long else "scroll", tabindex=0)
 
 
-def table(header: Sequence[object], rows: Iterable[Sequence[object]], **attributes: object) -> Markup:
-    body = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows]
+def table(
+    header: Sequence[object], rows: Iterable[Sequence[object]], stacks: bool = True, **attributes: object
+) -> Markup:
+    """On a phone, a table that `stacks` shows each row as a block, with the column's name beside each figure."""
+    if stacks and (len(header) > 3 or "class_" in attributes):
+        attributes["data_stacks"] = ""
+    body = [tag("tr", *(tag("td", cell, data_name=name) for name, cell in zip(header, row))) for row in rows]
     whole = tag("table", tag("tr", *(tag("th", cell) for cell in header)), *body, **attributes)
     return scrolling(whole, long=len(body) > LONG_TABLE)
+
+
+def class_table(header: Sequence[object], rows: Iterable[Sequence[str]]) -> Markup:
+    """A table whose first column holds names of classes."""
+    return table(header, ([class_name(name), *cells] for name, *cells in rows))
 
 
 def section(title: str, note: str, *content: Markup) -> Markup:

@@ -11,13 +11,14 @@ from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
 from scalecat.report import charts
 from scalecat.report.confusions import confusion_matrix, frequent_confusions
-from scalecat.report.counts import counts_section
-from scalecat.report.headline import Run, headline
+from scalecat.report.headline import Run, headline, model_quality
 from scalecat.report.markup import Markup, class_name, page, section, table, tag
 from scalecat.report.rounds import percent, rounds_table
+from scalecat.report.shares import share_sections, typical_examples
 from scalecat.scored.metrics import coarse
 from scalecat.scored.survey import FINE_BINS, Survey
 from scalecat.scored.themes import size_in_words
+from scalecat.scored.typical import Typical
 from scalecat.sources.label_sets import shown
 from scalecat.store.declared import Summary
 
@@ -37,7 +38,7 @@ def _classes(scores: dict[str, Any], multi_label: bool) -> Markup:
         if measured:
             row += [f"{own.get('documents', 0):,}", *(percent(own.get(key)) for key in ("precision", "recall", "f1"))]
         rows.append(row)
-    note = f"{len(rows):,} classes. The shares are of all documents, labelled or not."
+    note = f"{len(rows):,} classes. The shares are the model's own, uncorrected, of all documents, labelled or not."
     if multi_label:
         note += " A document may have several classes or none, so they need not add up to 100%."
     return section("Classes", note, table(header, rows))
@@ -122,19 +123,30 @@ def report(
     themes: Sequence[Summary] = (),
     *,
     run: Run | None = None,
+    counted: Summary | None = None,
+    typical: Typical | None = None,
 ) -> str:
-    """`training` is the model's summary, and `features` are those of the survey's sample."""
+    """`training` is the model's summary, and `features` are those of the survey's sample.
+
+    The page opens with the shares in `counted`. On a plain test set it opens with the scores, which are the point.
+    """
     classes, multi_label = list(scores["predicted_shares"])[: len(found.predicted)], bool(training.get("multi_label"))
-    parts = list(headline(scores, found.trained_on, training, run))
-    if counted := scores.get("counted"):
-        parts.append(counts_section(counted))
+    if scores["labelled"] == scores["documents"] and "counted" not in scores:
+        counted = None
+    parts = list(headline(found.trained_on, run))
+    examples = [typical_examples(typical, scores["predicted_shares"])] if typical else []
+    examples += [_themes(themes)] if themes else []
+    if counted:
+        parts += [*share_sections(counted), *examples, tag("h2", "The model behind the figures", class_="part")]
+    parts += model_quality(scores, training)
     if found.pairs:
         parts.append(frequent_confusions(found.pairs, found.examples))
     if found.pairs and not multi_label:
         parts.append(confusion_matrix(found.pairs))
-    parts.append(_classes(scores, multi_label))
-    if themes:
-        parts.append(_themes(themes))
+    if found.pairs or not counted or counted["corrected"]:  # otherwise it would repeat the raw shares
+        parts.append(_classes(scores, multi_label))
+    if not counted:
+        parts += examples
     parts.append(_confidence(found))
     if found.pairs:
         parts.append(_calibration(found))
