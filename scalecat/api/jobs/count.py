@@ -7,6 +7,7 @@ from scalecat.api.measuring import counting
 from scalecat.api.predicting import check_familiar
 from scalecat.api.running import Running
 from scalecat.api.session import Session, model_for
+from scalecat.report.count_table import check_counts_output, write_counts
 from scalecat.scored.groups import By, check_grouping, columns_of
 from scalecat.store.declared import Summary
 
@@ -21,8 +22,10 @@ def count(
     date_format: str | None = None,
     level: int | None = None,
     compare: Sequence[str] | None = None,
+    output: str | None = None,
+    as_json: bool = False,
 ) -> Summary:
-    """`audits` are filled sheets, which correct the counts and give them intervals."""
+    """`audits` are filled sheets, which correct the counts and give them intervals. `output` gets the table."""
     check_grouping(by, period, date_format, compare)
     model = model_for(model_path, running)
     session = Session(
@@ -33,9 +36,19 @@ def count(
         trained=model,
         use_labels=False,
         also_reads=audits,
+        also_writes=[output],
         columns=columns_of(by),
     )
+    if output:
+        check_counts_output(output, session.input_paths())
     with session.open_for(model) as work:
         corpus = session.read_documents(work)
         check_familiar(model, corpus)
-        return counting(model, corpus, session.sources, work, audits, by, period, date_format, level, compare).result()
+        counted = counting(
+            model, corpus, session.sources, work, audits, by, period, date_format, level, compare
+        ).result()
+    if not output:
+        return counted
+    made_from = {"Model": [model_path], "Documents": [source.path for source in session.sources], "Audit": audits}
+    write_counts(output, counted, made_from, as_json)
+    return counted | {"output": output}

@@ -22,6 +22,7 @@ from scalecat.scored.metrics import scores
 from scalecat.scored.pile import Predictor, Question
 from scalecat.scored.survey import survey
 from scalecat.scored.themes import leftovers
+from scalecat.scored.typical import typical
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.label_sets import count_names, report_joined
 from scalecat.store.declared import Summary
@@ -99,10 +100,10 @@ def evaluate(
                 count.pile, records=count.pile.records.map(respelt, _truth(count.pile.predictor, corpus, model_path))
             )
             questions: dict[str, Question] = {"survey": survey}
-            if audits or by:
+            if audits or by or report_path:
                 questions["counts"] = count.question
             if report_path:
-                questions["leftovers"] = leftovers
+                questions |= {"leftovers": leftovers, "typical": typical}
             answers = pile.ask("evaluate", **questions)
             if not corpus.classes:  # with labels, the scores tell how well the model fits
                 check_familiar(model, corpus)
@@ -117,6 +118,7 @@ def evaluate(
         result = scores(found, pile.predictor.names, model.multi_label)
         if "counts" in answers:
             counted = count.figures(answers["counts"])
+        if audits or by:
             result |= {"audit": counted["audit"], "counted": counted}
 
     if report_path:
@@ -124,7 +126,18 @@ def evaluate(
         features = model.learner_.block_features(model.tfidf_.no_rows())(found.sample.columns[0])
         sources = [printable(str(source.path)) for source in session.sources]
         about = Run(printable(model_path), sources, date.today(), warned)
-        page = report(found, result, model.summary_, terms, features, answers["leftovers"].themes(terms), run=about)
+        themes = answers["leftovers"].themes(terms)
+        page = report(
+            found,
+            result,
+            model.summary_,
+            terms,
+            features,
+            themes,
+            run=about,
+            counted=counted,
+            typical=answers["typical"],
+        )
         with write_file(report_path, REPORT) as file:
             file.write(page.encode())
     return {**result, "report": report_path}

@@ -9,7 +9,7 @@ from scalecat.api.running import Running
 from scalecat.api.session import Session, model_for
 from scalecat.errors import warn
 from scalecat.labels.reading import read_pile
-from scalecat.outputs.tables import check_output, table_kind, write_tables
+from scalecat.outputs.tables import check_output, label_choices, table_kind, write_tables
 from scalecat.scored.predictions import with_class
 from scalecat.scored.suggest import likeliest_members, suggestions
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS, SHEET
@@ -34,7 +34,9 @@ def draw_audit(
     check_output(output, AUDIT_COLUMNS, session.input_paths())
     with session.open_for(model) as work:
         sheet = audit_sheet(model, session.read_documents(work), n, seed, after, work)
-        rows = write_tables(output, [sheet], as_json, table_kind(AUDIT_COLUMNS))
+        rows = write_tables(
+            output, [sheet], as_json, table_kind(AUDIT_COLUMNS), label_choices(predictor_of(model).classes)
+        )
     return {"output": output, "documents": rows, "audit": True, "seed": seed, "multi_label": model.multi_label}
 
 
@@ -59,7 +61,7 @@ def suggest(
             sheet, themes = suggestions(pile, n, model.tfidf_.terms_)
         else:
             sheet = likeliest_members(pile, n, for_class)
-        rows = write_tables(output, [sheet], as_json, table_kind(SHEET))
+        rows = write_tables(output, [sheet], as_json, table_kind(SHEET), label_choices(predictor_of(model).classes))
     if rows < n:
         warn(f"Only {rows:,} unlabeled documents differ enough from one another to be worth labelling.")
     result: Summary = {"output": output, "documents": rows}
