@@ -36,7 +36,7 @@ def test_a_full_report_in_which_text_stays_text(cli, folder, topics):
     Categorizer(dims=10, embeddings="none").fit(topics.texts, renamed(topics.draw(12, seed=0))).save("model")
     truth = renamed(np.concatenate([np.roll(topics.test_labels[:30], 1), topics.test_labels[30:]]))
     scores, page, headings = rendered(cli, write_jsonl(folder / "test.jsonl", MARKUP + topics.test_texts, truth))
-    assert len(headings) == 9 and not page.css("script, img, link, [src], [href]")
+    assert len(headings) == 10 and not page.css("script, img, link, [src], [href]")
     assert MARKUP in [cell.text() for cell in page.css("td")]
     for name in ("accuracy", "macro_f1"):
         low, high = scores[f"{name}_interval"]
@@ -49,7 +49,8 @@ def test_without_labels(cli, files, topics):
     source = write_jsonl(files / "pool.jsonl", topics.test_texts, [None] * 200)
     assert "--report" in cli("evaluate", "model", source).refusal()
     scores, page, headings = rendered(cli, source)
-    assert headings == ["Classes", "Which confidence to trust", "SEQUEL's rounds", "Map", "Telling terms"]
+    assert headings[:3] == ["How common each class is", "Typical examples", "The model behind the figures"]
+    assert headings[3:] == ["Which confidence to trust", "SEQUEL's rounds", "Map", "Telling terms"]
     assert len(page.css("circle")) == 200 and sum(scores["predicted_shares"].values()) == pytest.approx(1)
     assert [bold.text() for bold in page.css("b")] == ["Nothing was measured here."]
 
