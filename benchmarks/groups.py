@@ -4,7 +4,8 @@ python -m benchmarks.groups [--audits 200] [--corpora NAME...]
 
 Each corpus gets one model on words alone, whose probabilities are stored. The audits then go through the product's own
 draw and figures, and every answer is the corpus's own label. The airline tweets have real groups. The others' groups
-are made up: six of unequal size, in which the classes' shares differ.
+are made up: six of unequal size, in which the classes' shares differ. Every corpus is also grouped by the length of
+its texts, since a model errs differently on short ones.
 """
 
 import argparse
@@ -48,8 +49,9 @@ def stored(name: str, seed: int) -> dict[str, np.ndarray]:
             split, labels = mostly_other(split, seed) if other else (split, split.draw(count, seed=seed))
             texts, truth = split.texts, split.labels
         model = Categorizer(embeddings="none", other=other).fit(list(texts), list(labels))
-        pool = np.equal(labels, None)
-        kept = {key: np.array(own, str)[pool] for key, own in (columns | {"truth": truth}).items()}
+        pool, lengths = np.equal(labels, None), list(map(len, texts))
+        columns |= {"truth": truth, "length": np.digitize(lengths, np.quantile(lengths, [0.15, 0.4, 0.7]))}
+        kept = {key: np.array(own, str)[pool] for key, own in columns.items()}
         np.savez(path, classes=model.classes_.astype(str), probabilities=model.predict_proba(list(texts[pool])), **kept)
     return dict(np.load(path))
 
@@ -60,7 +62,7 @@ def groupings(case: dict[str, np.ndarray], seed: int) -> dict[str, np.ndarray]:
     odds = np.arange(2, 8) * np.exp(0.6 * generator.normal(size=(len(classes), 6)))
     made_up = (np.log(odds[codes]) + generator.gumbel(size=(len(codes), 6))).argmax(axis=1).astype(str)
     real = {key: case[key] for key in ("day", "airline") if key in case}
-    return (real or {"made up": made_up}) | {"unchanged": generator.permutation(made_up)}
+    return (real or {"made up": made_up}) | {"length": case["length"], "unchanged": generator.permutation(made_up)}
 
 
 def pile_of(case: dict[str, np.ndarray]) -> ScoredPile:

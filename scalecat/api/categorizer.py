@@ -12,15 +12,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from scalecat.api.block_functions import classify_views, explain_rows, score_at_level, score_texts
 from scalecat.api.fitting import fit_model
 from scalecat.api.frames import frame_labels, frame_probabilities, is_dask_frame
-from scalecat.api.measuring import AUDIT_SIZE, audit_sheet, counting, listed_sheets
+from scalecat.api.measuring import AUDIT_SIZE, audit_sheet, counting, listed_sheets, read_with_columns
 from scalecat.api.names import ClassNames
 from scalecat.api.predicting import (
     check_familiar,
     documents_in,
     for_each_document,
-    is_source,
     prepared,
     records_of,
     scored_pile,
@@ -34,12 +34,9 @@ from scalecat.features.arrays import FeatureArrays, feature_arrays
 from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts
-from scalecat.features.views import Views
 from scalecat.labels.classes import Classes
-from scalecat.labels.reading import read_pile
 from scalecat.labels.targets import Label, Targets
-from scalecat.learn.base import Learner, ScoredOnLabels, Scorer, predicted_classes
-from scalecat.learn.explain import deciding_terms
+from scalecat.learn.base import Learner, ScoredOnLabels
 from scalecat.learn.outcome import decide
 from scalecat.learn.sequel.shares import Shares
 from scalecat.linalg.types import Block
@@ -47,7 +44,7 @@ from scalecat.reduce.local_pca import LocalPCA
 from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.slices import sliced
 from scalecat.runtime.workspace import current_workspace, workspace
-from scalecat.scored.groups import By, check_grouping, columns_of
+from scalecat.scored.groups import By, check_grouping
 from scalecat.scored.levels import Level
 from scalecat.scored.predictions import Predictions, with_class
 from scalecat.scored.suggest import likeliest_members, suggestions
@@ -229,7 +226,7 @@ class Categorizer(ScoredOnLabels, Storable):
         return self.classes_ if names == self.known_classes().names else np.array(names, object)
 
     def _at_level(self, score: Callable[[Any], np.ndarray], level: int | None) -> Callable[[Any], np.ndarray]:
-        return score if level is None else partial(_rolled_up, score, Level(self.known_classes(), level))
+        return score if level is None else partial(score_at_level, score, Level(self.known_classes(), level))
 
     def predict_proba(self, X: Any, level: int | None = None) -> Any:
         """Shape (n_documents, n_classes), in the order of `classes_`, or of `classes_at(level)`.
@@ -246,7 +243,7 @@ class Categorizer(ScoredOnLabels, Storable):
         classes = self.classes_at(level)
         if is_dask_frame(X):
             return frame_labels(self.predict_proba(X, level), classes, self.multi_label)
-        classify = partial(_classify, self._at_level(prepared(self).score, level), classes, self.multi_label)
+        classify = partial(classify_views, self._at_level(prepared(self).score, level), classes, self.multi_label)
         like = np.empty(0, object if self.multi_label else classes.dtype)
         return for_each_document(self, X, sliced(classify, len(self.classes_), np.append), like)
 
@@ -287,14 +284,24 @@ class Categorizer(ScoredOnLabels, Storable):
         with documents_in(self, X) as documents:
             return scored_pile(self, documents).ask("themes", found=leftovers)["found"].themes(self.tfidf_.terms_)
 
-    def audit(self, X: Any, n: int = AUDIT_SIZE, seed: int = 0, after: Any = None) -> pa.Table:
-        """A random sheet for measuring: id, text, an empty label and the design of the draw. Two passes.
+    def audit(
+        self,
+        X: Any,
+        n: int = AUDIT_SIZE,
+        seed: int = 0,
+        after: Any = None,
+        for_class: str | None = None,
+        by: By = None,
+        period: str | None = None,
+        date_format: str | None = None,
+    ) -> pa.Table:
+        """A random sheet to fill in from the top and give to `count`. A larger `n` with the same seed extends it.
 
-        Fill it in from the top, and give it to `count`. A larger `n` with the same seed extends it.
-        With `after`, a sheet or a list of them, it is drawn from the documents that those do not cover.
+        It leaves out what the sheets `after` cover, and is spent on `for_class`, or spread over the groups `by`.
         """
-        with workspace(self.work_dir) as work, documents_in(self, X) as documents:
-            return audit_sheet(self, documents, n, seed, listed_sheets(after), work)
+        check_grouping(by, period, date_format)
+        with read_with_columns(self, X, by) as read:
+            return audit_sheet(self, *read, n, seed, listed_sheets(after), for_class, by, period, date_format).sheet
 
     def count(
         self,
@@ -308,22 +315,13 @@ class Categorizer(ScoredOnLabels, Storable):
     ) -> Summary:
         """Documents per class, as `count --json` gives them. They are scored once.
 
-        `audit` is a filled sheet (a path or a table), or a list of those. It corrects the counts, and gives them 90%
-        intervals; accuracy, precision and recall are then under the key "audit". `by` names a column of the source,
-        or a list of them, and `period` ("day", "week", "month", "quarter" or "year") groups the dates. `date_format`,
-        such as "%d/%m/%Y", is for a column that does not tell the day from the month. `level` rolls classes such as
-        `a > b` up; 1 is the top. `compare` names two groups: "changes" has each share in the second less the first.
+        `audit` is a filled sheet (a path or a table) or a list of those, and gives corrected counts with 90% intervals.
+        `by` names one or more columns, `period` groups the dates, and `compare` names two groups. See docs/python.md.
         """
         check_grouping(by, period, date_format, compare)
-        sources = [source_for(self, X, columns=columns_of(by))] if is_source(X) else []
-        with (
-            workspace(self.work_dir) as work,
-            documents_in(self, read_pile(sources, work) if sources else X) as documents,
-        ):
-            check_familiar(self, documents)
-            return counting(
-                self, documents, sources, work, listed_sheets(audit), by, period, date_format, level, compare
-            ).result()
+        with read_with_columns(self, X, by) as read:
+            check_familiar(self, read[0])
+            return counting(self, *read, listed_sheets(audit), by, period, date_format, level, compare).result()
 
     def term_clusters(self) -> list[list[str]]:
         """Each cluster's terms, the most frequent first, if the reduction is local PCA."""
@@ -351,13 +349,13 @@ class Categorizer(ScoredOnLabels, Storable):
     def block_scorer(self, level: int | None = None) -> Callable[[Strings], np.ndarray]:
         """A picklable function from Arrow strings to their class probabilities."""
         functions = prepared(self)
-        return partial(_score_texts, functions.view, self._at_level(functions.score, level))
+        return partial(score_texts, functions.view, self._at_level(functions.score, level))
 
     def block_explainer(self, level: int | None = None) -> Callable[[Block, np.ndarray], list[list[str]]]:
         """A picklable function from tf-idf rows and the codes of their classes to their deciding terms."""
         check_is_fitted(self)
         score = self.learner_.block_probabilities(self.tfidf_.no_rows())
-        return partial(_explain, self._at_level(score, level), self.tfidf_.terms_)
+        return partial(explain_rows, self._at_level(score, level), self.tfidf_.terms_)
 
     def warn_if_unfamiliar(self, sample: TextSample) -> None:
         """Warn if the texts are unlike the training texts. A model of format 1 cannot tell."""
@@ -386,19 +384,3 @@ class Categorizer(ScoredOnLabels, Storable):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         return replace(tags, input_tags=replace(tags.input_tags, string=True, two_d_array=False))
-
-
-def _rolled_up(score: Callable[[Any], np.ndarray], level: Level, block: Any) -> np.ndarray:
-    return level.rolled_up(score(block))
-
-
-def _classify(score: Scorer, classes: np.ndarray, multi_label: bool, views: Views) -> np.ndarray:
-    return predicted_classes(score(views), classes, multi_label)
-
-
-def _explain(score: Callable[[Block], np.ndarray], terms: np.ndarray, X: Block, best: np.ndarray) -> list[list[str]]:
-    return deciding_terms(X, score, terms, best)
-
-
-def _score_texts(view: Callable[[Strings], Views], score: Scorer, texts: Strings) -> np.ndarray:
-    return score(view(texts))

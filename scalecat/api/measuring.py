@@ -1,21 +1,23 @@
 """Audits, counts and scores of a fitted model on documents that have been read."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from scalecat.api.predicting import records_of, scored_pile
+from scalecat.api.predicting import documents_in, is_source, records_of, scored_pile, source_for
 from scalecat.api.settings import read_options_of
 from scalecat.errors import ScalecatError
+from scalecat.labels.reading import read_pile
 from scalecat.labels.sheet import read_sheet
 from scalecat.runtime.joins import side_by_side
-from scalecat.runtime.workspace import Workspace
+from scalecat.runtime.workspace import Workspace, workspace
 from scalecat.scored.audit.sample import Learnt
-from scalecat.scored.audit.sampling import draw_sheet
+from scalecat.scored.audit.sampling import Drawn, draw
 from scalecat.scored.audit.sheets import Audit, answered, find_audit
 from scalecat.scored.counts import Counts, counts, figures
 from scalecat.scored.groups import GROUP, By, Grouping, columns_of, group_names
@@ -47,14 +49,6 @@ def audit_in(model: "Categorizer", pile: ScoredPile, sheets: Sequence[object], w
     return find_audit(tables, pile)
 
 
-def audit_sheet(
-    model: "Categorizer", documents: Corpus | Documents, size: int, seed: int, after: Sequence[object], work: Workspace
-) -> pa.Table:
-    """An empty sheet, drawn from the documents that the sheets `after` do not cover."""
-    pile = scored_pile(model, documents)
-    return draw_sheet(pile, size, seed, audit_in(model, pile, after, work).coverage)
-
-
 def _with_groups(parts: tuple[pa.Table, pa.Array]) -> pa.Table:
     records, groups = parts
     return records.append_column(GROUP, groups)
@@ -77,6 +71,36 @@ def grouped(
     groups, dated = group_names(read_columns(sources, documents, work, columns), columns, period, date_format)
     records = side_by_side(records_of(documents), groups).map(_with_groups)
     return replace(pile, records=records), Grouping(columns, period, dated)
+
+
+def audit_sheet(
+    model: "Categorizer",
+    documents: Corpus | Documents,
+    sources: Sequence[Source],
+    work: Workspace,
+    size: int,
+    seed: int,
+    after: Sequence[object],
+    for_class: str | None,
+    by: By,
+    period: str | None,
+    date_format: str | None,
+) -> Drawn:
+    """An empty sheet, drawn from the documents that the sheets `after` do not cover."""
+    pile = scored_pile(model, documents)
+    coverage = audit_in(model, pile, after, work).coverage
+    pile, _ = grouped(pile, documents, sources, work, by, period, date_format)
+    return draw(pile, size, seed, coverage, for_class)
+
+
+@contextmanager
+def read_with_columns(
+    model: "Categorizer", X: object, by: By
+) -> Iterator[tuple[Corpus | Documents, list[Source], Workspace]]:
+    """The documents, the source that holds the columns `by`, and a work folder that lasts as long as this."""
+    sources = [source_for(model, X, columns=columns_of(by))] if is_source(X) else []
+    with workspace(model.work_dir) as work, documents_in(model, read_pile(sources, work) if sources else X) as found:
+        yield found, sources, work
 
 
 @dataclass(frozen=True)

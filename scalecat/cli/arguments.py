@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from scalecat import __version__
 from scalecat.cli.flag_values import Once, at_least, port, share
-from scalecat.cli.shared_flags import counting, effort, general, learning, reading, running
+from scalecat.cli.shared_flags import counting, effort, general, grouping, learning, reading, running
 from scalecat.errors import printable
 
 Commands: TypeAlias = "argparse._SubParsersAction[_Parser]"
@@ -107,7 +107,8 @@ def _suggest(commands: Commands) -> None:
         metavar="SHEET",
         help="with --audit, draw only from the documents that came after this audit; repeatable",
     )
-    add("--for", dest="for_class", metavar="CLASS", help="the likeliest members of this class, the likeliest first")
+    add("--for", dest="for_class", metavar="CLASS", help="this class's likeliest members; or aim an audit at it")
+    grouping(command, "with --audit, give more rows to the small groups of this column")
     reading(command)
     running(command, has_blocks=True, has_cache=True)
 

@@ -6,7 +6,6 @@ from scalecat.api.measuring import AUDIT_SIZE
 from scalecat.api.session import warn_ignored
 from scalecat.cli.console import Result, printable
 from scalecat.cli.job_arguments import inputs_of, running_of
-from scalecat.errors import ScalecatError
 from scalecat.scored.themes import size_in_words
 from scalecat.sources.label_sets import NO_LABEL, SEPARATOR
 
@@ -16,11 +15,21 @@ SHOWN_THEMES, SHOWN_EXAMPLES, LINE = 10, 2, 100
 def run(args: Namespace) -> Result:
     given = args.model, inputs_of(args), args.output, running_of(args)
     if args.audit:
-        if args.for_class is not None:
-            raise ScalecatError("An audit is a random sample of all documents. Give --audit or --for, not both.")
-        return draw_audit(*given, args.n or AUDIT_SIZE, args.seed or 0, args.after, args.json)
-    warn_ignored([name for name in ("seed", "after") if getattr(args, name) not in (None, [])], "without --audit")
+        aim = args.for_class, args.by, args.period, args.date_format
+        return draw_audit(*given, args.n or AUDIT_SIZE, args.seed or 0, args.after, args.json, *aim)
+    of_audits = "seed", "after", "by", "period", "date_format"
+    warn_ignored([name for name in of_audits if getattr(args, name) not in (None, [])], "without --audit")
     return suggest(*given, args.n or SUGGESTED, args.for_class, args.json)
+
+
+def _forecast(result: Result) -> str:
+    if not result["margin"]:
+        return "It holds every text, so the counts will be exact."
+    whose = "each class's share" if result["for"] is None else f"the share of {result['for']!r}"
+    return printable(
+        f"Once it is filled in, expect {whose} in these documents to within about {100 * result['margin']:.2g} "
+        "percentage points. That is a forecast from the model's own doubts. Four times the rows would halve it."
+    )
 
 
 def describe(result: Result) -> Iterator[str]:
@@ -35,6 +44,7 @@ def describe(result: Result) -> Iterator[str]:
     if result.get("multi_label"):
         yield f"Write several labels as a{SEPARATOR}b, and {NO_LABEL} where no label applies."
     if result.get("audit"):
+        yield _forecast(result)
         yield "Fill in the `label` column from the top, skipping no row, and leave the `design` column as it is."
         yield "Then give the sheet to `count --audit`. It also serves later models, and the pile as it grows."
         return

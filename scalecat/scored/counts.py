@@ -11,11 +11,13 @@ from scipy import sparse
 
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.runtime.passes import add
-from scalecat.scored.audit.estimates import Estimate, estimate_counts
-from scalecat.scored.audit.pooling import KNOTS, Groups, Pooled, knot_sums, pool
+from scalecat.scored.audit.calibration import KNOTS, knot_sums
+from scalecat.scored.audit.estimates import Estimate
+from scalecat.scored.audit.pooling import Groups, Pooled, pool
 from scalecat.scored.audit.sample import Learnt, Sample, sample_of, widened, with_no_answer
 from scalecat.scored.audit.scores import audited_scores
 from scalecat.scored.audit.sheets import Audit
+from scalecat.scored.audit.totals import estimate_counts
 from scalecat.scored.changes import changes, last_two_periods, sides
 from scalecat.scored.groups import APART, GROUP, JOINED, MOST_GROUPS, Grouping, groups_in, too_many_groups
 from scalecat.scored.pile import Predictor, ScoredBlock
@@ -181,7 +183,8 @@ def figures(
     covered = int(pile.documents - pile.exact_documents - pile.new_documents)
     whole = of_groups = pooled = audited = None
     if sample:
-        total = estimate_counts(sample.for_counts, covered, widened(pile.score_sums, len(classes)), multi_label)
+        guesses = np.array([pile.score_sums, pile.predicted - pile.exact_predicted - pile.new_predicted])
+        total = estimate_counts(sample.for_counts, covered, *widened(guesses, len(classes)), multi_label)
         whole = _whole(total, pile, sample.strays)
         audited = audited_scores(sample, int(pile.new_documents), pile.new_predicted) | {"multi_label": multi_label}
         if by:

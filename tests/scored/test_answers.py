@@ -62,7 +62,7 @@ def test_non_answers_get_no_class_and_are_counted_apart(survey, capsys):
 def test_an_audit_counts_non_answers_exactly(survey):
     _, model, pile = survey
     whole = filled(model, pile, 1000)
-    assert len(whole) == 242
+    assert len(whole) == 203  # the common text is asked once
     assert counts(model.count(pile, whole)) == pile["label"].value_counts().to_dict()
     assert sum(counts(model.count(pile, whole[:80])).values()) == pytest.approx(len(pile), abs=2)
     assert counts(model.count(pile, whole, level=1))["money"] == pile["label"].str.startswith("money").sum()
@@ -74,7 +74,7 @@ def test_a_sheet_that_holds_non_answers_gives_the_same_counts(survey):
     older = replace(documents, predictor=documents.predictor.as_learnt())
     sheet = draw_sheet(older, 1000, 0, find_coverage(older.texts.hashes, [])).to_pandas()
     sheet["label"] = pile["label"].to_numpy()[sheet["id"].astype(int)]
-    assert len(sheet) == len(pile)
+    assert len(sheet) == pile["text"].nunique()
     assert counts(model.count(pile, sheet)) == pile["label"].value_counts().to_dict()
     assert sum(counts(model.count(pile, sheet[:100])).values()) == pytest.approx(len(pile), abs=2)
 

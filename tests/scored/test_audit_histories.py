@@ -210,11 +210,12 @@ def released(folder):
 
 
 @pytest.mark.parametrize("sheet", ["audit.csv", "audit3.csv"])
-def test_a_released_sheet_gives_the_figures_that_it_gave(released, capsys, sheet):
+def test_a_released_sheet_gives_its_accuracy_again_and_counts_near_those_that_it_gave(released, capsys, sheet):
     found, then = run(capsys, "count", released[sheet]["model"], "pile.csv", "--audit", sheet), released[sheet]["count"]
     for row, earlier in zip(found["totals"], then["totals"], strict=True):
-        assert all(row[key] == earlier[key] for key in ("label", "count", "raw"))
-        assert [row["low"], row["high"]] == pytest.approx([earlier["low"], earlier["high"]], abs=1)
+        assert all(row[key] == earlier[key] for key in ("label", "raw"))
+        for key in ("count", "low", "high"):  # that release estimated counts in another way
+            assert row[key] == pytest.approx(earlier[key], abs=(earlier["high"] - earlier["low"]) / 5)
     for key in ("documents", "trained_on", "accuracy"):
         assert found["audit"][key] == pytest.approx(then["audit"][key])
     (low, high), (low_then, high_then) = (own["audit"]["accuracy_interval"] for own in (found, then))

@@ -6,6 +6,9 @@ undesigned    the same, recovered for a sheet from before there was such a colum
 coverage      where the documents that were drawn from lie in today's pile
 sheets        filled sheets, checked and found in the pile
 sample        their rows with weights, true classes and what a model says of them
-estimates     plain functions of arrays: counts and scores with their intervals
+estimates     plain functions of arrays: the sample, and scores with their intervals
+calibration   what the model's probabilities are worth by the audit
+totals        documents per class in the whole pile
+pooling       those totals, shared out among groups
 scores        accuracy, precision and recall from those
 """

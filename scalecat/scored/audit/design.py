@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 PREFIX = "d1-"  # the format's version. A cell that begins with a letter is left alone by spreadsheets
 _LAYOUT = struct.Struct("<IIQQQddH?")
+_COPIES = 5  # bytes, which follow only if the text has copies
 
 
 class Frame(NamedTuple):
@@ -26,9 +27,12 @@ class Design(NamedTuple):
     next_priority: float  # of the document that was drawn next, or infinity if there was none
     classes: int  # see `classes_mark`
     was_trained_on: bool  # by the model that drew it
+    copies: int = 1  # the documents of the frame that have this text. The row answers for them all
 
     def cell(self) -> str:
-        packed = _LAYOUT.pack(self.draw, self.rank, *self.frame, *self[3:])
+        packed = _LAYOUT.pack(self.draw, self.rank, *self.frame, *self[3:-1])
+        if self.copies > 1:
+            packed += self.copies.to_bytes(_COPIES, "little")
         check = binascii.crc32(packed).to_bytes(4, "little")
         return PREFIX + base64.b32encode(packed + check).decode().lower()
 
@@ -37,12 +41,13 @@ def parse_design(cell: str) -> Design | None:
     """None if the cell has been changed."""
     try:
         content = base64.b32decode(cell.strip().lower().removeprefix(PREFIX), casefold=True)
-        draw, rank, documents, checksum, *rest = _LAYOUT.unpack(content[:-4])
+        draw, rank, documents, checksum, *rest = _LAYOUT.unpack_from(content[:-4])
     except (ValueError, struct.error):
         return None
     if binascii.crc32(content[:-4]).to_bytes(4, "little") != content[-4:]:
         return None
-    return Design(draw, rank, Frame(documents, checksum), *rest)
+    copies = int.from_bytes(content[_LAYOUT.size : -4], "little")
+    return Design(draw, rank, Frame(documents, checksum), *rest)._replace(copies=max(copies, 1))
 
 
 def classes_mark(names: Iterable[str]) -> int:

@@ -11,48 +11,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import betaincinv, expit, logit, softmax
 
+from scalecat.scored.audit.calibration import KNOTS, recalibrated, row_knots
 from scalecat.scored.audit.estimates import Audited, Estimate, Z, divide
 
-KNOTS = np.array([0, 0.001, 0.004, 0.015, 0.04, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])  # probabilities
-LOG_ODDS = logit(np.clip(KNOTS, 0.0003, 0.997))
 SPREADS = np.geomspace(0.05, 3, 12)  # the standard deviations of the offsets that are weighed against each other
 USUAL_SPREAD, SPREAD_DOUBT, CLASS_DOUBT = 0.35, 0.8, 0.5  # the prior; the doubts are standard deviations of its log
 TRUSTS = np.linspace(-0.75, 1.5, 10)  # how much of a shift that the model's probabilities suggest is real
 USUAL_TRUST, TRUST_DOUBT, SHIFT_DOUBT = 0.5, 0.5, 0.3
-
-
-def knot_sums(probabilities: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
-    """A histogram of shape (groups, classes, knots), in which a document is shared between its two nearest knots.
-
-    It gives the sum over a group of any smooth function of the probability, without another pass.
-    """
-    width = probabilities.shape[1]
-    place = np.interp(probabilities, KNOTS, np.arange(len(KNOTS)))
-    below = np.minimum(place.astype(int), len(KNOTS) - 2)
-    cells = ((groups[:, None] * width + np.arange(width)) * len(KNOTS) + below).ravel()
-    above, length = (place - below).ravel(), size * width * len(KNOTS)
-    return (np.bincount(cells, 1 - above, length) + np.bincount(cells + 1, above, length)).reshape(size, width, -1)
-
-
-def _lines(members: np.ndarray, documents: np.ndarray, usual: np.ndarray, doubts: tuple[float, float]) -> np.ndarray:
-    """Logistic regressions on the knots' log odds, one per row of the histograms, drawn towards the `usual` line."""
-    design, pull = np.column_stack([np.ones(len(KNOTS)), LOG_ODDS]), 1 / np.square(doubts)
-    lines = np.tile(usual, (len(members), 1))
-    for _ in range(25):
-        chances = expit(lines @ design.T)
-        gradient = (members - documents * chances) @ design - pull * (lines - usual)
-        curvature = np.einsum("kj,ja,jb->kab", documents * chances * (1 - chances), design, design) + np.diag(pull)
-        step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
-        lines += step / np.maximum(1, np.abs(step @ design.T).max(axis=1, keepdims=True) / 2)  # long steps overshoot
-    return lines
-
-
-def _recalibrated(rows: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Each class's true log odds at the knots. `rows` is the histogram with each audited row as a group."""
-    members, documents = (rows * truth[..., None]).sum(axis=0), rows.sum(axis=0)
-    (common,) = _lines(members.sum(axis=0)[None], documents.sum(axis=0)[None], np.array([0.0, 1.0]), (2, 1))
-    lines = _lines(members, documents, common, (0.8, 0.2))
-    return lines[:, :1] + lines[:, 1:] * LOG_ODDS
 
 
 def _shifts(histogram: np.ndarray, chances: np.ndarray) -> np.ndarray:
@@ -159,7 +124,7 @@ class Groups(NamedTuple):
 
 def pool(sample: Audited, total: Estimate, groups: Groups, multi_label: bool = False) -> Pooled:
     """Share the `total` of each class out among the groups."""
-    rows = knot_sums(sample.probabilities, np.arange(len(sample.truth)), len(sample.truth))
+    rows = row_knots(sample.probabilities)
     size, first = len(groups.histogram), sample.is_first
     known = groups.copies @ sample.truth.astype(float)
     histogram = np.maximum(
@@ -167,7 +132,7 @@ def pool(sample: Audited, total: Estimate, groups: Groups, multi_label: bool = F
     )
     unseen = histogram[:, 0].sum(axis=1).round()
 
-    log_odds = _recalibrated(rows[first], sample.truth[first])
+    log_odds = recalibrated(rows[first], sample.truth[first])
     expected = (rows * expit(log_odds)).sum(axis=2)
     inside = sparse.csr_matrix((first.astype(float), (groups.of_rows, np.arange(len(rows)))), (size, len(rows)))
     surplus, information = inside @ (sample.truth - expected), inside @ (expected * (1 - expected))

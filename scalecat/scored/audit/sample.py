@@ -14,6 +14,7 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.scored.audit.design import classes_mark
 from scalecat.scored.audit.estimates import Audited, estimate_total
+from scalecat.scored.audit.sampling import row_weights
 from scalecat.scored.audit.sheets import Audit, Entry
 from scalecat.scored.levels import depth, most_specific, parents_of
 from scalecat.scored.pile import Predictor, ScoredBlock
@@ -68,7 +69,8 @@ def _weights(audit: Audit) -> tuple[np.ndarray, np.ndarray]:
     weights, fractions = [], np.zeros((len(draws), len(rows)))
     for number, draw in enumerate(draws):
         frame, rates = draw[0].design.frame, np.array([entry.design.rate for entry in draw])
-        weights.append(1 / np.minimum(1, rates * draw[-1].design.next_priority))
+        copies = np.array([entry.design.copies for entry in draw])
+        weights.append(row_weights(rates, copies, draw[-1].design.next_priority))
         if frame in coverage.windows:
             could_be_drawn = coverage.windows[frame].holds(rows)
             # A text's copies cannot be told apart once the pile is sorted. Its own draw vouches for one of them.
@@ -176,8 +178,9 @@ def sample_of(audit: Audit, predictor: Predictor, learnt: Learnt, said: Mapping[
     is_trained_on = np.isin(hashes, predictor.trained_hashes)
     is_learnt = is_trained_on & ~was_trained_on
     is_unjudged = is_learnt & ~np.isin(hashes, learnt.hashes[learnt.is_held_out])
-    # A learnt row stands for the documents like it, and no longer for itself.
-    pool_weights = shares * np.where(is_learnt, weights - 1, weights * ~is_trained_on)
+    # A learnt row stands for the documents like it, and no longer for itself or its copies.
+    copies = np.array([entry.design.copies for entry in entries])
+    pool_weights = shares * np.where(is_learnt, weights - copies, weights * ~is_trained_on)
 
     classes, truth, typed = _truth(entries, predictor)
     groups, probabilities = map(np.array, zip(*(said[entry.row] for entry in entries)))
@@ -190,7 +193,7 @@ def sample_of(audit: Audit, predictor: Predictor, learnt: Learnt, said: Mapping[
     is_first = np.zeros(len(entries), bool)
     is_first[np.unique([entry.row for entry in entries], return_index=True)[1]] = True
     probabilities, predicted = widened(probabilities, len(classes)), widened(predicted, len(classes))
-    spreads = shares**2 * weights * (weights - 1)
+    spreads = shares**2 * weights * (weights - copies)
     audited = Audited(shares * weights, spreads, is_first, probabilities, predicted, truth)
     _check_for_splits(entries, typed, audited, predictor)
     trained_before = int((is_first & is_trained_on & was_trained_on).sum())

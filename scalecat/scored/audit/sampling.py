@@ -1,24 +1,35 @@
 """Which documents an audit asks for: priority sampling (Duffield, Lund and Thorup, 2007).
 
 A document's priority is a random number divided by its rate, and an audit takes the lowest priorities.
-So its first rows are a smaller audit, and a longer audit extends a shorter one.
+So its first rows are a smaller audit, and a longer audit extends a shorter one. A text is asked once, at the lowest
+priority of its copies.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from scalecat.errors import ScalecatError
 from scalecat.features.distinct import fingerprint
-from scalecat.learn.informative import Candidates
+from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.scored.audit.coverage import Coverage
 from scalecat.scored.audit.design import Design, Frame, classes_mark
+from scalecat.scored.audit.estimates import Z
+from scalecat.scored.groups import MOST_GROUPS, groups_in, too_many_groups
 from scalecat.scored.pile import ScoredBlock, ScoredPile
+from scalecat.scored.predictions import with_class
 from scalecat.store.state import digest
 
 DISTRUST = 0.2  # the part of each probability that is replaced by the class's share, in case the model is wrong
+
+
+def _chances(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return (1 - DISTRUST) * probabilities.astype(float) + DISTRUST * shares
 
 
 def sampling_rates(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -26,8 +37,13 @@ def sampling_rates(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
     This is Neyman's allocation, with each class's variance taken relative to its size so that small classes count.
     """
-    chances = (1 - DISTRUST) * probabilities.astype(float) + DISTRUST * shares
+    chances = _chances(probabilities, shares)
     return np.sqrt((chances * (1 - chances) / shares).sum(axis=1))
+
+
+def row_weights(rates: np.ndarray, copies: np.ndarray, next_priority: float) -> np.ndarray:
+    """How many documents each row stands for: its copies, divided by the chance that any of them was drawn."""
+    return copies / (1 - (1 - np.minimum(1, rates * next_priority)) ** copies)
 
 
 def _predicted(coverage: Coverage, block: ScoredBlock) -> np.ndarray:
@@ -41,37 +57,131 @@ def predicted_shares(pile: ScoredPile, coverage: Coverage) -> np.ndarray:
     return (predicted + extra) / (documents + 2 * extra)
 
 
-def lowest_priorities(
-    random_numbers: Callable[[ScoredBlock], np.ndarray], shares: np.ndarray, size: int, block: ScoredBlock
-) -> Candidates:
-    """A question for the scored pile. It keeps one document more than `size`, since the weights need its priority."""
-    rates = sampling_rates(block.probabilities, shares)
-    first = Candidates.of(size + 1, random_numbers(block) / rates, np.arange(len(block)))
-    at = first.rows
-    columns = block.ids(at), block.texts(at), block.hashes[at], rates[at], block.is_trained_on[at]
-    return Candidates(size + 1, first.sureness, block.rows[at], columns)
+def _group_sizes(records: pa.Table, coverage: Coverage, place: Place) -> Counter[str]:
+    names, codes = groups_in(records)
+    sizes = np.bincount(codes[coverage.is_new(place.start + np.arange(len(codes)))], minlength=len(names))
+    return Counter(dict(zip(names, sizes.tolist())))
 
 
-def sheet_of(drawn: Candidates, draw: int, frame: Frame, classes: list[str]) -> pa.Table:
-    """An empty sheet from the answer to `lowest_priorities`."""
-    ids, texts, hashes, rates, trained_on = (column[: drawn.limit - 1] for column in drawn.columns)
-    following, mark = np.append(drawn.sureness[1:], np.inf), classes_mark(classes)
+def _joined_sizes(sizes: Counter[str], later: Counter[str]) -> Counter[str]:
+    if len(both := sizes + later) > MOST_GROUPS:
+        raise too_many_groups()
+    return both
+
+
+def _boosts(pile: ScoredPile, coverage: Coverage) -> dict[str, float]:
+    """What each group's rates are multiplied by: Kish's compromise between the pile's margin and the groups'."""
+    sizes = +reduce_blocks("count", _group_sizes, [pile.records], coverage, PLACE, combine=_joined_sizes)
+    usual = sizes.total() / len(sizes)
+    return {name: float(np.sqrt((1 + (usual / size) ** 2) / 2)) for name, size in sorted(sizes.items())}
+
+
+def _boosts_of(records: pa.Table, boosts: Mapping[str, float]) -> np.ndarray:
+    names, codes = groups_in(records)
+    return np.array([boosts.get(name, 1.0) for name in names])[codes]
+
+
+class Aim(NamedTuple):
+    """What a draw is spent on."""
+
+    coverage: Coverage
+    shares: np.ndarray  # see `predicted_shares`
+    classes: slice
+    boosts: Mapping[str, float]
+
+
+def _copies(
+    hashes: np.ndarray, records: pa.Table, texts: np.ndarray, aim: Aim, place: Place
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of the `texts`, how many documents could be drawn, and the sum of their boosts."""
+    is_copy = np.isin(hashes, texts) & aim.coverage.is_new(place.start + np.arange(len(hashes)))
+    order = np.argsort(texts)
+    at = order[np.searchsorted(texts[order], hashes[is_copy])]
+    boosts = _boosts_of(records, aim.boosts)[is_copy]
+    return np.bincount(at, minlength=len(texts)), np.bincount(at, boosts, len(texts))
+
+
+def _first_of_each(hashes: np.ndarray, priorities: np.ndarray, limit: int) -> np.ndarray:
+    """The places of the `limit` texts with the lowest priorities, in that order."""
+    order = np.argsort(priorities, kind="stable")[: np.isfinite(priorities).sum()]
+    return order[np.sort(np.unique(hashes[order], return_index=True)[1])[:limit]]
+
+
+class Rows(NamedTuple):
+    """Drawn documents, the lowest priority first."""
+
+    priorities: np.ndarray
+    ids: np.ndarray
+    texts: np.ndarray
+    hashes: np.ndarray
+    rates: np.ndarray
+    is_trained_on: np.ndarray
+    chances: np.ndarray  # of the classes that the audit is for
+
+    @classmethod
+    def of(
+        cls, block: ScoredBlock, at: np.ndarray, priorities: np.ndarray, rates: np.ndarray, chances: np.ndarray
+    ) -> "Rows":
+        """The rows `at`. The `chances` are of those alone."""
+        known = block.hashes[at], rates[at], block.is_trained_on[at]
+        return cls(priorities[at], block.ids(at), block.texts(at), *known, chances)
+
+    def first(self, size: int) -> "Rows":
+        return Rows(*(column[:size] for column in self))
+
+    def following(self, size: int) -> np.ndarray:
+        """For each of the first rows, the priority of the next."""
+        return np.append(self.priorities[1:], np.inf)[:size]
+
+
+@dataclass(frozen=True)
+class _Lowest:
+    limit: int
+    rows: Rows
+
+    def __add__(self, later: "_Lowest") -> "_Lowest":
+        both = Rows(*map(np.concatenate, zip(self.rows, later.rows)))
+        at = _first_of_each(both.hashes, both.priorities, self.limit)
+        return _Lowest(self.limit, Rows(*(column[at] for column in both)))
+
+
+def _lowest_priorities(aim: Aim, salt: int, limit: int, block: ScoredBlock) -> _Lowest:
+    probabilities, shares = block.probabilities[:, aim.classes], aim.shares[aim.classes]
+    rates = sampling_rates(probabilities, shares)
+    can_be_drawn = aim.coverage.is_new(block.rows) & ~block.answers.says_nothing
+    priorities = np.where(can_be_drawn, block.random_numbers(salt), np.inf) / rates
+    priorities /= _boosts_of(block.records, aim.boosts)
+    at = _first_of_each(block.hashes, priorities, limit)
+    return _Lowest(limit, Rows.of(block, at, priorities, rates, _chances(probabilities[at], shares)))
+
+
+def sheet_of(rows: Rows, following: np.ndarray, copies: np.ndarray, draw: int, frame: Frame, mark: int) -> pa.Table:
+    """An empty sheet. `mark` is the model's `classes_mark`."""
+    fields = zip(*(part.tolist() for part in (rows.hashes, rows.rates, following, rows.is_trained_on, copies)))
     designs = [
-        Design(draw, rank, frame, int(hashes[rank]), rates[rank], following[rank], mark, bool(trained_on[rank])).cell()
-        for rank in range(len(ids))
+        Design(draw, rank, frame, text, rate, next_priority, mark, is_trained_on, times).cell()
+        for rank, (text, rate, next_priority, is_trained_on, times) in enumerate(fields)
     ]
-    columns = {"id": ids, "text": texts, "label": [None] * len(ids), "design": designs}
+    columns = {"id": rows.ids, "text": rows.texts, "label": [None] * len(designs), "design": designs}
     return pa.table({name: pa.array(column, pa.string()) for name, column in columns.items()})
 
 
-def _random_numbers(salt: int, coverage: Coverage, block: ScoredBlock) -> np.ndarray:
-    return np.where(coverage.is_new(block.rows) & ~block.answers.says_nothing, block.random_numbers(salt), np.inf)
+def _margin(rows: Rows, copies: np.ndarray, next_priority: float, documents: int) -> float:
+    weights = row_weights(rows.rates, copies, next_priority)
+    variances = (weights * (weights - copies)) @ (rows.chances * (1 - rows.chances))
+    return float(Z * np.sqrt(variances.max()) / documents)
 
 
-def draw_sheet(pile: ScoredPile, size: int, seed: int, coverage: Coverage) -> pa.Table:
-    """A sheet of id, text, label and design, drawn from the documents that earlier audits do not cover. Two passes.
+class Drawn(NamedTuple):
+    sheet: pa.Table  # id, text, label and design
+    margin: float  # a forecast of the widest margin of a class's share, in the documents that were drawn from
 
-    Texts that say nothing are not drawn, since they are counted exactly.
+
+def draw(pile: ScoredPile, size: int, seed: int, coverage: Coverage, for_class: str | None = None) -> Drawn:
+    """Draw from the documents that earlier audits do not cover. They are scored twice.
+
+    Texts that say nothing are not drawn, since they are counted exactly. If the pile has groups, small ones get more
+    than their share.
     """
     if not coverage.is_exact:
         raise ScalecatError(
@@ -80,9 +190,24 @@ def draw_sheet(pile: ScoredPile, size: int, seed: int, coverage: Coverage) -> pa
         )
     if coverage.scattered or coverage.rest.documents == 0:
         raise ScalecatError("The earlier audits cover every document. For narrower intervals, leave out --after.")
-    shares, predictor = predicted_shares(pile, coverage), pile.predictor
+    mark, classes = classes_mark(pile.predictor.names), slice(None)
+    if for_class is not None:
+        predictor, code = with_class(pile.predictor, for_class)
+        pile, classes = replace(pile, predictor=predictor), slice(code, code + 1)
+    aim = Aim(coverage, predicted_shares(pile, coverage), classes, _boosts(pile, coverage))
     # A model that has learnt from an audit has looked at that audit's random numbers, so it must get fresh ones.
-    drawn_by = [predictor.names, np.sort(predictor.trained_hashes), shares]
+    drawn_by = [pile.predictor.names, np.sort(pile.predictor.trained_hashes), aim.shares]
+    if for_class is not None or len(aim.boosts) > 1:  # a sheet with another aim does not extend this one
+        drawn_by.append([str(for_class), list(aim.boosts), list(aim.boosts.values())])
     name = int(digest([int(seed), fingerprint(pile.texts.hashes), list(coverage.rest), drawn_by]), 16)
-    question = partial(lowest_priorities, partial(_random_numbers, name % 2**64, coverage), shares, size)
-    return sheet_of(pile.ask("audit", drawn=question)["drawn"], name >> 96, coverage.rest, predictor.names)
+    # The weights need the priority of the first text that is left out.
+    found = pile.ask("audit", drawn=partial(_lowest_priorities, aim, name % 2**64, size + 1))["drawn"].rows
+    rows, following = found.first(size), found.following(size)
+    copies, boosts = reduce_blocks("audit", _copies, [pile.texts.hashes, pile.records], rows.hashes, aim, PLACE)
+    rows = rows._replace(rates=rows.rates * boosts / copies)
+    margin = _margin(rows, copies, following.max(initial=0), coverage.rest.documents)
+    return Drawn(sheet_of(rows, following, copies, name >> 96, coverage.rest, mark), margin)
+
+
+def draw_sheet(pile: ScoredPile, size: int, seed: int, coverage: Coverage) -> pa.Table:
+    return draw(pile, size, seed, coverage).sheet

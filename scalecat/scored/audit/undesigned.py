@@ -15,7 +15,8 @@ from scalecat.errors import ScalecatError
 from scalecat.labels.matching import match_rows
 from scalecat.learn.informative import Candidates
 from scalecat.scored.audit.coverage import find_coverage
-from scalecat.scored.audit.sampling import lowest_priorities, predicted_shares, sampling_rates, sheet_of
+from scalecat.scored.audit.design import classes_mark
+from scalecat.scored.audit.sampling import Rows, predicted_shares, sampling_rates, sheet_of
 from scalecat.scored.pile import ScoredBlock, ScoredPile
 from scalecat.store.hashing import hash_numbers, hash_strings
 
@@ -34,8 +35,12 @@ def _uniform(keys: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return hash_numbers((salts[:, None] ^ keys).ravel()).reshape(len(seeds), len(keys)) / 2.0**64
 
 
-def _random_numbers(seed: int, block: ScoredBlock) -> np.ndarray:
-    return _uniform(_keys(block, block.is_trained_on), np.array([seed]))[0]
+def _lowest_priorities(seed: int, shares: np.ndarray, limit: int, block: ScoredBlock) -> Candidates:
+    """That release drew each copy of a text on its own."""
+    rates = sampling_rates(block.probabilities, shares)
+    priorities = _uniform(_keys(block, block.is_trained_on), np.array([seed]))[0] / rates
+    at = np.argsort(priorities, kind="stable")[:limit]
+    return Candidates(limit, priorities[at], block.rows[at], Rows.of(block, at, priorities, rates, rates[at]))
 
 
 def _clues(rows: np.ndarray, block: ScoredBlock) -> Candidates:
@@ -87,9 +92,11 @@ def with_design(name: str, sheet: pa.Table, rows: np.ndarray, pile: ScoredPile) 
     coverage = find_coverage(pile.texts.hashes, [])
     shares = predicted_shares(pile, coverage)
     seed = _likeliest_seed(pile, rows[rows >= 0], shares)
-    question = partial(lowest_priorities, partial(_random_numbers, seed), shares, len(sheet))
+    question = partial(_lowest_priorities, seed, shares, len(sheet) + 1)
     found = pile.ask("audit", drawn=question, trained=partial(_before_training, seed))
-    drawn = sheet_of(found["drawn"], seed, coverage.rest, pile.predictor.names)
+    lowest, mark = Rows(*found["drawn"].columns), classes_mark(pile.predictor.names)
+    following = lowest.following(len(sheet))
+    drawn = sheet_of(lowest.first(len(sheet)), following, np.ones(len(following), int), seed, coverage.rest, mark)
 
     ranks = _ranks(sheet, drawn)
     of_labelled = ranks[sheet["label"].is_valid().to_numpy()]
