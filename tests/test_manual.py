@@ -25,6 +25,9 @@ def write_inputs(topics):
     ticks = pd.get_dummies(topics.labels[:60], dtype=int).set_axis(["Billing", "Shipping", "Login"], axis=1)
     table[["text"]].join(ticks).to_excel("survey.xlsx", index=False)
     table["text"].to_csv("queries.csv", index_label="id")
+    queries, half = pd.read_csv("queries.csv"), len(table) // 2
+    queries[:half].assign(date="2025-01-15").to_csv("january.csv", index=False)
+    queries[half:].assign(date="2025-02-15").to_csv("february.csv", index=False)
     keywords = [" ".join(f"topic{code}x{word}" for word in range(10)) for code in (0, 1)]
     pd.DataFrame({"label": [NAMES["class0"], NAMES["class1"]], "text": keywords}).to_csv("classes.csv", index=False)
 
