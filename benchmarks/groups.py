@@ -99,7 +99,7 @@ def simulate(name: str, args: argparse.Namespace) -> None:
         for by, groups in groupings(case, seed).items():
             names = np.unique(groups)
             inside, pair = groups == names[:, None], generator.choice(len(names), 2, replace=False)
-            truth, grouping = inside @ members.astype(float), Grouping([by], compare=names[pair])
+            truth, grouping = inside @ members.astype(float), Grouping([by], compare=names[pair].tolist())
             found = Counting(with_groups(pile, groups), audit, learnt, grouping).result()
             rows, changes, totals = (
                 [row for row in found[key] if row["label"] in case["classes"]]
