@@ -18,6 +18,8 @@ SPREADS = np.geomspace(0.05, 3, 12)  # the standard deviations of the offsets th
 USUAL_SPREAD, SPREAD_DOUBT, CLASS_DOUBT = 0.35, 0.8, 0.5  # the prior; the doubts are standard deviations of its log
 TRUSTS = np.linspace(-0.75, 1.5, 10)  # how much of a shift that the model's probabilities suggest is real
 USUAL_TRUST, TRUST_DOUBT, SHIFT_DOUBT = 0.5, 0.5, 0.3
+USUAL_VARIANCE, LEAST_VARIANCE, RARITY = 0.1, 0.003, 0.25  # the spread grows as a class's variance falls, by this power
+HIDDEN = 0.15  # the part of a total's upper margin that may be members which the model sees in no group
 
 
 def _shifts(histogram: np.ndarray, chances: np.ndarray) -> np.ndarray:
@@ -37,18 +39,20 @@ def _shifts(histogram: np.ndarray, chances: np.ndarray) -> np.ndarray:
 
 
 def _offsets(
-    surplus: np.ndarray, information: np.ndarray, shifts: np.ndarray, independent: float
+    surplus: np.ndarray, information: np.ndarray, shifts: np.ndarray, scales: np.ndarray, independent: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The offsets' posterior means and variances, and how far all move together with the trust in the `shifts`.
 
-    `surplus` is the audited members beyond those expected, and `information` is its variance.
+    `surplus` is the audited members beyond those expected, and `information` is its variance. Each class's spreads are
+    multiplied by its entry in `scales`.
     """
     usual = softmax(-0.5 * (np.log(SPREADS / USUAL_SPREAD) / SPREAD_DOUBT) ** 2)
     of_class = softmax(-0.5 * (np.log(SPREADS / SPREADS[:, None]) / CLASS_DOUBT) ** 2, axis=1)
     centred = shifts - divide((information * shifts).sum(axis=0), information.sum(axis=0))
+    unsure = (SHIFT_DOUBT * shifts) ** 2
     fits = np.zeros((len(TRUSTS), surplus.shape[1], len(SPREADS)))
     for at, spread in enumerate(SPREADS):
-        prior = spread**2 + (SHIFT_DOUBT * shifts) ** 2
+        prior = (spread * scales) ** 2 + unsure
         growth = 1 + prior * information
         for row, trust in enumerate(TRUSTS):
             mean = trust * centred
@@ -67,7 +71,7 @@ def _offsets(
 
     means, squares, together = np.zeros((3, *surplus.shape))
     for chance, spread in zip(chances.T, SPREADS):
-        prior = spread**2 + (SHIFT_DOUBT * shifts) ** 2
+        prior = (spread * scales) ** 2 + unsure
         growth = 1 + prior * information
         mean = (trust * centred + prior * surplus) / growth
         means += chance * mean
@@ -139,11 +143,17 @@ def pool(sample: Audited, total: Estimate, groups: Groups, multi_label: bool = F
     surplus -= information * divide(surplus.sum(axis=0), information.sum(axis=0))
     # With one label, the last class's evidence is that of the others over again.
     independent = 1.0 if multi_label else 1 - 1 / max(2, sample.truth.any(axis=0).sum())
-    offsets, doubts, together = _offsets(surplus, information, _shifts(groups.histogram, expit(log_odds)), independent)
+    shares = (total.value + 1) / (groups.histogram[:, 0].sum() + 2)
+    scales = (USUAL_VARIANCE / np.maximum(shares * (1 - shares), LEAST_VARIANCE)) ** RARITY
+    shifts = _shifts(groups.histogram, expit(log_odds))
+    offsets, doubts, together = _offsets(surplus, information, shifts, scales, independent)
 
     chances = expit(log_odds + offsets[..., None])
     members, slopes = (histogram * chances).sum(axis=2), (histogram * chances * (1 - chances)).sum(axis=2)
     raked = _raked(members, np.maximum(total.value - known.sum(axis=0), 1e-9), unseen, multi_label)
     parts, together = divide(slopes, slopes.sum(axis=0)), slopes * together
+    # Members that only the audit tells of may lie in any group, which adds to each group's doubt.
+    hidden = np.maximum((raked - members).sum(axis=0), 0) + HIDDEN * (total.high - total.value)
+    slopes = slopes + parts * hidden
     variance = slopes**2 * doubts + slopes
     return Pooled(total, known, unseen[:, None], raked, variance, together - parts * together.sum(axis=0), parts)
