@@ -9,6 +9,7 @@ from contextvars import ContextVar
 _PASSWORD = re.compile(r"(?<=://)[^\s/?#]*@")
 _QUERY = re.compile(r"(https?://[^\s?]*)\?\S*?(?=[.,:;)'\"]*(?:\s|$))", re.IGNORECASE)
 _unwarned = ContextVar("unwarned", default=False)
+_remembering: ContextVar[tuple[list[str], ...]] = ContextVar("remembering", default=())
 
 
 def without_tokens(text: str) -> str:
@@ -46,7 +47,22 @@ class ScalecatWarning(UserWarning):
 
 def warn(message: str) -> None:
     if not _unwarned.get():
-        warnings.warn(printable(without_tokens(message)), ScalecatWarning, stacklevel=3)
+        message = printable(without_tokens(message))
+        for messages in _remembering.get():
+            if message not in messages:
+                messages.append(message)
+        warnings.warn(message, ScalecatWarning, stacklevel=3)
+
+
+@contextmanager
+def remembered_warnings() -> Iterator[list[str]]:
+    """What this thread warns of is shown as usual, and also gathered in a list."""
+    messages: list[str] = []
+    token = _remembering.set((*_remembering.get(), messages))
+    try:
+        yield messages
+    finally:
+        _remembering.reset(token)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from scalecat.report.counts import (
     grouping_in_words,
     largest_first,
     plan_in_words,
-    share,
+    share_and_margin,
 )
 from scalecat.scored.groups import columns_of
 
@@ -29,20 +29,13 @@ def run(args: Namespace) -> Result:
     return count(args.model, inputs_of(args), running_of(args), *counted, args.output, args.json)
 
 
-def _share_and_margin(row: Result) -> str:
-    if row["low"] is None:
-        return share(row["share"])
-    margin = max(row["share"] - row["share_low"], row["share_high"] - row["share"])
-    return f"{share(row['share'])} ±{share(margin).removesuffix('%')}"
-
-
 def _summary_of_groups(result: Result) -> Iterator[str]:
     """The largest classes, and as many groups as fit a line."""
     classes = [row["label"] for row in largest_first(result["totals"])[:MOST_CLASSES]]
     rows = {(row["label"], *row["values"]): row for row in result["counts"]}
     for most in range(MOST_GROUPS, 0, -1):
         groups = chief_groups(result, most)
-        cells = [[name, *(_share_and_margin(rows[name, *group["values"]]) for group in groups)] for name in classes]
+        cells = [[name, *(share_and_margin(rows[name, *group["values"]]) for group in groups)] for name in classes]
         cells.append(["(documents)", *(f"{group['documents']:,}" for group in groups)])
         heads = list(zip(columns_of(result["by"]), *(group["values"] for group in groups)))
         lines = table(heads[0], [*heads[1:], *cells])

@@ -9,6 +9,7 @@ from scalecat.cli.console import Result, printable, say
 from scalecat.cli.job_arguments import inputs_of, running_of, settings_of
 from scalecat.web.browser import open_page
 from scalecat.web.live import PileJobs
+from scalecat.web.live.pile_jobs import GroupFlags
 from scalecat.web.page import run_page
 
 
@@ -26,12 +27,13 @@ def _announce(address: str, as_json: bool) -> None:
 
 
 def run(args: Namespace) -> Result:
-    jobs = PileJobs(inputs_of(args), args.labels, settings_of(args), running_of(args), args.output)
+    grouping = GroupFlags(args.by, args.period, args.date_format, args.compare)
+    jobs = PileJobs(inputs_of(args), args.labels, settings_of(args), running_of(args), args.output, grouping)
     return run_page(jobs, args.port, partial(_announce, as_json=args.json))
 
 
 def describe(result: Result) -> Iterator[str]:
     yield printable(f"{result['labels_file']} holds {result['labelled']:,} labels. The same command goes on from them.")
-    if result["labelled"]:
+    if result["labelled"] and result["commands"]:
         yield "To train on them:"
         yield printable(f"  {result['commands'][0]}")

@@ -42,6 +42,11 @@ def reading(command: ArgumentParser) -> None:
 def counting(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--audit", action="append", default=[], metavar="SHEET", help="a filled sheet of `suggest --audit`; repeatable")
+    comparing(command)
+
+
+def comparing(command: ArgumentParser) -> None:
+    add = command.add_argument
     add("--compare", nargs=2, metavar=("A", "B"), help="with --by, each class's share in group B less that in group A")
     grouping(command, "count each value of this column of the source")
 

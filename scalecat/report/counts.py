@@ -84,6 +84,14 @@ def share(fraction: float) -> str:
     return f"{fraction:.2%}" if 0.0001 <= fraction < 0.001 else "<0.01%" if 0 < fraction < 0.001 else percent(fraction)
 
 
+def share_and_margin(row: Summary) -> str:
+    """The margin is the longer side of the interval."""
+    if row["low"] is None:
+        return share(row["share"])
+    margin = max(row["share"] - row["share_low"], row["share_high"] - row["share"])
+    return f"{share(row['share'])} ±{share(margin).removesuffix('%')}"
+
+
 def count_header(counted: Summary) -> list[str]:
     if not counted["corrected"]:
         return ["raw share", "raw count"]

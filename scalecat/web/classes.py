@@ -1,4 +1,4 @@
-"""What a labels file cannot tell: the classes that have no label yet, and the new names of those of `--classes`."""
+"""What a labels file cannot tell: the classes that have no label yet, and what became of those of `--classes`."""
 
 import json
 import unicodedata
@@ -8,7 +8,8 @@ from functools import lru_cache
 from scalecat.errors import ScalecatError
 from scalecat.labels.levels import moved
 from scalecat.sources.label_sets import NO_LABEL, joined, split_cell
-from scalecat.web.durable import ChangedMeanwhile, DurableFile, NotSaved
+from scalecat.web.durable import ChangedMeanwhile, DurableFile, kept_busy
+from scalecat.web.history import ADDED, DELETED, RENAMED, YES, Edit, Values
 from scalecat.web.rows import BrokenFile
 
 LONGEST_NAME = 200
@@ -46,35 +47,50 @@ class Cells:
 
 class ClassesFile:
     def __init__(self, path: str) -> None:
-        self.file = DurableFile(path)
+        self.file, self.name = DurableFile(path), path
         self.added: list[str] = []
-        self.renamed: dict[str, str] = {}
-        self._read()
+        self.renamed: dict[str, str] = {}  # from a name in --classes to the present one
+        self.deleted: list[str] = []  # names in --classes
+        self.version = 0
+        self._parsed = b""
+        self.refresh()
 
-    def _read(self) -> None:
-        self.file.reread(trust_stamp=False)
+    def refresh(self, trust_stamp: bool = True) -> None:
+        self.file.reread(trust_stamp)
+        if self.file.content == self._parsed:
+            return
         try:
             found = json.loads(self.file.content or b'{"added": [], "renamed": {}}')
-            self.added = [str(name) for name in found["added"]]
-            self.renamed = {old: str(new) for old, new in found["renamed"].items()}
+            added, deleted = list(map(str, found["added"])), list(map(str, found.get("deleted", [])))
+            renamed = {old: str(new) for old, new in found["renamed"].items()}
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise BrokenFile(f"{self.file.name} is not a list of classes as scalecat writes it. Move it.") from None
+            raise BrokenFile(f"{self.name} is not a list of classes as scalecat writes it. Move it.") from None
+        self.added, self.renamed, self.deleted, self._parsed = added, renamed, deleted, self.file.content
+        self.version += 1
 
-    def add(self, names: Sequence[str]) -> None:
-        self._read()
-        self._write([*self.added, *names], self.renamed)
+    def values(self) -> dict[str, Values]:
+        return {
+            ADDED: {(name, ""): YES for name in self.added},
+            RENAMED: {(name, ""): new for name, new in self.renamed.items()},
+            DELETED: {(name, ""): YES for name in self.deleted},
+        }
 
-    def rename(self, old: str, new: str, described: Collection[str]) -> None:
-        """`described` has the names in `--classes`."""
-        self._read()
-        present = {name: self.renamed.get(name, name) for name in described}
-        changed = {name: moved(now, old, new) for name, now in present.items() if moved(now, old, new) != now}
-        self._write([*(moved(name, old, new) for name in self.added), new], self.renamed | changed)
-
-    def _write(self, added: list[str], renamed: dict[str, str]) -> None:
-        added = list(dict.fromkeys(added))
+    def write(self, edits: Sequence[Edit]) -> None:
+        if not (mine := [edit for edit in edits if edit.sheet in (ADDED, RENAMED, DELETED)]):
+            return
+        self.refresh(trust_stamp=False)
+        values = self.values()
+        for edit in mine:
+            if values[edit.sheet].get(edit.place, "") != edit.before:
+                raise kept_busy(self.name)
+            values[edit.sheet][edit.place] = edit.after
+        added, renamed, deleted = ({name: own for (name, _), own in part.items() if own} for part in values.values())
+        # A new name stands where the old one stood, so that the classes keep their number keys.
+        successors = dict(zip((n for n in self.added if n not in added), (n for n in added if n not in self.added)))
+        in_order = dict.fromkeys([*(successors.get(name, name) for name in self.added), *added])
+        content = {"added": [name for name in in_order if name in added], "renamed": renamed, "deleted": list(deleted)}
         try:
-            self.file.replace(json.dumps({"added": added, "renamed": renamed}, ensure_ascii=False, indent=2).encode())
+            self.file.replace(json.dumps(content, ensure_ascii=False, indent=2).encode())
         except ChangedMeanwhile:
-            raise NotSaved(f"Another program is writing {self.file.name}. Try again.") from None
-        self.added, self.renamed = added, renamed
+            raise kept_busy(self.name) from None
+        self.refresh()

@@ -21,6 +21,26 @@ class ChangedMeanwhile(Exception):
     """Somebody else wrote the file since it was read."""
 
 
+def not_written(name: str, error: OSError) -> NotSaved:
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = "Free some space" if is_full else "Check its permissions, close it in other programs"
+    return NotSaved(f"Cannot write {name} ({error.strerror}). Earlier answers are safe. {remedy}, then try again.")
+
+
+def kept_busy(name: str) -> NotSaved:
+    return NotSaved(f"Another program is writing {name}. Close it, then try again.")
+
+
+def sync_folder(path: Path) -> None:
+    """So that the file's name survives a power cut too."""
+    with suppress(OSError):  # Windows and some network disks cannot
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
 class DurableFile:
     def __init__(self, path: PathLike) -> None:
         self.name = os.fspath(path)
@@ -78,18 +98,6 @@ class DurableFile:
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
-            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            remedy = "Free some space" if is_full else "Check its permissions, close it in other programs"
-            raise NotSaved(
-                f"Cannot write {self.name} ({error.strerror}). Earlier answers are safe. {remedy}, then try again."
-            ) from None
+            raise not_written(self.name, error) from None
         self.content, self._stamp = content, None
-        self._sync_folder()
-
-    def _sync_folder(self) -> None:
-        with suppress(OSError):  # Windows and some network disks cannot
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        sync_folder(self.path)

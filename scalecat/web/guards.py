@@ -2,6 +2,7 @@
 
 import hmac
 import traceback
+from collections.abc import Mapping, Sequence
 from types import TracebackType
 
 from tornado.web import HTTPError, RequestHandler
@@ -31,6 +32,14 @@ class Refusal(HTTPError):
     def __init__(self, status: int, sentence: str) -> None:
         super().__init__(status)
         self.sentence = sentence
+
+
+class Conflict(Refusal):
+    """A change whose maker saw something else than what is there. `present` has the documents' labels now."""
+
+    def __init__(self, sentence: str, present: Mapping[str, Sequence[str] | None] | None = None) -> None:
+        super().__init__(412, sentence)
+        self.present = present
 
 
 class Guarded(RequestHandler):
@@ -74,7 +83,7 @@ class Guarded(RequestHandler):
             sentence = f"The server failed: {error!r}. Saved answers are safe. Reload the page."
         else:
             sentence = f"{self._reason}. Open the address that `scalecat label` printed."
-        self.finish({"error": sentence})
+        self.finish({"error": sentence} | ({"present": error.present} if isinstance(error, Conflict) else {}))
 
     def log_exception(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         """Tornado's own would log the address, and so the token."""

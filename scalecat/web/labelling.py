@@ -1,24 +1,28 @@
-"""One session at the page: what each route answers, as plain data."""
-
-from collections.abc import Sequence
+"""One session at the page: its parts, and the state that every tab asks for each second."""
 
 from scalecat.web.answers import Answers
 from scalecat.web.auditing import AuditSheet
 from scalecat.web.documents import Json
+from scalecat.web.editing import Editor
 from scalecat.web.lists import Lists
-from scalecat.web.live import FinishJob
+from scalecat.web.live import PileJobs
+from scalecat.web.past import Past
 from scalecat.web.queues import Queues
 from scalecat.web.results import Results
 
 
 class LabellingSession:
-    def __init__(self, answers: Answers, finishing: FinishJob, audit: AuditSheet) -> None:
+    def __init__(self, answers: Answers, audit: AuditSheet, jobs: PileJobs) -> None:
         self.answers, self.audit = answers, audit
         self.live, self.sample = answers.live, answers.sample
-        self.queues, self.lists, self.results = Queues(answers), Lists(answers), Results(answers, finishing, audit)
+        self.editor = Editor(answers, audit)
+        self.queues, self.lists, self.past = Queues(answers), Lists(answers, audit), Past(self.editor)
+        self.results = Results(answers, audit, jobs)
 
-    def state(self) -> Json:
-        problem, answers = self.answers.sync(), self.answers
+    def state(self, tab: str) -> Json:
+        answers = self.answers
+        problems = [problem for name, problem in answers.sync().items() if name != self.audit.name]
+        self.queues.keep_holding(tab)
         fitting, snapshot = self.live.fitting, self.live.snapshot  # in this order, or a stale model could seem final
         estimates = {name: found.estimate for name, found in snapshot.progress().items()}
         counts = dict.fromkeys(answers.classes, 0)
@@ -35,9 +39,13 @@ class LabellingSession:
             "encoding": self.live.encoding,
             "classes": [{"name": name, "labels": n, "estimate": estimates.get(name)} for name, n in counts.items()],
             "labelled": len(answers.labels),
+            "skipped": len(answers.skipped),
+            "audited": len(answers.audited),
             "labels_version": answers.version,
-            "file_error": problem,
-            "notice": answers.file.notice or self.audit.file.notice,
+            "seen": len(answers.history.changes),
+            "undoable": self.past.undoable(tab),
+            "file_error": str(problems[0]) if problems else None,
+            "notices": [{"id": id, "text": text} for id, text in (*answers.file.notices, *self.audit.notices)],
             "model_version": snapshot.version,
             "fitting": fitting,
             "fit_error": self.live.error,
@@ -48,26 +56,3 @@ class LabellingSession:
             },
             "finish": self.results.finish_state(),
         }
-
-    def label(self, id: str, labels: Sequence[str] | None) -> Json:
-        previous = self.answers.give(id, labels)
-        is_review = previous is not None and labels is not None
-        self.answers.reviewed = self.answers.reviewed | {id} if is_review else self.answers.reviewed - {id}
-        return {"labels_version": self.answers.version, "previous": previous}
-
-    def skip(self, id: str, skipped: bool) -> Json:
-        self.answers.document(id)
-        self.answers.skipped = self.answers.skipped | {id} if skipped else self.answers.skipped - {id}
-        return {"skipped": len(self.answers.skipped)}
-
-    def add_class(self, name: str) -> Json:
-        return {"name": self.answers.named([name])[0]}
-
-    def rename_class(self, old: str, new: str) -> Json:
-        self.audit.file.refresh()  # if the sheet cannot follow, nothing is renamed
-        new = self.answers.rename(old, new)
-        self.audit.rename(old, new)
-        return {"name": new}
-
-    def audit_label(self, id: str, labels: Sequence[str] | None) -> Json:
-        return {"previous": self.audit.give(id, labels)}

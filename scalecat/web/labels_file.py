@@ -1,7 +1,8 @@
 """A person's answers, in a CSV file that other programs may edit while the page is open."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -11,11 +12,12 @@ from scalecat.labels.matching import find_marked
 from scalecat.runtime.blocks import held_blocks
 from scalecat.runtime.execute import in_this_thread
 from scalecat.store.files import PathLike
-from scalecat.web.durable import ChangedMeanwhile, DurableFile, NotSaved
-from scalecat.web.rows import BrokenFile, FileRow, Header, as_csv, parse
+from scalecat.web.durable import ChangedMeanwhile, DurableFile, kept_busy
+from scalecat.web.history import LABELS, Edit, Place, Values
+from scalecat.web.rows import FileRow, Header, as_csv, parse
 
-Edit = Callable[[list[FileRow]], list[FileRow]]
 TRIES = 5
+MOST_NOTICES = 3
 
 
 def beside(path: PathLike, name: str) -> str:
@@ -26,12 +28,14 @@ def beside(path: PathLike, name: str) -> str:
 class LabelsFile:
     """The file has the last word, so every change begins by reading it."""
 
+    sheet = LABELS  # its name in the history
+
     def __init__(self, path: PathLike) -> None:
         self.file, self.name = DurableFile(path), os.fspath(path)
         self.header = Header()
         self.rows: list[FileRow] = []
         self.version = 0  # grows whenever the rows change
-        self.notice: str | None = None
+        self.notices: list[tuple[str, str]] = []  # ids and sentences
         self._documents: list[tuple[str, str]] = []
         self._is_parsed = True
         self.refresh()
@@ -39,7 +43,9 @@ class LabelsFile:
     def match_to(self, documents: Iterable[tuple[str, str]]) -> None:
         """Undo what a spreadsheet did to these ids and texts. The file gets them back with the next change."""
         self._documents = list(dict.fromkeys(documents))
-        self.rows = restored(self.rows, self._documents)
+        if (rows := restored(self.rows, self._documents)) != self.rows:
+            self.rows = rows
+            self.version += 1
 
     def refresh(self, trust_stamp: bool = True) -> None:
         """Take in an outside edit. Raises for as long as the file cannot be read."""
@@ -55,7 +61,7 @@ class LabelsFile:
             self.version += 1
         elif self.rows:
             self.file.replace(as_csv(self.header, self.rows))
-            self.notice = f"{self.name} was deleted or emptied, so it was written again."
+            self._announce(f"{self.name} was deleted or emptied, so it was written again.")
         self._is_parsed = True
 
     def _set_aside(self, rows: list[FileRow]) -> None:
@@ -64,12 +70,15 @@ class LabelsFile:
         if gone := [row for row in self.rows if row.label and (row.id, row.text, row.label) not in kept]:
             aside = LabelsFile(beside(self.name, "replaced.csv"))
             aside.change(lambda earlier: [*earlier, *(replace(row, notes=()) for row in gone)])
-            self.notice = (
+            self._announce(
                 f"{self.name} was edited outside this page, which changed or removed {len(gone):,} of its labels. "
-                f"The earlier ones are kept in {aside.name}."
+                f"History can take that back, and {aside.name} has the earlier ones."
             )
 
-    def change(self, edit: Edit) -> None:
+    def _announce(self, sentence: str) -> None:
+        self.notices = [*self.notices[1 - MOST_NOTICES :], (uuid.uuid4().hex, sentence)]
+
+    def change(self, edit: Callable[[list[FileRow]], list[FileRow]]) -> None:
         """Returns once the edited rows are on disk. If it raises, nothing has changed."""
         for _ in range(TRIES):
             try:
@@ -82,17 +91,34 @@ class LabelsFile:
                 return
             except ChangedMeanwhile:
                 continue
-        raise NotSaved(f"Another program keeps writing {self.name}. Close it, then try again.")
+        raise kept_busy(self.name)
 
-    def problem(self) -> str | None:
-        """Refresh, and say why the file cannot be used, if it cannot."""
-        try:
-            self.refresh()
-        except ChangedMeanwhile:
-            pass  # the next refresh reads it
-        except (BrokenFile, NotSaved) as error:
-            return str(error)
-        return None
+    def values(self) -> dict[str, Values]:
+        """Of several rows for one document, the last label holds."""
+        return {self.sheet: {(row.id, row.text): row.label for row in self.rows if row.label.strip()}}
+
+    def write(self, edits: Sequence[Edit]) -> None:
+        mine = [edit for edit in edits if edit.sheet == self.sheet]
+
+        def edited(rows: list[FileRow]) -> list[FileRow]:
+            present = self.values()[self.sheet]
+            if any(present.get(edit.place, "") != edit.before for edit in mine):
+                raise kept_busy(self.name)
+            return self.answered(rows, {edit.place: edit.after for edit in mine})
+
+        if mine:
+            self.change(edited)
+
+    def answered(self, rows: list[FileRow], labels: Mapping[Place, str]) -> list[FileRow]:
+        """A document's last row changes where it stands. A row without a label goes, unless it has notes."""
+        waiting, edited = dict(labels), []
+        for row in reversed(rows):
+            if (row.id, row.text) in labels:
+                row = replace(row, label=waiting.pop((row.id, row.text), ""))
+                if not row.label and not any(row.notes):
+                    continue
+            edited.append(row)
+        return edited[::-1] + [FileRow(*place, label) for place, label in waiting.items() if label]
 
 
 def _table(documents: Sequence[tuple[str, str]]) -> pa.Table:
@@ -115,16 +141,3 @@ def restored(rows: list[FileRow], documents: Sequence[tuple[str, str]]) -> list[
         replace(row, id=documents[at][0], text=documents[at][1]) if by_id else row
         for row, at, by_id in zip(rows, found["position"], found["by_id"])
     ]
-
-
-def with_answer(rows: list[FileRow], id: str, text: str, label: str) -> list[FileRow]:
-    """The document's row changes where it stands. Without a label it goes, unless it has notes."""
-    mine = [at for at, row in enumerate(rows) if row.id == id and row.text == text]
-    if not mine:
-        return [*rows, FileRow(id, text, label)] if label else rows
-    edited = list(rows)
-    for at in reversed(mine):
-        edited[at] = replace(rows[at], label=label if at == mine[-1] else "")
-        if not edited[at].label and not any(rows[at].notes):
-            del edited[at]
-    return edited

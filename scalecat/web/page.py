@@ -12,6 +12,7 @@ from scalecat.api.session import Session
 from scalecat.errors import ScalecatError, without_tokens
 from scalecat.labels.reading import read_for_training
 from scalecat.runtime.progress import watching
+from scalecat.scored.groups import check_grouping
 from scalecat.sources.label_sets import count_names
 from scalecat.store.claims import claimed
 from scalecat.store.declared import Summary
@@ -19,18 +20,20 @@ from scalecat.store.files import absolute, is_local
 from scalecat.store.overwriting import real_path
 from scalecat.store.versions import check_writable
 from scalecat.text.tokenizer import load_stop_words
-from scalecat.web.answers import Answers
+from scalecat.web.answers import Answers, check_one_label_each
 from scalecat.web.auditing import AuditSheet
 from scalecat.web.classes import Cells, ClassesFile
+from scalecat.web.history import History
 from scalecat.web.labelling import LabellingSession
 from scalecat.web.labels_file import LabelsFile, beside
-from scalecat.web.live import AuditJob, FinishJob, LiveModel, PileJobs, Sample
+from scalecat.web.ledger import Ledger
+from scalecat.web.live import LiveModel, PileJobs, Sample
 from scalecat.web.live.background import in_words
 from scalecat.web.live.drawing import Labelled
 from scalecat.web.routes import ServerState
 from scalecat.web.server import serving
 
-OWN_TABLES = ("audit.csv", "replaced.csv", "audit.replaced.csv", "classes.csv", "predictions.csv")
+OWN_TABLES = ("audit.csv", "replaced.csv", "audit.replaced.csv", "classes.csv", "predictions.csv", "history.jsonl")
 LINGER_SECONDS = 3  # for an open page to learn why the start failed
 
 
@@ -56,12 +59,14 @@ def _checked(jobs: PileJobs) -> tuple[PileJobs, Session]:
     return replace(jobs, running=replace(jobs.running, performance_report=None)), session
 
 
-def _load(session: Session, settings: Categorizer, shared: ServerState, file: LabelsFile) -> tuple[Sample, list[str]]:
+def _load(session: Session, settings: Categorizer, shared: ServerState, file: LabelsFile, added: list[str]) -> tuple[Sample, list[str]]:
     """The sample, and the classes that have labels in the sources beyond those that it holds."""
     try:
         with watching(shared.watch), session.open() as work:
             corpus = read_for_training(session.sources, work)
             sample = Sample(corpus, settings, [Labelled(row.text, (row.label,)) for row in file.rows if row.label])
+        if not settings.multi_label:
+            check_one_label_each(file, [*added, *corpus.classes, *(name for name, _ in sample.descriptions)])
     except Exception as error:
         shared.error = in_words(error)
         time.sleep(LINGER_SECONDS if shared.is_watched else 0)
@@ -74,6 +79,7 @@ def _load(session: Session, settings: Categorizer, shared: ServerState, file: La
 def run_page(jobs: PileJobs, port: int, announce: Callable[[str], None]) -> Summary:
     """`announce` is given the page's address as soon as it is served."""
     load_stop_words(jobs.settings.stop_words)
+    check_grouping(*jobs.grouping)
     jobs, session = _checked(jobs)
     inputs, labels = jobs.inputs, jobs.labels_file
     named = ", ".join(map(without_tokens, [*inputs.sources, *inputs.unlabeled]))
@@ -82,16 +88,17 @@ def run_page(jobs: PileJobs, port: int, announce: Callable[[str], None]) -> Summ
     with ExitStack() as stack:
         stack.enter_context(claimed(real_path(labels)))
         check_writable(jobs.model, "model", session.input_paths())
-        finishing = FinishJob(jobs)
-        file, sheet = LabelsFile(labels), LabelsFile(beside(labels, "audit.csv"))
-        classes = ClassesFile(beside(labels, "classes.json"))
+        file, sheet = LabelsFile(labels), AuditSheet(beside(labels, "audit.csv"))
+        classes, history = ClassesFile(beside(labels, "classes.json")), History(beside(labels, "history.jsonl"), labels)
         announce(stack.enter_context(serving(shared, port)))
-        sample, beyond = _load(session, jobs.settings, shared, file)
-        live = stack.enter_context(closing(LiveModel(sample)))
-        answers = Answers(live, file, classes, Cells(inputs.multi_label, inputs.label_separator), beyond)
+        sample, beyond = _load(session, jobs.settings, shared, file, classes.added)
+        file.match_to([*sample.documents, *((id, given.text) for id, given in sample.source_labels.items())])
+        live, cells = stack.enter_context(closing(LiveModel(sample))), Cells(inputs.multi_label, inputs.label_separator)
+        answers = Answers(live, Ledger(history, [file, sheet, classes]), file, classes, cells, beyond)
+        labelling = LabellingSession(answers, sheet, jobs)
         with suppress(KeyboardInterrupt):
-            shared.labelling = LabellingSession(answers, finishing, AuditSheet(AuditJob(jobs), sheet, answers))
+            shared.labelling = labelling
             while True:
                 time.sleep(3600)
     labelled = sum(bool(row.label.strip()) for row in file.rows)
-    return {"labels_file": labels, "labelled": labelled, "commands": finishing.jobs.finish_commands()}
+    return {"labels_file": labels, "labelled": labelled, "commands": labelling.results.commands()}

@@ -1,9 +1,11 @@
 """What a request says in its address."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 from scalecat.web.guards import Refusal
 
+T = TypeVar("T")
 MOST_DOCUMENTS = 500  # in one answer
 
 
@@ -21,3 +23,8 @@ class Query:
         if not text.isdecimal() or len(text) > 9:
             raise Refusal(400, f"Give `{name}` as a whole number.")
         return min(int(text), most)
+
+    def page(self, items: Sequence[T], usual: int) -> Sequence[T]:
+        """The `n` items from `offset` on."""
+        offset = self.number("offset", 0, 10**9)
+        return items[offset : offset + self.number("n", usual)]

@@ -4,63 +4,136 @@ import os
 from dataclasses import replace
 
 import pyarrow as pa
+import xxhash
 from sklearn.base import clone
 
+from scalecat.errors import ScalecatError
 from scalecat.outputs.tables import table_kind, write_tables
 from scalecat.web.answers import Answers
 from scalecat.web.auditing import AuditSheet
-from scalecat.web.documents import Json
+from scalecat.web.documents import Json, shown_for_audit
+from scalecat.web.figures import audit_figures
 from scalecat.web.labels_file import beside
-from scalecat.web.live import FinishJob
+from scalecat.web.live import AuditJob, FinishJob, Made, PileJobs
+from scalecat.web.live.audit import Drawn
 from scalecat.web.query import Query
+
+AHEAD = 20  # documents of the audit that the page gets at a time
+
+
+def _digest(value: object) -> str:
+    return xxhash.xxh3_64_hexdigest(ascii(value).encode())
 
 
 class Results:
-    def __init__(self, answers: Answers, finishing: FinishJob, audit: AuditSheet) -> None:
-        self.answers, self.sample, self.finishing, self.audit = answers, answers.sample, finishing, audit
-        self._finished_version = 0
+    """A result carries a mark of all that it was made from, and is stale once that differs from the present one."""
 
-    def _prepare_files(self) -> None:
+    def __init__(self, answers: Answers, audit: AuditSheet, jobs: PileJobs) -> None:
+        self.answers, self.sample, self.audit, self._jobs = answers, answers.sample, audit, jobs
+        self.made = Made(jobs)
+        self.finishing, self.auditing = FinishJob(self.made), AuditJob(self.made)
+        self._fixed_mark = jobs.mark()
+        self._labels_mark = (-1, "")
+        self._described = answers.described  # as the file of --classes in the commands has them
+        self._adopted: list[Drawn] = self.auditing.documents
+        self._figures: tuple[object, Json] = (None, {})
+
+    def jobs(self) -> PileJobs:
+        """With today's classes. A changed table of --classes is written beside the labels."""
+        descriptions, settings = self.sample.descriptions, clone(self._jobs.settings)
+        if descriptions != self.answers.described:
+            path = beside(self.answers.file.name, "classes.csv")
+            if descriptions and (descriptions != self._described or not os.path.exists(path)):
+                table = pa.table(list(zip(*descriptions)), names=["label", "text"])
+                write_tables(path, [table], kind=table_kind(table.column_names))
+                self._described = descriptions
+            settings.set_params(classes=path if descriptions else None)
+        sheet = self.audit.name if self.answers.audited else None
+        return replace(self._jobs, settings=settings.set_params(rename=self.sample.rename), audit_sheet=sheet)
+
+    def _model_mark(self) -> str:
+        if self._labels_mark[0] != self.answers.version:
+            labels = sorted((key, *given) for key, given in self.answers.labels.items())
+            self._labels_mark = self.answers.version, _digest([self._fixed_mark, labels, self.sample.descriptions])
+        return self._labels_mark[1]
+
+    def _finish_mark(self) -> str:
+        return _digest([self._model_mark(), sorted(self.answers.audited.items()), self._jobs.grouping])
+
+    def _prepare(self) -> PileJobs:
         """The jobs read files, which must say what the page shows."""
         self.answers.file.change(list)
         self.answers.sync()
-        if self.sample.descriptions != self.answers.described:
-            path = beside(self.answers.file.name, "classes.csv")
-            table = pa.table(list(zip(*self.sample.descriptions)), names=["label", "text"])
-            write_tables(path, [table], kind=table_kind(table.column_names))
-            settings = clone(self.answers.settings).set_params(classes=path)
-        else:
-            settings = self.answers.settings
-        self.finishing.jobs = self.audit.job.jobs = replace(self.finishing.jobs, settings=settings)
+        return self.jobs()
 
-    def start_audit(self) -> Json:
-        self._prepare_files()
-        self.audit.start()
-        return self.audit.state()
+    def start_audit(self, more: bool) -> Json:
+        """Bring the audit up to date with the labels. With `more`, or without a sheet, it draws documents too."""
+        jobs = self._prepare()
+        self.audit.refresh()
+        self.auditing.start(jobs, self._model_mark(), self.audit.name, self.audit.table(), more)
+        return self.audit_state(Query({}))
 
     def audit_state(self, query: Query) -> Json:
-        return self.audit.state()
+        job, answers = self.auditing.state, self.answers  # the state first, since a job sets it after its documents
+        problem: ScalecatError | None = None
+        try:
+            if self._adopted is not (documents := self.auditing.documents):
+                self.audit.adopt(documents)
+                self._adopted = documents
+        except ScalecatError as error:
+            problem = error
+        problem = answers.sync().get(self.audit.name, problem)
+        texts, is_current = self.audit.texts(), job.status == "done" and self.auditing.mark == self._model_mark()
+        waiting = [id for id in texts if id not in answers.audited]
+        compare = (query.text("from"), query.text("to")) if query.text("from") else None
+        return {
+            **job._asdict(),
+            "status": "ready" if is_current else "stale" if job.status == "done" else job.status,
+            "error": job.error or (problem and str(problem)),
+            "answered": len(answers.audited),
+            "drawn": len(texts),
+            "documents": shown_for_audit(answers, texts, waiting[:AHEAD]),
+            "file": self.audit.name,
+            "command": self.jobs().count_command(self.audit.name, compare),
+            "warnings": self.made.warnings("model") if is_current else [],
+            **(self._audit_figures(compare) if is_current else {"counts": None, "note": None}),
+        }
+
+    def _audit_figures(self, compare: tuple[str, str] | None) -> Json:
+        if self._figures[0] != (key := (self.answers.audited, id(self._adopted), compare)):
+            counted, note = self.auditing.counted(self.answers.audited, compare)
+            figures = audit_figures(counted) if counted else {"counts": None}
+            self._figures = key, {**figures, "note": note, "new": self.auditing.new_documents}
+        return self._figures[1]
 
     def finish(self) -> Json:
-        self._prepare_files()
-        if self.finishing.start():
-            self._finished_version = self.answers.version
+        self.finishing.start(self._prepare(), self._model_mark(), self._finish_mark())
         return self.finish_state()
 
     def downloads(self) -> dict[str, str]:
         """Paths by the names that the page asks for."""
-        paths, jobs = {}, self.finishing.jobs
-        if self.finishing.state.status == "done":
-            paths = {"predictions.csv": jobs.predictions, "report.html": jobs.report}
+        paths = {}
+        if self.made.mark("finish"):
+            paths = {"predictions.csv": self._jobs.predictions, "report.html": self._jobs.report}
         paths["labels.csv"] = self.answers.file.name
         return {name: path for name, path in paths.items() if os.path.isfile(path)}
 
     def finish_state(self) -> Json:
-        state = self.finishing.state
-        names = self.downloads() if state.status == "done" else ()
+        state, names = self.finishing.state, self.downloads()
+        if state.status in ("idle", "done"):  # the results may be those of an earlier start
+            state = state._replace(status="done" if {"predictions.csv", "report.html"} <= names.keys() else "idle")
+        is_done = state.status == "done"
         return {
             **state._asdict(),
-            "stale": state.status == "done" and self._finished_version != self.answers.version,
-            "downloads": [{"name": name, "url": f"/download/{name}"} for name in names],
-            "commands": self.finishing.jobs.finish_commands(),
+            "stale": is_done and self.made.mark("finish") != self._finish_mark(),
+            "warnings": self.made.warnings("finish") if is_done else [],
+            "downloads": [{"name": name, "url": f"/download/{name}"} for name in names if is_done],
+            "commands": self.commands(),
         }
+
+    def commands(self) -> list[str]:
+        """Empty while the table of classes that they name cannot be written. Finish says why."""
+        try:
+            return self.jobs().finish_commands()
+        except (ScalecatError, OSError):
+            return []

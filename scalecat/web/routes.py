@@ -1,6 +1,7 @@
 """From requests to the methods of a `LabellingSession`."""
 
 import json
+import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -13,7 +14,9 @@ from tornado.iostream import StreamClosedError
 from tornado.web import StaticFileHandler
 
 from scalecat.web.documents import Json
+from scalecat.web.editing import Answer, Maker
 from scalecat.web.guards import Guarded, Refusal
+from scalecat.web.history import AUDIT, LABELS
 from scalecat.web.labelling import LabellingSession
 from scalecat.web.query import Query
 
@@ -38,11 +41,11 @@ class ServerState:
         if "stage" in event:
             self.loading = {name: event[name] for name in ("stage", "done", "total")}
 
-    def state(self) -> Json:
+    def state(self, tab: str) -> Json:
         self.is_watched = True
         state: Json = {**self.about, "loading": None, "error": self.error}
         if self.labelling is not None:
-            return state | self.labelling.state()
+            return state | self.labelling.state(tab)
         if self.error is not None:
             return state | {"phase": "failed"}
         return state | {"phase": "loading", "loading": self.loading}
@@ -58,6 +61,28 @@ class PageHandler(Guarded):
         if self.shared.labelling is None:
             raise Refusal(503, self.shared.error or "The documents are still being read. Try again in a moment.")
         return self.shared.labelling
+
+
+def _field(body: object, name: str, kind: type[T], default: T | None = None) -> T:
+    if not isinstance(value := body.get(name, default) if isinstance(body, dict) else None, kind):
+        raise Refusal(400, f"Send `{name}` as a {kind.__name__}.")
+    return value
+
+
+def _names(value: object, name: str) -> list[str] | None:
+    if value is None or (isinstance(value, list) and all(isinstance(own, str) for own in value)):
+        return value
+    raise Refusal(400, f"Send `{name}` as a list of names, or as null for none.")
+
+
+def _answers(body: Json) -> list[Answer]:
+    """The body is one answer, or has a list of them."""
+    answers = []
+    for own in _field(body, "answers", list, [body]) or [{}]:
+        key = _field(own, "id", str)
+        labels, expected = _names(own.get("labels", "missing"), "labels"), _names(own.get("expected"), "expected")
+        answers.append(Answer(key, labels, expected, _field(own, "add", bool, False)))
+    return answers
 
 
 class Api(PageHandler):
@@ -77,22 +102,18 @@ class Api(PageHandler):
             raise Refusal(400, "Send a JSON object.")
         return body
 
-    def _field(self, name: str, kind: type[T]) -> T:
-        if not isinstance(value := self._body().get(name), kind):
-            raise Refusal(400, f"Send `{name}` as a {kind.__name__}.")
-        return value
-
-    def _answer(self) -> tuple[str, list[str] | None]:
-        labels = self._body().get("labels", "missing")
-        if labels is None or (isinstance(labels, list) and all(isinstance(name, str) for name in labels)):
-            return self._field("id", str), labels
-        raise Refusal(400, "Send `labels` as a list of class names, or as null to take a label back.")
+    async def _change(self, body: Json, work: Callable[..., object], *args: object) -> None:
+        """The reply says how long the history is with the change in it."""
+        history = self.labelling.answers.history
+        seen = _field(body, "seen", int, len(history.changes))
+        maker = Maker(_field(body, "change", str, uuid.uuid4().hex), _field(body, "tab", str, ""), max(seen, 0))
+        await self._in_turn(lambda: {"result": work(maker, *args), "seen": len(history.changes)})
 
     async def get(self, route: str) -> None:
         query = Query(self.request.query_arguments)
         match route:
             case "state":
-                await self._in_turn(self.shared.state)
+                await self._in_turn(self.shared.state, query.text("tab"))
             case "queue":
                 await self._aside(self.labelling.queues.queue, query)
             case "words":
@@ -103,27 +124,38 @@ class Api(PageHandler):
                 await self._aside(self.labelling.lists.search, query)
             case "labels":
                 await self._in_turn(self.labelling.lists.labels, query)
+            case "history":
+                await self._in_turn(self.labelling.past.changes, query)
             case "audit":
                 await self._in_turn(self.labelling.results.audit_state, query)
             case _:
                 self.send_error(404)
 
     async def post(self, route: str) -> None:
+        body, editor = self._body(), self.labelling.editor
         match route:
             case "label":
-                await self._in_turn(self.labelling.label, *self._answer())
+                await self._change(body, editor.answer, LABELS, _answers(body))
+            case "audit/label":
+                await self._change(body, editor.answer, AUDIT, _answers(body))
             case "skip":
-                await self._in_turn(self.labelling.skip, self._field("id", str), self._field("skipped", bool))
-            case "classes" if "add" in self._body():
-                await self._in_turn(self.labelling.add_class, self._field("add", str))
+                await self._change(body, editor.skip, _field(body, "id", str), _field(body, "skipped", bool))
+            case "undo":
+                await self._change(body, editor.undo, _field(body, "undoes", str))
+            case "classes" if "add" in body:
+                await self._change(body, editor.add_class, _field(body, "add", str))
+            case "classes" if "delete" in body:
+                await self._change(body, editor.delete, _field(body, "delete", str))
             case "classes":
-                await self._in_turn(self.labelling.rename_class, self._field("rename", str), self._field("to", str))
+                names = _field(body, "rename", str), _field(body, "to", str)
+                await self._change(body, editor.rename, *names, _field(body, "merge", bool, False))
+            case "documents":  # many ids would not fit an address
+                keys = _names(_field(body, "ids", list), "ids")
+                await self._in_turn(self.labelling.lists.documents, _field(body, "sheet", str, LABELS), keys)
             case "finish":
                 await self._in_turn(self.labelling.results.finish)
             case "audit":
-                await self._in_turn(self.labelling.results.start_audit)
-            case "audit/label":
-                await self._in_turn(self.labelling.audit_label, *self._answer())
+                await self._in_turn(self.labelling.results.start_audit, _field(body, "more", bool, False))
             case _:
                 self.send_error(404)
 

@@ -12,7 +12,7 @@ from scalecat.api.measuring import counting
 from scalecat.api.predicting import check_familiar
 from scalecat.api.running import Running
 from scalecat.api.session import Session, model_for
-from scalecat.errors import ScalecatError, printable, warn
+from scalecat.errors import ScalecatError, printable, remembered_warnings, warn
 from scalecat.labels.reading import read_pile
 from scalecat.labels.spelling import respelt
 from scalecat.report.headline import Run, flattered
@@ -30,21 +30,6 @@ from scalecat.store.files import head
 from scalecat.store.overwriting import FileKind, check_file, write_file
 
 REPORT = FileKind("report", lambda path: f"<title>{TITLE}<".encode() in head(path))
-
-
-@contextmanager
-def _remembered_warnings() -> Iterator[list[str]]:
-    """Warnings are shown as usual, and also gathered in a list."""
-    messages: list[str] = []
-    show = warnings.showwarning
-
-    def remember(message: Warning | str, *details: Any, **more: Any) -> None:
-        messages.append(printable(str(message)))
-        show(message, *details, **more)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = remember
-        yield messages
 
 
 def _truth(predictor: Predictor, corpus: Corpus, model_path: str) -> dict[str, str]:
@@ -75,7 +60,7 @@ def evaluate(
     """The pile is scored once, whatever is asked for."""
     check_grouping(by, period, date_format, compare)
     model = model_for(model_path, running)
-    with _remembered_warnings() as warned:
+    with remembered_warnings() as warned:
         session = Session(
             "evaluate",
             running,

@@ -5,14 +5,16 @@ fitting, snapshot             one fit of the product's learner to that sample, a
 queue, progress               which documents are worth labelling, and whether more labels still help
 refitting                     the thread that keeps the snapshot up to date
 pile_jobs, background, audit  the work on the whole pile
+made                          what the model and the results on disk were made from
 """
 
 from scalecat.web.live.audit import AuditJob
 from scalecat.web.live.background import FinishJob
 from scalecat.web.live.drawing import Document, Labelled
+from scalecat.web.live.made import Made
 from scalecat.web.live.pile_jobs import PileJobs
 from scalecat.web.live.refitting import LiveModel
 from scalecat.web.live.sample import Sample
 from scalecat.web.live.snapshot import Snapshot
 
-__all__ = ["AuditJob", "Document", "FinishJob", "Labelled", "LiveModel", "PileJobs", "Sample", "Snapshot"]
+__all__ = ["AuditJob", "Document", "FinishJob", "Labelled", "LiveModel", "Made", "PileJobs", "Sample", "Snapshot"]

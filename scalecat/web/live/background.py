@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Callable
 from contextvars import copy_context
+from functools import partial
 from typing import Any, NamedTuple
 
-from scalecat.errors import ScalecatError, without_tokens
+from scalecat.errors import ScalecatError, remembered_warnings, without_tokens
 from scalecat.runtime.progress import watching
 from scalecat.store.faults import explain
+from scalecat.web.live.made import Made
 from scalecat.web.live.pile_jobs import PileJobs
 
 _one_at_a_time = threading.Lock()  # a job may start a cluster, and a process has one current cluster
@@ -63,9 +65,17 @@ class BackgroundJob:
 class FinishJob(BackgroundJob):
     """Trains on the whole pile, and writes the model, the predictions and the report where `jobs` says."""
 
-    def __init__(self, jobs: PileJobs) -> None:
+    def __init__(self, made: Made) -> None:
         super().__init__()
-        self.jobs = jobs
+        self._made = made
 
-    def start(self) -> bool:
-        return self._start(self.jobs.finish)
+    def start(self, jobs: PileJobs, model_mark: str, mark: str) -> bool:
+        return self._start(partial(self._finish, jobs, model_mark, mark))
+
+    def _finish(self, jobs: PileJobs, model_mark: str, mark: str) -> None:
+        self._made.note("finish", None)  # a failure halfway would leave files that do not belong together
+        self._made.train(jobs, model_mark)
+        with remembered_warnings() as warned:
+            jobs.predict()
+            jobs.write_report()
+        self._made.note("finish", mark, [*self._made.warnings("model"), *warned])

@@ -37,6 +37,7 @@ class Fit:
     of_sample: np.ndarray  # probabilities: (sample, classes)
     of_labelled: np.ndarray  # in the order of the labels
     slips: list[int]  # labels that the learner contradicts when they are held out
+    held_out: dict[int, np.ndarray]  # the probabilities of labels, had the learner not seen them
     had_encoder: bool  # whether it was ready. The learner may still have done without
     uses_encoder: bool
 
@@ -87,7 +88,7 @@ def _probabilities(learner: Learner, views: Views, vectors: np.ndarray | None) -
 
 def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[tuple[str, str]]) -> Fit | None:
     learner, given = learner_of(sample.settings), list(labels.values())
-    named, _ = settle_names(learner, [], sample.settings.rename)  # the descriptions have their present names already
+    named, _ = settle_names(learner, [], sample.rename)  # the descriptions have their present names already
     if isinstance(learner, Sequel):
         learner.max_rounds = ROUNDS
     texts = [own.text for own in given]
@@ -124,6 +125,7 @@ def fit(sample: Sample, labels: Mapping[str, Labelled], descriptions: Sequence[t
         _probabilities(learner, sample.views, embedded.vectors if embedded else None),
         _probabilities(learner, own, embedded.encoder.encode(texts) if embedded else None),
         [int(targets.rows[at]) for at, _, _ in learner.suspects_] if isinstance(learner, Sequel) else [],
+        dict(zip(targets.rows[learner.held_out_[0]].tolist(), learner.held_out_[1])),
         embedder is not None,
         embedded is not None,
     )

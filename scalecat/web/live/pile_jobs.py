@@ -4,16 +4,20 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
 
+from scalecat import __version__
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs
 from scalecat.api.jobs.evaluate import evaluate
 from scalecat.api.jobs.predict import RowOptions, predict
 from scalecat.api.jobs.train import files_of, train
+from scalecat.api.measuring import listed_sheets
 from scalecat.api.running import Running
 from scalecat.api.session import Session
-from scalecat.errors import without_tokens
-from scalecat.sources.corpus import Corpus
+from scalecat.errors import ScalecatError, is_bad_input, warn, without_tokens
+from scalecat.sources.ingest import Source
+from scalecat.sources.records import ReadOptions
 from scalecat.text.shell import flag_words, shell_words
 from scalecat.web.labels_file import beside
 
@@ -42,6 +46,19 @@ def _command(first: Sequence[str], inputs: Inputs, own: Sequence[str], running: 
     return shell_words(["scalecat", *map(without_tokens, words)])
 
 
+class GroupFlags(NamedTuple):
+    """Each field is the command-line flag of the same name."""
+
+    by: Sequence[str] | None = None
+    period: str | None = None
+    date_format: str | None = None
+    compare: Sequence[str] | None = None
+
+    def words(self) -> list[str]:
+        compared = ["--compare", *self.compare] if self.compare else []
+        return [*_flags({"by": self.by, "period": self.period, "date_format": self.date_format}), *compared]
+
+
 @dataclass(frozen=True)
 class PileJobs:
     """The outputs lie beside the labels file, and are named after it."""
@@ -51,6 +68,8 @@ class PileJobs:
     settings: Categorizer
     running: Running
     output: str | None = None  # the model's folder
+    grouping: GroupFlags = GroupFlags()
+    audit_sheet: str | None = None  # if it has answers
 
     @property
     def pile(self) -> Inputs:
@@ -69,55 +88,61 @@ class PileJobs:
     def report(self) -> str:
         return beside(self.labels_file, "report.html")
 
-    @property
-    def audit_model(self) -> str:
-        """An audit holds only for the model that it was drawn with, so finishing must not replace that."""
-        return beside(self.labels_file, "audit-model")
-
     def session(self, inputs: Inputs, use_labels: bool = True) -> Session:
         """For the page's own reading."""
         output = beside(self.labels_file, "pile")
         return Session("label", self.running, inputs, output, use_labels=use_labels, also_reads=files_of(self.settings))
 
-    @contextmanager
-    def reading_pile(self) -> Iterator[Corpus]:
-        """The pile as `count` reads it. The cluster and the work folder last only as long as this."""
-        session = self.session(self.pile, use_labels=False)
-        with session.open() as work:
-            yield session.read_documents(work)
+    def mark(self) -> list[str]:
+        """Changes with all that a model depends on, but for the page's own files."""
+        others = [Source(path, ReadOptions()).key for path in listed_sheets(self.settings.weak_labels)]
+        sources = [source.key for source in self.session(self.inputs).sources]
+        return [__version__, *sources, *others, *self._method_flags()]
 
-    def _with_labels(self) -> Inputs:
-        if not os.path.exists(self.labels_file):
-            return self.inputs
-        return replace(self.inputs, sources=[*self.inputs.sources, self.labels_file])
+    def _with(self, *files: str | None) -> Inputs:
+        present = [path for path in files if path and os.path.exists(path)]
+        return replace(self.inputs, sources=[*self.inputs.sources, *present])
 
     def _predicted(self) -> tuple[Inputs, RowOptions]:
         """`predict` cannot ignore one source's labels and keep another's."""
-        return (
-            (self.pile, RowOptions()) if self.inputs.unlabeled else (self._with_labels(), RowOptions(keep_labels=True))
-        )
+        if self.inputs.unlabeled:
+            return self.pile, RowOptions(keep_columns=True)
+        return self._with(self.audit_sheet, self.labels_file), RowOptions(keep_columns=True, keep_labels=True)
 
-    def train(self, model: str) -> None:
-        train(self._with_labels(), self.settings, model, self.running)
+    def train(self) -> None:
+        train(self._with(self.labels_file), self.settings, self.model, self.running)
 
-    def finish(self) -> None:
-        self.train(self.model)
+    def predict(self) -> None:
         predicted, rows = self._predicted()
         predict(self.model, predicted, self.predictions, self.running, rows)
-        evaluate(self.model, self.pile, replace(self.running, cache=None), self.report)
+
+    def write_report(self) -> None:
+        """An audit that cannot serve yet does not hold up the report."""
+        running, grouping = replace(self.running, cache=None), self.grouping._asdict()
+        if self.audit_sheet:
+            try:
+                evaluate(self.model, self.pile, running, self.report, [self.audit_sheet], **grouping)
+                return
+            except ScalecatError as error:
+                if not is_bad_input(error):
+                    raise
+                warn(f"The report is made without the audit. Go on with it under Audit, and finish again. {error}")
+        evaluate(self.model, self.pile, running, self.report, **grouping)
+
+    def _method_flags(self) -> list[str]:
+        defaults, settings = Categorizer.default_settings(), self.settings.get_params(deep=False)
+        return _flags({name: own for name, own in settings.items() if name not in _NOT_FLAGS and own != defaults[name]})
 
     def finish_commands(self) -> list[str]:
-        defaults, settings = Categorizer.default_settings(), self.settings.get_params(deep=False)
-        methods = {
-            name: value for name, value in settings.items() if name not in _NOT_FLAGS and value != defaults[name]
-        }
         predicted, rows = self._predicted()
-        kept = _flags({"keep_labels": rows.keep_labels})
+        kept = _flags({"keep_columns": rows.keep_columns, "keep_labels": rows.keep_labels})
+        reported = [*_flags({"audit": self.audit_sheet}), *self.grouping.words(), "--report", self.report]
         return [
-            _command(["train"], self._with_labels(), ["-o", self.model, *_flags(methods)], self.running),
+            _command(["train"], self._with(self.labels_file), ["-o", self.model, *self._method_flags()], self.running),
             _command(["predict", self.model], predicted, [*kept, "-o", self.predictions], self.running),
-            _command(["evaluate", self.model], self.pile, ["--report", self.report], replace(self.running, cache=None)),
+            _command(["evaluate", self.model], self.pile, reported, replace(self.running, cache=None)),
         ]
 
-    def count_command(self, sheet: str) -> str:
-        return _command(["count", self.audit_model], self.pile, ["--audit", sheet], self.running)
+    def count_command(self, sheet: str, compare: Sequence[str] | None = None) -> str:
+        grouping = self.grouping._replace(compare=compare or self.grouping.compare)
+        return _command(["count", self.model], self.pile, ["--audit", sheet, *grouping.words()], self.running)

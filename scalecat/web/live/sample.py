@@ -58,6 +58,7 @@ class Sample:
         with workspace(settings.work_dir) as work, in_this_thread():
             named, descriptions = settle_names(learner, describe_classes(settings.classes, work), settings.rename)
         self.other, self.descriptions = named.other, [(str(name), text) for name, text in descriptions]
+        self.rename = settings.rename  # the page changes this and the descriptions, as classes are renamed
         members = self._members([*labelled, *self.source_labels.values()])
         self.documents, self.shares, self.mined = with_mined(
             corpus, self.documents, self.shares, members, tfidf_of(settings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -80,13 +81,31 @@ class Snapshot:
         """Labels that look wrong when held out, then those that the model contradicts though it has seen them."""
         if self.fit is None:
             return []
-        outcome = decide(self.fit.of_labelled, multi_label=self.fit.learner.multi_label)
-        items = list(self.labels.items())
-        order = np.argsort(-outcome.confidence, kind="stable")
-        said = [_classes_of(given, self.fit, own) for (_, given), own in zip(items, self.fit.of_labelled)]
-        is_answer = [NO_ANSWER not in map(plain, given.labels) for _, given in items]
-        contradicted = [at for at in order if is_answer[at] and (outcome.given[at] != said[at]).any()]
-        return [Document(items[at][0], items[at][1].text) for at in dict.fromkeys([*self.fit.slips, *contradicted])]
+        outcome, ids = decide(self.fit.of_labelled, multi_label=self.fit.learner.multi_label), list(self.labels)
+        differs = [self._differs(self.labels[id_], *own) for id_, *own in zip(ids, self.fit.of_labelled, outcome.given)]
+        contradicted = [at for at in np.argsort(-outcome.confidence, kind="stable") if differs[at]]
+        suspects = (ids[at] for at in dict.fromkeys([*self.fit.slips, *contradicted]))
+        return (Document(id_, self.labels[id_].text) for id_ in suspects if self._doubt(id_) is not None)
+
+    def _differs(self, given: Labelled, probabilities: np.ndarray, decided: np.ndarray) -> bool:
+        assert self.fit is not None
+        is_answer = NO_ANSWER not in map(plain, given.labels)
+        return is_answer and bool((decided != _classes_of(given, self.fit, probabilities)).any())
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {id_: at for at, id_ in enumerate(self.labels)}
+
+    def _doubt(self, id_: str) -> np.ndarray | None:
+        """The probabilities that speak against a label, if any do. A model that has seen a label mostly repeats it."""
+        assert self.fit is not None
+        at = self._positions[id_]
+        for probabilities in (self.fit.held_out.get(at), self.fit.of_labelled[at]):
+            if probabilities is not None:
+                decided = decide(probabilities[None], multi_label=self.fit.learner.multi_label).given[0]
+                if self._differs(self.labels[id_], probabilities, decided):
+                    return probabilities
+        return None
 
     def _text(self, id_: str) -> str | None:
         found = self.labels.get(id_) or self.sample.document(id_)
@@ -96,10 +115,11 @@ class Snapshot:
         """Empty without a model, and for an unknown id."""
         if self.fit is None or (text := self._text(id_)) is None:
             return Guess([], [])
-        if text in self.sample.row_of_text:
+        if id_ in self.labels:
+            doubt = self._doubt(id_)
+            probabilities = self.fit.of_labelled[self._positions[id_]] if doubt is None else doubt
+        elif text in self.sample.row_of_text:
             probabilities = self.fit.of_sample[self.sample.row_of_text[text]]
-        elif id_ in self.labels:
-            probabilities = self.fit.of_labelled[list(self.labels).index(id_)]
         else:
             return Guess([], [])
         given = decide(probabilities[None], multi_label=self.fit.learner.multi_label).given[0]
