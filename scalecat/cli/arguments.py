@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from scalecat import __version__
 from scalecat.cli.flag_values import Once, at_least, port, share
-from scalecat.cli.shared_flags import counting, effort, general, grouping, learning, reading, running
+from scalecat.cli.shared_flags import comparing, counting, effort, general, grouping, learning, reading, running
 from scalecat.errors import printable
 
 Commands: TypeAlias = "argparse._SubParsersAction[_Parser]"
@@ -74,6 +74,7 @@ def _label(commands: Commands) -> None:
     add("--labels", required=True, metavar="FILE.csv", help="where the answers go; an existing file is continued")
     add("-o", "--output", metavar="MODEL", help="the folder for the finished model (default: FILE.model)")
     add("--port", type=port, default=0, metavar="N", help="the page's port on this machine (default: any free one)")
+    comparing(command)
     _unlabeled(command)
     reading(command)
     learning(command)

@@ -87,7 +87,9 @@ class AuditSheet(LabelsFile):
                 notes = _notes(row, at)
                 notes[at] = own.design
                 sheet.append(FileRow(own.id, own.text, row.label, tuple(notes)))
-            others = [row for row in rows if row.id not in ids and (row.label or any(row.notes[:at] + row.notes[at + 1 :]))]
+            others = [
+                row for row in rows if row.id not in ids and (row.label or any(row.notes[:at] + row.notes[at + 1 :]))
+            ]
             return self.answered(sheet, {}) + others
 
         self.match_to((own.id, own.text) for own in drawn)

@@ -2,11 +2,10 @@
 
 import json
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from scalecat.errors import ScalecatError
-from scalecat.labels.levels import moved
 from scalecat.sources.label_sets import NO_LABEL, joined, split_cell
 from scalecat.web.durable import ChangedMeanwhile, DurableFile, kept_busy
 from scalecat.web.history import ADDED, DELETED, RENAMED, YES, Edit, Values

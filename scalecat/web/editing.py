@@ -121,7 +121,11 @@ class Editor:
         if new == old:
             return
         present = {plain(moved(name, old, new)) for name in affected if moved(name, old, new) != name}
-        joined = [name for name in answers.classes if name != old and plain(name) in present and (name in others or name == new)]
+        joined = [
+            name
+            for name in answers.classes
+            if name != old and plain(name) in present and (name in others or name == new)
+        ]
         if joined and not may_merge:
             raise Conflict(f"There is a class {joined[0]!r} already. To merge the two, choose Merge.")
         what = f"Merged {old} into {new}" if joined else f"Renamed {old} to {new}"

@@ -50,6 +50,7 @@ class Lists:
         keys = [
             key
             for key, text, names in reversed(found)
-            if (not label or label in names) and all(word == key.casefold() or word in text.casefold() for word in words)
+            if (not label or label in names)
+            and all(word == key.casefold() or word in text.casefold() for word in words)
         ]
         return {"total": len(keys), **self.documents(sheet, query.page(keys, 50))}

@@ -59,7 +59,9 @@ def _checked(jobs: PileJobs) -> tuple[PileJobs, Session]:
     return replace(jobs, running=replace(jobs.running, performance_report=None)), session
 
 
-def _load(session: Session, settings: Categorizer, shared: ServerState, file: LabelsFile, added: list[str]) -> tuple[Sample, list[str]]:
+def _load(
+    session: Session, settings: Categorizer, shared: ServerState, file: LabelsFile, added: list[str]
+) -> tuple[Sample, list[str]]:
     """The sample, and the classes that have labels in the sources beyond those that it holds."""
     try:
         with watching(shared.watch), session.open() as work:

@@ -1,11 +1,8 @@
 """Score a model on labelled documents or an audit, and write the report."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
-from typing import Any
 
 from scalecat.api.inputs import Inputs
 from scalecat.api.measuring import counting

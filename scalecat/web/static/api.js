@@ -2,11 +2,12 @@
 
 const token = new URLSearchParams(location.search).get("token") ?? "";
 
-/** `status` is the HTTP status, or 0 if no answer came. */
+/** `status` is the HTTP status, or 0 if no answer came. After a conflict, `present` has the labels by id. */
 class RequestError extends Error {
-  constructor(status, message) {
+  constructor(status, message, present = null) {
     super(message);
     this.status = status;
+    this.present = present;
   }
 }
 
@@ -19,8 +20,8 @@ async function request(path, options) {
   } catch {
     if (!response || response.ok) throw new RequestError(0, "The server does not answer.");
   }
-  if (!response.ok) throw new RequestError(response.status, body?.error ?? `The server answered ${response.status}.`);
-  return body;
+  if (response.ok) return body;
+  throw new RequestError(response.status, body?.error ?? `The server answered ${response.status}.`, body?.present);
 }
 
 export const get = (path, query = {}, signal) => request(`${path}?${new URLSearchParams(query)}`, { signal });

@@ -7,18 +7,18 @@ import { state } from "./state.js";
 const NUMBERED = 9;
 
 /** Up to nine classes keep their numbers from one document to the next. Of more, the likeliest are numbered. */
-function numbered(names, first) {
+function numbered(names, likeliest) {
   const own = names.filter((name) => name !== state.other);
   if (own.length <= NUMBERED) return own;
-  return [...new Set(first)].filter((name) => own.includes(name)).slice(0, NUMBERED);
+  return [...new Set([...likeliest, ...own])].filter((name) => own.includes(name)).slice(0, NUMBERED);
 }
 
 /**
- * `onAnswer` gets the list of labels. `rest` moves the focus to where single keys work again.
- * The choices are fixed here, so that a refit cannot change what a key means.
+ * `onAnswer` gets the list of labels and `seen`, and may return a function that takes the answer back. `rest` moves the
+ * focus to where single keys work again. The choices are fixed here, so that a refit cannot change what a key means.
  */
 export function chooser(doc, { onAnswer, rest, onLeave = rest, actions = [] }) {
-  const names = classNames();
+  const [names, seen] = [classNames(), state.seen];
   const multi = state.multi_label;
   const exists = (name) => names.includes(name) || name === state.other; // It may have been renamed since.
   const suggested = (doc.suggested ?? []).filter(exists);
@@ -26,13 +26,15 @@ export function chooser(doc, { onAnswer, rest, onLeave = rest, actions = [] }) {
   const ticked = new Set(multi ? (doc.labels ?? suggested) : []);
   const shown = numbered(names, [...ticked, ...suggested, ...chances.keys()]);
   const list = el("div", { class: "choices", role: "group", "aria-label": "Classes" });
+  const answer = (labels) => onAnswer(labels, seen);
+  const accepted = () => (multi ? [...ticked] : suggested.slice(0, 1));
 
   function choose(name) {
-    if (!multi) return onAnswer([name]);
-    if (!shown.includes(name)) shown.push(name);
+    if (!multi) return answer([name]);
     if (!ticked.delete(name)) ticked.add(name);
     draw();
     rest();
+    return () => choose(name);
   }
 
   function choice(name, index) {
@@ -53,26 +55,32 @@ export function chooser(doc, { onAnswer, rest, onLeave = rest, actions = [] }) {
   function draw() {
     for (const name of ticked) if (!shown.includes(name)) shown.push(name);
     fill(list, shown.map(choice));
-    if (multi) accept.disabled = ticked.size === 0;
+    const named = accepted().map((name) => (!multi && name === state.other ? "none of these" : name));
+    const what = named.length > 0 && el("bdi", { class: "accepted" }, named.join(", "));
+    fill(accept, multi ? "Save" : "Accept", what, kbd("Enter"));
   }
 
-  const confirm = () => {
-    const labels = multi ? [...ticked] : suggested.slice(0, 1);
-    if (labels.length > 0) onAnswer(labels);
-  };
-  const none = () => onAnswer(multi ? [] : [state.other]);
-  const suggestion = suggested[0] === state.other ? "Accept: none of these" : "Accept";
-  const accept = button([multi ? "Save" : suggestion, kbd("Enter")], confirm, { class: "primary" });
+  function confirm() {
+    if (multi && field.chosen()) ticked.add(field.chosen());
+    if (accepted().length > 0) answer(accepted());
+  }
+
+  const none = () => answer(multi ? [] : [state.other]);
+  const noneChance = !multi && chances.has(state.other) && percent(chances.get(state.other));
+  const noneButton = button(["None of these", noneChance && el("span", { class: "chance" }, noneChance), kbd("0")], none);
+  const accept = button("", confirm, { class: "primary" });
   const onPick = (name) => {
     ticked.delete(name); // Typing a name never unticks it.
     choose(name);
   };
-  const field = picker({ onPick, onLeave, onEmpty: multi ? confirm : null });
-  const buttons = [(multi || suggested.length > 0) && accept, button(["None of these", kbd("0")], none), actions];
+  const field = picker(names, { onPick, onLeave, onEmpty: multi ? confirm : null });
+  const buttons = [(multi || suggested.length > 0) && accept, noneButton, actions];
   draw();
 
   const keys = { Enter: confirm, 0: none, "/": () => field.input.focus() };
-  for (let index = 0; index < NUMBERED; index++) keys[index + 1] = () => index < shown.length && choose(shown[index]);
+  for (let index = 0; index < NUMBERED; index++) {
+    keys[index + 1] = () => (index < shown.length ? choose(shown[index]) : () => {});
+  }
   const node = el("div", { class: "chooser" }, field.node, list, el("div", { class: "bar" }, buttons));
-  return { node, keys, input: field.input };
+  return { node, keys, names, input: field.input };
 }

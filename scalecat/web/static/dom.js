@@ -81,6 +81,11 @@ export function failure(title, message, retry) {
   return node;
 }
 
+export function warnings(sentences = []) {
+  const items = sentences.map((sentence) => el("li", {}, code(sentence)));
+  return items.length > 0 && el("ul", { class: "warnings", "aria-label": "Warnings" }, items);
+}
+
 /** A modal dialog, which is removed when it closes. */
 export function dialog(title, ...content) {
   const node = el("dialog", { "aria-label": title, onclose: () => node.remove() }, el("h2", {}, title), content);

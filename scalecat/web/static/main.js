@@ -1,18 +1,21 @@
-// Shows the view that the address names. A view is {node, update, keys}, of which the last two are optional.
+// Shows the view that the address names. A view has a `node`, and may have the functions `update`, `keys`, `undone`,
+// and `field` for the input that takes what is typed.
 
 import { el, failure, fill, redraw, waiting } from "./dom.js";
-import { dispatch } from "./keys.js";
+import { afterPause, keyboard } from "./keys.js";
 import { flush, onOutbox } from "./outbox.js";
 import { connection, onState, poll, state } from "./state.js";
 import { showStatus } from "./status.js";
+import { onUndo, showLast, undo } from "./undo.js";
 import { audit } from "./views/audit.js";
 import { classes } from "./views/classes.js";
 import { explore } from "./views/explore.js";
 import { finish } from "./views/finish.js";
+import { history as past } from "./views/history.js";
 import { label } from "./views/label.js";
 import { review } from "./views/review.js";
 
-const VIEWS = new Map(Object.entries({ explore, label, review, classes, audit, finish }));
+const VIEWS = new Map(Object.entries({ explore, label, review, classes, audit, finish, history: past }));
 const main = document.querySelector("main");
 const starting = el("section", { class: "card single" });
 let view = null;
@@ -45,22 +48,36 @@ function showStart() {
 onState(() => {
   flush();
   showStatus();
+  showLast();
   if (state.phase !== "ready") showStart();
   else if (view) view.update?.();
   else route();
 });
 onOutbox(showStatus);
+onOutbox(showLast);
+onUndo((change) => view?.undone?.(change));
 addEventListener("hashchange", route);
 
 const showKeys = () => document.getElementById("keys").showModal();
-const everywhere = { "?": showKeys };
-for (const name of VIEWS.keys()) everywhere[name[0].toUpperCase()] = () => (location.hash = name);
+const everywhere = { "?": showKeys, "/": () => view?.field?.()?.focus(), u: afterPause(undo) };
+for (const name of VIEWS.keys()) everywhere[name[0].toUpperCase()] = afterPause(() => (location.hash = name));
+const press = keyboard(
+  () => ({ ...everywhere, ...view?.keys?.() }),
+  () => view?.field?.(),
+);
 document.getElementById("show-keys").addEventListener("click", showKeys);
 document.addEventListener("keydown", (event) => {
   if (event.target.closest("dialog") || document.querySelector("dialog[open]")) return;
   if (event.key === "Escape") (main.querySelector(".text") ?? main).focus({ preventScroll: true });
-  dispatch(event, { ...everywhere, ...view?.keys?.() });
+  press(event);
 });
+
+// The second half of a double click lands on whatever the first has brought up, which nobody has read.
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest(":is(.chooser, .row, .together, .history, .alert, .classes) button")) return;
+  event.stopPropagation();
+}
+document.addEventListener("click", ignoreSecondClick, { capture: true });
 
 showStart();
 poll();

@@ -1,26 +1,30 @@
-// Answers on their way to the disk. They are sent one at a time, in order, and leave only when the server has saved
+// Changes on their way to the disk. They are sent one at a time, in order, and leave only when the server has saved
 // them. Meanwhile they are in localStorage, so any tab on the same labels file can send them, after a reload too.
+// Each has an id, so the server makes it once however often it is sent.
 
 import { post } from "./api.js";
-import { poll, state } from "./state.js";
+import { poll, state, tab } from "./state.js";
 
-const REFUSALS = [400, 404, 413, 422]; // Sending the same answer again would not help.
+const REFUSALS = [400, 404, 412, 413, 422]; // Sending the same change again would not help.
 
-const REPLACED = "scalecat-replaced"; // [key, labels] for the latest answers that overwrote a label
-const MOST_REPLACED = 200;
-const SETTLE_MS = 150;
-
-export const outbox = { error: null };
+export const outbox = { error: null, made: 0 };
 
 const inMemory = new Map(); // entries for which localStorage had no room
 const listeners = [];
-const tab = crypto.randomUUID();
+const savedListeners = [];
+let saved = []; // entries that the server has, and that `state` may not reflect yet
+let waitingForEmpty = [];
 let clock = 0;
 let sending = false;
-let otherTabWrote = false;
 
 const prefix = () => `scalecat ${JSON.stringify(state.labels_path)} `;
-const announce = () => listeners.forEach((listener) => listener());
+
+function announce() {
+  listeners.forEach((listener) => listener());
+  if (unsent().length > 0) return;
+  waitingForEmpty.forEach((resolve) => resolve());
+  waitingForEmpty = [];
+}
 
 function stored() {
   try {
@@ -52,65 +56,78 @@ export const unsent = () => entries().filter((entry) => !entry.refused);
 export const refused = () => entries().filter((entry) => entry.refused);
 export const onOutbox = (listener) => listeners.push(listener);
 
-export function discardRefused() {
-  refused().forEach(forget);
+/** The listener gets the entry and the server's result. */
+export const onSaved = (listener) => savedListeners.push(listener);
+
+/** The changes that `state` does not reflect yet, the oldest first. */
+export function recent() {
+  saved = saved.filter((entry) => entry.seenAfter > state.seen);
+  return [...saved, ...unsent()];
+}
+
+/** The answers of an entry, each with its document's text. A skip counts as one without labels. */
+export function answersOf({ body, text, texts }) {
+  const answers = body.answers ?? (body.id === undefined ? [] : [body]);
+  return answers.map((answer, index) => ({ ...answer, text: texts?.[index] ?? text ?? "" }));
+}
+
+export function whenSaved() {
+  return unsent().length === 0 ? Promise.resolve() : new Promise((resolve) => waitingForEmpty.push(resolve));
+}
+
+export function discard(some) {
+  some.forEach(forget);
   announce();
 }
 
-/** Queue a POST, and return its key. `undoes` is the key of an earlier answer that this one takes back. */
-export function send(path, body, { text = "", undoes = null } = {}) {
+function newEntry(path, body, details) {
   clock = Math.max(clock + 1, Date.now());
-  const key = `${prefix()}${clock} ${tab}`;
-  keep({ key, time: clock, path, body, text, undoes, tries: 0 });
+  outbox.made += 1;
+  const change = crypto.randomUUID();
+  return { ...details, key: prefix() + change, time: clock, path, body: { seen: state.seen, ...body, change, tab } };
+}
+
+/**
+ * Queue a POST, and return the id of its change. `body.seen` is `state.seen` when the choices were drawn.
+ * The details are `what`, which says in words what Undo would take back, and `text` or `texts`.
+ */
+export function send(path, body, details = {}) {
+  const entry = newEntry(path, body, details);
+  keep(entry);
   announce();
   flush();
-  return key;
+  return entry.body.change;
 }
 
-function replaced() {
-  try {
-    return JSON.parse(localStorage.getItem(REPLACED)) ?? [];
-  } catch {
-    return [];
-  }
-}
-
-function noteReplaced(key, labels) {
-  try {
-    localStorage.setItem(REPLACED, JSON.stringify([...replaced(), [key, labels]].slice(-MOST_REPLACED)));
-  } catch {
-    // An undo then restores the labels that this tab knew of.
-  }
+/** For a change whose maker waits for the outcome. It throws if the change is refused. */
+export async function sendNow(path, body, what) {
+  if (unsent().length > 0) throw new Error("Some answers are not saved yet. Try again when they are.");
+  await deliver(newEntry(path, body, { what }));
+  announce();
+  poll();
 }
 
 async function deliver(entry) {
-  // Another tab may have labelled the document since this one fetched it. An undo brings that label back.
-  const earlier = new Map(replaced()).get(entry.undoes);
-  const { previous } = await post(entry.path, earlier ? { ...entry.body, labels: earlier } : entry.body);
-  // An answer that is sent again, because its first reply was lost, finds itself there.
-  const isRepeat = entry.tries > 0 && JSON.stringify(previous) === JSON.stringify(entry.body.labels);
-  if (previous && !isRepeat) noteReplaced(entry.key, previous);
+  const { result, seen } = await post(entry.path, entry.body);
+  saved.push({ ...entry, seenAfter: seen });
+  savedListeners.forEach((listener) => listener(entry, result));
 }
 
 async function drain() {
-  // The lock can arrive before the other tab's last writes do, and an answer sent twice could overrule a later one.
-  if (otherTabWrote) await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
-  otherTabWrote = false;
   for (let entry = unsent()[0]; entry; entry = unsent()[0]) {
     try {
-      keep({ ...entry, tries: entry.tries + 1 });
       await deliver(entry);
       forget(entry);
     } catch (error) {
       if (!REFUSALS.includes(error.status)) throw error;
-      keep({ ...entry, refused: error.message });
+      keep({ ...entry, refused: error.message, present: error.present });
     }
     outbox.error = null;
     announce();
   }
 }
 
-/** Send what is waiting. It is called again after each poll, which is how a failed answer is retried. */
+/** Send what is waiting. It is called again after each poll, which is how a failed change is retried. */
 export async function flush() {
   if (sending || state.phase !== "ready" || unsent().length === 0) return;
   sending = true;
@@ -124,10 +141,7 @@ export async function flush() {
   announce();
 }
 
-addEventListener("storage", () => {
-  otherTabWrote = true;
-  announce();
-});
+addEventListener("storage", announce);
 addEventListener("beforeunload", (event) => {
   if (inMemory.size > 0 || (outbox.error && unsent().length > 0)) event.preventDefault();
 });

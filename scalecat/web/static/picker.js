@@ -1,14 +1,16 @@
 // A field that finds a class as its name is typed, or names a new one.
 
 import { className, el, fill } from "./dom.js";
-import { unsent } from "./outbox.js";
+import { answersOf, recent } from "./outbox.js";
 import { state } from "./state.js";
 
 let made = 0;
 
-/** The classes on the server, and those named by answers that have not reached it yet. */
+/** The classes on the server, and those named by answers that `state` does not reflect yet. */
 export function classNames() {
-  const named = unsent().flatMap((entry) => entry.body.labels ?? []);
+  const named = recent()
+    .flatMap(answersOf)
+    .flatMap(({ labels }) => labels ?? []);
   return [...new Set([...state.classes.map(({ name }) => name), ...named])];
 }
 
@@ -19,7 +21,10 @@ const plain = (text) =>
     .replace(/[\s_./-]+/g, " ")
     .trim();
 
-/** The names that hold every typed word. The very name comes first, then those whose words start so. */
+/**
+ * What the typed text may mean, the likeliest first: the very name, names whose words start so, and a new class. Names
+ * that only hold the text come after that, since `sport` does not mean `transport`.
+ */
 function matching(names, typed) {
   const query = plain(typed);
   const words = query.split(" ");
@@ -27,13 +32,16 @@ function matching(names, typed) {
     if (name === typed) return 0;
     if (plain(name) === query) return 1;
     if (plain(name).startsWith(query)) return 2;
-    return words.every((word) => ` ${plain(name)}`.includes(` ${word}`)) ? 3 : 4;
+    return words.every((word) => ` ${plain(name)}`.includes(` ${word}`)) ? 3 : 5;
   };
-  return names.filter((name) => words.every((word) => plain(name).includes(word))).sort((a, b) => rank(a) - rank(b));
+  const found = names.filter((name) => words.every((word) => plain(name).includes(word)));
+  const ranked = found.map((name) => [name, rank(name)]);
+  if (typed && !names.includes(typed)) ranked.push([typed, 4]);
+  return ranked.sort((a, b) => a[1] - b[1]).map(([name]) => name);
 }
 
 /** `onLeave` is called on Escape, and `onEmpty` on Enter with nothing chosen. */
-export function picker({ onPick, onLeave, onEmpty }) {
+export function picker(names, { onPick, onLeave, onEmpty }) {
   const id = `picker-${made++}`;
   const title = "Type a class, or name a new one";
   const list = el("ul", { id, role: "listbox", "aria-label": "Classes", tabindex: -1, hidden: true });
@@ -56,9 +64,7 @@ export function picker({ onPick, onLeave, onEmpty }) {
 
   function open() {
     const typed = input.value.trim();
-    const names = classNames();
     options = matching(names, typed);
-    if (typed && !names.includes(typed)) options.push(typed);
     const items = options.map((name, index) => {
       const onmousedown = (event) => {
         event.preventDefault(); // The field keeps the focus.
@@ -112,5 +118,9 @@ export function picker({ onPick, onLeave, onEmpty }) {
     event.preventDefault();
   }
 
-  return { node: el("div", { class: "picker" }, input, el("kbd", { "aria-hidden": "true" }, "/"), list), input };
+  /** The class that Enter would pick for what stands in the field, if anything does. */
+  const chosen = () => input.value.trim() && matching(names, input.value.trim())[0];
+
+  const node = el("div", { class: "picker" }, input, el("kbd", { "aria-hidden": "true" }, "/"), list);
+  return { node, input, chosen };
 }

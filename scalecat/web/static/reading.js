@@ -20,13 +20,24 @@ function pattern(word) {
   return UNSPACED.test(word) ? literal : `(?<!${LETTER})${literal}(?!${LETTER})`;
 }
 
-/** The text as a list of strings and <mark> elements. */
-export function marked(text, words) {
+function anyOf(words) {
   const patterns = words
     .filter(Boolean)
     .sort((a, b) => b.length - a.length)
     .map(pattern);
-  if (patterns.length === 0) return [text];
-  const parts = text.split(new RegExp(`(${patterns.join("|")})`, "iu"));
+  return patterns.length > 0 ? new RegExp(`(${patterns.join("|")})`, "iu") : null;
+}
+
+/** The text as a list of strings and <mark> elements. */
+export function marked(text, words) {
+  const parts = anyOf(words) ? text.split(anyOf(words)) : [text];
   return parts.map((part, index) => (index % 2 === 1 ? el("mark", {}, part) : part));
+}
+
+/** So many characters of a longer text: its start, or the part with the first of the words. */
+export function aroundMatch(text, words, length) {
+  const found = anyOf(words) ? text.search(anyOf(words)) : 0;
+  const start = found < length * 0.75 ? 0 : found - Math.round(length / 3);
+  const part = text.slice(start, start + length).toWellFormed();
+  return `${start > 0 ? "…" : ""}${part}${start + length < text.length ? "…" : ""}`;
 }

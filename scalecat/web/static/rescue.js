@@ -2,7 +2,7 @@
 // sources/label_sets.py would write it.
 
 import { el } from "./dom.js";
-import { refused, unsent } from "./outbox.js";
+import { answersOf, refused, unsent } from "./outbox.js";
 import { state } from "./state.js";
 
 const HEADER = 'id,"text",label'; // These quotes say that cells which look like formulas are escaped.
@@ -19,10 +19,14 @@ function labelCell(labels) {
 }
 
 export function downloadUnsaved(path, name) {
-  const answers = [...refused(), ...unsent()].filter((entry) => entry.path === path);
-  const latest = new Map(answers.map((entry) => [entry.body.id, entry]));
-  const kept = [...latest.values()].filter(({ body }) => body.labels !== null);
-  const rows = kept.map(({ body, text }) => [body.id, text, labelCell(body.labels)].map(cell).join(","));
+  const entries = [...refused(), ...unsent()];
+  const undone = new Set(entries.map(({ body }) => body.undoes).filter(Boolean));
+  const answers = entries.filter((entry) => entry.path === path && !undone.has(entry.body.change)).flatMap(answersOf);
+  const latest = new Map(answers.map((answer) => [answer.id, answer]));
+  const rows = [...latest.values()]
+    .filter(({ labels }) => labels !== null)
+    .map(({ id, text, labels, expected, add }) => [id, text, labelCell(add ? [...(expected ?? []), ...labels] : labels)])
+    .map((cells) => cells.map(cell).join(","));
   const file = new Blob([["\ufeff" + HEADER, ...rows, ""].join("\n")], { type: "text/csv" });
   el("a", { href: URL.createObjectURL(file), download: name }).click();
 }

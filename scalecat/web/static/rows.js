@@ -1,35 +1,59 @@
 // A list of documents whose labels can be set, one at a time or several at once.
 
+import { post } from "./api.js";
 import { chooser } from "./chooser.js";
-import { button, className, dialog, el, fill, plural, redraw } from "./dom.js";
-import { dispatch } from "./keys.js";
-import { onOutbox, refused, send, unsent } from "./outbox.js";
-import { language, marked } from "./reading.js";
+import { button, className, dialog, el, fill, note, plural, redraw } from "./dom.js";
+import { afterPause, keyboard } from "./keys.js";
+import { onOutbox, outbox, refused, send, unsent } from "./outbox.js";
+import { aroundMatch, language, marked } from "./reading.js";
+import { onState, state } from "./state.js";
+import { inWords } from "./undo.js";
 
 const FOLDED = 280; // characters shown of a long document until it is opened
 
+let refreshedAt = null;
+
+/** The rows follow what an undo, another tab or an editor did to their labels. */
+async function refreshRows() {
+  const nodes = [...document.querySelectorAll(".row")];
+  const [now, made] = [`${state.seen} ${outbox.made}`, outbox.made];
+  if (nodes.length === 0 || now === refreshedAt || unsent().length > 0) return;
+  refreshedAt = now;
+  const body = { sheet: nodes[0].sheet, ids: nodes.map(({ doc }) => doc.id) };
+  const found = await post("documents", body).catch(() => (refreshedAt = null));
+  if (!found || made !== outbox.made) return;
+  const present = new Map(found.documents.map((doc) => [doc.id, doc]));
+  for (const node of nodes) {
+    Object.assign(node.doc, present.get(node.doc.id));
+    node.showLabels();
+  }
+}
+
+onState(refreshRows);
 onOutbox(() => document.querySelectorAll(".row.pending").forEach((row) => row.showLabels()));
 
-function ask(title, doc, onAnswer) {
+function ask(title, doc, above, onAnswer) {
   const close = () => box.close();
-  const answer = (labels) => {
+  const answer = (labels, seen = state.seen) => {
     close();
-    onAnswer(labels);
+    onAnswer(labels, seen);
   };
   const remove = doc.labels && !doc.in_source && button("Remove label", () => answer(null));
   const actions = [remove, button("Cancel", close, { class: "quiet" })];
   const choices = chooser(doc, { onAnswer: answer, rest: () => box.focus(), onLeave: close, actions });
-  const box = dialog(
-    title,
-    doc.text && el("p", { class: "excerpt", dir: "auto" }, doc.text.slice(0, FOLDED)),
-    choices.node,
-  );
+  const box = dialog(title, above, choices.node);
+  const keys = { ...choices.keys };
+  for (const digit of state.multi_label ? "0" : "0123456789") {
+    keys[digit] = afterPause(() => box.open && choices.keys[digit]());
+  }
   box.tabIndex = -1;
-  box.addEventListener("keydown", (event) => {
-    dispatch(event, choices.keys);
-    const isLetter = /^(\p{L}|Process)$/u.test(event.key) && !event.ctrlKey && !event.metaKey;
-    if (isLetter) choices.input.focus(); // The letter lands in the field.
-  });
+  box.addEventListener(
+    "keydown",
+    keyboard(
+      () => keys,
+      () => choices.input,
+    ),
+  );
   (box.querySelector(".choice") ? box : choices.input).focus();
 }
 
@@ -38,7 +62,7 @@ function excerpt(text, words) {
   if (text.length <= FOLDED) return fill(node, marked(text, words));
   const fold = () => {
     const open = node.classList.toggle("open");
-    fill(node, marked(open ? text : `${text.slice(0, FOLDED).toWellFormed()}…`, words));
+    fill(node, marked(open ? text : aroundMatch(text, words, FOLDED), words));
     toggle.textContent = open ? "Show less" : "Show all";
   };
   const toggle = button("", fold, { class: "link" });
@@ -47,53 +71,74 @@ function excerpt(text, words) {
   return [node, toggle];
 }
 
-function row(doc, { ticked, words }) {
-  const box = el("input", { type: "checkbox", checked: ticked && !doc.labels, "aria-label": doc.text.slice(0, 80) });
-  const labels = button("", () => ask("Label this document", doc, set), { class: "labels" });
-  const node = el("li", { class: "row" }, box, el("div", {}, excerpt(doc.text, words)), labels);
-  let key = null;
+/** Ask for the labels of these rows, and send them as one change. With several labels, those of many are added to. */
+function label(nodes, onDone) {
+  const [{ doc, sheet }, isOne] = [nodes[0], nodes.length === 1];
+  const onScreen = nodes.map((node) => node.doc.labels);
+  const path = sheet === "audit" ? "audit/label" : "label";
+  const isTogether = onDone !== undefined;
 
-  function set(chosen) {
-    doc.labels = chosen;
-    box.checked = false;
-    key = send("label", { id: doc.id, labels: chosen }, { text: doc.text });
-    node.showLabels();
+  function set(labels, seen) {
+    const add = isTogether && state.multi_label && labels?.length > 0;
+    const answers = nodes.map((node, index) => ({ id: node.doc.id, labels, expected: onScreen[index], add }));
+    const what = isOne ? inWords(labels) : `${plural(nodes.length, "document")}: ${inWords(labels)}`;
+    const change = isOne
+      ? send(path, { ...answers[0], seen }, { what, text: doc.text })
+      : send(path, { answers, seen }, { what, texts: nodes.map((node) => node.doc.text) });
+    for (const node of nodes) {
+      node.doc.labels = add ? [...new Set([...(node.doc.labels ?? []), ...labels])] : labels;
+      node.doc.skipped = false;
+      node.querySelector("input").checked = false;
+      node.change = change;
+      node.showLabels();
+    }
+    onDone?.();
   }
 
-  node.showLabels = () => {
-    const pending = key !== null && [...unsent(), ...refused()].some((entry) => entry.key === key);
+  if (!isTogether) {
+    const start = el("p", { class: "excerpt", dir: "auto" }, doc.text.slice(0, FOLDED));
+    return ask("Label this document", { ...doc }, start, set);
+  }
+  const labelled = plural(onScreen.filter(Boolean).length, "of them has", "of them have");
+  const effect = state.multi_label
+    ? note(`${labelled} labels already. What you choose is added to those. “None of these” replaces them.`)
+    : el("p", { class: "problem" }, `${labelled} a label already, which this replaces.`);
+  ask(`Label ${plural(nodes.length, "document")}`, { labels: null }, onScreen.some(Boolean) && effect, set);
+}
+
+function row(doc, { ticked, words, sheet }) {
+  const box = el("input", { type: "checkbox", checked: ticked && !doc.labels, "aria-label": doc.text.slice(0, 80) });
+  const labels = button("", () => label([node]), { class: "labels" });
+  const node = el("li", { class: "row" }, box, el("div", {}, excerpt(doc.text, words)), labels);
+
+  function showLabels() {
+    const pending = Boolean(node.change) && [...unsent(), ...refused()].some(({ body }) => body.change === node.change);
     node.classList.toggle("pending", pending);
     labels.classList.toggle("given", doc.labels !== null);
     const names = doc.labels?.length === 0 ? "No label applies" : (doc.labels?.map(className) ?? "Label…");
-    redraw(labels, [doc.labels, pending], () => [names, pending && el("small", {}, "not saved yet")]);
-  };
-  node.showLabels();
-  return { node, box, set };
+    const remark = pending ? "not saved yet" : doc.skipped && "skipped";
+    redraw(labels, [doc.labels, remark], () => [names, remark && el("small", {}, remark)]);
+  }
+
+  Object.assign(node, { doc, sheet, showLabels });
+  showLabels();
+  return node;
 }
 
 /** `ticked` ticks the unlabeled documents from the start. `words` are marked in the texts. */
-export function rows(documents, { ticked = false, words = [] } = {}) {
-  const all = documents.map((doc) => row(doc, { ticked, words }));
-  const chosen = () => all.filter(({ box }) => box.checked);
+export function rows(documents, { ticked = false, words = [], sheet = "labels" } = {}) {
+  const all = documents.map((doc) => row(doc, { ticked, words, sheet }));
+  const chosen = () => all.filter((node) => node.querySelector("input").checked);
   const count = () => {
     together.textContent = chosen().length > 0 ? `Label the ${chosen().length} ticked…` : "Tick all";
   };
   const act = () => {
-    const some = chosen();
-    if (some.length === 0) all.forEach(({ box }) => (box.checked = true));
-    else ask(`Label ${plural(some.length, "document")}`, { labels: null }, (labels) => setAll(some, labels));
-    count();
-  };
-  const setAll = (some, labels) => {
-    some.forEach(({ set }) => set(labels));
+    if (chosen().length > 0) label(chosen(), count);
+    else all.forEach((node) => (node.querySelector("input").checked = true));
     count();
   };
   const together = button("", act);
   count();
-  const list = el(
-    "ul",
-    { class: "rows", onchange: count, onfocusin: count },
-    all.map(({ node }) => node),
-  );
+  const list = el("ul", { class: "rows", onchange: count, onfocusin: count }, all);
   return [list, el("div", { class: "bar together" }, together)];
 }

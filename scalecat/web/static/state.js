@@ -6,6 +6,19 @@ const IDLE_MS = 1000;
 const BUSY_MS = 250;
 const PATIENCE_MS = 15000;
 
+/** A tab keeps its name over a reload. It is stored only while the page is away, so a duplicated tab gets its own. */
+function tabName() {
+  try {
+    const name = sessionStorage.getItem("scalecat-tab") ?? crypto.randomUUID();
+    sessionStorage.removeItem("scalecat-tab");
+    addEventListener("pagehide", () => sessionStorage.setItem("scalecat-tab", name));
+    return name;
+  } catch {
+    return crypto.randomUUID(); // The browser forbids storage.
+  }
+}
+
+export const tab = tabName();
 export const state = { phase: "connecting", classes: [] };
 export const connection = { error: null };
 
@@ -22,7 +35,7 @@ export async function poll() {
   if (polling) return;
   polling = true;
   clearTimeout(timer);
-  const outcome = await get("state", {}, AbortSignal.timeout(PATIENCE_MS)).catch((error) => error);
+  const outcome = await get("state", { tab }, AbortSignal.timeout(PATIENCE_MS)).catch((error) => error);
   polling = false;
   connection.error = outcome instanceof Error ? outcome : null;
   if (!connection.error) Object.assign(state, outcome);

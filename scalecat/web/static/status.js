@@ -1,13 +1,14 @@
 // The header's word on saving, and the alerts under it.
 
+import { conflict } from "./conflicts.js";
 import { button, code, el, plural, redraw } from "./dom.js";
-import { discardRefused, outbox, refused, unsent } from "./outbox.js";
+import { discard, outbox, refused, unsent } from "./outbox.js";
 import { downloadUnsaved } from "./rescue.js";
 import { connection, state } from "./state.js";
 
-let dismissed = null; // the notice that the person has read
+const dismissed = new Set(); // the ids of the notices that the person has read
 
-const isAnswer = (entry) => entry.path !== "skip";
+const isAnswer = (entry) => entry.path.endsWith("label");
 
 function alert(title, text, ...actions) {
   return el("div", { class: "alert" }, el("p", {}, el("b", {}, title), " ", code(text)), actions);
@@ -43,26 +44,36 @@ function trouble(waiting) {
   return state.file_error ? alert("Labels cannot be saved.", state.file_error) : null;
 }
 
-function notice() {
-  if (!state.notice || state.notice === dismissed) return null;
+function notice({ id, text }) {
   const dismiss = () => {
-    dismissed = state.notice;
+    dismissed.add(id);
     showStatus();
   };
-  return alert("The file has changed.", state.notice, button("Dismiss", dismiss, { "data-focus": "dismiss" }));
+  return alert("The file has changed.", text, button("Dismiss", dismiss, { "data-focus": id }));
 }
 
-function refusal(entries) {
+function refusal(entries, title, verb) {
   if (entries.length === 0) return null;
-  const title = `${plural(entries.length, "answer was", "answers were")} refused.`;
   const reasons = [...new Set(entries.map((entry) => entry.refused))].join(" ");
-  return alert(title, reasons, downloads(entries), button("Discard", discardRefused, { "data-focus": "discard" }));
+  const close = button(verb, () => discard(entries), { "data-focus": verb });
+  return alert(title, reasons, downloads(entries), close);
+}
+
+function refusals(entries) {
+  const undos = entries.filter(({ path }) => path === "undo");
+  const disputed = entries.filter(({ path, present }) => path !== "undo" && present);
+  const others = entries.filter(({ path, present }) => path !== "undo" && !present);
+  return [
+    disputed.length > 0 && alert(...conflict(disputed)),
+    refusal(others, `${plural(others.length, "answer was", "answers were")} refused.`, "Discard"),
+    refusal(undos, "That could not be undone.", "Dismiss"),
+  ];
 }
 
 function saving(waiting, rejected) {
   const stuck = (connection.error || outbox.error ? waiting.length : 0) + rejected.length;
   if (stuck > 0) return ["bad", `${stuck} not saved`];
-  if (waiting.length > 0) return ["busy", "Saving…"];
+  if (unsent().length > 0) return ["busy", "Saving…"];
   if (connection.error) return ["bad", "No server"];
   return state.phase === "ready" ? ["good", "All saved"] : ["", ""];
 }
@@ -70,18 +81,19 @@ function saving(waiting, rejected) {
 export function showStatus() {
   const [waiting, rejected] = [unsent().filter(isAnswer), refused()];
   const saved = document.getElementById("saved");
-  [saved.className, saved.textContent] = saving(waiting, rejected);
+  [saved.className, saved.textContent] = saving(waiting, rejected.filter(isAnswer));
   saved.title = state.labels_file ?? "";
   const source = document.getElementById("source");
   source.textContent = source.title = state.source ?? "";
 
   const errors = [connection.error?.message, outbox.error?.message];
-  const shown = [errors, errors.some(Boolean) && waiting.length, rejected.length];
-  shown.push(state.fit_error, state.file_error, state.notice, dismissed);
+  const shown = [errors, errors.some(Boolean) && waiting.length, rejected.map(({ key }) => key)];
+  const notices = (state.notices ?? []).filter(({ id }) => !dismissed.has(id));
+  shown.push(state.fit_error, state.file_error, notices);
   redraw(document.getElementById("alerts"), shown, () => [
     trouble(waiting),
-    refusal(rejected),
-    notice(),
+    refusals(rejected),
+    notices.map(notice),
     state.fit_error && alert("The model could not be refitted.", `${state.fit_error} Labels are still saved.`),
   ]);
 }

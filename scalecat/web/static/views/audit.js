@@ -1,148 +1,119 @@
-// A random sample, answered in order and without suggestions, and the counts that follow from it.
+// A random sample, answered in order and without suggestions, and the figures that follow from it.
 
 import { get, post } from "../api.js";
 import { chooser } from "../chooser.js";
-import { button, className, code, el, empty, failure, kbd, meter, note, number, redraw, waiting } from "../dom.js";
-import { send, unsent } from "../outbox.js";
+import { button, code, el, empty, failure, fill, note, number, plural, redraw, waiting, warnings } from "../dom.js";
+import { unsent } from "../outbox.js";
+import { Queue } from "../queue.js";
 import { reading } from "../reading.js";
-import { connection, state } from "../state.js";
+import { state } from "../state.js";
+import { figures } from "./figures.js";
 
 const PURPOSE =
-  "You label a random sample, with no suggestions. That gives each class's count in the whole pile, " +
-  "with an interval. The answers are kept apart, and the model does not learn from them.";
-
-function counts(sheet) {
-  if (!sheet.counts) return null;
-  const most = Math.max(1, ...sheet.counts.map(({ high }) => high));
-  const line = ({ label, count, low, high }) => {
-    const name = el("td", {}, className(label), meter(high / most, low / most));
-    return el("tr", {}, name, el("td", {}, number(count)), el("td", {}, `${number(low)} to ${number(high)}`));
-  };
-  const head = el(
-    "tr",
-    {},
-    ["Class", "Count", "90% interval"].map((title) => el("th", {}, title)),
-  );
-  return el("table", { class: "counts" }, el("thead", {}, head), el("tbody", {}, sheet.counts.map(line)));
-}
+  "You label a random sample, with no suggestions. That gives the model's accuracy and each class's share of the " +
+  "whole pile, with intervals. The answers are kept apart, and the model does not learn from them.";
 
 function commandOf(sheet) {
   return el("details", {}, el("summary", {}, "The same from the command line"), el("pre", {}, code(sheet.command)));
 }
 
 export function audit() {
-  const card = el("section", { class: "card" }, waiting("Opening the audit"));
-  const total = el("div");
-  const table = el("div", { class: "scroll" });
-  const command = el("div");
-  const side = el("aside", { class: "card", "aria-label": "Counts", hidden: true }, total, table, command);
-  const done = [];
-  const answered = new Set(); // A fetch that began before an answer was saved still lists its document.
+  const [card, top] = [el("section", { class: "card" }), el("div")];
+  const side = el("aside", { class: "card", "aria-label": "Progress", hidden: true });
+  const below = el("div", { class: "below" });
+  const queue = new Queue("audit", fetchSheet, show);
   let sheet = null;
-  let current = null;
-  let upcoming = [];
-  let keys = {};
-  let fetching = false;
+  let choices = null;
+  let compared = {};
   let problem = null;
+  let measured = null; // the version of the labels for which the model was last asked for
 
-  async function draw() {
-    problem = null;
-    redraw(card, "drawing", () => waiting("Drawing the sample"));
-    await post("audit").catch((error) => (problem = error.message));
-    update();
+  async function start(more) {
+    [problem, measured] = [null, state.labels_version];
+    sheet = { ...sheet, status: "running" };
+    if (!queue.current) show();
+    await post("audit", { more }).catch((error) => (problem = error.message));
+    queue.refresh();
   }
 
-  function answer(labels) {
-    send("audit/label", { id: current.id, labels }, { text: current.text });
-    answered.add(current.id);
-    done.push(current);
-    current = upcoming.shift() ?? null;
-    show();
+  async function fetchSheet() {
+    sheet = await get("audit", compared);
+    const isBehind = sheet.drawn > 0 && ["idle", "stale", "failed"].includes(sheet.status);
+    if (isBehind && measured !== state.labels_version && unsent().length === 0) start(false);
+    showFigures();
+    return sheet.documents;
   }
 
-  function undo() {
-    if (done.length === 0) return;
-    if (current) upcoming.unshift(current);
-    current = done.pop();
-    answered.delete(current.id);
-    send("audit/label", { id: current.id, labels: null });
-    show();
-  }
+  const again = () => start(sheet.answered === 0);
 
-  function pause(undoButton) {
-    const start = (title) => button(title, draw, { class: "primary" });
-    if (problem || sheet.status === "failed") return failure("The audit could not start", problem ?? sheet.error, draw);
-    if (sheet.status === "idle") {
-      const title = sheet.answered > 0 ? "Go on with the audit" : "Start an audit";
-      return empty("Check the counts with an audit", PURPOSE, start(title));
-    }
-    if (sheet.status === "running") return waiting("Training a model for the audit, and drawing the sample", sheet);
+  function pause() {
+    const more = (title) => button(title, () => start(true), { class: "primary" });
+    if (!sheet) return queue.error ? failure("The audit could not be fetched", queue.error.message) : waiting("Opening");
     if (sheet.answered < sheet.drawn) return waiting("Fetching the next documents");
-    if (sheet.drawn >= state.documents)
-      return empty("Every document is answered", "There is none left to draw.", undoButton);
-    return empty("The sample is answered", "More answers make the intervals narrower.", start("Draw more"), undoButton);
+    if (problem || sheet.status === "failed") return failure("The audit could not go on", problem ?? sheet.error, again);
+    if (sheet.status === "running") return waiting("Training the model, and preparing the audit", sheet);
+    if (sheet.drawn === 0) return empty("Check the figures with an audit", PURPOSE, more("Start an audit"));
+    if (sheet.drawn >= state.documents) return empty("Every document is answered", "There is none left to draw.");
+    return empty("The sample is answered", "More answers make the intervals narrower.", more("Draw more"));
   }
 
   function show() {
-    const undoButton = button(["Undo", kbd("U")], undo, { disabled: done.length === 0 });
-    if (!current) {
-      keys = { u: undo };
-      return redraw(card, [sheet.status, sheet.stage, sheet.done, sheet.answered, problem], () => pause(undoButton));
+    const doc = queue.current;
+    if (!doc) {
+      choices = null;
+      const { status, stage, done, answered, drawn } = sheet ?? {};
+      redraw(top, [status, stage, done, answered, drawn, problem, queue.error?.message], pause);
+      return top.isConnected || fill(card, top);
     }
-    const text = reading(current.text);
+    const text = reading(doc.text);
     const rest = () => text.focus({ preventScroll: true });
-    const choices = chooser({}, { onAnswer: answer, rest, actions: [undoButton] });
-    const about = el(
-      "div",
-      { class: "about" },
-      el("span", { class: "tag" }, "Audit"),
-      "Drawn at random. No suggestions.",
-    );
-    redraw(card, current.id, () => [about, text, choices.node]);
-    card.dataset.id = current.id;
-    keys = { ...choices.keys, u: undo };
+    choices = chooser(doc, { onAnswer: (labels, seen) => queue.answer(labels, seen), rest });
+    const about = el("div", { class: "about" }, el("span", { class: "tag" }, "Audit"), "Drawn at random. No suggestions.");
+    fill(card, about, text, choices.node);
+    card.dataset.id = doc.id;
+    scrollTo(0, 0);
     rest();
   }
 
-  async function update() {
-    if (fetching) return;
-    fetching = true;
-    const sent = new Set(
-      unsent()
-        .filter(({ path }) => path === "audit/label")
-        .map(({ body }) => body.id),
-    );
-    try {
-      sheet = await get("audit");
-    } catch (error) {
-      if (current || (sheet && connection.error)) return;
-      return redraw(card, error.message, () => failure("The audit could not be fetched", error.message));
-    } finally {
-      fetching = false;
-    }
-    // After an undo the server may not yet list a document that is waiting here, and none may be passed over.
-    const undoing = upcoming.filter(({ id }) => sent.has(id) && !answered.has(id));
-    const listed = sheet.documents.filter(({ id }) => !answered.has(id) && !sent.has(id));
-    upcoming = [...undoing, ...listed].filter(({ id }) => id !== current?.id);
-    if (!current) {
-      current = upcoming.shift() ?? null;
-      show();
-    }
-    side.hidden = !sheet.drawn;
-    redraw(total, [sheet.answered, sheet.drawn, sheet.note, sheet.error], () => [
-      el(
-        "div",
-        { class: "total" },
-        el("b", {}, number(sheet.answered)),
-        el("span", {}, `answered of ${number(sheet.drawn)} drawn`),
-      ),
-      el("progress", { max: sheet.drawn || 1, value: sheet.answered, "aria-label": "Answered" }),
+  function progress() {
+    const { answered, drawn, status } = sheet;
+    const error = problem ?? sheet.error;
+    const uncovered = sheet.new > 0 && [
+      note(`${plural(sheet.new, "document is", "documents are")} newer than the audit.`),
+      button("Audit the new documents", () => start(true)),
+    ];
+    return [
+      el("div", { class: "total" }, el("b", {}, number(answered)), el("span", {}, `answered of ${number(drawn)} drawn`)),
+      el("progress", { max: drawn || 1, value: answered, "aria-label": "Answered" }),
+      status === "running" && note("The model is learning your present labels. The figures follow, and you can go on."),
       sheet.note && note(sheet.note),
-      sheet.status === "ready" && sheet.error && el("p", { class: "problem" }, sheet.error),
-    ]);
-    redraw(table, sheet.counts, () => counts(sheet));
-    redraw(command, [sheet.command, Boolean(sheet.counts)], () => sheet.counts && commandOf(sheet));
+      sheet.accuracy && el("p", { class: "accuracy" }, sheet.accuracy),
+      uncovered,
+      error && el("p", { class: "problem" }, error),
+      (problem || status === "failed") && queue.current && button("Try again", again),
+      warnings(sheet.warnings),
+      answered > 0 && el("a", { href: "#review?sheet=audit" }, "Review the answers"),
+    ];
   }
 
-  return { node: el("div", { class: "columns audit" }, card, side), update, keys: () => keys };
+  function compare(groups) {
+    compared = groups;
+    queue.refresh();
+  }
+
+  function showFigures() {
+    const { documents, counts, groups, changes, command, ...rest } = sheet;
+    side.hidden = !sheet.drawn;
+    redraw(side, [rest, problem, Boolean(queue.current)], progress);
+    redraw(below, [counts, groups, changes, command], () => counts && [figures(sheet, compare), commandOf(sheet)]);
+  }
+
+  show();
+  return {
+    node: el("div", {}, el("div", { class: "columns audit" }, card, side), below),
+    update: () => queue.fetching || queue.refresh(),
+    undone: (change) => queue.bringBack(change),
+    keys: () => choices?.keys,
+    field: () => choices?.input,
+  };
 }

@@ -1,10 +1,8 @@
-// Every class with its labels and estimated size. Classes are added, renamed and merged here.
+// Every class with its labels and estimated size. Classes are added, renamed, merged and deleted here.
 
-import { post } from "../api.js";
 import { button, className, dialog, el, empty, fill, meter, note, number, percent, plural, redraw } from "../dom.js";
-import { unsent } from "../outbox.js";
-import { poll, state } from "../state.js";
-import { forgetAnswers } from "./label.js";
+import { sendNow } from "../outbox.js";
+import { state } from "../state.js";
 import { helping, relativeSize } from "./progress.js";
 
 const STEPS = 12; // of the history that are drawn
@@ -25,19 +23,24 @@ function rename(one) {
   const others = state.classes.filter((other) => other !== one && other.name !== one.name).map(({ name }) => name);
   const effect = note();
   const confirm = el("button", { class: "primary" });
-  const oninput = () => {
-    const merging = others.includes(input.value.trim());
-    confirm.textContent = merging ? "Merge" : "Rename";
-    if (merging) fill(effect, `Its ${plural(one.labels, "label")} will join that class. This cannot be undone.`);
+  const showEffect = (joins) => {
+    merge = joins;
+    confirm.textContent = merge ? "Merge" : "Rename";
+    if (merge) fill(effect, `Its ${plural(one.labels, "label")} will join that class. Undo parts them again.`);
     else fill(effect, "To merge it into another class, give it that class's name.");
   };
+  const oninput = () => showEffect(others.some((name) => name.toLowerCase() === input.value.trim().toLowerCase()));
+  let merge = false;
   const input = el("input", { value: one.name, dir: "auto", list: "names", "aria-label": "New name", oninput });
   const submit = async (to) => {
-    if (unsent().length > 0) throw new Error("Some answers are not saved yet. Try again when they are.");
-    if (to !== one.name) await post("classes", { rename: one.name, to });
-    forgetAnswers();
+    const what = merge ? `Merged ${one.name} into ${to}` : `Renamed ${one.name} to ${to}`;
+    try {
+      if (to !== one.name) await sendNow("classes", { rename: one.name, to, merge }, what);
+    } catch (error) {
+      if (error.status === 412) showEffect(true); // The server knows more spellings of a name than this page.
+      throw error;
+    }
     box.close();
-    poll();
   };
   const form = nameForm(
     input,
@@ -55,11 +58,20 @@ function rename(one) {
   input.select();
 }
 
+function remove({ name }) {
+  sendNow("classes", { delete: name }, `Deleted the class ${name}`).catch((error) => {
+    const close = el("form", { method: "dialog", class: "bar end" }, el("button", {}, "Close"));
+    dialog("The class was not deleted", el("p", {}, error.message), close);
+  });
+}
+
 function line(one) {
   const query = new URLSearchParams({ label: one.name });
   const link = (title, href) => el("a", { href, "data-focus": `${title} ${one.name}` }, title);
   const change = button("Rename or merge", () => rename(one), { class: "link", "data-focus": `rename ${one.name}` });
-  const actions = [link("Label more", `#label?mode=class&${query}`), link("Review", `#review?${query}`), change];
+  const deletion = button("Delete", () => remove(one), { class: "link", "data-focus": `delete ${one.name}` });
+  const second = one.labels === 0 ? deletion : link("Review", `#review?${query}`);
+  const actions = [link("Label more", `#label?mode=class&${query}`), second, change];
   return el(
     "tr",
     {},
@@ -99,9 +111,8 @@ export function classes() {
   const side = el("aside", { class: "card" });
   const input = el("input", { dir: "auto", placeholder: "Name of a new class", "aria-label": "Name of a new class" });
   const add = async (name) => {
-    await post("classes", { add: name });
+    await sendNow("classes", { add: name }, `Added the class ${name}`);
     if (input.value.trim() === name) input.value = "";
-    poll();
   };
 
   function update() {
@@ -115,5 +126,5 @@ export function classes() {
   const heading = el("div", { class: "heading" }, el("div", {}, el("h1", {}, "Classes"), lead));
   const left = el("div", {}, nameForm(input, add, el("button", {}, "Add class")), list);
   const node = el("div", {}, heading, el("div", { class: "columns" }, left, side));
-  return { node, update, keys: () => ({ "/": () => input.focus() }) };
+  return { node, update, field: () => input };
 }

@@ -2,6 +2,7 @@
 
 import { get } from "../api.js";
 import { button, el, empty, failure, fill, note, number, plural, redraw, waiting } from "../dom.js";
+import { PAGE, pages, remember } from "../pages.js";
 import { rows } from "../rows.js";
 import { state } from "../state.js";
 
@@ -18,17 +19,23 @@ async function themes() {
   return el("div", { class: "themes" }, found.map(theme));
 }
 
-async function matches(q, by) {
-  const { documents } = await get("search", { q, by });
-  if (documents.length === 0) {
+function matches(q, by, first) {
+  const node = el("section", { class: "card", tabindex: -1 }, waiting("Searching"));
+  const fetchPage = async (offset) => {
+    if (node.isConnected) remember("explore", { q, by, offset });
+    const { total, documents } = await get("search", { q, by, offset, n: PAGE });
+    return { total, items: documents };
+  };
+  const draw = (documents, total) => {
+    if (total > 0) return rows(documents, { words: by === "words" ? q.split(/\s+/) : [] });
     const remedy = by === "words" && state.meaning ? "Try other words, or search by meaning." : "Try other words.";
-    return card(empty("Nothing found", remedy));
-  }
-  const title = el("h2", {}, "The best matches for “", el("bdi", {}, q), "”");
-  return card(title, rows(documents, { words: by === "words" ? q.split(/\s+/) : [] }));
+    return empty("Nothing found", remedy);
+  };
+  pages(node, { fetchPage, draw, titles: ["Previous", "Next"] })(first);
+  return node;
 }
 
-export function explore() {
+export function explore(parameters) {
   const results = el("div");
   const next = el("div");
   const input = el("input", { type: "search", dir: "auto", placeholder: "Search the pile", "aria-label": "Search" });
@@ -50,13 +57,14 @@ export function explore() {
   );
   let latest = 0;
 
-  async function load() {
+  async function load(offset = 0) {
     const turn = ++latest;
     const query = input.value.trim();
     back.hidden = !query;
-    fill(results, card(waiting(query ? "Searching" : "Finding the themes")));
-    const loading = query ? matches(query, by.value) : themes();
-    const content = await loading.catch((error) => card(failure("That did not work", error.message, load)));
+    if (query) return fill(results, matches(query, by.value, offset));
+    remember("explore", {});
+    fill(results, card(waiting("Finding the themes")));
+    const content = await themes().catch((error) => card(failure("That did not work", error.message, () => load())));
     if (turn === latest) fill(results, content);
   }
 
@@ -84,7 +92,9 @@ export function explore() {
     el("button", {}, "Search"),
     back,
   );
-  load();
+  input.value = parameters.get("q") ?? "";
+  if (parameters.get("by") === "meaning" && state.meaning) by.value = "meaning";
+  load(Number(parameters.get("offset")) || 0);
   const node = el("div", {}, el("div", { class: "heading" }, heading, next), form, results);
-  return { node, update, keys: () => ({ "/": () => input.focus() }) };
+  return { node, update, field: () => input };
 }

@@ -1,7 +1,7 @@
 // Training on the whole pile, the results, and the commands that do the same.
 
 import { downloadAddress, post } from "../api.js";
-import { button, code, el, empty, failure, note, plural, redraw, waiting } from "../dom.js";
+import { button, code, el, empty, failure, note, plural, redraw, waiting, warnings } from "../dom.js";
 import { unsent } from "../outbox.js";
 import { poll, state } from "../state.js";
 
@@ -47,12 +47,13 @@ export function finish() {
       const links = downloads.map(download);
       if (stale)
         return empty(
-          "Your labels have changed since",
-          "These results are from the earlier labels.",
+          "These results are out of date",
+          "The labels, the audit or the pile have changed since.",
           start("Train again"),
           links,
         );
-      return empty("The pile is categorised", "The predictions and the report are ready.", links);
+      const ready = "The predictions are your own table, with a class for each row. The report says what was measured.";
+      return [empty("The pile is categorised", ready, links), warnings(state.finish.warnings)];
     }
     if (state.labelled === 0 && state.classes.length < 2) {
       return empty("Nothing to train on yet", "Label a few documents of each class first.", start("Train", true));

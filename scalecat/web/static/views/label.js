@@ -3,10 +3,12 @@
 import { get } from "../api.js";
 import { chooser } from "../chooser.js";
 import { button, className, el, empty, failure, fill, kbd, redraw, waiting } from "../dom.js";
-import { send } from "../outbox.js";
+import { afterPause } from "../keys.js";
+import { remember } from "../pages.js";
+import { classNames } from "../picker.js";
 import { Queue } from "../queue.js";
 import { marked, reading } from "../reading.js";
-import { state } from "../state.js";
+import { state, tab } from "../state.js";
 import { progress } from "./progress.js";
 
 const MODES = { useful: "Most useful", class: "More of one class", suspect: "Suspect labels" };
@@ -17,33 +19,33 @@ const NOTHING = {
 };
 
 const FIRST_FIT_MS = 2000;
+const AHEAD = 30;
 
-const done = []; // answers that can be undone, oldest first
 let showWords = false;
-
-/** After a rename, an undo would bring the old name back. */
-export const forgetAnswers = () => done.splice(0);
 
 export function label(parameters) {
   const card = el("section", { class: "card" });
   const modes = el("div", { class: "bar modes" });
-  const last = el("p", { class: "note last", role: "status" });
   const side = progress((name) => start("class", name));
   const opened = performance.now();
-  let queue, keys, version;
+  let queue, query, keys, choices, version;
 
   /** A document keeps the suggestion that it was shown with, so the first is worth a short wait. */
   function awaitsFirstModel() {
     return state.model_version === 0 && state.classes.length > 1 && performance.now() - opened < FIRST_FIT_MS;
   }
 
-  function start(mode, name = queue?.query.label) {
+  function start(mode, name = query?.label) {
     const names = state.classes.map((one) => one.name);
     if (!Object.hasOwn(MODES, mode) || (mode === "class" && names.length === 0)) mode = "useful";
-    const query = mode === "class" ? { mode, label: names.includes(name) ? name : names[0] } : { mode };
-    history.replaceState(null, "", `#label?${new URLSearchParams(query)}`);
-    const started = new Queue(query, () => queue === started && show());
-    queue = started;
+    const asked = mode === "class" ? { mode, label: names.includes(name) ? name : names[0] } : { mode };
+    remember("label", asked);
+    const fetchNext = async (inVain) => {
+      const showing = started.current?.id ?? "";
+      return (await get("queue", { ...asked, tab, showing, n: AHEAD + inVain })).documents;
+    };
+    const started = new Queue("labels", fetchNext, () => queue === started && show());
+    [queue, query] = [started, asked];
     if (!awaitsFirstModel()) queue.refresh();
     showModes();
     show();
@@ -51,8 +53,8 @@ export function label(parameters) {
 
   function showModes() {
     const names = state.classes.map((one) => one.name);
-    const { mode, label: chosen } = queue.query;
-    redraw(modes, [queue.query, names], () => {
+    const { mode, label: chosen } = query;
+    redraw(modes, [query, names], () => {
       const tabs = Object.entries(MODES).map(([key, title]) => {
         const disabled = key === "class" && names.length === 0;
         return button(title, () => start(key), { "aria-pressed": String(key === mode), disabled });
@@ -77,49 +79,20 @@ export function label(parameters) {
 
   function nextMode() {
     const order = Object.keys(MODES).filter((mode) => mode !== "class" || state.classes.length > 0);
-    start(order[(order.indexOf(queue.query.mode) + 1) % order.length], queue.current?.suggested[0]);
+    start(order[(order.indexOf(query.mode) + 1) % order.length], queue.current?.suggested[0]);
   }
 
-  function record(path, body, undoing) {
-    const doc = queue.current;
-    const key = send(path, { id: doc.id, ...body }, { text: doc.text });
-    done.push({ doc, path, key, undoing, labels: body.labels });
-    queue.advance();
-    show();
-  }
-
-  const answer = (labels) => record("label", { labels }, { labels: queue.current.labels });
-  const skip = () => record("skip", { skipped: true }, { skipped: false });
-
-  function undo() {
-    if (done.length === 0) return;
-    const { doc, path, key, undoing } = done.pop();
-    send(path, { id: doc.id, ...undoing }, { text: doc.text, undoes: key });
-    queue.putBack(doc);
-    show();
-  }
-
-  function showLast() {
-    if (done.length === 0) return fill(last);
-    const { doc, labels } = done.at(-1);
-    const names = labels?.map((name) => el("b", {}, className(name))) ?? [];
-    const verdict = names.length > 0 ? names : el("b", {}, labels ? "No label applies" : "Skipped");
-    fill(last, "Last:", verdict, el("bdi", { class: "clipped" }, doc.text.slice(0, 200)));
-  }
-
-  function nothing(undoButton) {
+  function nothing() {
     if (queue.error)
       return failure("The next documents could not be fetched", queue.error.message, () => queue.refresh());
     if (queue.fetching || !queue.loaded) return waiting("Choosing documents");
-    return empty(...NOTHING[queue.query.mode], undoButton);
+    return empty(...NOTHING[query.mode]);
   }
 
   function show() {
     const doc = queue.current;
-    const undoButton = button(["Undo", kbd("U")], undo, { disabled: done.length === 0 });
-    showLast();
-    keys = { u: undo, m: nextMode };
-    if (!doc) return fill(card, nothing(undoButton));
+    [keys, choices] = [{ m: afterPause(nextMode) }, null];
+    if (!doc) return fill(card, nothing());
 
     const text = reading(doc.text);
     const words = el("span", { class: "words" });
@@ -132,9 +105,11 @@ export function label(parameters) {
     };
     const attributes = { class: "quiet", "aria-pressed": String(showWords) };
     const wordsButton = button(["Deciding words", kbd("W")], toggleWords, attributes);
-    const keep = doc.labels && (() => answer(doc.labels));
-    const actions = [keep && button(["Keep my label", kbd("K")], keep), button(["Skip", kbd("S")], skip), undoButton];
-    const choices = chooser(doc, { onAnswer: answer, rest, actions });
+    const answer = (labels, seen) => queue.answer(labels, seen);
+    const [seen, skip] = [state.seen, () => queue.skip()];
+    const keep = doc.labels && (() => answer(doc.labels, seen));
+    const actions = [keep && button(["Keep my label", kbd("K")], keep), button(["Skip", kbd("S")], skip)];
+    choices = chooser(doc, { onAnswer: answer, rest, actions });
     const given = doc.labels && el("p", { class: "given-label" }, "You chose ", ...listed(doc.labels));
     const top = el(
       "div",
@@ -145,12 +120,22 @@ export function label(parameters) {
     );
     fill(card, top, text, given, choices.node);
     card.dataset.id = doc.id;
-    keys = { ...keys, ...choices.keys, s: skip, w: toggleWords, k: keep };
+    keys = { ...keys, ...choices.keys, s: skip, w: afterPause(toggleWords), k: keep };
+    scrollTo(0, 0);
     if (!document.activeElement.matches("select, dialog *")) rest();
     if (showWords) explain(doc, text, words);
   }
 
+  /** A class on the screen was renamed or deleted. Once the model knows, the document is shown with the new names. */
+  function followClasses() {
+    const names = classNames();
+    if (query.mode === "class" && !names.includes(query.label)) return start("class");
+    if (!choices || state.fitting || choices.input.value) return;
+    if (choices.names.some((name) => !names.includes(name))) queue.reload();
+  }
+
   function update() {
+    followClasses();
     showModes();
     side.update();
     const isDue = !queue.loaded && !queue.fetching && !awaitsFirstModel();
@@ -160,8 +145,8 @@ export function label(parameters) {
 
   version = state.model_version;
   start(parameters.get("mode"), parameters.get("label"));
-  const node = el("div", { class: "columns" }, el("div", {}, modes, card, last), side.node);
-  return { node, update, keys: () => keys };
+  const node = el("div", { class: "columns" }, el("div", {}, modes, card), side.node);
+  return { node, update, undone: (change) => queue.bringBack(change), keys: () => keys, field: () => choices?.input };
 }
 
 function listed(labels) {

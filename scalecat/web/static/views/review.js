@@ -1,62 +1,61 @@
-// The labels given so far, newest first, for correcting.
+// The labels, the audit's answers and the skipped documents, newest first, for correcting.
 
 import { get } from "../api.js";
-import { button, el, empty, failure, fill, note, number, waiting } from "../dom.js";
-import { unsent } from "../outbox.js";
+import { el, empty, note, redraw, waiting } from "../dom.js";
+import { PAGE, pages, remember } from "../pages.js";
 import { rows } from "../rows.js";
 import { state } from "../state.js";
 
-const PAGE = 25;
+const SHEETS = { labels: "Labels", audit: "Audit answers", skipped: "Skipped" };
+const NOTHING = { labels: "No labels yet", audit: "No audit answers yet", skipped: "Nothing was skipped" };
 
 export function review(parameters) {
-  const card = el("section", { class: "card", tabindex: -1 });
-  const option = ({ name }) => el("option", { value: name, selected: name === parameters.get("label") }, name);
-  const options = [el("option", { value: "" }, "All classes"), state.classes.map(option)];
-  const filter = el("select", { "aria-label": "Class", onchange: () => load(0) }, options);
-  let latest = 0;
-  let behind = unsent().length > 0; // The newest answers are not in the server's list yet.
+  const card = el("section", { class: "card", tabindex: -1 }, waiting("Fetching your labels"));
+  const first = Object.hasOwn(SHEETS, parameters.get("sheet")) ? parameters.get("sheet") : "labels";
+  const options = Object.entries(SHEETS).map(([value, title]) => el("option", { value, selected: value === first }, title));
+  const onchange = () => load(0);
+  const sheet = el("select", { "aria-label": "List", onchange }, options);
+  const filter = el("select", { "aria-label": "Class", onchange });
+  const input = el("input", { type: "search", dir: "auto", placeholder: "Words or an id", "aria-label": "Search" });
+  input.value = parameters.get("q") ?? "";
+  let shown = {}; // what the list on the screen was asked for
 
-  function page(offset, { total, documents }) {
-    if (total === 0) {
-      const title = filter.value ? "No labels in this class" : "No labels yet";
-      return empty(
-        title,
-        "The labels that you give will be listed here.",
-        el("a", { class: "button", href: "#label" }, "Label"),
-      );
-    }
-    const turn = (title, to) => {
-      const go = () => load(to).then(() => card.focus());
-      return total > PAGE && button(title, go, { disabled: to < 0 || to >= total });
-    };
-    const range = note(`${number(offset + 1)} to ${number(offset + documents.length)} of ${number(total)}`);
-    const pages = el("div", { class: "bar pages" }, range, turn("Newer", offset - PAGE), turn("Older", offset + PAGE));
-    return [pages, rows(documents)];
+  function showClasses(chosen) {
+    const names = [...new Set([...state.classes.map(({ name }) => name), chosen].filter(Boolean))];
+    const option = (name) => el("option", { value: name, selected: name === chosen }, name);
+    redraw(filter, names, () => [el("option", { value: "" }, "All classes"), names.map(option)]);
   }
 
-  async function load(offset) {
-    const turn = ++latest;
-    const content = await get("labels", { offset, n: PAGE, ...(filter.value && { label: filter.value }) })
-      .then((found) => page(offset, found))
-      .catch((error) => failure("The labels could not be fetched", error.message, () => load(offset)));
-    if (turn === latest) fill(card, content);
+  async function fetchPage(offset) {
+    filter.disabled = sheet.value === "skipped";
+    shown = { sheet: sheet.value, label: filter.disabled ? "" : filter.value, q: input.value.trim() };
+    if (card.isConnected) remember("review", { ...shown, offset });
+    const { total, documents } = await get("labels", { ...shown, offset, n: PAGE });
+    return { total, items: documents };
   }
 
-  function update() {
-    if (!behind || unsent().length > 0) return;
-    behind = false;
+  function draw(documents, total) {
+    if (total > 0) return rows(documents, { words: shown.q.split(/\s+/), sheet: shown.sheet });
+    if (shown.label || shown.q) return empty("Nothing found", "Try other words, or another class.");
+    return empty(NOTHING[shown.sheet], "They will be listed here.");
+  }
+
+  function stays(doc) {
+    if (shown.sheet === "skipped") return doc.skipped;
+    return doc.labels !== null && (!shown.label || doc.labels.includes(shown.label));
+  }
+
+  const load = pages(card, { fetchPage, draw, stays });
+  const onsubmit = (event) => {
+    event.preventDefault();
     load(0);
-  }
-
-  fill(card, waiting("Fetching your labels"));
-  load(0);
-  const heading = el(
-    "div",
-    {},
-    el("h1", {}, "Review your labels"),
-    note("Newest first. Choose a label to change or remove it."),
-  );
+  };
+  showClasses(parameters.get("label"));
+  load(Number(parameters.get("offset")) || 0);
+  const lead = note("Newest first. Choose a label to change or remove it.");
   const suspects = el("a", { class: "button", href: "#label?mode=suspect" }, "Check suspect labels");
-  const top = el("div", { class: "heading" }, heading, el("div", { class: "bar" }, filter, suspects));
-  return { node: el("div", { class: "single" }, top, card), update };
+  const top = el("div", { class: "heading" }, el("div", {}, el("h1", {}, "Review your labels"), lead), suspects);
+  const form = el("form", { class: "bar search", role: "search", onsubmit }, input, el("button", {}, "Search"), sheet, filter);
+  const node = el("div", { class: "single" }, top, form, card);
+  return { node, update: () => showClasses(filter.value), field: () => input };
 }
