@@ -48,7 +48,8 @@ def check_counts_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
 
 def counts_table(counted: Summary) -> pa.Table:
     """A row for each group and class, and a column for each column that was counted by."""
-    rows, columns = counted["counts"], {}
+    rows = counted["counts"]
+    columns: dict[str, pa.Array] = {}
     for at, name in enumerate(columns_of(counted["by"])):
         while name in (*FIGURES.names, FIRST_DAY, *columns):
             name = f"by_{name}"

@@ -184,7 +184,8 @@ def figures(
     whole = of_groups = pooled = audited = None
     if sample:
         guesses = np.array([pile.score_sums, pile.predicted - pile.exact_predicted - pile.new_predicted])
-        total = estimate_counts(sample.for_counts, covered, *widened(guesses, len(classes)), multi_label)
+        score_sums, predicted = widened(guesses, len(classes))
+        total = estimate_counts(sample.for_counts, covered, score_sums, predicted, multi_label)
         whole = _whole(total, pile, sample.strays)
         audited = audited_scores(sample, int(pile.new_documents), pile.new_predicted) | {"multi_label": multi_label}
         if by:

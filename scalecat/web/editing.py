@@ -73,6 +73,7 @@ class Editor:
         edits: list[Edit] = []
         present: dict[str, Sequence[str] | None] = {}
         chosen = None
+        now: Sequence[str] | None
         for key, typed, expected, add in {answer.key: answer for answer in given}.values():
             if sheet == AUDIT:
                 place, now = self.audit.place(key), answers.audited.get(key)

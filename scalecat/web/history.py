@@ -81,9 +81,8 @@ class History:
     def _read(self) -> None:
         file = DurableFile(self.name)
         file.reread()
-        lines = file.content.split(b"\n")[
-            :-1
-        ]  # a kill may have cut the last one short. `Ledger` finds that change again
+        # A kill may have cut the last line short. `Ledger` finds that change again.
+        lines = file.content.split(b"\n")[:-1]
         if lines and lines[0].rstrip() != HEADER.rstrip():
             raise BrokenFile(f"{self.name} is no history that this release can read. Upgrade scalecat, or move it.")
         for number, line in enumerate(lines[1:], start=2):

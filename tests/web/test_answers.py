@@ -29,11 +29,11 @@ def test_the_queue_follows_answers_skips_and_undo(server):
     queue = server.get("queue", mode="class", label="class1", n=10)["documents"]
     assert [(TRUTH[own["id"]], own["suggested"]) for own in queue] == [("class1", ["class1"])] * 10
     first, second = queue[0]["id"], queue[1]["id"]
-    assert server.post("label", id=first, labels=[" Class1"])["previous"] is None
+    server.post("label", id=first, labels=[" Class1"])
     server.post("skip", id=second, skipped=True)
     assert not {first, second, *IDS[:15]} & {own["id"] for own in server.get("queue", n=500)["documents"]}
     assert server.get("labels", n=1)["documents"][0]["id"] == first
-    assert server.post("label", id=first, labels=None)["previous"] == ["class1"]
+    server.post("label", id=first, labels=None, expected=["class1"])
     assert saved() == {id: TRUTH[id] for id in IDS[:15]}
     assert server.get("search", q="배송이")["documents"][0]["id"] == "한"
 
@@ -68,7 +68,7 @@ def test_a_file_saved_by_excel_with_notes_is_continued(server):
         [IDS[1], TEXTS[IDS[1]], "new", ""],
     ]
     foreign = server.get("labels", label="right")["documents"][0]
-    server.post("label", id=foreign["id"], labels=["sums"])
+    server.post("label", id=foreign["id"], labels=["sums"], expected=["right"])
     assert [row["label"] for row in read()] == ["sums", "right", "sums", "new"]
 
 

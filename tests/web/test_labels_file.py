@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from scalecat.errors import ScalecatError
 from scalecat.web.classes import Cells
-from scalecat.web.labels_file import LabelsFile, restored, with_answer
+from scalecat.web.labels_file import LabelsFile, restored
 from scalecat.web.rows import BrokenFile, FileRow, Header, as_csv, parse
 
 cells = st.text(st.sampled_from("a7 ,;\t\r\n\"'=+-@\0\ufeffé한"), max_size=6)
@@ -22,7 +22,7 @@ def no_settling(monkeypatch):
 
 
 def answer(file, id, label):
-    file.change(lambda rows: with_answer(rows, id, f"text {id}", label))
+    file.change(lambda rows: file.answered(rows, {(id, f"text {id}"): label}))
 
 
 def on_disk(path="labels.csv"):
@@ -52,7 +52,7 @@ def test_an_edit_in_the_middle_of_a_save_is_kept(folder):
     def edit(rows):
         with open("labels.csv", "a") as outside:
             outside.write(edits.pop() if edits else "")
-        return with_answer(rows, "3", "text 3", "c")
+        return file.answered(rows, {("3", "text 3"): "c"})
 
     file.change(edit)
     assert [row[2] for row in on_disk()] == ["label", "a", "b", "c"]
@@ -67,14 +67,15 @@ def test_an_old_copy_saved_over_the_file_loses_no_answer(folder):
     answer(file, "3", "c")
     assert [row[0] for row in on_disk()] == ["id", "1", "3"]
     assert on_disk("labels.replaced.csv")[1:] == [["2", "text 2", "b"]]
-    assert "labels.replaced.csv" in file.notice
+    assert "labels.replaced.csv" in file.notices[0][1]
 
 
 def test_a_deleted_file_is_written_again(folder):
     file = LabelsFile("labels.csv")
     answer(file, "1", "a")
     os.remove("labels.csv")
-    assert file.problem() is None and on_disk()[1:] == [["1", "text 1", "a"]]
+    file.refresh()
+    assert on_disk()[1:] == [["1", "text 1", "a"]]
 
 
 def test_a_link_and_permissions_stay(folder):

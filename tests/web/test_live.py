@@ -16,7 +16,18 @@ from scalecat.cli.arguments import parser
 from scalecat.errors import ScalecatError
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
-from scalecat.web.live import AuditJob, FinishJob, Labelled, LiveModel, PileJobs, Sample, drawing, fitting, refitting
+from scalecat.web.live import (
+    AuditJob,
+    FinishJob,
+    Labelled,
+    LiveModel,
+    Made,
+    PileJobs,
+    Sample,
+    drawing,
+    fitting,
+    refitting,
+)
 from scalecat.web.live.progress import LearningProgress
 from scalecat.web.live.queue import covering, useful_order
 
@@ -272,8 +283,8 @@ def test_commands_carry_the_settings():
 
 @pytest.mark.slow
 def test_finishing_writes_the_outputs_and_spares_a_changed_file(jobs, folder, topics):
-    finishing = FinishJob(jobs)
-    assert (finishing.start(), finishing.start()) == (True, False)
+    finishing = FinishJob(Made(jobs))
+    assert (finishing.start(jobs, "", ""), finishing.start(jobs, "", "")) == (True, False)
     assert finishing.wait(120) == ("done", None, 0, 0, None)
     with open(jobs.predictions, encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
@@ -283,29 +294,30 @@ def test_finishing_writes_the_outputs_and_spares_a_changed_file(jobs, folder, to
     assert [shlex.split(line)[1] for line in jobs.finish_commands()] == ["train", "predict", "evaluate"]
 
     (folder / jobs.predictions).write_text("mine")
-    finishing.start()
+    finishing.start(jobs, "", "")
     assert (finishing.wait(120).status, (folder / jobs.predictions).read_text()) == ("failed", "mine")
     assert "labels.predictions.csv" in finishing.state.error
 
 
 @pytest.mark.filterwarnings("ignore:.*smaller audit")
 def test_an_audit_gives_the_counts_of_the_command_and_outlives_a_restart(jobs, source, topics):
-    audit = AuditJob(jobs)
-    audit.start("audit.csv", sheet_of([], {}))
+    audit = AuditJob(Made(jobs))
+    audit.start(jobs, "20 labels", "audit.csv", sheet_of([], {}), more=False)
     assert (audit.wait(120).error, len(audit.documents)) == (None, 300)
     answers = [(id_, [topics.labels[int(id_)]]) for id_, _, _ in audit.documents]
-    assert audit.counts(dict(answers[:9])) == (None, "The counts appear after 10 answers.")
-    counts, note = audit.counts(dict(answers[:40] + answers[41:60]))
+    assert audit.counted(dict(answers[:9])) == (None, "The figures appear after 10 answers.")
+    counted, note = audit.counted(dict(answers[:40] + answers[41:60]))
     assert "19 of the answers do not count" in note
     sheet_of(audit.documents[:40], dict(answers)).to_pandas().to_csv("audit.csv", index=False)
-    expected = run(jobs.count_command("audit.csv"))["totals"]
-    assert counts == [(row["label"], row["count"], row["low"], row["high"]) for row in expected]
+    assert counted["totals"] == run(jobs.count_command("audit.csv"))["totals"]
 
     write_sheet("labels.csv", [(row, topics.texts[row], topics.labels[row]) for row in range(50)])
-    again = AuditJob(jobs)
-    again.start("audit.csv", sheet_of(audit.documents, dict(answers)))
+    again = AuditJob(Made(jobs))
+    again.start(jobs, "50 labels", "audit.csv", sheet_of(audit.documents, dict(answers)), more=True)
     assert (again.wait(120).error, again.documents[:300], len(again.documents)) == (None, audit.documents, 600)
-    again.start("audit.csv", sheet_of([("stranger", "no text of the pile", None)], {"stranger": ["class0"]}))
+    assert run(f"scalecat info {jobs.model}")["labelled"] == 50
+    stranger = sheet_of([("stranger", "no text of the pile", None)], {"stranger": ["class0"]})
+    again.start(jobs, "50 labels", "audit.csv", stranger, more=False)
     assert "another pile" in again.wait(120).error
 
 

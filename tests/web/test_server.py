@@ -2,6 +2,7 @@
 
 import csv
 import io
+import operator
 import os
 import pty
 import shlex
@@ -106,7 +107,7 @@ def test_a_kill_loses_no_answer_and_no_class(pile):
         state = second.get("state")
         assert (state["labelled"], state["documents"]) == (len(saved()), len(TEXTS))
         assert classes(second)["not used yet"] == 0 and second.token != first.token
-    assert sorted(os.listdir()) == ["labels.classes.json", "labels.csv", "pile.csv"]
+    assert sorted(os.listdir()) == ["labels.classes.json", "labels.csv", "labels.history.jsonl", "pile.csv"]
 
 
 @pytest.mark.slow
@@ -128,15 +129,20 @@ def test_from_answers_to_an_audit_and_predictions(folder, cli):
         audit, state = server.get("audit"), finish(server)
         assert len(saved()) == 16 and not state["stale"]
         body = server.request("GET", f"/download/predictions.csv?token={server.token}", headers={}).body
-        predicted = {row["id"]: row for row in csv.DictReader(io.StringIO(body.decode("utf-8-sig")))}
-        assert len(predicted) == len(IDS) + 1 and predicted["k"]["labelled_by"] == "person"
+        predicted = {row["no"]: row for row in csv.DictReader(io.StringIO(body.decode("utf-8-sig")))}
+        assert list(predicted) == [*IDS, "k"] and predicted["k"]["body"] == "배송이 늦어요"
+        by_person = {id for id, row in predicted.items() if row["labelled_by"] == "person"}
+        assert by_person == set(saved()) | {row["id"] for row in read("labels.audit.csv") if row["label"]}
         assert sum(predicted[id]["label"] == TRUTH[id] for id in IDS) > 0.9 * len(IDS)
-        server.post("label", id="k", labels=None)
+        server.post("label", id="k", labels=None, expected=["class0"])
         assert server.get("state")["finish"]["stale"]
     assert cli("info", "mine", "--json").json()["labelled"] == 16
     counted = cli(*shlex.split(audit["command"])[1:], "--json").json()["totals"]
-    assert audit["counts"] == [{key: row[key] for key in ("label", "count", "low", "high")} for row in counted]
-    with start(*words) as again:
+    figures = operator.itemgetter("label", "count", "low", "high")
+    assert sorted(map(figures, audit["counts"])) == sorted(map(figures, counted))
+    with start(*words, "-o", "mine") as again:
+        again.post("label", id="k", labels=["class0"])
+        assert again.get("state")["finish"] == state
         again.post("audit")
         assert again.until(lambda audit: audit["status"] != "running", "audit") == audit
 
@@ -149,7 +155,7 @@ def test_renaming_reaches_the_sources_labels_and_the_named_classes(folder, cli):
     words = ["pile.csv", "--classes", "names.csv", "--other", "none"]
     with start(*words) as server:
         server.post("classes", rename="class0", to="zero")
-        server.post("classes", rename="spare", to="Class1")
+        server.post("classes", rename="spare", to="Class1", merge=True)
         assert "--other" in refusal(server.post, "classes", rename="none", to="nothing")[1]
     expected = {"none": 0, **Counter(name.replace("class0", "zero") for name in known.values())}
     with start(*words) as server:
@@ -209,7 +215,7 @@ def test_finishing_with_a_separate_pool_and_every_answer_taken_back(pile, cli):
     write("seed.csv", [("id", "text", "label"), *zip("abcdefghijkl", TOPICS.test_texts, TOPICS.test_labels)])
     with start("seed.csv", "--unlabeled", "pile.csv") as server:
         server.post("label", id="007", labels=["class0"])
-        server.post("label", id="007", labels=None)
+        server.post("label", id="007", labels=None, expected=["class0"])
         finish(server)
         assert [row["id"].removeprefix("'") for row in read("labels.predictions.csv")] == list(TEXTS)
         for id in AWKWARD:

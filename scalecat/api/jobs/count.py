@@ -49,6 +49,6 @@ def count(
         ).result()
     if not output:
         return counted
-    made_from = {"Model": [model_path], "Documents": [source.path for source in session.sources], "Audit": audits}
-    write_counts(output, counted, made_from, as_json)
+    documents = [source.path for source in session.sources]
+    write_counts(output, counted, {"Model": [model_path], "Documents": documents, "Audit": audits}, as_json)
     return counted | {"output": output}

@@ -74,7 +74,9 @@ def estimate_counts(
 
     value, known = centre.copy(), score_sums > 0
     if known.any():
-        value[known] = _towards_the_model(*(own[known] for own in (centre, variance, score_sums, predicted)), documents)
+        value[known] = _towards_the_model(
+            centre[known], variance[known], score_sums[known], predicted[known], documents
+        )
     value = np.clip(value, np.maximum(low, seen), np.minimum(high, seen + unseen))
     if not multi_label and (value - seen).sum() > 0:
         # The least certain counts give way, and a last scaling makes up for any that reach their bound.
