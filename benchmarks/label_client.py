@@ -80,6 +80,6 @@ class Server(Client):
     def __exit__(self, *error: object) -> None:
         self.process.terminate()
         try:
-            self.process.communicate(timeout=60)
+            self.printed, _ = self.process.communicate(timeout=60)
         finally:
             self.process.kill()

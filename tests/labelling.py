@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import cycle
 
 import psutil
 from playwright.sync_api import expect
@@ -43,10 +44,13 @@ def read_csv(path):
 class Server(Client):
     """Its folder gets tickets.csv, and labels.csv with the first `labelled` tickets."""
 
-    def __init__(self, folder, *flags, labelled=0, extra=()):
+    def __init__(self, folder, *flags, labelled=0, extra=(), months=()):
         self.folder, self.flags, self.port = folder, flags, 0
         rows = list(tickets())
-        write_csv(folder / "tickets.csv", ["id", "text"], [*(row[:2] for row in rows), *extra])
+        pile = [*(row[:2] for row in rows), *extra]
+        if months:
+            pile = [(*row, month) for row, month in zip(pile, cycle(months))]
+        write_csv(folder / "tickets.csv", ["id", "text", "month"][: len(pile[0])], pile)
         if labelled:
             write_csv(folder / "labels.csv", ["id", "text", "label"], rows[:labelled])
         self.start()
@@ -93,6 +97,17 @@ class Person:
     def go(self, view):
         self.press("Escape", f"Shift+{view[0]}")
         expect(self.page.locator("nav [aria-current]")).to_have_text(view)
+
+    def undo(self):
+        with self.page.expect_response("**/api/undo"):
+            self.press("u")
+        self.wait_until_saved()
+
+    def relabel(self, name):
+        """The first row of a list."""
+        self.page.locator(".row .labels").first.click()
+        self.page.keyboard.type(f"/{name}\n")
+        self.wait_until_saved()
 
     def document(self):
         """The id of the document on the screen."""

@@ -51,13 +51,18 @@ def undoing(answers: Answers, change: Change) -> Undoing:
     if opposite and opposite.how != "split":  # the labels that were given since go along
         done = {edit[:3] for edit in edits}
         others = [edit for edit in renaming_edits(answers, opposite.old, opposite.new) if edit[:3] not in done]
-        return Undoing(edits + others, opposite, 0)
+        later = answers.history.since(answers.history.positions[change.id] + 1)
+        given_since = {edit[:3] for own in later for edit in own.edits}
+        if all(edit[:3] in given_since for edit in others if edit.sheet in ON_DOCUMENTS):
+            return Undoing(edits + others, opposite, 0)
+        opposite = opposite._replace(how="split")  # the class had labels of its own before
 
     def documents(some: tuple[Edit, ...] | list[Edit]) -> set[tuple[str, str]]:
         return {edit.place for edit in some if edit.sheet in ON_DOCUMENTS}
 
     left = documents(change.edits) - documents(edits)
-    if not edits or (left and not documents(edits)):
+    is_as_before = all(answers.history.values[own.sheet].get(own.place, "") == own.before for own in change.edits)
+    if (left and not documents(edits)) or not (edits or is_as_before):
         which = "The document was" if len(left) == 1 else "The documents were" if left else "The class was"
         raise Conflict(f"{which} changed again later, so nothing was taken back. History shows both changes.")
     # A class that other labels have come to use keeps its place among the numbered ones.

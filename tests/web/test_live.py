@@ -289,7 +289,7 @@ def test_finishing_writes_the_outputs_and_spares_a_changed_file(jobs, folder, to
     with open(jobs.predictions, encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert sorted(int(row["id"]) for row in rows) == list(range(600))
-    assert np.mean([row["label"] == topics.labels[int(row["id"])] for row in rows]) > 0.9
+    assert np.mean([row["scalecat_label"] == topics.labels[int(row["id"])] for row in rows]) > 0.9
     assert "scalecat report" in (folder / jobs.report).read_text()
     assert [shlex.split(line)[1] for line in jobs.finish_commands()] == ["train", "predict", "evaluate"]
 

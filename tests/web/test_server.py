@@ -6,6 +6,7 @@ import operator
 import os
 import pty
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -160,12 +161,16 @@ def test_renaming_reaches_the_sources_labels_and_the_named_classes(folder, cli):
     expected = {"none": 0, **Counter(name.replace("class0", "zero") for name in known.values())}
     with start(*words) as server:
         assert classes(server) == expected
-        finish(server)
+        commands = finish(server)["commands"]
+    assert Categorizer.load("labels.model").classes_.tolist() == sorted(expected)
+    assert commands[0] in server.printed
+    shutil.rmtree("labels.model")
+    cli(*shlex.split(commands[0])[1:])
     assert Categorizer.load("labels.model").classes_.tolist() == sorted(expected)
 
 
 @pytest.mark.slow
-def test_several_labels(pile):
+def test_several_labels(pile, cli):
     given = {IDS[0]: ["a|b", "c"], IDS[1]: [], IDS[2]: ["c"]}
     with start("pile.csv", "--multi-label") as server:
         for id, names in given.items():
@@ -178,6 +183,7 @@ def test_several_labels(pile):
         IDS[1]: [],
         IDS[2]: ["d"],
     }
+    assert "Start again with --multi-label" in cli("label", "pile.csv", "--labels", "labels.csv", *QUICK).err
 
 
 @pytest.mark.slow
@@ -205,7 +211,8 @@ def test_a_terminal_gets_a_browser_at_the_printed_address(pile, folder):
         try:
             os.close(terminal)
             Client(address := shown.readline().strip()).ready()
-            assert Path("opened").read_text().strip() == address
+            opened = Path("opened").read_text().strip()
+            assert "token" not in opened and address in Path(opened.removeprefix("file://")).read_text()
         finally:
             process.kill()
 

@@ -18,6 +18,8 @@ def serve(chromium, tmp_path):
         return servers[-1]
 
     yield start
+    for page in [page for context in chromium.contexts for page in context.pages]:
+        page.close()  # or it would log that the server is gone
     for server in servers:
         server.kill()
 

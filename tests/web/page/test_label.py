@@ -26,7 +26,7 @@ def test_one_key_labels_and_undo_takes_back(person, running):
     person.press("Enter")
     chosen, name = person.answer()
     typed = person.document()
-    person.type_class("liv")
+    person.type_class("del")
     skipped = person.document()
     person.press("s")
     none = person.document()
@@ -36,7 +36,7 @@ def test_one_key_labels_and_undo_takes_back(person, running):
     assert running.labels() == before | {accepted: suggestion, chosen: name, typed: "delivery", none: "other"}
 
     for id_ in [none, skipped, typed, chosen, accepted]:
-        person.press("u")
+        person.undo()
         assert person.document() == id_
     person.wait_until_saved()
     assert running.labels() == before
@@ -80,7 +80,7 @@ def test_several_labels_among_many_classes_and_odd_texts(tab, serve, tmp_path):
     for typed in ["intent 137", "login", "onerror"]:
         person.type_class(typed)
     person.type_class("billing")
-    person.press("4", "Enter")  # unticks the fourth
+    person.press("1", "Enter")  # unticks billing
     none = person.document()
     person.press("0")
     person.wait_until_saved()

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.labelling import Person
+from tests.labelling import Person, tickets
 
 pytestmark = pytest.mark.browser
 
@@ -16,6 +16,10 @@ def test_a_slip_is_suspect_and_can_be_corrected_in_review(person, running):
     person.open("label?mode=suspect")
     assert person.document() == slip
     expect(person.page.locator(".given-label")).to_have_text("You chose billing")
+    expect(person.page.locator(".accepted")).to_have_text("login")
+    person.press("Enter")
+    person.undo()
+    assert person.open("label?mode=suspect").document() == slip
 
     person.go("Review")
     newest = person.page.locator(".row .labels").first
@@ -63,3 +67,43 @@ def test_from_nothing_to_named_classes(tab, serve):
         tab.get_by_role("button", name=verb, exact=True).click()
         expect(names).to_have_text(left)
     assert list(server.labels().values()) == ["second"] * (ticked + 1)
+
+
+def test_review_passes_over_nothing_while_a_class_is_corrected_and_keeps_its_place(tab, serve):
+    server = serve(labelled=180)
+    person = Person(tab, server).open("review?label=login")
+    texts, range_ = tab.locator(".row p"), tab.locator(".pages .note")
+    expect(range_).to_have_text("1 to 25 of 60")
+    following = server.get("labels", label="login", offset=25, n=25)["documents"]
+    person.relabel("billing")
+    tab.get_by_role("button", name="Older").click()
+    expect(texts).to_have_text([own["text"] for own in following])
+    tab.reload()
+    expect(range_).to_have_text("25 to 49 of 59")
+    expect(tab.get_by_label("Class", exact=True)).to_have_value("login")
+    person.type_class("token")
+    found = [text for _, text, _ in list(tickets())[:179] if "token" in text]
+    expect(range_).to_contain_text(f"of {len(found)}")
+
+
+def test_a_skipped_document_is_found_again(person, running):
+    id_ = person.document()
+    person.press("s")
+    person.wait_until_saved()
+    person.go("Review")
+    person.page.get_by_label("List").select_option("skipped")
+    expect(person.page.locator(".row .labels").first).to_contain_text("skipped")
+    person.relabel(name := id_.split("-")[0])
+    assert running.labels()[id_] == name
+
+
+def test_a_search_gives_its_total_and_shows_the_match(tab, serve):
+    person = Person(tab, serve(extra=[("long", "filler " * 200 + "needle " + "filler " * 200)])).open("explore")
+    person.type_class("invoice")
+    total = len({text for _, text, _ in tickets() if "invoice" in text})
+    tab.get_by_role("button", name="Next").click()
+    expect(tab.locator(".pages .note")).to_have_text(f"26 to {min(total, 50)} of {total}")
+    tab.get_by_role("searchbox").fill("needle")
+    tab.get_by_role("searchbox").press("Enter")
+    expect(tab.locator(".row mark")).to_have_text("needle")
+    expect(tab.locator(".row mark")).to_be_in_viewport()

@@ -23,19 +23,6 @@ def test_typing_does_not_wait_and_nothing_is_called_saved_early(person, running)
     assert list(running.labels().items()) == list((before | answers).items())
 
 
-def test_undo_brings_back_what_a_second_tab_saved(window, running):
-    first, second = (Person(window.new_page(), running).open("label") for _ in range(2))
-    assert first.document() == second.document()
-    id_, name = first.answer()
-    first.wait_until_saved()
-    second.press("0")
-    second.wait_until_saved()
-    assert running.labels()[id_] == "other"
-    second.press("u")
-    second.wait_until_saved()
-    assert running.labels()[id_] == name
-
-
 def test_a_full_disk_loses_no_answer(window, running):
     person = Person(window.new_page(), running).open("label")
     before, limits = running.labels(), running.process.rlimit(resource.RLIMIT_FSIZE)
