@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import corpora, synthetic_texts
 from benchmarks.label_client import Server
@@ -76,6 +77,14 @@ def teach(server: Server, split: Split) -> np.ndarray:
     return rows
 
 
+def labelled_pile(folder: Path, split: Split, count: int) -> Path:
+    """Synthetic variants of the texts, of which the page's file has `count` labelled."""
+    texts, labels = synthetic_texts.varied(split.texts, split.labels, 2 * count)
+    rows = np.sort(np.unique(texts, return_index=True)[1])[:count]
+    pd.DataFrame({"id": rows, "text": texts[rows], "label": labels[rows]}).to_csv(folder / "many.csv", index=False)
+    return unlabeled(folder / "many.jsonl", texts)
+
+
 def spread(values: list[float], unit: str) -> str:
     median, high = np.percentile(values, [50, 95])
     return f"median {median:.3g} {unit}, 95th percentile {high:.3g} {unit}"
@@ -87,8 +96,13 @@ def keys(folder: Path, args: argparse.Namespace) -> None:
 
     for name in args.corpora:
         split = corpus(name, args)
-        with serve(unlabeled(folder / f"{name}.jsonl", split.texts), args) as server, sync_playwright() as playwright:
-            taught = len(teach(server, split))
+        pile = (
+            labelled_pile(folder, split, args.labels)
+            if args.labels
+            else unlabeled(folder / f"{name}.jsonl", split.texts)
+        )
+        with serve(pile, args) as server, sync_playwright() as playwright:
+            taught = server.settled()["labelled"] if args.labels else len(teach(server, split))
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             page.goto(f"{server.address}#label")
             page.wait_for_selector(".card[data-id] .suggested")
@@ -101,7 +115,7 @@ def keys(folder: Path, args: argparse.Namespace) -> None:
         if [press["moved"] for press in presses] != [True, False] * args.repeats:
             raise RuntimeError(f"Some presses showed no new document in the next frame: {presses}")
         ours, idle = ([press["ms"] for press in presses[first::2]] for first in (0, 1))
-        print(f"{name}: key to next document {spread(ours, 'ms')} (goal 50); an idle key {spread(idle, 'ms')}")
+        print(f"{name}, {taught:,} labels: next document {spread(ours, 'ms')}; an idle key {spread(idle, 'ms')}")
 
 
 def refit(folder: Path, args: argparse.Namespace) -> None:
@@ -149,6 +163,30 @@ def start(folder: Path, args: argparse.Namespace) -> None:
     print(f"{args.large:,} synthetic ones: {first:.1f} s, and with the cache {seconds(large, *cache):.1f} s (goal 30)")
 
 
+def none(folder: Path, args: argparse.Namespace) -> None:
+    """How often the page suggests "none of these", with --classes for 64 classes of BANKING77 and --other."""
+    split = corpus("banking", args)
+    names = np.random.default_rng(args.seed).permutation(np.unique(split.labels))[:64]
+    rows = np.random.default_rng(args.seed).permutation(np.flatnonzero(np.isin(split.labels, names)))
+    split = Split(split.texts[rows], split.labels[rows], split.test_texts, split.test_labels)
+    (folder / "classes.csv").write_text("\n".join(["label", *names]))
+    flags = "--classes", folder / "classes.csv", "--other", "other"
+    with serve(unlabeled(folder / "pile.jsonl", split.texts), args, *flags) as server:
+        suggested, truth = [], []
+        while len(truth) < 500:
+            settle(server)
+            documents = server.get("queue", n=args.batch)["documents"]
+            rows = [int(document["id"]) for document in documents]
+            suggested += [document["suggested"][0] for document in documents]
+            truth += split.labels[rows].tolist()
+            answer(server, split, rows)
+            if len(truth) % 100 < args.batch:
+                right = np.sum(np.array(suggested) == np.array(truth))
+                print(
+                    f"of {len(truth)} suggestions, {suggested.count('other')} are none of these and {right} are right"
+                )
+
+
 def labels(folder: Path, args: argparse.Namespace) -> None:
     """How many answers to the queue reach the test accuracy of random labels, under the same `Categorizer`."""
     for name in args.corpora:
@@ -187,16 +225,18 @@ def labels_needed(name: str, split: Split, folder: Path, args: argparse.Namespac
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    figures = {figure.__name__: figure for figure in (keys, refit, start, labels)}
+    figures = {figure.__name__: figure for figure in (keys, refit, start, none, labels)}
     parser.add_argument("figure", choices=figures)
     parser.add_argument("--corpora", nargs="+", default=["banking", "20ng"], help="for keys and labels")
     parser.add_argument("--embeddings", default="auto")
     parser.add_argument("--documents", type=int, help="use only so many of a corpus, for a quick trial")
     parser.add_argument("--repeats", type=int, default=30, help="for keys and refit")
+    parser.add_argument("--labels", type=int, help="for keys: start with so many, on a synthetic pile")
     parser.add_argument("--large", type=int, default=1_000_000, help="for start: documents in the large pile")
     parser.add_argument("--random", type=int, default=1000, help="for labels: how many random ones to match")
     parser.add_argument("--seeds", type=int, default=3, help="for labels: random draws")
-    parser.add_argument("--batch", type=int, default=20, help="for labels: answers between refits")
+    parser.add_argument("--batch", type=int, default=20, help="for none and labels: answers between refits")
+    parser.add_argument("--seed", type=int, default=0, help="for none")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ScalecatWarning)  # of classes with a single label
     with tempfile.TemporaryDirectory() as scratch:

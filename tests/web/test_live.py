@@ -200,9 +200,14 @@ def test_rename_reaches_the_named_classes_and_other(source, topics):
 
 def test_one_class_against_other(source, topics):
     labels = truth(topics, np.flatnonzero(topics.labels == "class1")[:10])
-    snapshot = learnt(sample_of(source, other="none"), labels).snapshot
-    found = np.array([snapshot.guess(str(row)).suggested == ["class1"] for row in range(600)])
-    assert np.mean(found == (topics.labels == "class1")) > 0.8
+    sample, strangers = sample_of(source, other="none"), np.flatnonzero(topics.labels != "class1")
+    guesses = list(map(learnt(sample, labels).snapshot.guess, map(str, range(600))))
+    assert np.mean([(guess.ranked[0][0] == "class1") for guess in guesses] == (topics.labels == "class1")) > 0.8
+    assert {guess.suggested[0] for guess in guesses} == {"class1"}  # nobody has answered "none of these" yet
+
+    labels |= {str(row): Labelled(topics.texts[row], ("none",)) for row in strangers[:3]}
+    snapshot = learnt(sample, labels).snapshot
+    assert np.mean([snapshot.guess(str(row)).suggested == ["none"] for row in strangers]) > 0.8
 
 
 def test_several_labels(tmp_path, topics):

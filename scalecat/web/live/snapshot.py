@@ -24,11 +24,12 @@ from scalecat.web.live.sample import Sample
 
 FEWEST_FOR_ESTIMATE = 3  # labels of a class
 MOST_LONE = 0.1  # the share of labels that are alone in their class. It estimates the share of unfound classes (Good)
+LEAST_OTHER = 0.05  # the share of labels that must be of --other before it is suggested
 
 
 class Guess(NamedTuple):
     ranked: list[tuple[str, float]]  # all classes with their probabilities, the likeliest first
-    suggested: list[str]  # what `predict` would say
+    suggested: list[str]  # what Enter accepts
 
 
 class ClassProgress(NamedTuple):
@@ -124,7 +125,16 @@ class Snapshot:
             return Guess([], [])
         given = decide(probabilities[None], multi_label=self.fit.learner.multi_label).given[0]
         order, classes = np.argsort(-probabilities, kind="stable"), self.fit.classes
-        return Guess([(classes[c], float(probabilities[c])) for c in order], [classes[c] for c in order if given[c]])
+        suggested = [classes[c] for c in order if given[c]]
+        if suggested == [self.sample.other] and id_ not in self.labels and not self._other_is_common:
+            suggested = [classes[order[1]]]
+        return Guess([(classes[c], float(probabilities[c])) for c in order], suggested)
+
+    @cached_property
+    def _other_is_common(self) -> bool:
+        """The queue seeks what is unlike all labels. To the model that looks like a stranger, in any pile."""
+        count = sum(self.sample.other in given.labels for given in self.labels.values())
+        return count > LEAST_OTHER * len(self.labels)
 
     def words(self, id_: str, label: str) -> list[str]:
         """The terms of a document that speak most for a class."""
