@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from benchmarks import corpora
 from scalecat import Categorizer, ScalecatError, ScalecatWarning
 from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.membership import Membership
 from tests import synthetic
 
 WANTED = ["class0", "class1", "class2"]
@@ -59,6 +60,23 @@ def test_labelled_strangers_are_taken(pile):
     model = words(other="a rest").fit(pile.texts, y)
     assert model.summary_["classes"]["a rest"] == 20
     assert f1_score(truth(pile), model.predict(pile.test_texts), average="macro") > 0.85
+
+
+def test_a_class_with_only_a_name_leaves_a_labelled_share_alone(pile):
+    y = labels(pile, ["class0"], 3)
+    y[np.flatnonzero(~np.isin(pile.labels, WANTED))[:90]] = "a rest"
+    model = words(classes=KEYWORDS, other="a rest").fit(pile.texts, y)
+    assert model.summary_["class_shares"]["a rest"] == pytest.approx(0.75, abs=0.12)
+
+
+def test_strangers_near_the_top_bound_the_members_share():
+    members, scores = np.array([0.02, 0.05, 0.08, 0.3, 0.4]), np.linspace(0, 1, 100)
+
+    def share(strangers):
+        return Membership(np.ones((100, 1)), scores, np.ones(100), members, strangers).share()
+
+    assert share(np.linspace(0.5, 1, 60)) == share(np.zeros(0)) > 0.25
+    assert 0.05 < share(np.linspace(0.1, 0.5, 60)) < 0.15
 
 
 def test_other_costs_little_where_every_document_has_a_class(topics):

@@ -42,7 +42,7 @@ class Chains:
         self.is_name = np.arange(n_rows) >= n_rows - n_names
         self.only_named = np.bincount(codes[~self.is_name], minlength=n_classes) == 0
         if not self.only_named.all():  # that nobody has labelled a named class yet does not make it small
-            self.counts[self.only_named] = np.median(self.counts[~self.only_named])
+            self.counts[self.only_named] = np.quantile(self.counts[~self.only_named], 0.5, method="lower")
         order = np.lexsort((generator.random(n_rows), codes))
         fold, rank = np.empty(n_rows, int), np.empty(n_rows, int)
         fold[order] = np.arange(n_rows) % constants.FOLDS + 1

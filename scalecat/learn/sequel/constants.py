@@ -63,6 +63,7 @@ MEMBER_SHARPNESS = 3.0
 STEEPNESS = 6.0  # with which the chance to be a member falls with the rank
 FOUND_ENOUGH = 1.1  # a search has missed many members if they seem this many times as many as its finds
 STRAY = 0.02  # the share of labels that may rank anywhere
+CONTRADICTION = 2.0  # a share is too large for the labelled strangers if it costs more log likelihood than this
 UNCLAIMED = 3.0  # a stranger's odds are divided by the best class's probability to this power
 NONSENSE = 20  # the gate learns from one scrambled document for so many real ones
 ENCODER_IN_GATE = 2.0  # the length of the encoder's vector, where the terms count 1
@@ -95,6 +96,7 @@ DOUBT_IF_EVEN, DOUBT_IF_UNEVEN = 0.5, 12.0
 ROUNDS_AT_LABEL_SHARES = 2
 FLOOR = 0.03  # of the labels' shares, so that no class is estimated away
 TRUST_IN_NAMES = 0.5  # where a class has only a name, estimated shares are drawn half way to equal ones
+LABELS_FOR_SHARE = 10  # but a class with so many labels keeps its own
 ENOUGH_TO_JUDGE = 15  # held-out labels that can show a stage to be guessing
 TINY_SAMPLE = 30  # a sample of this size corrects the class biases half way
 

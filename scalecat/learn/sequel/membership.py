@@ -51,6 +51,7 @@ class Membership:
     score: np.ndarray  # (sample,)
     stands_for: np.ndarray  # see `Evidence`
     held_ranks: np.ndarray  # of held-out members, each among the sample as its own chain ranks it
+    stranger_ranks: np.ndarray  # likewise, of held-out labels of `other`
 
     def likelihoods(self) -> np.ndarray:
         """Of the held-out ranks, as logarithms, for each cut."""
@@ -64,6 +65,22 @@ class Membership:
 
     def share(self) -> float:
         """Of the members."""
+        return min(self._share_by_members(), self._most_by_strangers())
+
+    def _most_by_strangers(self) -> float:
+        """The largest share that fits which of the labels are members, given their ranks.
+
+        That holds however the documents were picked. Picking doubtful ones gives members of low rank, which by
+        themselves would speak for a large share.
+        """
+        if len(self.stranger_ranks) == 0:
+            return 1.0
+        cuts = CUTS[:, None]
+        chances = np.hstack([_chance(self.held_ranks, cuts), 1 - _chance(self.stranger_ranks, cuts)])
+        likelihoods = np.log((1 - constants.STRAY) * chances + constants.STRAY / 2).sum(axis=1)
+        return float(_member_shares()[likelihoods >= likelihoods.max() - constants.CONTRADICTION].max())
+
+    def _share_by_members(self) -> float:
         if len(self.held_ranks) == 0:
             return _upper_group(self.score)
         if len(self.held_ranks) >= constants.ENOUGH_TO_JUDGE and self.evidence_of_strangers() < constants.SOME_EVIDENCE:
@@ -165,11 +182,12 @@ def find_membership(evidence: Evidence, n_wanted: int, quick: bool = False) -> l
         by_class.append(softmax(constants.MEMBER_SHARPNESS * scores))
 
     def ranked(on_sample: np.ndarray) -> list[Membership]:
-        ranks = [np.zeros(0)]
-        for chain in np.unique(chains.fold[is_member]):
-            own = on_held[is_member & (chains.fold == chain)] @ weights
-            ranks.append(_ranks(own, on_sample[:, chain], evidence.stands_for))
-        return [Membership(*own, evidence.stands_for, np.concatenate(ranks)) for own in zip(by_class, on_sample.T)]
+        ranks = np.zeros(len(on_held))
+        for chain in np.unique(chains.fold):
+            is_own = chains.fold == chain
+            ranks[is_own] = _ranks(on_held[is_own] @ weights, on_sample[:, chain], evidence.stands_for)
+        held = ranks[is_member], ranks[~is_member]
+        return [Membership(*own, evidence.stands_for, *held) for own in zip(by_class, on_sample.T)]
 
     on_sample = best[n_labels:] @ weights
     if len(evidence.found_rows) and (is_found := evidence.is_found).any():

@@ -94,7 +94,11 @@ class Rounds:
         # How many documents a name attracts depends on its wording, so it says little about the class's size.
         if (named := chains.only_named).any():
             is_early = not named.all() and len(self.trail) < constants.ROUNDS_AT_LABEL_SHARES
-            estimated = softmax((0.0 if is_early else constants.TRUST_IN_NAMES) * np.log(estimated))
+            few, trust = (
+                named | (chains.counts < constants.LABELS_FOR_SHARE),
+                0.0 if is_early else constants.TRUST_IN_NAMES,
+            )
+            estimated[few] = estimated[few].sum() * softmax(trust * np.log(estimated[few]))
         return estimated if self.known_shares is None else completed(self.known_shares, estimated)
 
     def _weigh_hints(self, stage: ScoredStage, shares: np.ndarray) -> None:
