@@ -141,3 +141,15 @@ def test_the_released_page_s_files_open_whole(folder):
             if row["count"]:
                 assert abs(counts[row["label"]]["count"] - row["count"]) <= (row["high"] - row["low"]) / 4
     assert on_disk() == before
+
+
+def test_a_released_history_can_still_be_taken_back(folder):
+    shutil.unpack_archive(FIXTURES / "page-history-1.zip")
+    then = RECORDED["page-history-1"]
+    with Server("pile.csv", "--labels", "labels.csv", "--classes", "classes.csv", *SETTINGS) as page:
+        state = page.ready()
+        assert [row["name"] for row in state["classes"]] == ["billing", "delivery"]
+        assert (state["seen"], state["skipped"]) == (then["state"]["seen"], 1)
+        page.post("undo", undoes=state["undoable"][-1]["id"])
+    before = {own["id"]: own["labels"][0] for own in then["labels before the merge"]["documents"]}
+    assert {row["id"]: row["label"] for row in read_csv("labels.csv")} == before
