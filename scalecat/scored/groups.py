@@ -1,6 +1,5 @@
 """The groups that a pile is counted by: a column's values, or the periods of its dates."""
 
-import datetime
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,7 +16,6 @@ from scalecat.scored.dates import (
     column_periods,
     day_counts,
     holds_dates,
-    period_name,
     written_days,
 )
 
@@ -106,18 +104,3 @@ def groups_in(records: pa.Table) -> tuple[list[str], np.ndarray]:
     if len(groups.dictionary) > MOST_GROUPS:
         raise too_many_groups()
     return groups.dictionary.to_pylist(), groups.indices.to_numpy().astype(int)
-
-
-def _first_day(name: str, period: str) -> datetime.datetime:
-    if period == "quarter":
-        return datetime.datetime(int(name[:4]), 3 * int(name[-1]) - 2, 1)
-    if period == "week":
-        return datetime.datetime.strptime(f"{name} 1", f"{PERIODS[period]} %u")
-    return datetime.datetime.strptime(name, PERIODS[period])
-
-
-def periods_between(first: str, last: str, period: str) -> list[str]:
-    """Every period from `first` to `last`, whether or not it has documents."""
-    start, stop = _first_day(first, period), _first_day(last, period)
-    days = (start + datetime.timedelta(days) for days in range((stop - start).days + 1))
-    return list(dict.fromkeys(period_name(day, period) for day in days))

@@ -18,7 +18,6 @@ from scalecat.scored.audit.design import parse_design
 from scalecat.scored.audit.sample import Learnt
 from scalecat.scored.audit.sampling import draw_sheet
 from scalecat.scored.audit.sheets import find_audit
-from scalecat.scored.groups import periods_between
 from scalecat.scored.pile import Predictor, ScoredPile
 from tests.scored.conftest import CLASSES, run
 
@@ -135,10 +134,6 @@ def test_counts_by_month_and_the_report(case, capsys, tmp_path, monkeypatch):
     assert page.count("<figure") >= 3 and "Audited accuracy" in page
     with pytest.raises(ScalecatError, match="does not tell the day from the month"):
         model.count(pile.assign(date="3/4/2025"), by="date", period="day")
-
-
-def test_weeks_run_across_a_new_year():
-    assert periods_between("2020-W52", "2021-W01", "week") == ["2020-W52", "2020-W53", "2021-W01"]
 
 
 def test_a_filled_sheet_trains_beside_other_column_names_and_is_not_replaced(case, capsys, tmp_path, monkeypatch):

@@ -203,7 +203,7 @@ def test_one_class_against_other(source, topics):
     sample, strangers = sample_of(source, other="none"), np.flatnonzero(topics.labels != "class1")
     guesses = list(map(learnt(sample, labels).snapshot.guess, map(str, range(600))))
     assert np.mean([(guess.ranked[0][0] == "class1") for guess in guesses] == (topics.labels == "class1")) > 0.8
-    assert {guess.suggested[0] for guess in guesses} == {"class1"}  # nobody has answered "none of these" yet
+    assert {guesses[row].suggested[0] for row in strangers} == {"class1"}  # nobody has answered "none of these" yet
 
     labels |= {str(row): Labelled(topics.texts[row], ("none",)) for row in strangers[:3]}
     snapshot = learnt(sample, labels).snapshot

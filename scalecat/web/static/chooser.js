@@ -67,7 +67,10 @@ export function chooser(doc, { onAnswer, rest, onLeave = rest, actions = [] }) {
 
   const none = () => answer(multi ? [] : [state.other]);
   const noneChance = !multi && chances.has(state.other) && percent(chances.get(state.other));
-  const noneButton = button(["None of these", noneChance && el("span", { class: "chance" }, noneChance), kbd("0")], none);
+  const noneButton = button(
+    ["None of these", noneChance && el("span", { class: "chance" }, noneChance), kbd("0")],
+    none,
+  );
   // The field keeps the focus. Its list would close otherwise, and move the button from under the pointer.
   const accept = button("", confirm, { class: "primary", onmousedown: (event) => event.preventDefault() });
   const onPick = (name) => {

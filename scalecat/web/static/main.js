@@ -74,7 +74,8 @@ document.addEventListener("keydown", (event) => {
 
 // The second half of a double click lands on whatever the first has brought up, which nobody has read.
 function ignoreSecondClick(event) {
-  if (event.detail < 2 || !event.target.closest(":is(.chooser, .row, .together, .history, .alert, .classes) button")) return;
+  if (event.detail < 2 || !event.target.closest(":is(.chooser, .row, .together, .history, .alert, .classes) button"))
+    return;
   event.stopPropagation();
 }
 document.addEventListener("click", ignoreSecondClick, { capture: true });

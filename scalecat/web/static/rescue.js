@@ -25,7 +25,11 @@ export function downloadUnsaved(path, name) {
   const latest = new Map(answers.map((answer) => [answer.id, answer]));
   const rows = [...latest.values()]
     .filter(({ labels }) => labels !== null)
-    .map(({ id, text, labels, expected, add }) => [id, text, labelCell(add ? [...(expected ?? []), ...labels] : labels)])
+    .map(({ id, text, labels, expected, add }) => [
+      id,
+      text,
+      labelCell(add ? [...(expected ?? []), ...labels] : labels),
+    ])
     .map((cells) => cells.map(cell).join(","));
   const file = new Blob([["\ufeff" + HEADER, ...rows, ""].join("\n")], { type: "text/csv" });
   el("a", { href: URL.createObjectURL(file), download: name }).click();

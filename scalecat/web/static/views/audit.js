@@ -48,9 +48,11 @@ export function audit() {
 
   function pause() {
     const more = (title) => button(title, () => start(true), { class: "primary" });
-    if (!sheet) return queue.error ? failure("The audit could not be fetched", queue.error.message) : waiting("Opening");
+    if (!sheet)
+      return queue.error ? failure("The audit could not be fetched", queue.error.message) : waiting("Opening");
     if (sheet.answered < sheet.drawn) return waiting("Fetching the next documents");
-    if (problem || sheet.status === "failed") return failure("The audit could not go on", problem ?? sheet.error, again);
+    if (problem || sheet.status === "failed")
+      return failure("The audit could not go on", problem ?? sheet.error, again);
     if (sheet.status === "running") return waiting("Training the model, and preparing the audit", sheet);
     if (sheet.drawn === 0) return empty("Check the figures with an audit", PURPOSE, more("Start an audit"));
     if (sheet.drawn >= state.documents) return empty("Every document is answered", "There is none left to draw.");
@@ -68,7 +70,12 @@ export function audit() {
     const text = reading(doc.text);
     const rest = () => text.focus({ preventScroll: true });
     choices = chooser(doc, { onAnswer: (labels, seen) => queue.answer(labels, seen), rest });
-    const about = el("div", { class: "about" }, el("span", { class: "tag" }, "Audit"), "Drawn at random. No suggestions.");
+    const about = el(
+      "div",
+      { class: "about" },
+      el("span", { class: "tag" }, "Audit"),
+      "Drawn at random. No suggestions.",
+    );
     fill(card, about, text, choices.node);
     card.dataset.id = doc.id;
     scrollTo(0, 0);
@@ -83,7 +90,12 @@ export function audit() {
       button("Audit the new documents", () => start(true)),
     ];
     return [
-      el("div", { class: "total" }, el("b", {}, number(answered)), el("span", {}, `answered of ${number(drawn)} drawn`)),
+      el(
+        "div",
+        { class: "total" },
+        el("b", {}, number(answered)),
+        el("span", {}, `answered of ${number(drawn)} drawn`),
+      ),
       el("progress", { max: drawn || 1, value: answered, "aria-label": "Answered" }),
       status === "running" && note("The model is learning your present labels. The figures follow, and you can go on."),
       sheet.note && note(sheet.note),

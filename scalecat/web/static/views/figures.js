@@ -4,7 +4,12 @@ import { className, el, meter, note } from "../dom.js";
 
 function table(header, rows, kind) {
   const head = header.map((title) => el("th", {}, el("bdi", {}, title)));
-  const line = ([first, ...cells]) => el("tr", {}, [first, ...cells].map((cell) => el("td", {}, cell)));
+  const line = ([first, ...cells]) =>
+    el(
+      "tr",
+      {},
+      [first, ...cells].map((cell) => el("td", {}, cell)),
+    );
   const node = el("table", { class: kind }, el("thead", {}, el("tr", {}, head)), el("tbody", {}, rows.map(line)));
   return el("div", { class: "wide", tabindex: 0 }, node);
 }
@@ -13,7 +18,10 @@ const named = ([name, ...cells]) => [className(name), ...cells];
 
 function shares({ counts, plan }) {
   const most = Math.max(1, ...counts.map(({ high }) => high));
-  const rows = counts.map(({ label, low, high, cells }) => [[className(label), meter(high / most, low / most)], ...cells]);
+  const rows = counts.map(({ label, low, high, cells }) => [
+    [className(label), meter(high / most, low / most)],
+    ...cells,
+  ]);
   const header = ["Class", "Share", "90% interval", "Count", "90% interval"];
   return [el("h2", {}, "How common is each class?"), table(header, rows, "counts"), note(plan)];
 }
@@ -38,7 +46,10 @@ function comparison({ groups, changes }, onCompare) {
   return [
     el("h2", {}, "Did it change?"),
     el("div", { class: "bar" }, "From", selects[0], "to", selects[1]),
-    changes && [changes.words.map((words) => note(words)), table(changes.header, changes.rows.map(named), "differences")],
+    changes && [
+      changes.words.map((words) => note(words)),
+      table(changes.header, changes.rows.map(named), "differences"),
+    ],
   ];
 }
 

@@ -20,7 +20,8 @@ function edits({ edits: listed, edited }) {
 
 function item(change) {
   const problem = el("p", { class: "problem", role: "alert" });
-  const takeBack = () => sendNow("undo", { undoes: change.id }, change.what).catch(({ message }) => fill(problem, message));
+  const takeBack = () =>
+    sendNow("undo", { undoes: change.id }, change.what).catch(({ message }) => fill(problem, message));
   const action = change.stands ? button("Take back", takeBack) : el("span", { class: "tag" }, "Taken back");
   const time = el("time", { class: "note", datetime: change.time }, new Date(change.time).toLocaleString());
   const text = change.edited === 0 && change.text && el("bdi", { class: "clipped note" }, change.text);

@@ -12,7 +12,9 @@ const NOTHING = { labels: "No labels yet", audit: "No audit answers yet", skippe
 export function review(parameters) {
   const card = el("section", { class: "card", tabindex: -1 }, waiting("Fetching your labels"));
   const first = Object.hasOwn(SHEETS, parameters.get("sheet")) ? parameters.get("sheet") : "labels";
-  const options = Object.entries(SHEETS).map(([value, title]) => el("option", { value, selected: value === first }, title));
+  const options = Object.entries(SHEETS).map(([value, title]) =>
+    el("option", { value, selected: value === first }, title),
+  );
   const onchange = () => load(0);
   const sheet = el("select", { "aria-label": "List", onchange }, options);
   const filter = el("select", { "aria-label": "Class", onchange });
@@ -55,7 +57,14 @@ export function review(parameters) {
   const lead = note("Newest first. Choose a label to change or remove it.");
   const suspects = el("a", { class: "button", href: "#label?mode=suspect" }, "Check suspect labels");
   const top = el("div", { class: "heading" }, el("div", {}, el("h1", {}, "Review your labels"), lead), suspects);
-  const form = el("form", { class: "bar search", role: "search", onsubmit }, input, el("button", {}, "Search"), sheet, filter);
+  const form = el(
+    "form",
+    { class: "bar search", role: "search", onsubmit },
+    input,
+    el("button", {}, "Search"),
+    sheet,
+    filter,
+  );
   const node = el("div", { class: "single" }, top, form, card);
   return { node, update: () => showClasses(filter.value), field: () => input };
 }
