@@ -1,6 +1,6 @@
 """Every tunable number of the default learner.
 
-`python -m benchmarks.constants` switches each one off in turn, and docs/benchmarks.md has what that costs.
+`python -m benchmarks.constants` switches each one off in turn, and prints what that costs.
 Predicting reads none of them. A model stores those that it needs, so tuning one changes no saved model.
 """
 
