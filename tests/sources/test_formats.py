@@ -121,6 +121,20 @@ def test_a_korean_code_page(folder):
     assert read(saved("a.csv", as_csv(KOREAN).encode("cp949"))) == KOREAN
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The answer will be mailed to you.\nmathew\nÿ\n",  # the last line is how a JPEG XL picture begins
+        "BMW Größe passt nicht, die Lieferung kam zu spät.",  # and this is how a bitmap begins
+        "Thank you for your order, which we have sent today. The charge for delivery is\n£5\n",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*read as cp1252")
+def test_a_code_page_that_shows_in_one_short_line(folder, text):
+    saved("documents/class/a.txt", text.encode("cp1252"))
+    assert read("documents")[0][1].strip() == text.strip()
+
+
 @pytest.mark.parametrize("block_size", [3000, 2**20])
 def test_what_first_shows_at_the_end_of_a_file(folder, block_size, monkeypatch):
     for module in (decoding, delimited):

@@ -16,13 +16,14 @@ _CANDIDATES: tuple[str, ...] = (
 _UNMARKED_UTF16 = ("utf-16-le", "utf-16-be")
 # One broken byte among those that chardet examines rules UTF-8 out. One further on is only a bad record.
 _EXAMINED_BYTES = 2**14
+_CONTEXT_BYTES = 500  # of ASCII. They show the language, where a short line alone would not
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 
 def _end_of_ascii(data: bytes) -> int:
-    """Where the first line with a byte beyond ASCII begins, or a little before that byte in a very long line."""
+    """A little before the first byte beyond ASCII."""
     found = _NOT_ASCII.search(data)
-    return max(data.rfind(b"\n", 0, found.start()) + 1, found.start() - 1000) if found else 0
+    return max(found.start() - _CONTEXT_BYTES, 0) if found else 0
 
 
 def encoding_of(sample: bytes) -> str:
@@ -30,10 +31,12 @@ def encoding_of(sample: bytes) -> str:
 
     line, _, rest = sample.partition(b"\n")
     if b"\0" in line + rest[:1]:  # in UTF-16 the first line break has one, at the latest
-        start, candidates = 0, _CANDIDATES + _UNMARKED_UTF16
+        candidates = _CANDIDATES + _UNMARKED_UTF16
     else:
-        start, candidates = _end_of_ascii(sample), _CANDIDATES
-    found = chardet.detect(sample[start:], max_bytes=_EXAMINED_BYTES, include_encodings=candidates, compat_names=False)
+        sample, candidates = sample[_end_of_ascii(sample) :], _CANDIDATES
+        if sample[:1].isascii():
+            sample = b"\n" + sample  # or chardet takes first letters such as "BM" for the signature of a picture
+    found = chardet.detect(sample, max_bytes=_EXAMINED_BYTES, include_encodings=candidates, compat_names=False)
     return codecs.lookup(found["encoding"] or "utf-8").name
 
 
