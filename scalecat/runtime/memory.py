@@ -11,11 +11,11 @@ from scalecat.runtime.execute import current_client
 from scalecat.runtime.watchdog import workers_of
 
 MIB = 2**20
-IDLE_WORKER = 300 * MIB  # the interpreter, and the libraries that read and store
-SCORING = 130 * MIB  # the libraries and compiled loops that count and score, and a model of ordinary size
+IDLE_WORKER = 330 * MIB  # the interpreter, and the libraries that read and store
+SCORING = 100 * MIB  # the libraries and compiled loops that count and score, and a model of ordinary size
 PHRASE_COUNTS = 250 * MIB  # what merging the counts of word pairs and triples adds, in a large source
 PER_BLOCK_BYTE = 14  # what reading, tokenising or scoring a block takes, per byte of its text
-ENCODER_RUNTIME = 100 * MIB  # ONNX Runtime, the tokenizer and a batch's activations
+ENCODER_RUNTIME = 70 * MIB  # ONNX Runtime, the tokenizer and a batch's activations
 PER_GRAPH_BYTE = 5.5  # an encoder's weights as they arrive, are parsed and are packed, and its vocabulary
 USABLE = 0.95  # of a worker's limit: above that its nanny restarts it
 ROOMY_WORKER = 1024 * MIB  # enough for every stage with the default settings
