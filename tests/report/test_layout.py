@@ -24,6 +24,7 @@ TEXTS = """() => {
   while (walker.nextNode()) {
     const node = walker.currentNode, parent = node.parentElement, range = document.createRange();
     if (parent.closest('style, title') || !node.data.trim()) continue;
+    if (getComputedStyle(parent).display === 'none') continue;
     range.selectNode(node);
     const own = range.getBoundingClientRect(), box = parent.closest('td, th, label, svg, body').getBoundingClientRect();
     const scale = parent.ownerSVGElement ? parent.ownerSVGElement.getScreenCTM().a : 1;
@@ -90,6 +91,7 @@ def test_everything_can_be_read(tab, written, width):
     texts = tab.evaluate(TEXTS)
     assert len(texts) > 100
     assert [text for text in texts if text["size"] < 11.5 or not text["inside"]] == []
+    assert tab.get_by_text("Scroll sideways").is_visible() == (width == NARROW and len(names) > 2)
     for place in (".matrix [scope=row]", ".matrix [scope=col]", ".keys"):
         shown = tab.locator(f"{place} .name:not(:has(i))").all_inner_texts()
         assert len(set(shown)) == len(shown) >= 2 and set(shown) <= names
