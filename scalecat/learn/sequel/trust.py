@@ -13,7 +13,7 @@ from scalecat.learn.sequel.rounds import Rounds
 from scalecat.store.declared import Summary
 
 STRANGERS = "much of the pool seems to fit no class"
-OTHER = "the labels hold too few documents of no class"
+OTHER = "the labels do not stand for all the documents of no class"
 SEVERAL = "scalecat makes none for several labels a document"
 NOTHING_HELD_OUT = "no class has two labelled documents"
 
