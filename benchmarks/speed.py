@@ -39,16 +39,29 @@ def whole(repeats: int, folder: Path) -> None:
     split = corpora.imdb()
     corpus = corpora.write_jsonl(folder / "reviews.jsonl", *corpora.all_reviews())
     test = corpora.write_jsonl(folder / "test.jsonl", split.test_texts, split.test_labels)
-    train: Any = (*SCALECAT, "train", corpus, "-o", folder / "model", "--json")
-    limited = run(*train, "--workers", 2, "--memory-limit", "1GiB", memory=True)
+    train: Any = (*SCALECAT, "train", corpus, "--json", "-o")
+    limited = run(*train, folder / "default", "--workers", 2, "--memory-limit", "1GiB", memory=True)
     print(f"train with 2 workers of 1 GiB: finished, largest process {limited.largest_gib:.2f} GiB")
-    calls = {"ours": lambda: run(*train), "peer": lambda: run(*PEER, "train", corpus, folder / "peer")}
+    calls = {
+        "words": lambda: run(*train, folder / "words", "--embeddings", "none"),
+        "default": lambda: run(*train, folder / "default"),
+        "peer": lambda: run(*PEER, "train", corpus, folder / "peer"),
+    }
     seconds, results = race(calls, repeats)
-    run(*SCALECAT, "predict", folder / "model", test, "-o", folder / "ours.csv")
-    run(*PEER, "predict", folder / "peer", test, folder / "peer.csv")
-    ours, peer = (accuracy(folder / f"{name}.csv", split.test_labels) for name in calls)
-    report("train", seconds["ours"], seconds["peer"], f"Accuracy {ours:.1f}, peer {peer:.1f}.")
-    summary = json.loads(results["ours"].stdout)
+    scores = {}
+    for name in calls:
+        command = (
+            (*PEER, "predict", folder / name, test)
+            if name == "peer"
+            else (*SCALECAT, "predict", folder / name, test, "-o")
+        )
+        run(*command, folder / f"{name}.csv")
+        scores[name] = accuracy(folder / f"{name}.csv", split.test_labels)
+    for name in ("words", "default"):
+        report(
+            f"train, {name}", seconds[name], seconds["peer"], f"Accuracy {scores[name]:.1f}, peer {scores['peer']:.1f}."
+        )
+    summary = json.loads(results["words"].stdout)
     covered = [step["documents"] for step in (summary["vocabulary"], summary["reduction"], *summary["rounds"][1:])]
     print(f"documents covered by frequencies, PCA and each round: {covered}")
 
