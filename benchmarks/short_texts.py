@@ -68,7 +68,7 @@ def training(args: Namespace, folder: Path) -> None:
     seconds, _ = race(calls, args.repeats)
     ours, peer = seconds["ours"], seconds["peer"]
     print(f"train on {len(split.texts):,} texts: {ours:.1f} s, encoding them once {peer:.1f} s.")
-    print(f"That is {ours / peer:.2f} times as long (goal: at most 2).")
+    print(f"That is {ours / peer:.2f} times as long.")
 
 
 def predicting(args: Namespace, folder: Path) -> None:
@@ -82,16 +82,18 @@ def predicting(args: Namespace, folder: Path) -> None:
         queries = corpora.write_jsonl(folder / "queries.jsonl", texts[:size], [None] * size)
         return run(*command, "predict", folder / model, queries, *output).seconds
 
-    ours = min(seconds(SCALECAT, "model", count, "-o", folder / "ours.csv") for _ in range(args.repeats))
     share = max(1, round(args.peer_share * count))
     peer = min(seconds(MINILM, "peer", share, folder / "peer.csv") for _ in range(args.repeats))
-    scores = accuracy(folder / "ours.csv", truth), accuracy(folder / "peer.csv", truth[:share])
-    note = f"Accuracy {scores[0]:.1f}, peer {scores[1]:.1f}."
+    note = f"peer {accuracy(folder / 'peer.csv', truth[:share]):.1f}."
     if share < count:
         start_up = min(seconds(MINILM, "peer", 1, folder / "one.csv") for _ in range(args.repeats))
         note += f" The peer read only {share:,} texts, in {peer:.1f} s. All but {start_up:.1f} s of start-up is scaled."
         peer = start_up + (peer - start_up) * count / share
-    report(f"predict on {count:,} synthetic texts", ours, peer, note)
+    for effort in ("normal", "fast"):
+        output = folder / f"{effort}.csv"
+        ours = min(seconds(SCALECAT, "model", count, "-o", output, "--effort", effort) for _ in range(args.repeats))
+        title = f"predict --effort {effort} on {count:,} synthetic texts"
+        report(title, ours, peer, f"Accuracy {accuracy(output, truth):.1f}, {note}")
 
 
 def classes(args: Namespace, folder: Path) -> None:
