@@ -62,6 +62,14 @@ def test_labelled_strangers_are_taken(pile):
     assert f1_score(truth(pile), model.predict(pile.test_texts), average="macro") > 0.85
 
 
+@pytest.mark.parametrize("count", [3, 8])
+def test_a_few_labelled_strangers_do_not_set_the_share(pile, count):
+    y = labels(pile, ["class4"])
+    y[np.flatnonzero(pile.labels != "class4")[:count]] = "a rest"
+    model = words(other="a rest").fit(pile.texts, y)
+    assert model.summary_["class_shares"]["a rest"] == pytest.approx(11 / 12, abs=0.05)
+
+
 def test_a_class_with_only_a_name_leaves_a_labelled_share_alone(pile):
     y = labels(pile, ["class0"], 3)
     y[np.flatnonzero(~np.isin(pile.labels, WANTED))[:90]] = "a rest"

@@ -62,6 +62,7 @@ MEMBER_FLOOR = 0.3  # of the average mass. Less than that is all the same
 MEMBER_SHARPNESS = 3.0
 STEEPNESS = 6.0  # with which the chance to be a member falls with the rank
 FOUND_ENOUGH = 1.1  # a search has missed many members if they seem this many times as many as its finds
+ENOUGH_STRANGERS = 15  # fewer labels of `other` cannot stand for all the documents of no class
 STRAY = 0.02  # the share of labels that may rank anywhere
 CONTRADICTION = 2.0  # a share is too large for the labelled strangers if it costs more log likelihood than this
 UNCLAIMED = 3.0  # a stranger's odds are divided by the best class's probability to this power

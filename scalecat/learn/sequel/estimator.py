@@ -62,7 +62,9 @@ def _require_keywords(named: Named, labelled: np.ndarray, classes: list[Label]) 
 def _needs_gate(evidence: Evidence, n_classes: int) -> bool:
     """Where its labelled examples stand for all the documents of no class, `other` is a class like any other."""
     chains = evidence.chains
-    return chains.shape[1] < n_classes or bool(chains.lone[-1]) or stranger_share(evidence) > 0
+    if chains.shape[1] < n_classes or chains.lone[-1] or chains.counts[-1] < constants.ENOUGH_STRANGERS:
+        return True
+    return stranger_share(evidence) > 0
 
 
 def _encoded_shares(reading: Reading | None, training: Training) -> tuple[float, float] | None:
