@@ -12,6 +12,7 @@ from scalecat.api.categorizer import Categorizer
 from scalecat.experiments.draws import Split
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import map_blocks
+from scalecat.sources.python_syntax import parse_module
 
 SUBPACKAGES = (
     *("scipy.stats", "scipy.signal", "scipy.optimize", "scipy.interpolate", "scipy.linalg"),
@@ -29,7 +30,7 @@ def docstrings(subpackage: str) -> list[str]:
     found = set()
     for path in (Path(spec.origin).parent / folder).rglob("*.py"):
         if path.parent.name != "tests":
-            for node in ast.walk(ast.parse(path.read_bytes())):
+            for node in ast.walk(parse_module(path.read_bytes())):
                 if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
                     found.add((ast.get_docstring(node) or "").partition("Examples\n")[0])
     return sorted(text for text in found if len(text) >= SHORTEST)

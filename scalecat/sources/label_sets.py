@@ -4,7 +4,6 @@ A stored set is one string: a MARK, then the sorted names with a MARK between th
 applies. So a set is kept, compared and overruled as a single label is, and a corpus shows by itself that it holds sets.
 """
 
-import ast
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -14,6 +13,7 @@ import pyarrow as pa
 
 from scalecat.errors import warn
 from scalecat.sources.indicators import by_position
+from scalecat.sources.python_syntax import parse_literal
 
 MARK = "\x1f"  # ASCII's unit separator
 SEPARATOR = "|"  # in the cells that we write, and always understood in those that we read
@@ -40,7 +40,7 @@ def split_cell(cell: str, separator: str | None = None) -> list[str] | None:
     cell = cell.strip()
     if cell.startswith("[") and cell.endswith("]"):  # as pandas writes a list to CSV
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            items = by_position(ast.literal_eval(cell))
+            items = by_position(parse_literal(cell))
             if all(isinstance(item, str | int) for item in items):
                 return [str(item) for item in items]
     either = "|".join(re.escape(mark) for mark in (separator, SEPARATOR) if mark)
