@@ -16,7 +16,7 @@ from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.chains import chain_count
 from scalecat.learn.sequel.evidence import Evidence, gather
 from scalecat.learn.sequel.learning import Learnt, Plan, learn_classes, learn_with_gate
-from scalecat.learn.sequel.membership import stranger_share
+from scalecat.learn.sequel.membership import labels_favour_members, stranger_share
 from scalecat.learn.sequel.model import Model
 from scalecat.learn.sequel.pretrained import Reading, consult
 from scalecat.learn.sequel.shares import Shares, known_shares
@@ -62,9 +62,9 @@ def _require_keywords(named: Named, labelled: np.ndarray, classes: list[Label]) 
 def _needs_gate(evidence: Evidence, n_classes: int) -> bool:
     """Where its labelled examples stand for all the documents of no class, `other` is a class like any other."""
     chains = evidence.chains
-    if chains.shape[1] < n_classes or chains.lone[-1] or chains.counts[-1] < constants.ENOUGH_STRANGERS:
+    if chains.shape[1] < n_classes or chains.lone[-1] or stranger_share(evidence) > 0:
         return True
-    return stranger_share(evidence) > 0
+    return chains.counts[-1] < constants.ENOUGH_STRANGERS and labels_favour_members(evidence, n_classes - 1)
 
 
 def _encoded_shares(reading: Reading | None, training: Training) -> tuple[float, float] | None:

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq, minimize
-from scipy.special import expit, log_expit
+from scipy.special import bdtrc, expit, log_expit
 
 from scalecat.features.views import EMBEDDED, REDUCED, TERMS
 from scalecat.learn.outcome import softmax
@@ -196,6 +196,15 @@ def find_membership(evidence: Evidence, n_wanted: int, quick: bool = False) -> l
         if searched[0].share() < constants.FOUND_ENOUGH * np.average(is_found, weights=evidence.stands_for):
             return searched
     return ranked(on_sample)
+
+
+def labels_favour_members(evidence: Evidence, n_wanted: int) -> bool:
+    """Whether the labels hold more members than a random draw from the pool would."""
+    if not len(evidence.sample):
+        return False
+    counts, share = evidence.chains.counts, find_membership(evidence, n_wanted)[0].share()
+    chance_of_as_many = bdtrc(counts[:n_wanted].sum() - 1, counts.sum(), share)
+    return bool(chance_of_as_many < constants.NOT_BY_CHANCE)
 
 
 def stranger_share(evidence: Evidence) -> float:
