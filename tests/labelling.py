@@ -83,6 +83,7 @@ class Person:
         self.page.goto("about:blank")
         self.page.goto(f"{self.server.address}#{view}")
         self.wait_until_saved()
+        self.wait_until_drawn()
         return self
 
     def press(self, *keys):
@@ -97,6 +98,7 @@ class Person:
     def go(self, view):
         self.press("Escape", f"Shift+{view[0]}")
         expect(self.page.locator("nav [aria-current]")).to_have_text(view)
+        self.wait_until_drawn()
 
     def undo(self):
         with self.page.expect_response("**/api/undo"):
@@ -122,3 +124,7 @@ class Person:
 
     def wait_until_saved(self):
         expect(self.page.locator("#saved")).to_have_text("All saved")
+
+    def wait_until_drawn(self):
+        """A view ignores its keys until it has fetched what it shows."""
+        expect(self.page.locator("main .empty progress")).to_have_count(0)

@@ -15,7 +15,8 @@ def test_typing_does_not_wait_and_nothing_is_called_saved_early(person, running)
     before, held = running.labels(), []
     person.document()
     person.page.route("**/api/label", lambda route: held.append(route))
-    answers = dict(person.answer() for _ in range(6))
+    with person.page.expect_request("**/api/label"):
+        answers = dict(person.answer() for _ in range(6))
     expect(person.page.locator("#saved")).to_have_text("Saving…")
     assert (len(answers), len(held), running.labels()) == (6, 1, before)
     person.page.unroute("**/api/label")  # lets the held request go

@@ -31,6 +31,7 @@ def test_a_merge_is_announced_listed_and_undone_after_a_restart(window, serve):
     expect(page.locator(".history .edits").first.locator("b")).to_have_text(["billing → login"] * 4)
     person.undo()
     assert server.labels() == before
+    expect(page.locator(".history > li").nth(1)).to_contain_text("Taken back")
     page.get_by_role("button", name="Take back").first.click()  # of the undo
     person.go("Classes")
     expect(names).to_have_text(["delivery", "login"])
