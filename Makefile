@@ -13,8 +13,9 @@ test: compiled
 test-slow: compiled
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m 'slow and not browser'
 
+# The tests of one file share a server, so they stay together.
 test-browser: compiled
-	$(BIN)/python -m pytest -m browser
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m browser
 
 # The quick tests, with each dependency at the lowest version that pyproject.toml allows. TESTS=... picks some.
 test-lowest:
