@@ -133,9 +133,12 @@ class Encoder(Storable):
         """False where the tokenizer shows that the texts, taken together, are codes or in an unknown script."""
         return knows_language(self._tokenizer(), texts)
 
+    def are_foreign(self, texts: Sequence[str]) -> np.ndarray:
+        """Which texts are in a language that the tokenizer does not know. Codes are in no language."""
+        return in_unknown_language(self._tokenizer(), texts)
+
     def unknown_share(self, texts: Sequence[str]) -> float:
-        """The share of the texts that are in a language that the tokenizer does not know. Codes are in no language."""
-        return float(in_unknown_language(self._tokenizer(), texts).mean()) if len(texts) else 0.0
+        return float(self.are_foreign(texts).mean()) if len(texts) else 0.0
 
     def _passages(self, text: str) -> list[list[int]]:
         """The token ids of a text's start and, if that is read too, of its end. The two do not overlap."""

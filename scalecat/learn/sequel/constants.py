@@ -38,6 +38,7 @@ LEAST_TOKENS = 0.4  # per predicted document, on average, if the budget allows
 TINY_PILE = 1000  # documents. From fewer the student learns too few words to know what it does not know
 READ_ALL = 0.25  # where the encoders must read this share of a small pile, they read it all
 SOME_FOREIGN, MOSTLY_FOREIGN = 0.1, 0.5  # shares of the pile that bring in the multilingual one, and end the English
+LANGUAGE_AXES = 3  # taken out of its vectors where the labels lack languages. Many more would take meaning too
 GAIN_OF_ANOTHER = 0.01  # the share of the held-out loss that a second encoder must remove
 NAMES_EVIDENCE = 2.0  # standard errors by which held-out labels must lie nearer their own class's name
 SHORT = 64  # tokens in the average labelled text

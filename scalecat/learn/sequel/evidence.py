@@ -38,6 +38,8 @@ class Evidence:
     found_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # see `Part`
     names: dict[str, np.ndarray] = field(default_factory=dict)  # by an encoder's view: a vector for each class's name
     foreign_share: float = 0.0  # of the pool, in languages that the labels lack, if an encoder knows them all
+    foreign_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # those documents, in the sample
+    language_axes: np.ndarray | None = None  # what was taken out of that encoder's vectors: see `languages`
     term_table: np.ndarray | None = None  # pretrained vectors of the first terms
     gate: Stage | None = None  # its last class is the documents that the rounds leave out
 
@@ -72,6 +74,7 @@ class Evidence:
             stands_for=self.stands_for[sample],
             hints=tuple(hints),
             found_rows=self.found_rows[:0],
+            foreign_rows=np.flatnonzero(np.isin(sample, self.foreign_rows)),
             names={view: names[:n_classes] for view, names in self.names.items()},
         )
 

@@ -12,6 +12,7 @@ from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.hints import hint_scores
+from scalecat.learn.sequel.languages import blind_to_language
 from scalecat.learn.sequel.logistic import fit_stage
 from scalecat.learn.sequel.membership import Membership, find_membership
 from scalecat.learn.sequel.shares import completed, match_shares
@@ -128,7 +129,7 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
         for chain in np.unique(chains.fold):  # one at a time, so that they need no more memory than the gate itself
             own, stage = chains.fold == chain, fit_stage(rows, targets_of(chain), table, dense)
             held[own] = stage.scores(rows.take(chains.held[own]))[:, 0]
-        return GateStage(fit_stage(rows, targets, table, dense), held)
+        return GateStage(blind_to_language(fit_stage(rows, targets, table, dense), evidence), held)
 
     embedded = embedded_among(views)
     teacher = fitted(dict.fromkeys(embedded, constants.ENCODER_IN_GATE / len(embedded) ** 0.5)) if embedded else None

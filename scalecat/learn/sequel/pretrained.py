@@ -1,6 +1,7 @@
 """The views that pretrained encoders add to the evidence. `choosing` says which encoders are worth their time."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from scalecat.features.views import TERMS, embedded_views
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.choosing import Trial, choose_encoders
 from scalecat.learn.sequel.evidence import Evidence, Gathered
+from scalecat.learn.sequel.languages import across_languages
 from scalecat.learn.sequel.stage import TERM_VECTORS, Rows, centred
 from scalecat.learn.sequel.term_weights import fits_dense
 from scalecat.store.declared import Summary
@@ -78,4 +80,8 @@ def consult(
     evidence, reading = _with_views(choice.kept, gathered)
     summary |= {"documents": len(evidence.labelled) + len(evidence.sample)}
     summary |= {"tokens_per_document": reading.tokens_per_document, "tokens_per_second": embedder.tokens_per_second()}
-    return replace(evidence, foreign_share=choice.foreign_share), reading, summary
+    if choice.foreign_share:
+        texts = list(compress(gathered.drawn_texts, gathered.in_pool))[: len(evidence.sample)]
+        evidence = replace(evidence, foreign_share=choice.foreign_share)
+        evidence = across_languages(evidence, embedder.encoder.are_foreign(texts))
+    return evidence, reading, summary

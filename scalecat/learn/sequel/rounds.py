@@ -1,6 +1,6 @@
 """SEQUEL's loop. A round labels the pool, fits the experts to it, mixes them, and estimates the classes' shares."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -41,7 +41,8 @@ class Rounds:
         while True:
             self._fit_experts(pool)
             stage, mix = mix_experts(self.fitted, self.evidence.chains)
-            word_stage = self._mix_word_experts() if self.encoder_experts else stage
+            stage = self._by_encoder_where_foreign(stage)
+            word_stage = self._mix_of(self.word_experts) if self.encoder_experts else stage
             shares = self._shares(stage)
             self._record(stage, word_stage, mix, shares, pool)
             if self.training.pool_size == 0:
@@ -73,9 +74,18 @@ class Rounds:
                 if pool is None and isinstance(learnt, Stage):
                     self.on_labels.append(expert.name)
 
-    def _mix_word_experts(self) -> ScoredStage:
-        names = [expert.name for expert in self.word_experts if expert.name in self.fitted]
+    def _mix_of(self, experts: list[Expert]) -> ScoredStage:
+        names = [expert.name for expert in experts if expert.name in self.fitted]
         return mix_experts({name: self.fitted[name] for name in names}, self.evidence.chains)[0]
+
+    def _by_encoder_where_foreign(self, stage: ScoredStage) -> ScoredStage:
+        """The labels' words say nothing of another language, and would only push all of it towards a few classes."""
+        foreign = self.evidence.foreign_rows
+        if len(foreign) == 0:
+            return stage
+        sample = stage.sample.copy()
+        sample[foreign] = self._mix_of(self.encoder_experts).sample[foreign]
+        return replace(stage, sample=sample)
 
     def _shares(self, stage: ScoredStage) -> np.ndarray:
         chains, weights = self.evidence.chains, self.evidence.stands_for

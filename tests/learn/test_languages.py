@@ -1,0 +1,39 @@
+"""Labels in one language, on a pile in several."""
+
+import numpy as np
+import pytest
+
+from benchmarks import meaning
+from scalecat import Categorizer
+from scalecat.embed import defaults, loading
+from scalecat.experiments.draws import Split
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def requests(shared):
+    """MASSIVE's 18 most common classes with five English labels each, and 1,200 other requests in these languages."""
+    if loading.find_encoder("auto") is None:
+        pytest.skip(f"needs a network, or {defaults.MINILM.name} in the cache")
+    english = shared.requests("en-US")
+    names, counts = np.unique(english.labels, return_counts=True)
+    classes = names[np.argsort(-counts, kind="stable")[:18]]
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(english.labels, classes)))
+    labelled = np.concatenate([rows[english.labels[rows] == name][:5] for name in classes])
+    pool = rows[~np.isin(rows, labelled)][:1200]
+
+    def in_languages(*languages):
+        versions = [shared.requests(language).texts for language in languages]
+        pile = np.array([versions[at % len(versions)][row] for at, row in enumerate(pool)], object)
+        y = np.array([*english.labels[labelled], *[None] * len(pile)], object)
+        return Split(np.append(english.texts[labelled], pile), y, pile, english.labels[pool])
+
+    return in_languages
+
+
+def test_the_pile_teaches_classes_and_not_its_languages(requests):
+    split = requests("en-US", "de-DE", "ko-KR")
+    model = Categorizer().fit(split.texts, split.labels)
+    accuracy = 100 * model.score(split.test_texts, split.test_labels)
+    assert accuracy > meaning.script(defaults.MULTILINGUAL, split, split.labels) + 3
