@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import f1_score
 
 from benchmarks import meaning
 from scalecat import Categorizer
@@ -37,3 +38,11 @@ def test_the_pile_teaches_classes_and_not_its_languages(requests):
     model = Categorizer().fit(split.texts, split.labels)
     accuracy = 100 * model.score(split.test_texts, split.test_labels)
     assert accuracy > meaning.script(defaults.MULTILINGUAL, split, split.labels) + 3
+
+
+def test_a_pile_in_another_language_is_not_all_other(requests):
+    split = requests("es-ES")
+    wanted = np.unique(split.test_labels)[::3]
+    kept = np.equal(split.labels, None) | np.isin(split.labels, wanted)
+    found = Categorizer(other="other").fit(split.texts[kept], split.labels[kept]).predict(split.test_texts)
+    assert f1_score(split.test_labels, found, labels=wanted, average="macro") > 0.45

@@ -181,12 +181,18 @@ def find_membership(evidence: Evidence, n_wanted: int, quick: bool = False) -> l
         scores = np.tensordot(weights * scale, [scores[n_labels:, chain] for scores in likeness.values()], 1)
         by_class.append(softmax(constants.MEMBER_SHARPNESS * scores))
 
+    # The labels outrank nearly all of a pile in other languages, so their ranks would say that it has no members.
+    # Its documents are then ranked by meaning alone, and split as if no label could be held out.
+    is_mostly_foreign = evidence.foreign_share >= constants.MOSTLY_FOREIGN
+    if is_mostly_foreign:
+        weights = weights * [name not in ("terms", "term ridge") for name in likeness]
+
     def ranked(on_sample: np.ndarray) -> list[Membership]:
         ranks = np.zeros(len(on_held))
         for chain in np.unique(chains.fold):
             is_own = chains.fold == chain
             ranks[is_own] = _ranks(on_held[is_own] @ weights, on_sample[:, chain], evidence.stands_for)
-        held = ranks[is_member], ranks[~is_member]
+        held = (ranks[:0], ranks[:0]) if is_mostly_foreign else (ranks[is_member], ranks[~is_member])
         return [Membership(*own, evidence.stands_for, *held) for own in zip(by_class, on_sample.T)]
 
     on_sample = best[n_labels:] @ weights
