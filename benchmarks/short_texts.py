@@ -73,8 +73,9 @@ def training(args: Namespace, folder: Path) -> None:
 
 def predicting(args: Namespace, folder: Path) -> None:
     split, count = load("banking", args), args.documents or 400_000
-    corpus = corpora.write_jsonl(folder / "train.jsonl", split.texts, draw(split, args.seeds[0]))
-    run(*SCALECAT, "train", corpus, "-o", folder / "model")
+    labels = draw(split, args.seeds[0])
+    corpus = corpora.write_jsonl(folder / "train.jsonl", split.texts, labels)
+    run(*SCALECAT, "train", corpus, "-o", folder / "small")
     run(*MINILM, "train", corpus, folder / "peer")
     texts, truth = synthetic_texts.varied(split.test_texts, split.test_labels, count)
 
@@ -89,10 +90,14 @@ def predicting(args: Namespace, folder: Path) -> None:
         start_up = min(seconds(MINILM, "peer", 1, folder / "one.csv") for _ in range(args.repeats))
         note += f" The peer read only {share:,} texts, in {peer:.1f} s. All but {start_up:.1f} s of start-up is scaled."
         peer = start_up + (peer - start_up) * count / share
-    for effort in ("normal", "fast"):
-        output = folder / f"{effort}.csv"
-        ours = min(seconds(SCALECAT, "model", count, "-o", output, "--effort", effort) for _ in range(args.repeats))
-        title = f"predict --effort {effort} on {count:,} synthetic texts"
+
+    # A model keeps the encoders' budget for the pile that it was trained on, so that pile's size decides its speed.
+    pile = corpora.write_jsonl(folder / "pile.jsonl", [*split.texts, *texts], [*labels, *[None] * count])
+    run(*SCALECAT, "train", pile, "-o", folder / "large")
+    for model, effort in (("large", "normal"), ("small", "normal"), ("small", "fast")):
+        output = folder / f"{model}-{effort}.csv"
+        ours = min(seconds(SCALECAT, model, count, "-o", output, "--effort", effort) for _ in range(args.repeats))
+        title = f"predict --effort {effort} on {count:,} synthetic texts, trained on the {model} pile"
         report(title, ours, peer, f"Accuracy {accuracy(output, truth):.1f}, {note}")
 
 
