@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
 
 from scalecat.features.views import EMBEDDED
 from scalecat.learn.sequel import constants
@@ -16,6 +15,8 @@ def _language_axes(foreign: np.ndarray, home: np.ndarray) -> np.ndarray:
 
     The languages' own means would not do: they also differ by the classes that are common in each.
     """
+    from sklearn.metrics import pairwise_distances_argmin  # slow to import, and seldom needed
+
     gaps = foreign - home[pairwise_distances_argmin(foreign, home)]
     return np.linalg.svd(gaps, full_matrices=False)[2][: constants.LANGUAGE_AXES]
 
