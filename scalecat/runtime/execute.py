@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from itertools import cycle, islice
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -25,13 +25,14 @@ from scalecat.errors import RunError
 from scalecat.runtime.allocation import allowed_cores
 from scalecat.runtime.blocks import Graph
 from scalecat.runtime.progress import Progress
+from scalecat.runtime.stopping import stop, stop_on_worker
 from scalecat.runtime.watchdog import Watchdog, lost_scheduler, workers_of
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
 WINDOW = 2  # batches on the cluster at once, so that workers begin the next while the last tasks of one end
-LAST_TASK_SECONDS = 10
+LAST_TASK_SECONDS = 10  # the longest wait for the workers of a pass that has ended early
 
 _in_this_thread = ContextVar("in_this_thread", default=False)
 
@@ -123,12 +124,14 @@ class Batch(NamedTuple):
 
 
 def execute(shared: DataNode, batches: Iterable[Batch], progress: Progress) -> Generator[Any, None, None]:
-    """Yield the values of the batches' keys, in order. Any task may refer to `shared`, which is sent once."""
+    """Yield the values of the batches' keys, in order. Any task may refer to `shared`, which is sent once.
+
+    The key of `shared` names the pass. If the pass ends early, its tasks are stopped before the caller goes on.
+    """
     client = current_client()
     if client is None:
         for batch in batches:
-            with one_blas_thread():
-                values = _scheduler()(_needed(shared, batch), list(batch.keys), num_workers=parallelism())
+            values = _run_here(shared, batch)
             progress.advance(sum(batch.work.values()))
             yield from values
         return
@@ -141,9 +144,6 @@ def execute(shared: DataNode, batches: Iterable[Batch], progress: Progress) -> G
     try:
         with one_blas_thread() if client.scheduler.address.startswith("inproc") else nullcontext():
             yield from window.run(iter(batches))
-    except GeneratorExit:
-        window.let_finish()
-        raise
     except KilledWorker:
         raise RunError(
             f"Several workers died in turn on one task of the stage `{progress.stage}`, most likely for lack of "
@@ -152,7 +152,16 @@ def execute(shared: DataNode, batches: Iterable[Batch], progress: Progress) -> G
     except (CancelledError, CommClosedError, ClosedClientError):
         raise lost_scheduler() from None
     finally:
-        window.release()  # or a traceback would keep the other tasks going
+        window.close()
+
+
+def _run_here(shared: DataNode, batch: Batch) -> Sequence[Any]:
+    with one_blas_thread():
+        try:
+            return list(_scheduler()(_needed(shared, batch), list(batch.keys), num_workers=parallelism()))
+        except BaseException:
+            stop(shared.key)
+            raise
 
 
 def _needed(shared: DataNode, batch: Batch) -> dict[Key, Any]:
@@ -179,15 +188,13 @@ class _Window:
                 self._submit(following)
             yield from values
 
-    def let_finish(self) -> None:
-        """A caller that stops early, as on a bad record, will tidy up. No task should write files after that."""
-        with suppress(Empty):
-            while self.unfinished and self.client.status == "running":
-                del self.unfinished[self.ended.get(timeout=LAST_TASK_SECONDS).key]
-
-    def release(self) -> None:
-        while self.futures:
+    def close(self) -> None:
+        while self.futures:  # or a traceback would keep the other tasks going
             self.futures.popitem()[1].release()
+        if self.unfinished and self.client.status == "running":
+            stop_everywhere = partial(self.client.run, stop_on_worker, self.shared.key, on_error="ignore")
+            with suppress(OSError, RuntimeError, CancelledError):  # the cluster is gone, or does not answer in time
+                self.client.sync(stop_everywhere, callback_timeout=LAST_TASK_SECONDS)
 
     def _submit(self, batch: Batch) -> None:
         graph, watched = _needed(self.shared, batch), {**dict.fromkeys(batch.keys, 0), **batch.work}

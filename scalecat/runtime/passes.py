@@ -22,6 +22,7 @@ from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks, Step, identity, realise, stack
 from scalecat.runtime.execute import Batch, execute, parallelism
 from scalecat.runtime.progress import Progress
+from scalecat.runtime.stopping import working_on
 
 FAN_IN = 4
 LONGEST_SPAN = 16
@@ -49,6 +50,7 @@ PLACE = Place(-1, -1)
 class _Job:
     """What all tasks of a pass share. It is one node of the graph, so a worker receives it once."""
 
+    key: str
     function: Callable[..., object]
     arguments: tuple[object, ...]
     steps: tuple[tuple[Step, ...], ...]
@@ -56,7 +58,8 @@ class _Job:
 
     def on_block(self, place: Place, *sources: object) -> object:
         blocks = (realise(steps, source) for steps, source in zip(self.steps, sources))
-        return self.function(*blocks, *(place if isinstance(a, Place) else a for a in self.arguments))
+        with working_on(self.key):
+            return self.function(*blocks, *(place if isinstance(a, Place) else a for a in self.arguments))
 
     def on_span(self, span: Sequence[Sequence[Any]]) -> object:
         results = (self.on_block(*block) for block in span)
@@ -69,11 +72,19 @@ class _Job:
 class _Graph:
     """The tasks of one pass, built a batch at a time."""
 
-    def __init__(self, stage: str, job: _Job, inputs: Sequence[Blocks]) -> None:
+    def __init__(
+        self,
+        stage: str,
+        function: Callable[..., object],
+        inputs: Sequence[Blocks],
+        arguments: tuple[object, ...],
+        combine: Callable[[Any, Any], Any] | None = None,
+    ) -> None:
         self.run = uuid.uuid4().hex
         self.name = stage.lower().replace(" ", "_").replace("-", "_")  # the dashboard cuts a key at "-"
         self.inputs, self.offsets = inputs, inputs[0].offsets
-        self.job = DataNode(f"{self.name}_setup-{self.run}", job)
+        job = _Job(f"{self.name}_setup-{self.run}", function, arguments, tuple(b.steps for b in inputs), combine)
+        self.job = DataNode(job.key, job)
         self.numbers = itertools.count()
         self.tasks: dict[Key, object] = {}
         self.work: dict[Key, int] = {}
@@ -144,12 +155,11 @@ def reduce_blocks(
 
     Give `result_bytes` where one block's result can be much larger than the block.
     """
-    job = _Job(function, arguments, tuple(blocks.steps for blocks in inputs), combine)
     count = len(inputs[0].rows)
     span = _span(count, result_bytes)
     # A task of FAN_IN spans adds them just as the tree's lowest level would, so this choice changes no bit.
     joined = FAN_IN if _joinable(count // span) >= FAN_IN else 1
-    graph = _Graph(stage, job, inputs)
+    graph = _Graph(stage, function, inputs, arguments, combine)
 
     def batch(indices: range) -> Batch:
         keys = [graph.task(_ranges(part, span)) for part in _ranges(indices, span * joined)]
@@ -172,8 +182,7 @@ def map_blocks(
 
     Results are fetched some dozens per worker at a time, unless they are `small`.
     """
-    job = _Job(function, arguments, tuple(blocks.steps for blocks in inputs), None)
-    count, graph = len(inputs[0].rows), _Graph(stage, job, inputs)
+    count, graph = len(inputs[0].rows), _Graph(stage, function, inputs, arguments)
     span = min(LONGEST_SPAN, _joinable(count)) if small else 1
     size = span * SPANS_PER_BATCH if small else min(RESULTS_PER_THREAD * parallelism(), SPANS_PER_BATCH)
     batches = (graph.batch([graph.task([s]) for s in _ranges(part, span)]) for part in _ranges(range(count), size))

@@ -15,7 +15,7 @@ from dask.base import tokenize
 from dask.task_spec import List
 
 from scalecat import __version__
-from scalecat.errors import ScalecatError, is_bad_input
+from scalecat.errors import ScalecatError, is_bad_input, warn
 from scalecat.runtime.blocks import Blocks, Step, U, held_blocks, identity, realise, stored_blocks
 from scalecat.runtime.execute import current_client
 from scalecat.runtime.passes import PLACE, Place, map_blocks
@@ -85,8 +85,14 @@ class Workspace:
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         _current.reset(self._token)
         resumable = self.name is not None and error is not None and not is_bad_input(error)
-        if not (self.keep or resumable):
+        if self.keep or resumable:
+            return
+        try:
             self._clear()
+        except OSError as failure:
+            if error is None:
+                raise
+            warn(f"The work folder {self.url} could not be removed ({failure.strerror}). Delete it by hand.")
 
     def admit_workers(self, client: "Client") -> None:
         """Give a folder that the user chose its ordinary permissions, unless all workers are known to be this user."""

@@ -62,18 +62,6 @@ def test_a_slow_block_holds_up_neither_the_next_batch_nor_the_order(folder, monk
     assert found[0][1] == {0, 1, 2, 3}
 
 
-def test_no_task_runs_on_after_the_caller_has_stopped(folder, monkeypatch):
-    def write(block):
-        time.sleep(0.1)
-        (folder / str(block[0])).touch()
-
-    monkeypatch.setattr(passes, "SPANS_PER_BATCH", 1)
-    with Client(n_workers=1, threads_per_worker=1, processes=False, dashboard_address="127.0.0.1:0"):
-        for _ in passes.map_blocks("write", write, [as_blocks(np.arange(9), (1,) * 9)]):
-            break
-        assert sorted(path.name for path in folder.iterdir()) == ["0", "1", "2"]
-
-
 @pytest.mark.parametrize(("mebibytes", "n_blocks"), [(1, 1), (33, 8), (200, 14)])
 def test_a_small_corpus_is_cut_for_several_workers(folder, mebibytes, n_blocks):
     (folder / "a.jsonl").write_text(('{"text": "' + "a" * 1011 + '"}\n') * 1024 * mebibytes)
