@@ -10,6 +10,7 @@ import pytest
 from nbclient import NotebookClient
 
 from scalecat.cli.arguments import parser
+from tests.budgets import SMALL_BUDGETS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -91,5 +92,8 @@ def test_notebooks(name, request, monkeypatch, folder):
     if name == "papers":
         monkeypatch.setenv("SCALECAT_DATA", str(request.getfixturevalue("shared").DATA))
     monkeypatch.setenv("SCALECAT_SMALL", "1")
-    book = NotebookClient(nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4), timeout=600).execute()
+    book = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
+    lower_budgets = f"from scalecat.learn.sequel import constants\nvars(constants).update({SMALL_BUDGETS})"
+    book.cells.insert(0, nbformat.v4.new_code_cell(lower_budgets))
+    NotebookClient(book, timeout=600).execute()
     assert any(cell.get("outputs") for cell in book.cells)

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from scalecat import Categorizer, ScalecatError
+from scalecat.learn.sequel import constants
 from scalecat.scored.metrics import calibration_error
 from scalecat.scored.survey import confidence_bins
 from tests import synthetic
+from tests.budgets import SMALL_BUDGETS
 
 UNEVEN = (0.75, 0.2, 0.05)
 
@@ -60,7 +62,9 @@ def test_no_estimate_is_made_up_from_one_label_per_class(topics):
         assert Categorizer().fit(topics.texts, y).summary_["accuracy_estimate"] is None
 
 
-def test_r8_from_80_equal_labels(shared):
+def test_r8_from_80_equal_labels(shared, monkeypatch):
+    for name, tokens in SMALL_BUDGETS.items():
+        monkeypatch.setattr(constants, name, tokens)
     split = shared.SPLITS["r8"](0)
     model = Categorizer().fit(split.texts, split.draw(80, seed=100, equal=True))
     probabilities = model.predict_proba(split.test_texts)

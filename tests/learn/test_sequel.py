@@ -109,5 +109,5 @@ def test_a_text_without_known_terms_gets_a_low_confidence(model):
 
 def test_twenty_newsgroups_from_200_labels(shared):
     split = shared.newsgroups()
-    model = Categorizer().fit(split.texts, split.draw(200, seed=0))
+    model = Categorizer(embeddings="none").fit(split.texts, split.draw(200, seed=0))
     assert model.score(split.test_texts, split.test_labels) > 0.73
