@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from dataclasses import dataclass
 
 import dask
@@ -15,6 +16,8 @@ from tests import synthetic
 from tests.browser import chromium, tab  # noqa: F401
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test may ask a cloud's metadata service for credentials
+# A shell's background job ignores Ctrl-C, and so would the commands that tests start and then interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
 )
