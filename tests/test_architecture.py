@@ -5,7 +5,7 @@ from pathlib import Path
 import scalecat
 
 LAYERS = ["errors", "linalg", "store", "runtime", "sources", "text", "embed", "reduce", "features", "labels", "learn"]
-LAYERS += ["scored", "outputs", "report", "api", "web", "experiments", "cli", "__main__"]
+LAYERS += ["scored", "llm", "outputs", "report", "api", "web", "experiments", "cli", "__main__"]
 
 
 def imports():
