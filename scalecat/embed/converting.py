@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,21 +10,18 @@ from typing import Any
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from sentence_transformers import SentenceTransformer
+from transformers.utils import logging as transformers_logging
 
 from scalecat.embed.encoder import MAX_TOKENS, Encoder
-from scalecat.embed.layout import Read
 from scalecat.errors import ScalecatError
-from scalecat.store.private import private_folder
 
 # The converted model has to give nearly the original's vectors for these, which differ in length and script.
-CHECKS = [
-    "Hello",
-    "Why was my card declined at the shop?",
-    "Où est la gare ?",
-    "정말 재미있는 영화",
-    "A long text. " * 20,
-]
+CHECKS = ["Hello", "Why was my card declined?", "Où est la gare ?", "정말 재미있는 영화", "A long text. " * 20]
 MIN_COSINE = 0.95
+
+# The exporter warns of much that this comparison settles. `catch_warnings` would not be safe beside other threads.
+warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)
+warnings.filterwarnings("ignore", module=r"torch\.onnx|scalecat\.embed\.converting")
 
 
 class _Whole(torch.nn.Module):
@@ -40,21 +37,16 @@ class _Whole(torch.nn.Module):
         return self.model(features)["sentence_embedding"]
 
 
-def convert(name: str, files: Collection[str], read: Read, settings: dict[str, Any]) -> Encoder:
-    """With int8 weights, which take a quarter of the space, unless they spoil the vectors."""
-    with private_folder() as scratch, _quiet():
-        # The libraries see a copy of the settings and the safetensors, so they find no code and no pickle to load.
-        for file in files:
-            copy = Path(scratch, "model", file)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(read(file))
-        model = SentenceTransformer(f"{scratch}/model", device="cpu", local_files_only=True, trust_remote_code=False)
+def convert(name: str, folder: str, settings: dict[str, Any]) -> Encoder:
+    """The model in a scratch folder, with int8 weights, which take a quarter of the space, unless they spoil it."""
+    with _without_logging():
+        model = SentenceTransformer(folder, device="cpu", local_files_only=True, trust_remote_code=False)
         model.float().eval()
         model.max_seq_length = MAX_TOKENS
         prompt = settings["prompt"]
         expected = model.encode(CHECKS, prompt=prompt, normalize_embeddings=True, show_progress_bar=False)
         tokenizer = model.tokenizer.backend_tokenizer.to_str().encode()
-        exact, small = Path(scratch, "float32.onnx"), Path(scratch, "int8.onnx")
+        exact, small = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
         _export(model, exact, "" if settings["pools_prompt"] else prompt)
         del model
         quantize_dynamic(exact, small, per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
@@ -83,17 +75,13 @@ def _export(model: SentenceTransformer, path: Path, unpooled_prompt: str) -> Non
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The libraries warn of much that the comparison of vectors settles."""
-    from transformers.utils import logging as transformers_logging
-
+def _without_logging() -> Iterator[None]:
     level, bars = logging.root.manager.disable, transformers_logging.is_progress_bar_enabled()
     handlers = list(logging.root.handlers)  # `quantize_dynamic` adds one
     logging.disable(logging.WARNING)
     transformers_logging.disable_progress_bar()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     finally:
         logging.disable(level)
         logging.root.handlers = handlers

@@ -13,14 +13,12 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from scalecat.embed import layout
-from scalecat.embed.encoder import Encoder
+from scalecat.embed.encoder import CONFIG, TOKENIZER, WEIGHTS, Encoder, token_cost
 from scalecat.errors import ScalecatError, warn
 from scalecat.store.files import write_whole
 
 PATIENCE = 4.0  # seconds for the hub's first sign of life
-
-CHECKSUM_BYTES = 16  # at the end of the file
+CHECKSUM_BYTES = 16  # at the end of a built graph's file
 
 
 @dataclass(frozen=True)
@@ -70,21 +68,19 @@ def hub_answers() -> bool:
 
     if constants.HF_HUB_OFFLINE:
         return False
-    statuses: list[int] = []
+    answered = threading.Event()
 
     def ask() -> None:
-        try:
-            statuses.append(
-                get_session().head(constants.ENDPOINT, timeout=PATIENCE, follow_redirects=False).status_code
-            )
-        except Exception:  # the HTTP library, and so its errors, differs between the hub client's releases
-            return
+        with suppress(Exception):  # the HTTP library, and so its errors, differs between the hub client's releases
+            response = get_session().head(constants.ENDPOINT, timeout=PATIENCE, follow_redirects=False)
+            if response.status_code not in (502, 503, 504):  # with these a proxy says that it cannot get through
+                answered.set()
 
     # In a thread, because no timeout covers looking up the host's name.
     asking = threading.Thread(target=ask, daemon=True)
     asking.start()
     asking.join(PATIENCE)
-    return bool(statuses) and statuses[0] not in (502, 503, 504)  # with these a proxy says that it cannot get through
+    return answered.is_set()
 
 
 def read_graph(revision: str) -> np.ndarray | None:
@@ -132,24 +128,24 @@ class Pinned:
 MINILM = Pinned(
     "sentence-transformers/all-MiniLM-L6-v2",
     "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-    PinnedFile(layout.CONFIG, "953f9c0d463486b10a6871cc2fd59f223b2c70184f49815e7efbcab5d8908b41", 612),
-    PinnedFile(layout.TOKENIZER, "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037", 466_247),
-    PinnedFile(layout.WEIGHTS, "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db", 90_868_376),
+    PinnedFile(CONFIG, "953f9c0d463486b10a6871cc2fd59f223b2c70184f49815e7efbcab5d8908b41", 612),
+    PinnedFile(TOKENIZER, "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037", 466_247),
+    PinnedFile(WEIGHTS, "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db", 90_868_376),
 )
 E5 = Pinned(
     "intfloat/e5-small-v2",
     "ffb93f3bd4047442299a41ebb6fa998a38507c52",
-    PinnedFile(layout.CONFIG, "5dfb0363cd0243be179c03bcaafd1542d0fbb95e8cbcf575fff3e229342adc2f", 615),
-    PinnedFile(layout.TOKENIZER, "d241a60d5e8f04cc1b2b3e9ef7a4921b27bf526d9f6050ab90f9267a1f9e5c66", 711_396),
-    PinnedFile(layout.WEIGHTS, "45bfa60070649aae2244fbc9d508537779b93b6f353c17b0f95ceccb1c5116c1", 133_466_304),
+    PinnedFile(CONFIG, "5dfb0363cd0243be179c03bcaafd1542d0fbb95e8cbcf575fff3e229342adc2f", 615),
+    PinnedFile(TOKENIZER, "d241a60d5e8f04cc1b2b3e9ef7a4921b27bf526d9f6050ab90f9267a1f9e5c66", 711_396),
+    PinnedFile(WEIGHTS, "45bfa60070649aae2244fbc9d508537779b93b6f353c17b0f95ceccb1c5116c1", 133_466_304),
     prompt="query: ",  # only its model card says so
 )
 MULTILINGUAL = Pinned(
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
-    PinnedFile(layout.CONFIG, "6300193cb75e01cf80c96decef7187dfb33094d97cc1490b7ead6ff134476e4e", 645),
-    PinnedFile(layout.TOKENIZER, "2c3387be76557bd40970cec13153b3bbf80407865484b209e655e5e4729076b8", 9_081_518),
-    PinnedFile(layout.WEIGHTS, "eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b", 470_641_600),
+    PinnedFile(CONFIG, "6300193cb75e01cf80c96decef7187dfb33094d97cc1490b7ead6ff134476e4e", 645),
+    PinnedFile(TOKENIZER, "2c3387be76557bd40970cec13153b3bbf80407865484b209e655e5e4729076b8", 9_081_518),
+    PinnedFile(WEIGHTS, "eaa086f0ffee582aeb45b36e34cdd1fe2d6de2bef61f8a559a1bbc9bd955917b", 470_641_600),
 )
 DEFAULTS = {pinned.name: pinned for pinned in (MINILM, E5, MULTILINGUAL)}
 
@@ -188,5 +184,5 @@ def pinned_encoder(pinned: Pinned) -> Encoder:
         prompt=pinned.prompt,
         reads_end=True,
         batches_freely=True,
-        cost=layout.cost(config),
+        cost=token_cost(config),
     )

@@ -9,7 +9,7 @@ from scipy.special import erf, softmax
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from scalecat import Encoder, ScalecatError
-from scalecat.embed import bert, layout
+from scalecat.embed import bert, loading
 from scalecat.embed.loading import find_encoder
 from scalecat.store.state import read_state, write_state
 from tests.embed.files import write_folder
@@ -75,7 +75,7 @@ def tiny(url, weights=WEIGHTS, **files):
     tokenizer = Tokenizer(models.WordLevel({f"w{number}": number for number in range(WORDS)}, "w3"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.post_processor = processors.BertProcessing(("w1", LAST), ("w0", FIRST))
-    usual = {layout.CONFIG: CONFIG, layout.TOKENIZER: tokenizer.to_str().encode(), layout.WEIGHTS: save(weights)}
+    usual = {loading.CONFIG: CONFIG, loading.TOKENIZER: tokenizer.to_str().encode(), loading.WEIGHTS: save(weights)}
     return find_encoder(write_folder(url, usual | files))
 
 
@@ -86,7 +86,7 @@ def encoder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def prompted(tmp_path_factory):
-    return tiny(tmp_path_factory.mktemp("prompted"), **{layout.PROMPTS: {"prompts": {"query": f"w{PROMPT} "}}})
+    return tiny(tmp_path_factory.mktemp("prompted"), **{loading.PROMPTS: {"prompts": {"query": f"w{PROMPT} "}}})
 
 
 @pytest.fixture(scope="module")
@@ -101,13 +101,13 @@ def test_vectors_match_numpy(encoder, rows):
 
 
 def test_a_model_may_ask_for_lower_case(encoder, tmp_path):
-    lowering = tiny(tmp_path, **{layout.TRANSFORMER: {"do_lower_case": True}})
+    lowering = tiny(tmp_path, **{loading.TRANSFORMER: {"do_lower_case": True}})
     np.testing.assert_array_equal(lowering.encode(["W7 W8"]), encoder.encode(["w7 w8"]))
     assert not np.allclose(encoder.encode(["W7 W8"]), encoder.encode(["w7 w8"]))
 
 
 def test_a_model_may_leave_its_prompt_out_of_the_pooling(tmp_path):
-    files = {layout.PROMPTS: {"prompts": {"query": f"w{PROMPT} "}}, "1_Pooling/config.json": {"include_prompt": False}}
+    files = {loading.PROMPTS: {"prompts": {"query": f"w{PROMPT} "}}, "1_Pooling/config.json": {"include_prompt": False}}
     expected = [oracle([FIRST, PROMPT, *ids, LAST], pooled_from=2) for ids in ([7, 8], [])]
     np.testing.assert_allclose(tiny(tmp_path, **files).encode(["w7 w8", ""]), expected, atol=0.015)
 
@@ -176,12 +176,12 @@ def test_weights_under_older_names_on_any_file_system(encoder):
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({layout.CONFIG: CONFIG | {"num_hidden_layers": 3}}, "lack encoder.layer.2"),
-        ({layout.CONFIG: CONFIG | {"hidden_act": "relu"}}, r"scalecat\[sentence-transformers\]"),
-        ({layout.WEIGHTS: save(WEIGHTS)[:-9]}, "Cannot load the embeddings"),
+        ({loading.CONFIG: CONFIG | {"num_hidden_layers": 3}}, "lack encoder.layer.2"),
+        ({loading.CONFIG: CONFIG | {"hidden_act": "relu"}}, r"scalecat\[sentence-transformers\]"),
+        ({loading.WEIGHTS: save(WEIGHTS)[:-9]}, "Cannot load the embeddings"),
     ],
 )
 def test_a_model_that_is_not_whole_or_not_plain_is_refused(tmp_path, monkeypatch, change, message):
-    monkeypatch.setattr(layout, "find_spec", lambda name: None)
+    monkeypatch.setattr(loading, "find_spec", lambda name: None)
     with pytest.raises(ScalecatError, match=message):
         tiny(tmp_path, **change)

@@ -19,7 +19,7 @@ from dask.base import tokenize
 from tokenizers import Tokenizer
 
 from scalecat import Encoder, ScalecatError
-from scalecat.embed import defaults, layout
+from scalecat.embed import defaults, loading
 from scalecat.embed.defaults import DEFAULTS, E5, MINILM, MULTILINGUAL
 from scalecat.embed.encoder import MAX_TOKENS
 from scalecat.embed.loading import find_encoder
@@ -56,7 +56,7 @@ FOREIGN = [
 
 @pytest.fixture(scope="module")
 def contents():
-    return {file: fetched(ONNX_NAME, ONNX_REVISION, file).read_bytes() for file in (INT8_GRAPH, layout.TOKENIZER)}
+    return {file: fetched(ONNX_NAME, ONNX_REVISION, file).read_bytes() for file in (INT8_GRAPH, loading.TOKENIZER)}
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def token_vectors(contents):
     """The oracle: the float32 model on one padded batch."""
     import onnxruntime
 
-    tokenizer = Tokenizer.from_buffer(contents[layout.TOKENIZER])
+    tokenizer = Tokenizer.from_buffer(contents[loading.TOKENIZER])
     tokenizer.enable_truncation(MAX_TOKENS)
     tokenizer.enable_padding()
     encoded = tokenizer.encode_batch(TEXTS)
@@ -90,14 +90,13 @@ def cosines(vectors, expected):
     return (vectors * expected).sum(axis=1) / np.linalg.norm(expected, axis=1)
 
 
-@pytest.mark.parametrize("together", [False, True])
-def test_vectors_match_the_float32_model(encoder, token_vectors, together):
-    vectors = encoder.encode(TEXTS, together)
+def test_vectors_match_the_float32_model(encoder, token_vectors):
+    vectors = encoder.encode(TEXTS)
     assert (vectors.dtype, vectors.shape) == (np.float32, (len(TEXTS), encoder.dims))
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
     assert cosines(vectors, [tokens.mean(axis=0) for tokens in token_vectors]).min() > 0.97
     assert encoder.lengths(TEXTS).tolist() == [len(tokens) for tokens in token_vectors]
-    np.testing.assert_array_equal(vectors, encoder.encode(TEXTS, together))
+    np.testing.assert_array_equal(vectors, encoder.encode(TEXTS))
 
 
 def test_a_vector_depends_on_its_text_alone(encoder):
@@ -193,7 +192,7 @@ def test_a_folder_on_any_file_system_sets_the_pooling(encoder, contents, token_v
     ],
 )
 def test_a_bad_folder_is_one_error(contents, tmp_path, monkeypatch, capfd, change, message):
-    monkeypatch.setattr(layout, "find_spec", lambda name: None)
+    monkeypatch.setattr(loading, "find_spec", lambda name: None)
     write_folder(tmp_path, {file: content for file, content in (contents | change).items() if content is not None})
     with pytest.raises(ScalecatError, match=f"{tmp_path}.*{message}"):
         find_encoder(tmp_path)
@@ -295,7 +294,7 @@ def test_a_cached_model_is_used_behind_a_proxy_that_refuses(tmp_path):
 
 
 def test_a_changed_download_is_refused(tmp_path):
-    with serving({layout.CONFIG: b"x" * MINILM.config.size}) as (endpoint, _):
+    with serving({loading.CONFIG: b"x" * MINILM.config.size}) as (endpoint, _):
         lines, err = find_elsewhere(endpoint, tmp_path, "auto", MINILM.name)
     assert lines[0] == "None" and "wrong checksum" in err and "wrong checksum" in lines[1]
 
@@ -319,7 +318,7 @@ def test_the_defaults_match_their_originals(library, pinned):
 
 @pytest.mark.slow
 def test_the_multilingual_model_knows_other_scripts():
-    fetched(MULTILINGUAL.name, MULTILINGUAL.revision, layout.WEIGHTS)
+    fetched(MULTILINGUAL.name, MULTILINGUAL.revision, loading.WEIGHTS)
     found = find_encoder(MULTILINGUAL.name)
     assert [found.knows(UNKNOWN[kind]) for kind in ("korean", "russian", "chinese", "arabic")] == [True] * 4
     assert found.unknown_share(FOREIGN) < 0.25
@@ -337,8 +336,7 @@ def test_converting_keeps_the_pooling_and_later_steps(library, tmp_path):
     model.save(str(tmp_path), create_model_card=False)
     found = find_encoder(tmp_path)
     assert found.dims == 32
-    for together in (False, True):
-        assert cosines(found.encode(TEXTS, together), model.encode(TEXTS)).min() > 0.97
+    assert cosines(found.encode(TEXTS), model.encode(TEXTS)).min() > 0.97
 
 
 def test_a_stored_encoder_keeps_its_limits(tmp_path):
