@@ -20,7 +20,7 @@ _READING = "text-column|label-column|id-column|label-separator|format|encoding|b
 _ARGUMENTS = (
     "method|reduce|dims|seed|class-shares|stop-words|stem|ngrams|kernel|kernel-solver|clusterer|neighbors|work-dir|"
     "cache|embeddings|classes|other|rename|weak-labels|effort|memory-limit|"
-    "audit|after|by|period|date-format|compare|level|min-confidence|top-k|only"
+    "llm|llm-url|output|audit|after|by|period|date-format|compare|level|min-confidence|top-k|only"
 )
 # A word after a flag is its value if it is one of the flags' choices, a number, quoted, or a placeholder in capitals.
 _CHOICE = "sequel|sequel-paper|knn|linear|pca|kernel-pca|local-pca|df|none|nystrom|fast|normal|best|lines|utf-8"

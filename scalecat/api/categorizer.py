@@ -1,6 +1,7 @@
 """The estimator that joins the stages."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
@@ -12,6 +13,7 @@ import pyarrow as pa
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from scalecat.api.asking import Asked, ask
 from scalecat.api.base import Data, redacted_summary
 from scalecat.api.fitting import fit_model
 from scalecat.api.frames import as_frame, classified_partition, for_each_partition, is_dask_frame
@@ -35,6 +37,7 @@ from scalecat.features.cache import FeatureArrays, ViewStore, feature_arrays, op
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts
 from scalecat.labels.targets import Label, Targets
+from scalecat.llm.client import Client
 from scalecat.reduce.local_pca import LocalPCA
 from scalecat.runtime.blocks import DaskArray, is_dask_array
 from scalecat.runtime.workspace import current_workspace, workspace
@@ -42,6 +45,7 @@ from scalecat.scored.pile import ScoredBlock
 from scalecat.scored.predictions import Explainer, RowOptions
 from scalecat.scored.suggest import suggestions
 from scalecat.scored.themes import leftovers
+from scalecat.store.claims import claimed
 from scalecat.store.declared import Summary
 from scalecat.store.files import PathLike
 from scalecat.store.state import load_model, save_model
@@ -217,6 +221,28 @@ class Categorizer(Measuring):
         """
         with documents_in(self, X, use_labels=True) as documents:
             return suggestions(scored_pile(self, documents), n, self.tfidf_.terms_, for_class)[0]
+
+    def ask(
+        self,
+        X: Data,
+        y: Targets = None,
+        *,
+        n: int,
+        llm: str | None = None,
+        llm_url: str | None = None,
+        output: PathLike | None = None,
+        dry_run: bool = False,
+    ) -> Asked:
+        """Have the language model `llm`, on the server at `llm_url`, label at most `n` documents. It needs no fit.
+
+        The answers go to the file `output`, which a later call continues and `weak_labels` reads. A few of a person's
+        labels, from `y` or the source, are shown as examples. A `dry_run` sends nothing. The result has `asked`,
+        `answers`, `unusable`, the `prompt` and an estimate of the `tokens`.
+        """
+        client = None if dry_run else Client(llm, llm_url)
+        claim = claimed(output) if client and output else nullcontext()
+        with claim, workspace(self.work_dir) as work, documents_in(self, X, use_labels=y is None) as documents:
+            return ask(self, documents, y, n, client, llm, output, work)
 
     def members(self, X: Data, label: Label, min_confidence: float | None = None) -> pa.Table:
         """Id, label and probability of the documents of one class, in input order.

@@ -53,7 +53,7 @@ def fit_model(model: BaseCategorizer, X: Any, y: Targets) -> None:
         texts = Texts.of(documents) if isinstance(documents, Corpus) else sources[0]
 
         weak, weak_texts = read_weak_labels(model, documents, texts, work)
-        table = _label_table(model, learner, documents, texts, y, weak, work)
+        table = label_table(model, learner, documents, texts, y, weak, work)
         learner.check_classes(table.classes)
         n_documents = len(texts) + sum(map(len, weak_texts))
 
@@ -159,7 +159,7 @@ def settle_names(
     return Classes([str(name) for name, _ in descriptions], naming.earlier, other, learner.multi_label), descriptions
 
 
-def _label_table(
+def label_table(
     model: BaseCategorizer,
     learner: Learner,
     documents: Corpus | Documents,

@@ -50,7 +50,7 @@ def _listed(path: object, of_corpus: ReadOptions) -> tuple[Source, bool]:
 def _read(path: object, number: int, options: ReadOptions, work: Workspace) -> tuple[str, Corpus, bool]:
     """A model names no folder of this machine, so the source's name is only that of its file."""
     source, has_texts = _listed(path, options)
-    source.offers_unlabeled = False
+    source.offers_unlabeled, source.is_weak = False, True
     corpus = read_sources([source], work)
     name = os.path.basename(str(source.path).rstrip("/")) if source.data is None else f"table {number}"
     if not corpus.classes:

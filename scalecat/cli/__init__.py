@@ -28,6 +28,7 @@ from scalecat.runtime.progress import watching
 COMMANDS = {
     "demo": ("experiments:demo", "experiments:describe_demo"),
     "label": ("label:run", "label:describe"),
+    "ask": ("ask:run", "ask:describe"),
     "train": ("commands:train", "commands:describe_train"),
     "suggest": ("commands:suggest", "commands:describe_suggest"),
     "evaluate": ("measuring:evaluate", "measuring:describe_evaluate"),

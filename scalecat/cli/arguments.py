@@ -311,6 +311,26 @@ def _label(commands: Commands) -> None:
     running(command, has_blocks=True, has_cache=True)
 
 
+def language_model(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("--llm", metavar="NAME", help="the language model, as its server names it; a key is read from OPENAI_API_KEY")
+    add("--llm-url", metavar="URL", help="the OpenAI-compatible server that texts are sent to; there is no default")
+
+
+def _ask(commands: Commands) -> None:
+    purpose = "have a language model label the documents that teach most"
+    needs = "SOURCE... --classes FILE --llm NAME --llm-url URL -n N -o FILE"
+    command = _command(commands, "ask", purpose, needs, "pool.csv --classes classes.csv -n 1000 --dry-run")
+    language_model(command)
+    add = command.add_argument
+    add("-n", type=at_least(1), required=True, metavar="N", help="the most documents to ask about, in all runs")
+    add("-o", "--output", metavar="FILE", help="the answers, for --weak-labels; an existing file is continued")
+    add("--dry-run", action="store_true", help="show the prompt and estimate the tokens, and send nothing")
+    reading(command)
+    learning(command)
+    running(command, has_blocks=True, has_cache=True)
+
+
 def _train(commands: Commands) -> None:
     purpose = "learn from labelled and unlabeled documents"
     command = _command(commands, "train", purpose, "SOURCE... -o MODEL", "labels.csv --unlabeled pool.jsonl -o model")
@@ -443,7 +463,20 @@ def parser() -> ArgumentParser:
     )
     root.add_argument("--version", action="version", version=f"scalecat {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND", title="commands")
-    for add in (_demo, _label, _train, _suggest, _evaluate, _count, _predict, _info, _ingest, _export, _reproduce):
+    for add in (
+        _demo,
+        _label,
+        _ask,
+        _train,
+        _suggest,
+        _evaluate,
+        _count,
+        _predict,
+        _info,
+        _ingest,
+        _export,
+        _reproduce,
+    ):
         add(commands)
     for name, command in commands.choices.items():
         general(command, writes=name != "info")

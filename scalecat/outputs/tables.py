@@ -88,6 +88,16 @@ def _flat(table: pa.Table) -> pa.Table:
     return with_cells(pa.table(columns, names=table.column_names))
 
 
+def write_rows(file: IO[bytes], table: pa.Table, suffix: str) -> None:
+    """As CSV without a header, or as JSON Lines."""
+    if suffix == ".csv":
+        # Given a batch without rows, Arrow writes whatever its buffer held before.
+        for batch in filter(len, escaped(_flat(table)).to_batches()):
+            pyarrow.csv.write_csv(batch, file, pyarrow.csv.WriteOptions(include_header=False))
+    else:
+        file.write(b"".join(orjson.dumps(row, default=written) + b"\n" for row in table.to_pylist()))
+
+
 def write_tables(
     path: PathLike,
     tables: Iterable[pa.Table],
@@ -122,12 +132,8 @@ def write_tables(
                 rows += len(table)
                 if parquet:
                     parquet.write_table(table)
-                elif suffix == ".csv":
-                    # Given a batch without rows, Arrow writes whatever its buffer held before.
-                    for batch in filter(len, escaped(_flat(table)).to_batches()):
-                        pyarrow.csv.write_csv(batch, file, pyarrow.csv.WriteOptions(include_header=False))
                 else:
-                    file.write(b"".join(orjson.dumps(row, default=written) + b"\n" for row in table.to_pylist()))
+                    write_rows(file, table, suffix)
         finally:
             if parquet:
                 parquet.close()

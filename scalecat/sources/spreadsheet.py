@@ -1,16 +1,18 @@
 """Keeping text from being run as a formula by a spreadsheet, and undoing that."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scalecat.errors import ScalecatError
 from scalecat.sources.label_sets import MARK, is_set, names_in, stored_set
 
 SHEET = ("id", "text", "label", "suggested", "confidence")  # what `suggest` writes
 AUDIT_SHEET = SHEET[:3]  # what every sheet and file of labels has, and all that the first audits had
 AUDIT_COLUMNS = (*AUDIT_SHEET, "design")  # an audit hides the model's guess, and tells how it was drawn
+LLM = "labelled_by_llm"  # the column in which `ask` names the language model
 # With any apostrophes before it, so that escaping can be undone exactly.
 _FORMULA = r"'*\s*[=+\-@\t\r＝＋－＠]"
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
@@ -19,6 +21,15 @@ _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
 def is_sheet(names: Sequence[str]) -> bool:
     """Whether `suggest` wrote these columns. A corpus may have a column `design` too, so an audit's must come first."""
     return set(SHEET) <= set(names) or tuple(names[: len(AUDIT_COLUMNS)]) == AUDIT_COLUMNS
+
+
+def check_by_a_person(file: object, names: Collection[str]) -> None:
+    """Refuse a table with these columns if a language model filled in its `label`."""
+    if LLM in names:
+        raise ScalecatError(
+            f"{file} holds a language model's answers (see its column {LLM}), which cannot stand for a person's labels "
+            "or fill in an audit. To learn from them, give it as --weak-labels."
+        )
 
 
 def own_header(names: Sequence[str]) -> bytes:

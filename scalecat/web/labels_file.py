@@ -17,7 +17,7 @@ from scalecat.sources.decoding import SAMPLE_BYTES, encoding_of
 from scalecat.sources.formats.csv import as_lines, read_layout
 from scalecat.sources.limits import Unreadable
 from scalecat.sources.records import ReadOptions, find_column, listed
-from scalecat.sources.spreadsheet import AUDIT_SHEET, escaped, own_header, unescaped
+from scalecat.sources.spreadsheet import AUDIT_SHEET, check_by_a_person, escaped, own_header, unescaped
 from scalecat.store.files import PathLike
 from scalecat.web.durable import BrokenFile, ChangedMeanwhile, DurableFile, kept_busy
 from scalecat.web.history import LABELS, Edit, Place, Values
@@ -70,6 +70,7 @@ def _as_utf8(content: bytes, name: str) -> bytes:
 
 
 def _header(names: tuple[str, ...], name: str) -> FileHeader:
+    check_by_a_person(name, names)
     try:
         ours = [at for wanted in AUDIT_SHEET if (at := find_column(names, wanted)) is not None]
     except Unreadable as problem:

@@ -21,8 +21,16 @@ from scalecat.sources.ingest.planning import Slice, text_bytes
 from scalecat.sources.ingest.source import Source
 from scalecat.sources.label_sets import NULLS, count_names, shown, stored_set
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.records import TICKS_OR_NAMES, BadRecord, Reading, choose_columns, find_label_columns, listed
-from scalecat.sources.spreadsheet import is_sheet
+from scalecat.sources.records import (
+    TICKS_OR_NAMES,
+    BadRecord,
+    Reading,
+    choose_columns,
+    column_key,
+    find_label_columns,
+    listed,
+)
+from scalecat.sources.spreadsheet import check_by_a_person, is_sheet
 from scalecat.store.corpus import CorpusBlock, write_index
 from scalecat.store.files import PathLike, is_local, read_attributes
 from scalecat.store.overwriting import BAD_RECORDS, write_file
@@ -171,6 +179,9 @@ def _checked(source: Source, corpus: Corpus, seen: Reading) -> Corpus:
         except Unreadable as problem:
             raise ScalecatError(f"{source.path}: {problem}.") from None
     _check_named_columns(source, [*seen.columns, *seen.label_columns])
+    label_columns = map(column_key, source.options.label_columns or ["label"])
+    if source.use_labels and not source.is_weak and "label" in label_columns:
+        check_by_a_person(source.path, seen.columns)
     corpus.is_sheet = is_sheet(list(seen.columns))
     if source.use_labels and seen.columns and not corpus.is_sheet:
         _check_label_columns(source, corpus, seen)

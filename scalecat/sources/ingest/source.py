@@ -46,6 +46,7 @@ class Source:
         self.options, self.use_labels, self.folder = options, use_labels, folder
         self.columns: Wanted = ALL if columns is ALL else tuple(columns)
         self.offers_unlabeled = True  # whether a message may recommend that flag
+        self.is_weak = False  # whether its labels may be a language model's
         self.is_part = False  # see `part`
         self.data: object = None
         self.stored: list[CorpusBlock] | None = None

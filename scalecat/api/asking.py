@@ -1,0 +1,182 @@
+"""A language model labels documents in rounds. Its answers so far train the model that chooses the next ones."""
+
+import math
+from collections import Counter
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from sklearn.base import clone
+
+from scalecat.api.base import BaseCategorizer
+from scalecat.api.fitting import fit_model, label_table
+from scalecat.api.predicting import records_of, scored_pile
+from scalecat.api.settings import learner_of
+from scalecat.api.weak_labels import weak_sources
+from scalecat.errors import ScalecatError, unwarned, warn
+from scalecat.features.texts import Texts, random_numbers
+from scalecat.labels.descriptions import joined_descriptions
+from scalecat.labels.matching import match_rows
+from scalecat.labels.table import LabelTable
+from scalecat.labels.targets import NO_CLASS, Targets
+from scalecat.llm.client import PROMPT_CUT, Client, Unanswered
+from scalecat.llm.prompts import DOCUMENT_BYTES, Prompt, start_of
+from scalecat.outputs.answers import AnswersFile
+from scalecat.runtime.passes import reduce_blocks, take_rows
+from scalecat.runtime.progress import Progress
+from scalecat.runtime.workspace import Workspace
+from scalecat.scored.answers import says_nothing
+from scalecat.scored.suggest import suggestions
+from scalecat.sources.corpus import Corpus
+from scalecat.store.files import PathLike
+from scalecat.store.hashing import hash_strings
+from scalecat.text.documents import Documents, Strings, as_strings
+
+POOL = 20_000  # the random documents of a larger corpus that the rounds choose among
+ROUNDS = 5
+SMALLEST_ROUND = 50
+EXAMPLES = 10
+SIDE_BY_SIDE = 8  # requests
+MOST_FAILURES = 3  # in a row
+MOST_CUT = 10  # prompts in a row. Then the classes alone are probably too long
+BYTES_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What `ask` did, or in a dry run would do. The fields are the keys of `ask --json`."""
+
+    asked: int  # documents, in this run
+    answers: int  # that the file holds, with those of earlier runs
+    unusable: dict[str, int]  # how many of those are no label, for each reason
+    tokens: int  # a rough estimate of this run's prompts
+    prompt: str  # the instructions, and then a document
+
+
+def next_documents(model: BaseCategorizer, known: pd.DataFrame, unasked: pd.DataFrame, count: int) -> pd.Index:
+    """The `count` of the `unasked` documents that teach most. They come in random order.
+
+    `known` is all that may be learnt from, with a person's labels. The answers so far are the model's weak labels.
+    """
+    fit_model(model, known, None)
+    sheet, _ = suggestions(scored_pile(model, as_strings(unasked["text"])), count, model.tfidf_.terms_)
+    picks = unasked.index[sheet["id"].cast(pa.int64()).to_numpy()]
+    return picks.append(unasked.index).unique()[:count]
+
+
+def _first_drawn(size: int, *parts: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat(parts).drop_duplicates("hash").nsmallest(size, "draw").reset_index(drop=True)
+
+
+def _drawn(records: pa.Table, texts: Strings, settled: np.ndarray, size: int, seed: int) -> pd.DataFrame:
+    """Distinct texts that are worth a question. The text decides the draw, so blocks make no difference."""
+    hashes = hash_strings(texts)
+    is_open = ~np.isin(hashes, settled) & ~says_nothing(texts, np.zeros(len(texts), bool))
+    rows = pa.table({"id": records["id"], "text": texts, "hash": hashes, "draw": random_numbers(hashes, seed)})
+    return _first_drawn(size, rows.filter(is_open).to_pandas())
+
+
+def _labelled(table: LabelTable, texts: Texts) -> pd.DataFrame:
+    """A bounded number of the texts that a person labelled, each with its `names`. The classes take turns."""
+    entries = table.exact.assign(draw=random_numbers(table.exact["hash"].to_numpy(np.uint64))).sort_values("draw")
+    turns = entries.groupby("code").cumcount().to_numpy()
+    rows = entries["row"].iloc[np.argsort(turns, kind="stable")].unique()[:POOL]
+    names = entries.groupby("row")["name"].agg(lambda names: sorted(set(names) - {NO_CLASS}))
+    strings = take_rows("labels", [texts.strings], rows, partial(np.asarray, dtype=object))[0] if len(rows) else []
+    return pd.DataFrame({"text": strings, "names": names.loc[rows].to_numpy()}, dtype=object)
+
+
+def _send(client: Client, prompt: Prompt, documents: pd.DataFrame, file: AnswersFile) -> list[int]:
+    """Ask about each of the documents, and save the answers. Returns the hashes of those whose requests failed."""
+
+    def answer(id: str, text: str) -> None:
+        label, problem = prompt.label(client, text)
+        file.add(id, text, label, client.model, problem)
+        if [row["problem"] for row in file.rows[-MOST_CUT:]] == [PROMPT_CUT] * MOST_CUT:
+            raise ScalecatError(f"{client.host} cuts the prompts. Give it a longer context, or shorten --classes.")
+
+    queue, progress = documents.to_dict("records")[::-1], Progress("ask", len(documents))
+    running: dict[Future[None], int] = {}
+    failed, in_a_row = [], 0
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as threads:  # Whatever stops the run, the requests in flight are saved.
+        while queue or running:
+            # The first request goes alone, since it shows whether the server works and which fields it takes.
+            while queue and len(running) < (SIDE_BY_SIDE if client.replies else 1):
+                document = queue.pop()
+                running[threads.submit(answer, document["id"], document["text"])] = document["hash"]
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                text_hash = running.pop(future)
+                try:
+                    future.result()
+                    in_a_row = 0
+                except Unanswered:
+                    failed.append(text_hash)
+                    in_a_row += 1
+                    if in_a_row == MOST_FAILURES or (len(failed) == len(documents) and not file.rows):
+                        raise
+                progress.advance(1)
+    return failed
+
+
+def ask(
+    model: BaseCategorizer,
+    documents: Corpus | Documents,
+    y: Targets,
+    n: int,
+    client: Client | None,
+    llm: str | None,
+    output: PathLike | None,
+    work: Workspace,
+) -> Asked:
+    """See `Categorizer.ask`. Without a `client` it is a dry run."""
+    if client and output is None:
+        raise ScalecatError("The answers need a file, so that none is paid for twice. Name it with --output.")
+    chooser = clone(model).set_params(weak_labels=[], reading=None, cache=model.cache or work.folder("ask", "cache"))
+    texts = Texts.of(documents)
+    table = label_table(model, learner_of(chooser), documents, texts, y, [], work)
+    labelled, descriptions = _labelled(table, texts), joined_descriptions(table.descriptions)
+    classes = dict.fromkeys(table.naming.names, "") | {str(name): text for name, text in descriptions.items()}
+    prompt = Prompt(classes, table.naming.other, model.multi_label, labelled[:EXAMPLES].to_numpy().tolist())
+    file = AnswersFile(output or f"{work.url}/none.csv", prompt.fingerprint(llm), work)
+
+    size, settled = max(POOL, 2 * n), np.append(table.labelled_hashes, table.unanswered).astype(np.uint64)
+    blocks = [records_of(documents), texts.strings]
+    pool = reduce_blocks("draw", _drawn, blocks, settled, size, model.seed, combine=partial(_first_drawn, size))
+    labels = labelled["names"] if model.multi_label else labelled["names"].map(lambda names: names[0])
+    known = pd.concat([labelled[["text"]].assign(label=labels), pool[["id", "text"]]], ignore_index=True)
+    unasked, held = pool, len(file.rows)
+    if held and len(pool):
+        unasked = pool.drop(match_rows(file.table(), pa.table(pool[["id", "text"]])), errors="ignore")
+    room = min(max(n - held, 0), len(unasked))
+    sent, failed = unasked[: 0 if client else room], list[int]()
+
+    while client and (left := room - len(sent)):
+        count, answers = min(left, max(SMALLEST_ROUND, math.ceil(n / ROUNDS))), file.table().to_pandas()
+        answers = answers.loc[answers["label"].fillna("") != "", ["id", "text", "label"]].sort_values("text")
+        if len(sent) >= SMALLEST_ROUND and len(answers) == 0:
+            warn(f"None of the answers in {output} is a class, so no more were asked for. Try another --llm.")
+            break
+        chosen = unasked[unasked["hash"].isin(file.waiting())][:left]
+        if len(chosen) == 0 and (len(answers) == 0 or left == len(unasked)):
+            chosen = unasked[:count]
+        elif len(chosen) == 0:
+            chooser.weak_labels = [*weak_sources(model), answers]
+            with unwarned():  # The user never sees this model.
+                chosen = unasked.loc[next_documents(chooser, known, unasked, count)]
+        file.set_waiting([*failed, *chosen["hash"]])
+        failed += _send(client, prompt, chosen, file)
+        file.set_waiting(failed)
+        sent, unasked = pd.concat([sent, chosen]), unasked.drop(chosen.index)
+
+    if failed:
+        warn(f"{len(failed):,} requests failed. Run the same command again to repeat those alone.")
+    sizes = np.array([len(text.encode()) for text in sent["text"]], int)
+    if long := (sizes > DOCUMENT_BYTES).sum():
+        warn(f"{long:,} documents are long, so the language model reads only their first {DOCUMENT_BYTES:,} bytes.")
+    tokens = (np.minimum(sizes, DOCUMENT_BYTES) + len(prompt.instructions.encode())).sum() // BYTES_PER_TOKEN
+    unusable = Counter(str(row["problem"]) for row in file.rows if row["problem"] and not row["label"])
+    shown = "\n\nThe document:\n".join([prompt.instructions, *map(start_of, sent["text"][:1])])
+    return Asked(len(sent), len(file.rows), dict(unusable), int(tokens), shown)

@@ -1,0 +1,1 @@
+"""Language models: the client of their servers, and what they are asked."""
