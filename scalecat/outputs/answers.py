@@ -16,8 +16,19 @@ from scalecat.sources.ingest import ALL, ReadOptions, Source, read_sources
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.own import as_written
 from scalecat.sources.spreadsheet import LLM
-from scalecat.store.files import PathLike, absolute, exists, head, is_local, locate, move, remove, write_whole
-from scalecat.store.overwriting import is_forced, read_bytes, refusal, unused_name
+from scalecat.store.files import (
+    PathLike,
+    absolute,
+    exists,
+    head,
+    is_local,
+    locate,
+    move,
+    read_bytes,
+    remove,
+    write_whole,
+)
+from scalecat.store.overwriting import is_forced, refusal, unused_name
 
 COLUMNS = ("id", "text", "label", LLM, "problem", "prompt_hash")
 

@@ -16,18 +16,8 @@ import pyarrow.parquet as pq
 
 from scalecat.errors import RunError, ScalecatError, warn
 from scalecat.runtime.passes import for_each
-from scalecat.store.files import absolute, file_sizes, locate, remove, write_whole
-from scalecat.store.overwriting import (
-    FileKind,
-    check_file,
-    check_not_input,
-    forced,
-    is_as_written,
-    is_forced,
-    read_bytes,
-    refusal,
-    write_file,
-)
+from scalecat.store import overwriting
+from scalecat.store.files import absolute, file_sizes, is_file, read_bytes, remove, write_bytes
 
 SUCCESS = "_SUCCESS"
 _PART = re.compile(r"part[-.][^/]*\.parquet")  # as we, Spark and Dask name them
@@ -73,20 +63,19 @@ def is_folder(output: str) -> bool:
 class PartFolder:
     """`check` it before the long work. Then `begin`, `write` the parts that it lacks, and `finish` it."""
 
-    def __init__(self, path: str, kind: FileKind) -> None:
+    def __init__(self, path: str, kind: overwriting.FileKind) -> None:
         self.path, self.url = path, absolute(path)
-        self.kind = FileKind(kind.name)  # a part without a receipt is never ours
-        self.force = is_forced()  # Workers do not see the client's setting.
+        self.kind = overwriting.FileKind(kind.name)  # a part without a receipt is never ours
+        self.force = overwriting.is_forced()  # Workers do not see the client's setting.
 
     def check(self, inputs: Iterable[str] = ()) -> None:
         """Refuse a folder that holds anything but parts. `segments` looks into those."""
-        check_not_input(self.url, inputs)
-        fs, place = locate(self.url)
-        if fs.isfile(place):
+        overwriting.check_not_input(self.url, inputs)
+        if is_file(self.url):
             raise ScalecatError(f"{self.url} is a file, so it cannot be a folder of parts. Choose another output path.")
         others = self._contents()[1]
         if others and not self.force:
-            raise refusal(f"{self.path} holds {others[0]}, which scalecat did not write there")
+            raise overwriting.refusal(f"{self.path} holds {others[0]}, which scalecat did not write there")
 
     def segments(self) -> dict[str, list[Segment]]:
         """What each part holds, by its name. A part that a person changed is refused, or with force holds nothing."""
@@ -95,18 +84,18 @@ class PartFolder:
 
     def _segments_of(self, name: str) -> list[Segment]:
         content = read_bytes(f"{self.url}/{name}")
-        if is_as_written(f"{self.url}/{name}", self.kind, content):
+        if overwriting.is_as_written(f"{self.url}/{name}", self.kind, content):
             return segments_in(content)
         self._check_part(name)
         return []
 
     def _check_part(self, name: str) -> None:
-        with forced(self.force):
-            check_file(f"{self.url}/{name}", self.kind)
+        with overwriting.forced(self.force):
+            overwriting.check_file(f"{self.url}/{name}", self.kind)
 
     def read(self, name: str) -> bytes:
         content = read_bytes(f"{self.url}/{name}")
-        if not is_as_written(f"{self.url}/{name}", self.kind, content):
+        if not overwriting.is_as_written(f"{self.url}/{name}", self.kind, content):
             raise RunError(f"{self.url}/{name} was changed during the run. Let nothing else write there")
         return content
 
@@ -124,7 +113,8 @@ class PartFolder:
 
     def write(self, content: bytes, index: int, count: int) -> None:
         """Write one of `count` parts."""
-        with forced(self.force), write_file(f"{self.url}/{part_name(index, count)}", self.kind) as file:
+        url = f"{self.url}/{part_name(index, count)}"
+        with overwriting.forced(self.force), overwriting.write_file(url, self.kind) as file:
             file.write(content)
 
     def finish(self, count: int) -> None:
@@ -137,8 +127,7 @@ class PartFolder:
         for_each("remove", self._remove_part, sorted(filter(_PART.fullmatch, left)), unit="parts")
         for name in filter(_RECEIPT_OR_DRAFT.fullmatch, left):
             remove(f"{self.url}/{name}")
-        with write_whole(f"{self.url}/{SUCCESS}"):
-            pass
+        write_bytes(f"{self.url}/{SUCCESS}", b"")
         if others:
             warn(
                 f"{self.path} also holds files that are not parts, such as {others[0]}. They were left in place. "

@@ -25,8 +25,7 @@ from scalecat.sources.corpus import FileRead
 from scalecat.sources.ingest import Source
 from scalecat.sources.ingest.columns import schemas_of
 from scalecat.sources.ingest.driver import no_documents
-from scalecat.store.files import write_whole
-from scalecat.store.overwriting import read_bytes
+from scalecat.store.files import read_bytes, write_bytes
 
 NEVER_KEPT = ""  # the key of a file that every run must read
 
@@ -218,8 +217,7 @@ def _write(
 
 
 def _set_aside(name: str, folder: PartFolder, aside: str) -> None:
-    with write_whole(_aside_url(aside, name)) as file:
-        file.write(folder.read(name))
+    write_bytes(_aside_url(aside, name), folder.read(name))
 
 
 def _aside_url(aside: str, origin: Origin) -> str:
@@ -236,8 +234,7 @@ def _write_block(
     rows = np.diff(np.searchsorted(predicted.rows, edges)).tolist()
     content = to_parquet(predicted.table, [segment._replace(rows=n) for segment, n in zip(segments, rows)])
     if index is None:
-        with write_whole(_aside_url(aside, block)) as file:
-            file.write(content)
+        write_bytes(_aside_url(aside, block), content)
         return 0
     folder.write(content, index, count)
     return len(predicted.table)

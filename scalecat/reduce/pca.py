@@ -1,14 +1,11 @@
 """Randomized PCA of row blocks, centred implicitly."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from dask.base import tokenize
-from dask.task_spec import List
 from scipy import sparse
 
 from scalecat.linalg.compiling import compiled
@@ -16,7 +13,7 @@ from scalecat.linalg.eigen import block_width, descending_eigh, krylov, leading_
 from scalecat.linalg.products import Operand, dense, prepared, times, transposed_times
 from scalecat.linalg.types import Block, Seed, is_sparse
 from scalecat.reduce.base import Projection, Reducer, generator_from, project_linearly
-from scalecat.runtime.blocks import Blocks, Step, realise, side_by_side, stack, starts_of
+from scalecat.runtime.blocks import Blocks, side_by_side, stack, starts_of
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.memory import require_memory
 from scalecat.runtime.passes import reduce_blocks
@@ -30,10 +27,6 @@ def _some_rows(pair: tuple[Block, int], chosen: np.ndarray) -> Block:
     block, start = pair
     first, last = np.searchsorted(chosen, [start, start + block.shape[0]])
     return block[chosen[first:last] - start]
-
-
-def _stacked(sources: Sequence[object], steps: Sequence[Step]) -> Block:
-    return stack(realise(steps, source) for source in sources)
 
 
 def thinned(stage: str, blocks: Blocks[Block], step: int, generator: np.random.Generator) -> Blocks[Block]:
@@ -50,10 +43,7 @@ def thinned(stage: str, blocks: Blocks[Block], step: int, generator: np.random.G
 
     count = len(pieces.rows)
     n_blocks = max(FEWEST_BLOCKS, math.ceil(len(rows) / step), math.ceil(count / MOST_PIECES))
-    groups = np.array_split(np.arange(count), min(count, n_blocks))
-    sources = [List(*(pieces.sources[i] for i in group)) for group in groups]
-    joined: Blocks = Blocks(tokenize(pieces.key), tuple(sum(pieces.rows[i] for i in g) for g in groups), sources)
-    return keep(stage, joined.map(_stacked, pieces.steps), in_memory=True)
+    return keep(stage, pieces.in_runs(min(count, n_blocks)).map(stack), in_memory=True)
 
 
 @compiled()

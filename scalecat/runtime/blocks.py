@@ -1,8 +1,8 @@
 """Lazy row blocks, and their translation from and to NumPy, SciPy and Dask arrays."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, ForwardRef, Generic, TypeAlias, TypeGuard, TypeVar
@@ -63,6 +63,14 @@ class Blocks(Generic[T]):
             return self
         rows, sources = tuple(self.rows[i] for i in indices), [self.sources[i] for i in indices]
         return Blocks(tokenize(self.key, list(indices)), rows, sources, self.steps, self.graph)
+
+    def in_runs(self, count: int) -> "Blocks[Iterator[T]]":
+        """`count` runs of consecutive blocks. A run is an iterator, which makes each block only when it is reached."""
+        runs = np.array_split(np.arange(len(self.rows)), count) if self.rows else []
+        rows = tuple(sum(self.rows[i] for i in run) for run in runs)
+        sources = [List(*(self.sources[i] for i in run)) for run in runs]
+        step = partial(map, partial(realise, self.steps))
+        return Blocks(tokenize(self.key, count), rows, sources, (step,), self.graph)
 
     def select(self, *names: str) -> "Blocks[T]":
         """Some arrays of blocks that are dicts of arrays. From a store, only those are read."""
@@ -168,7 +176,7 @@ def stack(blocks: Iterable[Block]) -> Block:
     return sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.concatenate(blocks)
 
 
-def _graph_of(inputs: Sequence[Blocks]) -> Graph:
+def graph_of(inputs: Sequence[Blocks]) -> dict[Key, object]:
     return {key: task for blocks in inputs for key, task in blocks.graph.items()}
 
 
@@ -180,7 +188,7 @@ def side_by_side(*inputs: Blocks) -> Blocks[tuple]:
     """Each block is a tuple of the inputs' blocks, which must be cut alike."""
     sources = [List(*row) for row in zip(*(blocks.sources for blocks in inputs), strict=True)]
     step = partial(_realise_each, [blocks.steps for blocks in inputs])
-    return Blocks(tokenize([blocks.key for blocks in inputs]), inputs[0].rows, sources, (step,), _graph_of(inputs))
+    return Blocks(tokenize([blocks.key for blocks in inputs]), inputs[0].rows, sources, (step,), graph_of(inputs))
 
 
 def _realise_numbered(steps: Sequence[Sequence[Step]], numbered: tuple[int, object]) -> object:
@@ -195,7 +203,7 @@ def end_to_end(inputs: Sequence[Blocks[U]]) -> Blocks[U]:
     rows = tuple(count for blocks in inputs for count in blocks.rows)
     sources = [List(number, source) for number, blocks in enumerate(inputs) for source in blocks.sources]
     step = partial(_realise_numbered, [blocks.steps for blocks in inputs])
-    return Blocks(tokenize("end to end", [blocks.key for blocks in inputs]), rows, sources, (step,), _graph_of(inputs))
+    return Blocks(tokenize("end to end", [blocks.key for blocks in inputs]), rows, sources, (step,), graph_of(inputs))
 
 
 def starts_of(blocks: Blocks) -> Blocks[int]:
@@ -226,6 +234,5 @@ class Selection:
         """The selected rows of `blocks`. A block that has none is left out."""
         if self.is_everything:
             return blocks
-        masked = side_by_side(blocks, self.mask).map(_masked)
-        selected: Blocks[U] = Blocks(masked.key, self.rows, masked.sources, masked.steps, masked.graph)
-        return selected.only([i for i, count in enumerate(self.rows) if count])
+        masked: Blocks = side_by_side(blocks, self.mask).map(_masked)
+        return replace(masked, rows=self.rows).only([i for i, count in enumerate(self.rows) if count])

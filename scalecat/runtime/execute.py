@@ -117,11 +117,6 @@ def stop(pass_key: Key) -> None:
         _changed.wait_for(lambda: pass_key not in _running)
 
 
-async def stop_on_worker(pass_key: Key) -> None:
-    """`stop`, while the worker goes on answering the scheduler."""
-    await asyncio.to_thread(stop, pass_key)
-
-
 @contextmanager
 def in_this_thread() -> Iterator[None]:
     """Keep small work off the cluster. Dask's own setting would hold for all threads."""
@@ -306,7 +301,8 @@ class _Window:
         while self.futures:  # or a traceback would keep the other tasks going
             self.futures.popitem()[1].release()
         if self.unfinished and self.client.status == "running":
-            stop_everywhere = partial(self.client.run, stop_on_worker, self.shared.key, on_error="ignore")
+            # In a thread, so that each worker goes on answering the scheduler.
+            stop_everywhere = partial(self.client.run, asyncio.to_thread, stop, self.shared.key, on_error="ignore")
             with suppress(OSError, RuntimeError, CancelledError):  # the cluster is gone, or does not answer in time
                 self.client.sync(stop_everywhere, callback_timeout=LAST_TASK_SECONDS)
 

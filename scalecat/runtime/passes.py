@@ -4,13 +4,13 @@ Graphs go to the scheduler in bounded batches, which overlap. How a reduction is
 alone, so its floating-point result is the same for any number of workers.
 """
 
-import itertools
 import math
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import chain, starmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,7 +19,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 
 from scalecat.linalg.types import Block, is_sparse
-from scalecat.runtime.blocks import Blocks, Step, U, held_blocks, identity, realise, stack
+from scalecat.runtime.blocks import Blocks, Step, U, graph_of, held_blocks, identity, realise, stack
 from scalecat.runtime.execute import Batch, execute, parallelism, working_on
 from scalecat.runtime.progress import Progress
 
@@ -54,71 +54,57 @@ class _Job:
     function: Callable[..., object]
     arguments: tuple[object, ...]
     steps: tuple[tuple[Step, ...], ...]
-    combine: Callable[[Any, Any], Any] | None
+    combine: Callable[[Any, Any], Any]
 
     def on_block(self, place: Place, *sources: object) -> object:
-        blocks = (realise(steps, source) for steps, source in zip(self.steps, sources))
         with working_on(self.key):
+            blocks = map(realise, self.steps, sources)
             return self.function(*blocks, *(place if isinstance(a, Place) else a for a in self.arguments))
 
-    def on_span(self, span: Sequence[Sequence[Any]]) -> object:
-        results = (self.on_block(*block) for block in span)
-        return list(results) if self.combine is None else reduce(self.combine, results)
-
     def on_spans(self, *spans: Sequence[Sequence[Any]]) -> object:
-        return reduce(self.combine or add, map(self.on_span, spans))
+        """One task. It combines the blocks of each span, and then the spans."""
+        return reduce(self.combine, (reduce(self.combine, starmap(self.on_block, span)) for span in spans))
 
 
-class _Graph:
-    """The tasks of one pass, built a batch at a time."""
+def _run(
+    progress: Progress,
+    function: Callable[..., object],
+    inputs: Sequence[Blocks],
+    arguments: tuple[object, ...],
+    blocks_per_span: int,
+    blocks_per_batch: int,
+    spans_per_task: int = 1,
+    combine: Callable[[Any, Any], Any] | None = None,
+) -> Generator[Any, None, None]:
+    """Yield the result of each task. With `combine`, a tree joins those, and each batch yields one result."""
+    name = progress.stage.lower().replace(" ", "_").replace("-", "_")  # The dashboard cuts a key at "-".
+    run, offsets = uuid.uuid4().hex, inputs[0].offsets.tolist()
+    job = _Job(f"{name}_setup-{run}", function, arguments, tuple(blocks.steps for blocks in inputs), combine or add)
+    shared = DataNode(job.key, job)
 
-    def __init__(
-        self,
-        stage: str,
-        function: Callable[..., object],
-        inputs: Sequence[Blocks],
-        arguments: tuple[object, ...],
-        combine: Callable[[Any, Any], Any] | None = None,
-    ) -> None:
-        self.run = uuid.uuid4().hex
-        self.name = stage.lower().replace(" ", "_").replace("-", "_")  # the dashboard cuts a key at "-"
-        self.inputs, self.offsets = inputs, inputs[0].offsets
-        job = _Job(f"{self.name}_setup-{self.run}", function, arguments, tuple(b.steps for b in inputs), combine)
-        self.job = DataNode(job.key, job)
-        self.numbers = itertools.count()
-        self.tasks: dict[Key, object] = {}
-        self.work: dict[Key, int] = {}
+    def block(i: int) -> List:
+        return List(Place(i, offsets[i]), *(blocks.sources[i] for blocks in inputs))
 
-    def batch(self, keys: list[Key]) -> Batch:
-        """The tasks that were added since the last batch."""
-        for blocks in self.inputs:
-            self.tasks.update(blocks.graph)
-        batch = Batch(self.tasks, keys, self.work)
-        self.tasks, self.work = {}, {}
-        return batch
+    def batch(indices: range) -> Batch:
+        graph = graph_of(inputs)
+        work: dict[Key, int] = {}
+        for part in _chunks(indices, blocks_per_span * spans_per_task):
+            key = (f"{name}-{run}", part.start)
+            spans = (List(*map(block, span)) for span in _chunks(part, blocks_per_span))
+            graph[key] = Task(key, _Job.on_spans, shared.ref(), *spans)
+            work[key] = offsets[part.stop] - offsets[part.start]
+        keys = list(work)
+        while combine and len(keys) > 1:
+            groups = _chunks(keys, FAN_IN)
+            keys = [(f"{name}_combine-{run}", indices.start, len(graph) + i) for i in range(len(groups))]
+            graph |= {key: Task(key, reduce, combine, List(*map(TaskRef, group))) for key, group in zip(keys, groups)}
+        return Batch(graph, keys, work)
 
-    def task(self, spans: Sequence[range]) -> Key:
-        start, stop = spans[0].start, spans[-1].stop
-        key = (f"{self.name}-{self.run}", start)
-        self.tasks[key] = Task(key, _Job.on_spans, self.job.ref(), *(List(*map(self._block, s)) for s in spans))
-        self.work[key] = int(self.offsets[stop] - self.offsets[start])
-        return key
-
-    def _block(self, i: int) -> List:
-        return List(Place(i, int(self.offsets[i])), *(blocks.sources[i] for blocks in self.inputs))
-
-    def tree(self, keys: list[Key], combine: Callable[[R, R], R]) -> Key:
-        while len(keys) > 1:
-            groups, keys = [keys[i : i + FAN_IN] for i in range(0, len(keys), FAN_IN)], []
-            for group in groups:
-                key = (f"{self.name}_combine-{self.run}", next(self.numbers))
-                self.tasks[key] = Task(key, reduce, combine, List(*map(TaskRef, group)))
-                keys.append(key)
-        return keys[0]
+    return execute(shared, map(batch, _chunks(range(len(inputs[0].rows)), blocks_per_batch)), progress)
 
 
-def _ranges(indices: range, length: int) -> list[range]:
-    return [indices[i : i + length] for i in range(0, len(indices), length)]
+def _chunks(items: Sequence[Any], length: int) -> list[Any]:
+    return [items[i : i + length] for i in range(0, len(items), length)]
 
 
 def add(left: Any, right: Any) -> Any:
@@ -159,15 +145,14 @@ def reduce_blocks(
     span = _span(count, result_bytes)
     # A task of FAN_IN spans adds them just as the tree's lowest level would, so this choice changes no bit.
     joined = FAN_IN if _joinable(count // span) >= FAN_IN else 1
-    graph = _Graph(stage, function, inputs, arguments, combine)
-
-    def batch(indices: range) -> Batch:
-        keys = [graph.task(_ranges(part, span)) for part in _ranges(indices, span * joined)]
-        return graph.batch([graph.tree(keys, combine)])
-
-    batches = map(batch, _ranges(range(count), span * SPANS_PER_BATCH))
-    with closing(execute(graph.job, batches, Progress(stage, sum(inputs[0].rows)))) as sums:
+    progress = Progress(stage, sum(inputs[0].rows))
+    with closing(_run(progress, function, inputs, arguments, span, span * SPANS_PER_BATCH, joined, combine)) as sums:
         return reduce(combine, sums)
+
+
+def _in_list(function: Callable[..., R], *arguments: object) -> list[R]:
+    """A task adds up its blocks' results, and so joins these lists."""
+    return [function(*arguments)]
 
 
 def map_blocks(
@@ -182,13 +167,11 @@ def map_blocks(
 
     Results are fetched some dozens per worker at a time, unless they are `small`.
     """
-    count, graph = len(inputs[0].rows), _Graph(stage, function, inputs, arguments)
-    span = min(LONGEST_SPAN, _joinable(count)) if small else 1
+    span = min(LONGEST_SPAN, _joinable(len(inputs[0].rows))) if small else 1
     size = span * SPANS_PER_BATCH if small else min(RESULTS_PER_THREAD * parallelism(), SPANS_PER_BATCH)
-    batches = (graph.batch([graph.task([s]) for s in _ranges(part, span)]) for part in _ranges(range(count), size))
-    with closing(execute(graph.job, batches, Progress(stage, sum(inputs[0].rows), unit))) as spans:
-        for results in spans:
-            yield from results
+    progress = Progress(stage, sum(inputs[0].rows), unit)
+    with closing(_run(progress, partial(_in_list, function), inputs, arguments, span, size)) as lists:
+        yield from chain.from_iterable(lists)
 
 
 def reduce_batches(
@@ -198,15 +181,9 @@ def reduce_batches(
 
     This is for a caller that may stop early. The batches depend on the workers, so the sums must be exact.
     """
-    count, graph = len(inputs[0].rows), _Graph(stage, function, inputs, arguments, add)
-    span = min(LONGEST_SPAN, _joinable(count))
-
-    def batch(indices: range) -> Batch:
-        return graph.batch([graph.tree([graph.task([part]) for part in _ranges(indices, span)], add)])
-
-    batches = map(batch, _ranges(range(count), min(RESULTS_PER_THREAD * parallelism(), SPANS_PER_BATCH)))
-    with closing(execute(graph.job, batches, Progress(stage, sum(inputs[0].rows), unit))) as sums:
-        yield from sums
+    span = min(LONGEST_SPAN, _joinable(len(inputs[0].rows)))
+    size = min(RESULTS_PER_THREAD * parallelism(), SPANS_PER_BATCH)
+    return _run(Progress(stage, sum(inputs[0].rows), unit), function, inputs, arguments, span, size, combine=add)
 
 
 def for_each(stage: str, function: Callable[..., R], items: Sequence[object], *arguments: object, unit: str) -> list[R]:

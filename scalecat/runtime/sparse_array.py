@@ -1,13 +1,13 @@
 """The Dask arrays that estimators return. They are apart from `blocks.py` because dask.array is slow to import.
 
-One of SciPy matrices behaves as a NumPy array does, or raises.
+A Dask array of SciPy matrices either behaves as a NumPy array does, or raises.
 Dask hands each operation to the blocks. A SciPy matrix takes `*` and `**` for matrix products, keeps two
 dimensions when it is indexed, and cannot be summed as Dask sums. So those operations are defined here.
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
-from operator import add
+from functools import partial, partialmethod, reduce
+from operator import add, methodcaller
 from typing import Any, NoReturn
 
 import dask.array as da
@@ -15,16 +15,9 @@ import numpy as np
 from dask.array.core import BlockView, elemwise
 from dask.array.slicing import replace_ellipsis
 from dask.array.utils import meta_from_array, validate_axis
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import sparse
 
-_ARITHMETIC = {
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
-    **{"mod": np.mod, "pow": np.power, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
-}
-_UNREFLECTED = {
-    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"eq": np.equal, "ne": np.not_equal, "neg": np.negative, "abs": np.absolute, "invert": np.invert},
-}
 _KEPT = "astype copy map_blocks rechunk transpose"
 _REFUSED = (
     "all any argmax argmin argtopk choose clip cumprod cumsum flatten max min moment nonzero prod ravel repeat "
@@ -131,10 +124,6 @@ def _block_sums(block: sparse.csr_matrix, axis: int, kind: np.dtype) -> np.ndarr
     return np.asarray(block.astype(kind, copy=False).sum(axis=axis), kind)
 
 
-def _dense(block: sparse.csr_matrix) -> np.ndarray:
-    return block.toarray()
-
-
 class _SparseBlockView(BlockView):
     def __getitem__(self, index: Any) -> da.Array:
         return _as_sparse(super().__getitem__(index))
@@ -165,12 +154,6 @@ class SparseArray(BlockArray):
     def dot(self, other: Any) -> da.Array:
         return self * other if np.ndim(other) == 0 else _product(self, other)
 
-    def __matmul__(self, other: Any) -> da.Array:
-        return _product(self, other)
-
-    def __rmatmul__(self, other: Any) -> da.Array:
-        return _product(other, self)
-
     def __getitem__(self, index: Any) -> da.Array:
         index = replace_ellipsis(2, index if isinstance(index, tuple) else (index,))
         if any(part is None or np.ndim(part) > 1 for part in index):
@@ -180,7 +163,7 @@ class SparseArray(BlockArray):
         kept = super().__getitem__(tuple(parts))
         if not any(single):
             return _as_sparse(kept)
-        dense = kept.map_blocks(_dense, meta=np.empty((0, 0), self.dtype))
+        dense = kept.map_blocks(methodcaller("toarray"), meta=np.empty((0, 0), self.dtype))
         return dense[tuple(0 if is_one else slice(None) for is_one in single)]
 
     @property
@@ -224,25 +207,15 @@ def _guarding(function: Callable, *arguments: Any, **options: Any) -> Any:
     return _guarded(function(*arguments, **options))
 
 
-def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable:
-    return lambda *operands: _elementwise(ufunc, *(operands[::-1] if reflected else operands))
+def _refuse(array: SparseArray, name: str, *arguments: Any, **options: Any) -> NoReturn:
+    raise _unsupported(f"`{name}`")
 
 
-def _inherited(name: str) -> Callable:
-    return lambda *arguments, **options: _guarding(getattr(da.Array, name), *arguments, **options)
-
-
-def _refused(name: str) -> Callable:
-    def refuse(*arguments: Any, **options: Any) -> NoReturn:
-        raise _unsupported(f"`{name}`")
-
-    return refuse
-
-
-for _name, _method in {
-    **{f"__{name}__": _operator(ufunc) for name, ufunc in (_ARITHMETIC | _UNREFLECTED).items()},
-    **{f"__r{name}__": _operator(ufunc, reflected=True) for name, ufunc in _ARITHMETIC.items()},
-    **{name: _inherited(name) for name in _KEPT.split()},
-    **{name: _refused(name) for name in _REFUSED.split()},
-}.items():
-    setattr(SparseArray, _name, _method)
+# Each of Dask's operators becomes a call of NumPy's function, which comes back to `__array_ufunc__`.
+for _name, _method in vars(NDArrayOperatorsMixin).items():
+    if callable(_method) and hasattr(da.Array, _name):
+        setattr(SparseArray, _name, _method)
+for _name in _KEPT.split():
+    setattr(SparseArray, _name, partialmethod(partial(_guarding, getattr(da.Array, _name))))
+for _name in _REFUSED.split():
+    setattr(SparseArray, _name, partialmethod(_refuse, _name))

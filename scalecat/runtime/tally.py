@@ -12,22 +12,19 @@ Dask's own shuffle, with a `groupby`, took 3.4 times the CPU time on 84 blocks o
 
 import math
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from dask.task_spec import List
 
 from scalecat.errors import RunError
-from scalecat.linalg.compiling import compiled
-from scalecat.runtime.blocks import Blocks, Step, held_blocks, realise
+from scalecat.runtime.blocks import Blocks, held_blocks
 from scalecat.runtime.passes import PLACE, Place, map_blocks, reduce_blocks
 from scalecat.runtime.workspace import current_workspace
-from scalecat.store.faults import explained
-from scalecat.store.files import locate, remove, write_whole
+from scalecat.store.files import read_bytes, remove, write_whole
 from scalecat.store.groups import checksum
 
 ENTRY_BYTES = 3 * 8
@@ -54,14 +51,12 @@ def write_sections(url: str, sections: Sequence[np.ndarray]) -> None:
 
 
 def read_section(url: str, number: int) -> np.ndarray:
-    fs, path = locate(url)
     damaged = RunError(f"The scratch file {url} is missing or damaged. Check the disk or the store")
     try:
-        with explained(url):
-            entry = fs.cat_file(path, start=number * ENTRY_BYTES, end=(number + 1) * ENTRY_BYTES)
-            start, stop, expected = np.frombuffer(entry, np.uint64).tolist()
-            # An object store may answer a request for an empty range with the whole file.
-            section = np.frombuffer(fs.cat_file(path, start=start, end=stop) if stop > start else b"", np.uint64)
+        entry = read_bytes(url, number * ENTRY_BYTES, (number + 1) * ENTRY_BYTES)
+        start, stop, expected = np.frombuffer(entry, np.uint64).tolist()
+        # An object store may answer a request for an empty range with the whole file.
+        section = np.frombuffer(read_bytes(url, start, stop) if stop > start else b"", np.uint64)
     except (FileNotFoundError, ValueError, OverflowError) as error:
         raise damaged from error
     if int(checksum(section), 16) != expected:
@@ -69,33 +64,14 @@ def read_section(url: str, number: int) -> np.ndarray:
     return section
 
 
-def add_tallies(left: Tally, right: Tally) -> Tally:
-    a, a_counts, b, b_counts = (np.require(array, requirements="W") for array in (*left, *right))
-    return _merge_sorted(a, a_counts, b, b_counts)
-
-
-@compiled()
-def _merge_sorted(a: np.ndarray, a_counts: np.ndarray, b: np.ndarray, b_counts: np.ndarray) -> Tally:
-    keys, counts = np.empty(len(a) + len(b), np.uint64), np.zeros(len(a) + len(b), np.int64)
-    i = j = n = 0
-    while i < len(a) or j < len(b):
-        key = a[i] if j == len(b) or (i < len(a) and a[i] < b[j]) else b[j]
-        keys[n] = key
-        if i < len(a) and a[i] == key:
-            counts[n] += a_counts[i]
-            i += 1
-        if j < len(b) and b[j] == key:
-            counts[n] += b_counts[j]
-            j += 1
-        n += 1
-    return keys[:n], counts[:n]
-
-
-def _add_all(tallies: Sequence[Tally]) -> Tally:
-    if len(tallies) == 1:
-        return tallies[0]
-    half = len(tallies) // 2
-    return add_tallies(_add_all(tallies[:half]), _add_all(tallies[half:]))
+def add_tallies(*tallies: Tally) -> Tally:
+    keys = np.concatenate([keys for keys, _ in tallies])
+    order = np.argsort(keys, kind="stable")  # This sort only merges runs that are in order already.
+    keys = keys[order]
+    counts = np.concatenate([counts for _, counts in tallies], dtype=np.int64)[order]
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    return keys[is_first], np.add.reduceat(counts, np.flatnonzero(is_first))
 
 
 @dataclass(frozen=True)
@@ -109,7 +85,7 @@ class _Part:
 
     def read(self) -> Tally:
         sections = [read_section(url, self.section).reshape(2, -1) for url in self.files]
-        return _add_all([(keys, counts.view(np.int64)) for keys, counts in sections])
+        return add_tallies(*((keys, counts.view(np.int64)) for keys, counts in sections))
 
 
 def _bounds(low: int, high: int, ways: int) -> list[int]:
@@ -127,30 +103,25 @@ def _write(url: str, tally: Tally, low: int, high: int, ways: int) -> None:
     write_sections(url, [np.concatenate(section) for section in sections])
 
 
-def _spill(sources: Sequence[object], steps: Sequence[Step], folder: str, budget: int, fan: int, place: Place) -> int:
-    """Add up a run of blocks, writing a file whenever memory is full. Returns the number of files."""
+def _spill(run: Iterator[Tally], folder: str, budget: int, fan: int, place: Place) -> list[str]:
+    """Add up a run of blocks, writing a file whenever memory is full. Returns the files."""
     held: list[Tally] = []
-    written = 0
-    for number, source in enumerate(sources, 1):
-        held.append(cast("Tally", realise(steps, source)))
-        is_last = number == len(sources)
-        if is_last or sum(len(keys) for keys, _ in held) >= budget:
-            held = [_add_all(held)]
-            if is_last or len(held[0][0]) >= budget // 2:
-                _write(f"{folder}/{place.index}-{written}", held.pop(), 0, ALL_KEYS, fan)
-                written += 1
-    return written
+    files: list[str] = []
 
+    def write() -> None:
+        files.append(f"{folder}/{place.index}-{len(files)}")
+        _write(files[-1], add_tallies(*held), 0, ALL_KEYS, fan)
+        held.clear()
 
-def _first_level(stage: str, tallies: Blocks[Tally], folder: str, budget: int) -> list[str]:
-    count = len(tallies.rows)
-    tasks = min(count, max(FAN, math.ceil(count / FAN)))
-    runs = list(pairwise(_bounds(0, count, tasks)))
-    rows = tuple(sum(tallies.rows[start:stop]) for start, stop in runs)
-    sources = [List(*tallies.sources[start:stop]) for start, stop in runs]
-    recipes: Blocks = Blocks(folder, rows, sources, graph=tallies.graph)
-    written = map_blocks(stage, _spill, [recipes], tallies.steps, folder, budget, FAN, PLACE, small=True)
-    return [f"{folder}/{task}-{i}" for task, files in enumerate(written) for i in range(files)]
+    for block in run:
+        held.append(block)
+        if sum(len(keys) for keys, _ in held) >= budget:
+            held[:] = [add_tallies(*held)]
+            if len(held[0][0]) >= budget // 2:
+                write()
+    if held:
+        write()
+    return files
 
 
 def _as_blocks(key: str, parts: Sequence[_Part], documents: int) -> Blocks[_Part]:
@@ -173,8 +144,7 @@ def _next_level(stage: str, parts: Sequence[_Part], folder: str, documents: int)
         files = [f"{folder}/{len(tasks) + i}" for i in range(len(starts))]
         tasks += [replace(part, files=part.files[start : start + FAN]) for start in starts]
         finer += _parts(part.low, part.high, ways, files)
-    for _ in map_blocks(stage, _refine, [_as_blocks(folder, tasks, documents)], folder, ways, PLACE, small=True):
-        pass
+    list(map_blocks(stage, _refine, [_as_blocks(folder, tasks, documents)], folder, ways, PLACE, small=True))
     return finer
 
 
@@ -183,8 +153,10 @@ def shuffled(stage: str, tallies: Blocks[Tally], folder: str, budget: int) -> Bl
 
     A task holds about `budget` keys besides one block. The result is read from `folder`, which the caller removes.
     """
-    level, documents = 0, sum(tallies.rows)
-    parts = _parts(0, ALL_KEYS, FAN, _first_level(stage, tallies, f"{folder}/0", budget))
+    level, documents, count = 0, sum(tallies.rows), len(tallies.rows)
+    runs = tallies.in_runs(min(count, max(FAN, math.ceil(count / FAN))))
+    written = map_blocks(stage, _spill, [runs], f"{folder}/0", budget, FAN, PLACE, small=True)
+    parts = _parts(0, ALL_KEYS, FAN, [file for files in written for file in files])
     while len(parts[0].files) > FAN:
         parts = _next_level(stage, parts, f"{folder}/{level + 1}", documents)
         remove(f"{folder}/{level}")
@@ -212,70 +184,54 @@ def tally(
     take one pass. More are shuffled through the open workspace. Without one, the workers may share no
     folder, so each `budget` keys take another pass.
     """
-    tallies = blocks.map(_tally_of, function)
-    work = current_workspace()
-    frequent = None
+    tallies, work = blocks.map(function), current_workspace()
+    join = partial(_join, limit=limit)
     if work is None or sum(blocks.rows) <= budget:
-        frequent = _by_sweeps(stage, tallies, min_count, limit, budget, only_one=work is not None)
-    if frequent is None:
-        assert work is not None
-        folder = work.folder("shuffle", uuid.uuid4().hex)
-        try:
-            totals = shuffled(stage, tallies, folder, budget)
-            frequent = reduce_blocks(stage, _select, [totals], min_count, limit, combine=partial(_join, limit=limit))
-        finally:
-            remove(folder)
-    order = np.argsort(-frequent.counts, kind="stable")
-    return Frequent(frequent.keys[order], frequent.counts[order], frequent.repeats)
+        sweeps = _sweeps(stage, tallies, budget)
+        if work is None:
+            return reduce(join, (_select(totals, min_count, limit) for totals in sweeps))
+        totals = next(sweeps)
+        if len(totals[0]) < budget:
+            return _select(totals, min_count, limit)
+    folder = work.folder("shuffle", uuid.uuid4().hex)
+    try:
+        return reduce_blocks(stage, _select, [shuffled(stage, tallies, folder, budget)], min_count, limit, combine=join)
+    finally:
+        remove(folder)
 
 
-def _tally_of(block: T, function: Callable[[T], Tally]) -> Tally:
-    keys, counts = function(block)
-    return keys, counts.astype(np.int64)
-
-
-def _at_most(frequent: Frequent, limit: int | None) -> Frequent:
-    """The keys stay in ascending order."""
-    if limit is None or len(frequent.keys) <= limit:
-        return frequent
-    best = np.sort(np.argsort(-frequent.counts, kind="stable")[:limit])
-    return Frequent(frequent.keys[best], frequent.counts[best], frequent.repeats)
+def _ranked(keys: np.ndarray, counts: np.ndarray, repeats: int, limit: int | None) -> Frequent:
+    best = np.argsort(-counts, kind="stable")[:limit]
+    return Frequent(keys[best], counts[best], repeats)
 
 
 def _select(totals: Tally, min_count: int, limit: int | None) -> Frequent:
     keys, counts = totals
     enough = counts >= min_count
-    return _at_most(Frequent(keys[enough], counts[enough], int(counts.sum()) - len(keys)), limit)
+    return _ranked(keys[enough], counts[enough], int(counts.sum()) - len(keys), limit)
 
 
 def _join(lower: Frequent, higher: Frequent, limit: int | None) -> Frequent:
     keys, counts = np.append(lower.keys, higher.keys), np.append(lower.counts, higher.counts)
-    return _at_most(Frequent(keys, counts, lower.repeats + higher.repeats), limit)
+    return _ranked(keys, counts, lower.repeats + higher.repeats, limit)
 
 
-def _by_sweeps(
-    stage: str, tallies: Blocks[Tally], min_count: int, limit: int | None, budget: int, only_one: bool
-) -> Frequent | None:
-    """Each pass counts the `budget` lowest keys not yet seen. None if `only_one` pass is allowed, and is too few.
+def _sweeps(stage: str, tallies: Blocks[Tally], budget: int) -> Iterator[Tally]:
+    """Each pass yields the totals of the `budget` lowest keys not yet seen.
 
     Those keys are also among the lowest of every part that holds them, so cutting each partial sum loses no count.
     """
-    frequent, lowest = Frequent(np.zeros(0, np.uint64), np.zeros(0, np.int64), 0), 0
-    while True:
-        combine = partial(_add_lowest, budget=budget)
+    lowest, combine = 0, partial(_add_lowest, budget=budget)
+    while lowest < ALL_KEYS:
         keys, counts = reduce_blocks(stage, _lowest, [tallies], lowest, budget, combine=combine)
-        frequent = _join(frequent, _select((keys, counts), min_count, limit), limit)
-        if len(keys) < budget or int(keys[-1]) == ALL_KEYS - 1:
-            return frequent
-        if only_one:
-            return None
-        lowest = int(keys[-1]) + 1
+        yield keys, counts
+        lowest = int(keys[-1]) + 1 if len(keys) == budget else ALL_KEYS
 
 
 def _lowest(block: Tally, lowest: int, budget: int) -> Tally:
     keys, counts = block
     start = int(np.searchsorted(keys, np.uint64(lowest)))
-    return keys[start : start + budget].copy(), counts[start : start + budget].copy()
+    return keys[start : start + budget].copy(), counts[start : start + budget].astype(np.int64)
 
 
 def _add_lowest(left: Tally, right: Tally, budget: int) -> Tally:

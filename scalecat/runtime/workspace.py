@@ -3,7 +3,7 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -13,27 +13,16 @@ from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 from dask.base import tokenize
-from dask.task_spec import List
 
 from scalecat import __version__
 from scalecat.errors import ScalecatError, is_bad_input, warn
 from scalecat.linalg.types import Block
-from scalecat.runtime.blocks import Blocks, Step, U, held_blocks, identity, realise, stack, stored_blocks
+from scalecat.runtime.blocks import Blocks, U, held_blocks, identity, stack, stored_blocks
 from scalecat.runtime.execute import current_client
 from scalecat.runtime.passes import PLACE, Place, for_each, map_blocks
+from scalecat.store import files
 from scalecat.store.declared import HELD_ROWS, Shelf
-from scalecat.store.files import (
-    PathLike,
-    absolute,
-    children,
-    file_sizes,
-    is_local,
-    locate,
-    read_attributes,
-    remove,
-    with_checksum,
-    write_attributes,
-)
+from scalecat.store.files import PathLike
 from scalecat.store.groups import write_block
 from scalecat.store.overwriting import zarr_files
 from scalecat.store.private import make_ordinary, make_private, private_folder, remove_abandoned
@@ -70,25 +59,24 @@ class Workspace:
         self._temporary = ExitStack()
         if self.path or self.name or self.keep:
             remove_abandoned()
-            parent = absolute(self.path or tempfile.gettempdir())
+            parent = files.absolute(self.path or tempfile.gettempdir())
         else:  # no later run could use this work, so a kill must not leave it for good
             parent = self._temporary.enter_context(private_folder())
         self.url = f"{parent}/{name}.work"
-        fs, place = locate(self.url)
-        attributes = read_attributes(self.url) or {}
-        ours = "scalecat_work" in attributes
+        attributes = files.read_attributes(self.url) or {}
         # A task that was still running when a failed run tidied up leaves its stage's folder behind.
-        if not ours and (fs.isfile(place) or any(f"-{__version__}-" not in name for name in children(self.url))):
+        could_be_ours = not files.is_file(self.url) and all(map(_is_stage, files.children(self.url)))
+        if "scalecat_work" not in attributes and not could_be_ours:
             raise ScalecatError(f"{self.url} exists and is not a scalecat work folder. Choose another with --work-dir.")
-        if is_local(self.url):
-            make_private(place)
+        if files.is_local(self.url):
+            make_private(self.url)
         if self.path and (client := current_client()):
             self.admit_workers(client)
         if attributes.get("is_spent"):  # A run was killed as it cleared up, so blocks that look complete may not be.
             for file in zarr_files(self.url):
                 if file != "zarr.json" and not file.startswith("shelf-"):
-                    remove(f"{self.url}/{file}")
-        write_attributes(self.url, {"scalecat_work": __version__})
+                    files.remove(f"{self.url}/{file}")
+        files.write_attributes(self.url, {"scalecat_work": __version__})
         self._spared: WeakValueDictionary[str, object] = WeakValueDictionary()
         self._token = _current.set(self)
         return self
@@ -107,7 +95,7 @@ class Workspace:
 
     def admit_workers(self, client: "Client") -> None:
         """Give a folder that the user chose its ordinary permissions, unless all workers are known to be this user."""
-        if self.path and is_local(self.url) and hasattr(os, "getuid") and _users_of(client) != {os.getuid()}:
+        if self.path and files.is_local(self.url) and hasattr(os, "getuid") and _users_of(client) != {os.getuid()}:
             make_ordinary(self.url)
 
     def spare(self, url: str, user: object) -> None:
@@ -118,8 +106,8 @@ class Workspace:
         """Call this once no block is needed. The workers delete them, which spares the client doing so for each."""
         if self.keep or current_client() is None:
             return
-        fs, place = locate(self.url)
-        stages = [name for name in children(self.url) if f"-{__version__}-" in name and not name.startswith("shelf-")]
+        fs, place = files.locate(self.url)
+        stages = [name for name in files.children(self.url) if _is_stage(name) and not name.startswith("shelf-")]
         entries = [entry for name in stages for entry in fs.ls(f"{place}/{name}", detail=True)]
         folders = [self.url + entry["name"].removeprefix(place) for entry in entries if entry["type"] == "directory"]
         if len(folders) >= WORTH_CLEARING_ON_WORKERS:
@@ -128,27 +116,32 @@ class Workspace:
 
     def _mark_as_spent(self) -> None:
         if self.name:  # No run resumes from a folder without one.
-            write_attributes(self.url, {"scalecat_work": __version__, "is_spent": True})
+            files.write_attributes(self.url, {"scalecat_work": __version__, "is_spent": True})
 
     def _clear(self) -> None:
         self._mark_as_spent()
         spared = dict(self._spared)
         for url, user in spared.items():
             finalize(user, _release, self.url, url, self._temporary)
+        folders = {f"{self.url}/{name}" for name in files.children(self.url) if name != "zarr.json"}
         with ThreadPoolExecutor() as threads:  # gigabytes take seconds to delete
-            list(threads.map(remove, {f"{self.url}/{c}" for c in children(self.url) if c != "zarr.json"} - {*spared}))
+            list(threads.map(files.remove, folders - spared.keys()))
         if not spared:
-            remove(self.url)
+            files.remove(self.url)
             self._temporary.close()
 
     def folder(self, name: str, key: str) -> str:
         return f"{self.url}/{name}-{__version__}-{key}"
 
 
+def _is_stage(name: str) -> bool:
+    return f"-{__version__}-" in name
+
+
 def _remove_scratch(url: str) -> None:
     """A folder in which somebody has put a file of their own is left for the client to deal with."""
-    if zarr_files(url) == file_sizes(url):
-        remove(url)
+    if zarr_files(url) == files.file_sizes(url):
+        files.remove(url)
 
 
 def _users_of(client: "Client") -> set[int]:
@@ -156,9 +149,9 @@ def _users_of(client: "Client") -> set[int]:
 
 
 def _release(workspace_url: str, url: str, temporary: ExitStack) -> None:
-    remove(url)
-    if children(workspace_url) == ["zarr.json"]:
-        remove(workspace_url)
+    files.remove(url)
+    if files.children(workspace_url) == ["zarr.json"]:
+        files.remove(workspace_url)
         temporary.close()
 
 
@@ -182,21 +175,17 @@ def remembered(stage: str, blocks: Blocks, inputs: object, compute: Callable[[],
     if current is None or current.name is None or len(blocks.rows) < WORTH_REMEMBERING:
         return compute()
     url = current.folder(f"{stage.replace(' ', '-')}-result", tokenize(blocks.key, inputs))
-    if read_attributes(url) is not None:
+    if files.read_attributes(url) is not None:
         return read_state(url)
     write_state(url, result := compute())
     return result
 
 
-def _store(source: object, steps: Sequence[Step], url: str, place: Place) -> None:
+def _store(run: Iterator[Block], url: str, place: Place) -> None:
+    """The run has one block, which is made only if it is missing."""
     url = f"{url}/{place.index}"
-    if read_attributes(url) is None:
-        write_block(url, realise(steps, source))
-
-
-def _deferred(source: object) -> object:
-    is_function = callable(source) and not isinstance(source, List)
-    return (lambda: source) if is_function else source
+    if files.read_attributes(url) is None:
+        write_block(url, next(run))
 
 
 def keep(stage: str, blocks: Blocks[U], in_memory: bool = False) -> Blocks[U]:
@@ -214,12 +203,9 @@ def keep(stage: str, blocks: Blocks[U], in_memory: bool = False) -> Blocks[U]:
 
 def keep_at(url: str, stage: str, blocks: Blocks[U]) -> Blocks[U]:
     """Store the blocks at `url`, which must be named after their content, skipping those already there."""
-    if read_attributes(url) is None:
-        # The task is handed the block's recipe, and runs it only if the block is missing.
-        recipes: Blocks = Blocks(blocks.key, blocks.rows, [_deferred(s) for s in blocks.sources], graph=blocks.graph)
-        for _ in map_blocks(stage, _store, [recipes], blocks.steps, url, PLACE, small=True):
-            pass
-        write_attributes(url, with_checksum({"rows": list(blocks.rows)}))
+    if files.read_attributes(url) is None:
+        list(map_blocks(stage, _store, [blocks.in_runs(len(blocks.rows))], url, PLACE, small=True))
+        files.write_attributes(url, files.with_checksum({"rows": list(blocks.rows)}))
     return stored_blocks(url, blocks.key, blocks.rows)
 
 

@@ -10,46 +10,45 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TypedDict
+from operator import itemgetter
 
 import psutil
 
 from scalecat.errors import RunError, ScalecatError
 from scalecat.store.faults import explained
-from scalecat.store.files import PathLike, absolute, children, head, is_local, locate, remove, write_whole
+from scalecat.store.files import PathLike, absolute, children, head, is_local, locate, remove, write_bytes
 
 HEARTBEAT_SECONDS, STALE_SECONDS = 10, 60
 
 
-class Holder(TypedDict):
-    host: str
-    pid: int
-    time: float
-
-
-def _holder(url: str) -> Holder | None:
-    """Who holds the claim, unless they have died."""
-    fs, path = locate(url)
-    for _ in range(3):
-        try:
-            holder: Holder = json.loads(fs.cat_file(path))
-        except FileNotFoundError:
-            return None
-        except ValueError:
-            time.sleep(0.2)  # it may be just being written
-            continue
-        if holder["host"] != socket.gethostname():
-            return holder if time.time() - holder["time"] < STALE_SECONDS else None
-        with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(holder["pid"])
-            if process.status() != psutil.STATUS_ZOMBIE and process.create_time() < holder["time"] + 5:
-                return holder
-        break
-    return None
-
-
 def _signature() -> bytes:
     return json.dumps({"host": socket.gethostname(), "pid": os.getpid(), "time": time.time()}).encode()
+
+
+def _is_alive(host: str, pid: int, signed: float) -> bool:
+    if host != socket.gethostname():
+        return time.time() - signed < STALE_SECONDS
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        # A process that began later has only inherited the number.
+        return process.status() != psutil.STATUS_ZOMBIE and process.create_time() < signed + 5
+    return False
+
+
+def _remove_if_abandoned(url: str, output: PathLike) -> None:
+    if not head(url):
+        time.sleep(0.6)  # It may be just being written.
+    if content := head(url):
+        try:
+            host, pid, signed = itemgetter("host", "pid", "time")(json.loads(content))
+        except (ValueError, KeyError, TypeError):
+            raise ScalecatError(f"{url} is not scalecat's, and writing {output} needs that name. Move it.") from None
+        if _is_alive(host, pid, signed):
+            raise ScalecatError(
+                f"Another run is writing {output} (process {pid} on {host}). Wait for it, or choose another output. "
+                f"A run that died on another machine gives way after {STALE_SECONDS} seconds."
+            )
+    remove(url)
 
 
 def _take(url: str, output: PathLike) -> None:
@@ -62,16 +61,8 @@ def _take(url: str, output: PathLike) -> None:
         except OSError as error:
             if not isinstance(error, FileExistsError) and error.errno != errno.EINVAL:  # S3's "precondition failed"
                 raise
-        with suppress(FileNotFoundError):
-            content = head(url)
-            if content and not content.startswith(b'{"host": '):
-                raise ScalecatError(f"{url} is not scalecat's, and writing {output} needs that name. Move it.")
-        if holder := _holder(url):
-            raise ScalecatError(
-                f"Another run is writing {output} (process {holder['pid']} on {holder['host']}). Wait for it, or "
-                f"choose another output. A run that died on another machine gives way after {STALE_SECONDS} seconds."
-            )
-        remove(url)
+        with suppress(FileNotFoundError):  # Its holder has just finished.
+            _remove_if_abandoned(url, output)
     raise ScalecatError(f"Other runs keep claiming {output}. Wait for them, or choose another output.")
 
 
@@ -87,8 +78,8 @@ def claimed(output: PathLike) -> Iterator[str]:
 
     def keep_fresh() -> None:
         while not done.wait(HEARTBEAT_SECONDS):
-            with suppress(OSError, RunError), write_whole(url) as file:
-                file.write(_signature())
+            with suppress(OSError, RunError):
+                write_bytes(url, _signature())
 
     heartbeat = threading.Thread(target=keep_fresh, daemon=True)
     heartbeat.start()

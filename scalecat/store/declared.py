@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 from sklearn.base import BaseEstimator
 
 from scalecat.linalg.types import Block
-from scalecat.store.groups import read_block, write_block
+from scalecat.store.groups import read_block
 
 HELD_ROWS = 4096  # a shelf of so few stays in memory
 
@@ -36,10 +36,6 @@ class Shelf:
 
     def lies_in(self, folder: str) -> bool:
         return any(isinstance(piece, str) and piece.startswith(f"{folder}/") for piece in self.pieces)
-
-    def copy_to(self, url: str) -> None:
-        for i in range(len(self.rows)):
-            write_block(f"{url}/{i}", self.piece(i))
 
     @property
     def slices(self) -> list[slice]:

@@ -9,8 +9,7 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import wraps
-from typing import IO, Any, ParamSpec, TypeVar
+from typing import IO, Any
 
 import fsspec
 import xxhash
@@ -20,8 +19,6 @@ from scalecat.errors import ScalecatError
 from scalecat.store.faults import Denied, explained, read_only, storage_options
 
 PathLike = str | os.PathLike[str]
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # As in `zip://a.csv::b.zip` and `simplecache::s3://bucket/a.csv`.
 _CHAIN = re.compile(r"(zip|tar)://.*::|(simple|file|block)cache::|\w+(://.*)?::\w+://")
@@ -31,41 +28,32 @@ CHECKSUM = "metadata_checksum"
 _COVERED = ("state", "checksums", "encoding-type", "shape", "rows", "kind", "format_version", "generation", "summary")
 
 
-def _explaining(function: Callable[P, T]) -> Callable[P, T]:
-    """For a function whose first argument is a URL: see `faults.explained`."""
-
-    @wraps(function)
-    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
-        with explained(str(args[0])):
-            return function(*args, **kwargs)
-
-    return wrapped
-
-
 def is_web(url: PathLike) -> bool:
     return os.fspath(url).startswith(("http://", "https://"))
 
 
-def _url_to_fs(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    """fsspec takes every `::` for a chain of file systems, but a file's name may hold one too."""
-    options = storage_options(url) or {}
-    if "::" not in url or _CHAIN.match(url):
-        fs, path = fsspec.core.url_to_fs(url, **options)
-    else:
-        fs, path = fsspec.core.url_to_fs(url.replace("::", "\0"), **options)  # which no name can hold
-        path = path.replace("\0", "::")
-    return fs, path
-
-
 def locate(url: PathLike) -> tuple[fsspec.AbstractFileSystem, str]:
+    url = os.fspath(url)
     if is_web(url):
         from scalecat.store.web import WebFileSystem  # aiohttp is slow to import
 
-        return WebFileSystem(), os.fspath(url).replace(" ", "%20")
+        return WebFileSystem(), url.replace(" ", "%20")
+    # fsspec takes every `::` for a chain of file systems, but a file's name may hold one too. No name holds a NUL.
+    disguised = url if _CHAIN.match(url) else url.replace("::", "\0")
     try:
-        return _url_to_fs(os.fspath(url))
+        fs, path = fsspec.core.url_to_fs(disguised, **(storage_options(url) or {}))
     except (ImportError, ValueError) as error:
         raise ScalecatError(f"Cannot open {url}: {error}. Check the URL's scheme.") from None
+    return fs, path.replace("\0", "::")
+
+
+@contextmanager
+def _reaching(url: PathLike) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
+    """`locate`, for a fresh look at the store. Its failures are explained."""
+    fs, path = locate(url)
+    fs.invalidate_cache()
+    with explained(url):
+        yield fs, path
 
 
 def printable(name: str) -> str:
@@ -82,61 +70,52 @@ def absolute(url: PathLike) -> str:
     return locate(url)[1] if is_local(url) else os.fspath(url).rstrip("/")
 
 
-@_explaining
+def is_file(url: PathLike) -> bool:
+    with _reaching(url) as (fs, path):
+        return bool(fs.isfile(path))
+
+
 def exists(url: PathLike) -> bool:
-    fs, path = locate(url)
-    fs.invalidate_cache()
-    if isinstance(fs, LocalFileSystem):
-        return os.path.lexists(path)
-    return bool(fs.isfile(path) or children(os.fspath(url)))
+    if is_local(url):
+        return os.path.lexists(absolute(url))
+    return is_file(url) or bool(children(os.fspath(url)))
 
 
-@_explaining
 def head(url: PathLike) -> bytes:
     """The first few kilobytes of a file."""
-    fs, path = locate(url)
-    return bytes(fs.head(path, 4096))
+    with _reaching(url) as (fs, path):
+        return bytes(fs.head(path, 4096))
 
 
-@_explaining
+def read_bytes(url: PathLike, start: int | None = None, end: int | None = None) -> bytes:
+    with _reaching(url) as (fs, path):
+        return bytes(fs.cat_file(path, start=start, end=end))
+
+
 def move(url: str, target: str) -> None:
     """Move a file or a folder within one file system. An object store copies, then deletes."""
-    fs, path = locate(url)
     destination = locate(target)[1]
-    if isinstance(fs, LocalFileSystem):
-        os.makedirs(os.path.dirname(destination), exist_ok=True)
-        os.rename(path, destination)
-        return
-    # File by file, because fsspec's own `mv` takes brackets in a name for a pattern.
-    for name in fs.find(path):
-        fs.cp_file(name, destination + name.removeprefix(path))
-        fs.rm_file(name)
+    with _reaching(url) as (fs, path):
+        if isinstance(fs, LocalFileSystem):
+            os.makedirs(os.path.dirname(destination), exist_ok=True)
+            os.rename(path, destination)
+            return
+        # File by file, because fsspec's own `mv` takes brackets in a name for a pattern.
+        for name in fs.find(path):
+            fs.cp_file(name, destination + name.removeprefix(path))
+            fs.rm_file(name)
 
 
-@_explaining
 def file_sizes(url: str) -> dict[str, int]:
     """The files at any depth in a folder, by their paths within it. A link counts as a file."""
-    fs, path = locate(url)
-    fs.invalidate_cache()
-    if not isinstance(fs, LocalFileSystem):
+    with _reaching(url) as (fs, path):
         listing = fs.find(path, detail=True)
-        inside = [name for name in listing if name.startswith(f"{path}/") and not name.endswith("/")]
-        return {name.removeprefix(f"{path}/"): listing[name]["size"] for name in inside}
-    sizes = {}
-    for folder, subfolders, names in os.walk(path):
-        folder = folder.replace(os.path.sep, "/")
-        links = [name for name in subfolders if os.path.islink(f"{folder}/{name}")]
-        for name in names + links:
-            with suppress(FileNotFoundError):  # a task may be renaming it
-                sizes[f"{folder}/{name}".removeprefix(f"{path}/")] = os.stat(f"{folder}/{name}").st_size
-    return sizes
+    inside = [name for name in listing if name.startswith(f"{path}/") and not name.endswith("/")]
+    return {name.removeprefix(f"{path}/"): listing[name]["size"] for name in inside}
 
 
-@_explaining
 def remove(url: str) -> None:
-    fs, path = locate(url)
-    fs.invalidate_cache()
-    with suppress(FileNotFoundError):
+    with _reaching(url) as (fs, path), suppress(FileNotFoundError):
         if isinstance(fs, LocalFileSystem) or not glob.has_magic(path):
             fs.rm(path, recursive=True)
             return
@@ -145,16 +124,14 @@ def remove(url: str) -> None:
             fs.rm_file(name)
 
 
-@_explaining
 def children(url: str) -> list[str]:
     """Names directly inside a folder; none if there is no such folder."""
-    fs, path = locate(url)
-    fs.invalidate_cache()
-    if not fs.isdir(path):
-        return []
-    entries = [entry for entry in fs.ls(path, detail=True) if entry["name"].rstrip("/") != path]
-    if not is_local(url):  # some object stores go on listing a folder after its last file is deleted
-        entries = [e for e in entries if e["type"] == "file" or any(files for _, _, files in fs.walk(e["name"]))]
+    with _reaching(url) as (fs, path):
+        if not fs.isdir(path):
+            return []
+        entries = [entry for entry in fs.ls(path, detail=True) if entry["name"].rstrip("/") != path]
+        if not is_local(url):  # some object stores go on listing a folder after its last file is deleted
+            entries = [e for e in entries if e["type"] == "file" or any(files for _, _, files in fs.walk(e["name"]))]
     return sorted(entry["name"].rstrip("/").rsplit("/", 1)[-1] for entry in entries)
 
 
@@ -208,6 +185,11 @@ def write_whole(url: PathLike, before_replacing: Callable[[], None] = lambda: No
             os.remove(partial)
 
 
+def write_bytes(url: PathLike, content: bytes | memoryview) -> None:
+    with write_whole(url) as file:
+        file.write(content)
+
+
 def read_attributes(url: str) -> dict[str, Any] | None:
     """The attributes of the Zarr group at `url`, or None where there is no readable one.
 
@@ -236,8 +218,7 @@ def read_attributes(url: str) -> dict[str, Any] | None:
 def write_attributes(url: str, attributes: Mapping[str, object]) -> None:
     """Write a Zarr group's metadata in one atomic step, which is how anything is marked complete."""
     group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    with write_whole(f"{url}/zarr.json") as file:
-        file.write(json.dumps(group).encode())
+    write_bytes(f"{url}/zarr.json", json.dumps(group).encode())
 
 
 def _checksum(attributes: Mapping[str, Any]) -> str:

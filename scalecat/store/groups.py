@@ -16,16 +16,8 @@ from zarr.storage import MemoryStore
 
 from scalecat.errors import RunError, ScalecatError
 from scalecat.linalg.types import Block, is_sparse
+from scalecat.store import files
 from scalecat.store.faults import explained, storage_options
-from scalecat.store.files import (
-    absolute,
-    is_intact,
-    is_local,
-    read_attributes,
-    with_checksum,
-    write_attributes,
-    write_whole,
-)
 
 SMALL = ZstdCodec(level=1)
 
@@ -34,9 +26,12 @@ def checksum(array: np.ndarray) -> str:
     return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
-def _store(url: str) -> str | Path:
-    """Zarr takes any string with `::` in it for a chain of URLs."""
-    return Path(absolute(url)) if "::" in url and is_local(url) else url
+def _read_array(url: str) -> np.ndarray:
+    store = Path(files.absolute(url)) if files.is_local(url) else url  # Zarr takes `::` in a string for a chain.
+    with explained(url):
+        array = np.asarray(zarr.open_array(store, mode="r", zarr_format=3, storage_options=storage_options(url))[...])
+    # Zarr's `<f4` equals `float32`, but Dask's tokens tell them apart, and a resumed run would miss its passes.
+    return np.asarray(array, array.dtype.newbyteorder("="))
 
 
 def write_group(
@@ -48,9 +43,9 @@ def write_group(
     """Write each array as one chunk, then the metadata that declares the group complete. Returns the checksums."""
     for name, array in arrays.items():
         # Zarr would delete an array before it writes it again, under the eyes of a run that shares the cache.
-        files: dict[str, Buffer] = {}
+        encoded: dict[str, Buffer] = {}
         stored = zarr.create_array(
-            MemoryStore(files),
+            MemoryStore(encoded),
             shape=array.shape,
             dtype=array.dtype,
             chunks=tuple(max(1, length) for length in array.shape),
@@ -58,47 +53,39 @@ def write_group(
             config={"write_empty_chunks": True},
         )
         stored[...] = array
-        for key, content in files.items():
-            with write_whole(f"{url}/{name}/{key}") as file:
-                file.write(content.as_numpy_array().data)
+        for key, content in encoded.items():
+            files.write_bytes(f"{url}/{name}/{key}", content.as_numpy_array().data)
     checksums = {name: checksum(array) for name, array in arrays.items()}
-    write_attributes(url, with_checksum({**(attributes or {}), "checksums": checksums}))
+    files.write_attributes(url, files.with_checksum({**(attributes or {}), "checksums": checksums}))
     return checksums
 
 
 class DamagedStore(ScalecatError):
-    """A stored group is incomplete, or no longer holds what was written."""
+    """A stored group is incomplete, or no longer holds what was written. The argument is its URL."""
 
-
-def _damaged(url: str) -> DamagedStore:
-    return DamagedStore(
-        f"{url} is missing or damaged. Restore it from a copy, or make it again "
-        "(`scalecat ingest` for a corpus, `scalecat train` for a model; a work folder can be deleted)."
-    )
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} is missing or damaged. Restore it from a copy, or make it again "
+            "(`scalecat ingest` for a corpus, `scalecat train` for a model; a work folder can be deleted)."
+        )
 
 
 def read_group(url: str, names: Iterable[str] | None = None) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The named arrays (by default all) and the attributes."""
-    attributes = read_attributes(url)
-    if attributes is None or "checksums" not in attributes or not is_intact(attributes):
-        raise _damaged(url)
+    attributes = files.read_attributes(url)
+    if attributes is None or "checksums" not in attributes or not files.is_intact(attributes):
+        raise DamagedStore(url)
     arrays = {}
     for name in attributes["checksums"] if names is None else names:
         try:
-            with explained(url):
-                stored = zarr.open_array(
-                    _store(f"{url}/{name}"), mode="r", zarr_format=3, storage_options=storage_options(url)
-                )
-                array = np.asarray(stored[...])
+            arrays[name] = _read_array(f"{url}/{name}")
         except RunError:
             raise
         except (FileNotFoundError, ValueError, RuntimeError, TypeError, LookupError, ArithmeticError) as error:
-            raise _damaged(f"{url}/{name}") from error
+            raise DamagedStore(f"{url}/{name}") from error
         # Zarr reads a missing chunk as zeros.
-        if checksum(array) != attributes["checksums"][name]:
-            raise _damaged(f"{url}/{name}")
-        # Zarr's `<f4` equals `float32`, but Dask's tokens tell them apart, and a resumed run would miss its passes.
-        arrays[name] = np.asarray(array, array.dtype.newbyteorder("="))
+        if checksum(arrays[name]) != attributes["checksums"][name]:
+            raise DamagedStore(f"{url}/{name}")
     return arrays, attributes
 
 

@@ -14,7 +14,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,23 +22,10 @@ from dataclasses import dataclass
 from typing import IO, NamedTuple, cast
 
 import xxhash
-from fsspec.implementations.local import LocalFileSystem
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.store.files import (
-    PathLike,
-    absolute,
-    exists,
-    file_sizes,
-    head,
-    is_draft,
-    locate,
-    move,
-    read_attributes,
-    remove,
-    write_attributes,
-    write_whole,
-)
+from scalecat.store import files
+from scalecat.store.files import PathLike
 
 _force = ContextVar("force", default=False)
 RECEIPT = "scalecat-receipt"  # a Zarr group, so that Zarr's tools do not stumble over it
@@ -58,7 +45,7 @@ class FileKind:
     recognise: Callable[[PathLike], bool] = lambda path: False
 
 
-BAD_RECORDS = FileKind("list of bad records", lambda path: head(path).startswith(b'{"file": '))
+BAD_RECORDS = FileKind("list of bad records", lambda path: files.head(path).startswith(b'{"file": '))
 
 
 @contextmanager
@@ -83,13 +70,13 @@ def refusal(problem: str) -> ScalecatError:
 
 def real_path(path: PathLike) -> str:
     """One name for a place, however it was spelt and whatever links lead to it."""
-    fs, place = locate(path)
-    return os.path.realpath(place) if isinstance(fs, LocalFileSystem) else str(fs.unstrip_protocol(place))
+    fs, place = files.locate(path)
+    return os.path.realpath(place) if files.is_local(path) else str(fs.unstrip_protocol(place))
 
 
 def check_not_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
     """Refuse to replace an input, a folder that holds one, or a part of one. Force changes nothing here."""
-    if not exists(path):
+    if not files.exists(path):
         return
     target = f"{real_path(path)}/"
     for input_path in inputs:
@@ -98,13 +85,8 @@ def check_not_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
             raise ScalecatError(f"{path} is also an input, so it will not be overwritten. Choose another output path.")
 
 
-def read_bytes(path: PathLike) -> bytes:
-    fs, place = locate(path)
-    return bytes(fs.cat_file(place))
-
-
 def content_hash(path: PathLike) -> str:
-    fs, place = locate(path)
+    fs, place = files.locate(path)
     with fs.open(place, "rb") as file:
         return stream_hash(file)
 
@@ -115,9 +97,9 @@ def stream_hash(file: IO[bytes]) -> str:
 
 def unused_name(path: PathLike) -> str:
     """Where to move `out.csv` aside: `out.old.csv`, or else `out.old-2.csv`, and so on."""
-    stem, suffix = posixpath.splitext(absolute(path))
+    stem, suffix = posixpath.splitext(files.absolute(path))
     candidate, number = f"{stem}.old{suffix}", 1
-    while exists(candidate):
+    while files.exists(candidate):
         number += 1
         candidate = f"{stem}.old-{number}{suffix}"
     return candidate
@@ -128,21 +110,20 @@ def warn_moved(path: PathLike, aside: str) -> None:
 
 
 def _receipt_url(path: PathLike) -> str:
-    folder, name = posixpath.split(absolute(path))
+    folder, name = posixpath.split(files.absolute(path))
     return posixpath.join(folder, f".{name}.scalecat")
 
 
 def _recorded_hashes(path: PathLike, kind: FileKind) -> list[str]:
     try:
-        receipt = json.loads(read_bytes(_receipt_url(path)))
+        receipt = json.loads(files.read_bytes(_receipt_url(path)))
         return list(receipt["xxh3_128"]) if receipt["kind"] == kind.name else []
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return []
 
 
 def _write_receipt(path: PathLike, kind: FileKind, hashes: list[str]) -> None:
-    with write_whole(_receipt_url(path)) as file:
-        file.write(json.dumps({"kind": kind.name, "xxh3_128": hashes}).encode())
+    files.write_bytes(_receipt_url(path), json.dumps({"kind": kind.name, "xxh3_128": hashes}).encode())
 
 
 def is_as_written(path: PathLike, kind: FileKind, content: bytes) -> bool:
@@ -152,10 +133,10 @@ def is_as_written(path: PathLike, kind: FileKind, content: bytes) -> bool:
 
 def check_file(path: PathLike, kind: FileKind, inputs: Iterable[PathLike] = ()) -> bool:
     """Whether the file now at `path` must be moved aside, and not replaced. Raises if it has to stay."""
-    if not exists(path):
+    if not files.exists(path):
         return False
     check_not_input(path, inputs)
-    fs, place = locate(path)
+    fs, place = files.locate(path)
     if not fs.isfile(place):
         raise ScalecatError(f"{path} is not a file, so it will not be overwritten. Choose another output path.")
     if is_forced() or fs.size(place) == 0:
@@ -195,12 +176,12 @@ def write_file(path: PathLike, kind: FileKind) -> Iterator[IO[bytes]]:
     def make_way() -> None:
         if check_file(path, kind):
             aside = unused_name(path)
-            move(absolute(path), aside)
+            files.move(files.absolute(path), aside)
             warn_moved(path, aside)
         # The receipt vouches for both files while one replaces the other, in case the run is killed.
         _write_receipt(path, kind, [hashing.digest.hexdigest(), *_recorded_hashes(path, kind)])
 
-    with write_whole(path, before_replacing=make_way) as file:
+    with files.write_whole(path, before_replacing=make_way) as file:
         hashing = _Hashing(file)
         yield cast(IO[bytes], hashing)
     _write_receipt(path, kind, [hashing.digest.hexdigest()])
@@ -213,13 +194,7 @@ class ReceiptEntry(NamedTuple):
 
 def zarr_files(url: str) -> dict[str, int]:
     """The sizes of the files that Zarr could have written."""
-    return {name: size for name, size in file_sizes(url).items() if _ZARR_FILE.search(name)}
-
-
-def remove_drafts(url: str, names: Iterable[str]) -> None:
-    """Remove those of a folder's files that a killed process left half-written."""
-    for name in filter(is_draft, names):
-        remove(f"{url}/{name}")
+    return {name: size for name, size in files.file_sizes(url).items() if _ZARR_FILE.search(name)}
 
 
 def _hashes(url: str, names: Sequence[str]) -> dict[str, str]:
@@ -227,8 +202,9 @@ def _hashes(url: str, names: Sequence[str]) -> dict[str, str]:
         return dict(zip(names, threads.map(content_hash, [f"{url}/{name}" for name in names])))
 
 
-def write_receipt(url: str, sizes: Mapping[str, int]) -> None:
-    """Record these files of the folder as scalecat's. Up to HASHED_BYTES are hashed, from the top down."""
+def write_receipt(url: str) -> None:
+    """Record the folder's Zarr files as scalecat's. Up to HASHED_BYTES are hashed, from the top down."""
+    sizes = zarr_files(url)
     names = sorted(set(sizes) - {_RECEIPT_FILE}, key=lambda name: (name.count("/"), name))
     hashed, total = [], 0
     for name in names:
@@ -238,11 +214,11 @@ def write_receipt(url: str, sizes: Mapping[str, int]) -> None:
             total += cost
     hashes = _hashes(url, hashed)
     entries = {name: ReceiptEntry(sizes[name], hashes.get(name)) for name in names}
-    write_attributes(f"{url}/{RECEIPT}", {"files": entries})
+    files.write_attributes(f"{url}/{RECEIPT}", {"files": entries})
 
 
 def read_receipt(url: str) -> dict[str, ReceiptEntry] | None:
-    attributes = read_attributes(f"{url}/{RECEIPT}")
+    attributes = files.read_attributes(f"{url}/{RECEIPT}")
     if attributes is None or "files" not in attributes:
         return None
     return {name: ReceiptEntry(*entry) for name, entry in attributes["files"].items()}
@@ -250,7 +226,7 @@ def read_receipt(url: str) -> dict[str, ReceiptEntry] | None:
 
 def added_or_changed(url: str) -> list[str]:
     """The files in a folder that are a person's work. Without a receipt, those that are no part of a Zarr store."""
-    sizes, receipt = file_sizes(url), read_receipt(url)
+    sizes, receipt = files.file_sizes(url), read_receipt(url)
     names = sorted(name for name in sizes if name != _RECEIPT_FILE and not _LEFT_BY_FILE_BROWSERS.search(name))
     if receipt is None:
         return [name for name in names if not _ZARR_FILE.search(name)]

@@ -4,7 +4,6 @@ import inspect
 import json
 import os
 import uuid
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -17,7 +16,7 @@ from scalecat.errors import ScalecatError
 from scalecat.linalg.types import is_sparse
 from scalecat.store.declared import Shelf, Storable, Summary
 from scalecat.store.files import PathLike, absolute
-from scalecat.store.groups import checksum, read_group, write_group
+from scalecat.store.groups import checksum, read_group, write_block, write_group
 from scalecat.store.migrations import State, migrate
 from scalecat.store.versions import FORMAT_VERSIONS, new_generation, open_root
 
@@ -32,7 +31,8 @@ def write_state(url: str, value: object) -> dict[str, Shelf]:
     tree = encode(value, parts)
     shelves = {f"{url}/{name}": part for name, part in parts.items() if isinstance(part, Shelf)}
     for place, shelf in shelves.items():
-        shelf.copy_to(place)
+        for i in range(len(shelf.rows)):
+            write_block(f"{place}/{i}", shelf.piece(i))
     write_group(url, {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}, {"state": tree})
     return shelves
 
@@ -40,7 +40,35 @@ def write_state(url: str, value: object) -> dict[str, Shelf]:
 def read_state(url: str, version: int = FORMAT_VERSIONS["model"]) -> Any:
     """`version` is the model format in which any estimators were written."""
     arrays, attributes = read_group(url)
-    return _Decoder(url, arrays, version).decode(attributes["state"])
+
+    def decode(tree: Tree) -> Any:
+        if isinstance(tree, list):
+            return [decode(item) for item in tree]
+        if not isinstance(tree, dict):
+            return tree
+        ((tag, content),) = tree.items()
+        match tag:
+            case "tuple":
+                return tuple(decode(content))
+            case "dict":
+                return dict(decode(content))
+            case "objects" | "strings":
+                return np.array(decode(content), dtype=object if tag == "objects" else str)
+            case "array":
+                return arrays[content]
+            case "shelf":
+                return Shelf.at(f"{url}/{content[0]}", content[1])
+            case "csr":
+                data, indices, indptr, shape = decode(content)
+                return sparse.csr_matrix((data, indices, indptr), shape=shape)
+            case "estimator":
+                name, stored = content
+                state = {key: decode(item) for key, item in stored.items()}
+                migrate(name, state, version)
+                return _estimator(name, state)
+        raise ScalecatError(f"The model holds a value of the unknown kind {tag!r}. Upgrade scalecat.")
+
+    return decode(attributes["state"])
 
 
 def digest(value: object) -> str:
@@ -133,40 +161,6 @@ def _estimator(name: str, state: State) -> object:
         estimator = object.__new__(kind)
     vars(estimator).update(state)
     return estimator
-
-
-@dataclass(frozen=True)
-class _Decoder:
-    url: str
-    arrays: dict[str, np.ndarray]
-    version: int
-
-    def decode(self, tree: Tree) -> Any:
-        if isinstance(tree, list):
-            return [self.decode(item) for item in tree]
-        if not isinstance(tree, dict):
-            return tree
-        ((tag, content),) = tree.items()
-        match tag:
-            case "tuple":
-                return tuple(self.decode(content))
-            case "dict":
-                return dict(self.decode(content))
-            case "objects" | "strings":
-                return np.array(self.decode(content), dtype=object if tag == "objects" else str)
-            case "array":
-                return self.arrays[content]
-            case "shelf":
-                return Shelf.at(f"{self.url}/{content[0]}", content[1])
-            case "csr":
-                data, indices, indptr, shape = self.decode(content)
-                return sparse.csr_matrix((data, indices, indptr), shape=shape)
-            case "estimator":
-                name, stored = content
-                state = {key: self.decode(item) for key, item in stored.items()}
-                migrate(name, state, self.version)
-                return _estimator(name, state)
-        raise ScalecatError(f"The model holds a value of the unknown kind {tag!r}. Upgrade scalecat.")
 
 
 def save_model(path: PathLike, model: Storable, summary: Summary) -> None:

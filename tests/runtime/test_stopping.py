@@ -79,7 +79,7 @@ def test_a_failure_to_tidy_up_does_not_hide_the_error_of_the_run(tmp_path, monke
     def not_empty(url):
         raise OSError(errno.ENOTEMPTY, "Directory not empty")
 
-    monkeypatch.setattr(workspace, "remove", not_empty)
+    monkeypatch.setattr("scalecat.store.files.remove", not_empty)
     with (
         pytest.warns(ScalecatWarning, match="run.work could not be removed"),
         pytest.raises(ScalecatError, match="a bad record"),

@@ -88,7 +88,7 @@ def test_on_workers_from_a_dask_array(client, tmp_path, monkeypatch):
 def test_no_task_holds_much_more_than_the_budget(monkeypatch):
     keys, sizes, add = hash_numbers(np.arange(40_000, dtype=np.uint64)), [], shuffle.add_tallies
     monkeypatch.setattr(shuffle, "FAN", 4)
-    monkeypatch.setattr(shuffle, "add_tallies", lambda a, b: sizes.append(len(a[0]) + len(b[0])) or add(a, b))
+    monkeypatch.setattr(shuffle, "add_tallies", lambda *held: sizes.append(sum(len(k) for k, _ in held)) or add(*held))
     with Workspace(), dask.config.set(scheduler="sync"):
         check(tally("count", counts_of, as_blocks(keys, (400,) * 100), limit=5, budget=1000), keys, limit=5)
     assert max(sizes) < 1500
@@ -101,7 +101,7 @@ def test_tasks_and_reads_grow_with_the_blocks(monkeypatch, blocks, most_tasks):
 
     def plan(stage, function, inputs, *arguments, small):
         levels.append(inputs[0])
-        return [1] * len(inputs[0].rows)
+        return [["file"]] * len(inputs[0].rows)
 
     monkeypatch.setattr(shuffle, "map_blocks", plan)
     levels.append(shuffle.shuffled("count", Blocks("", (12_000,) * blocks, [int] * blocks), "memory://plan", 2**21))
