@@ -19,6 +19,7 @@ _HOMES = {
     "LocalPCA": "scalecat.reduce.local_pca",
     "MultiLabelSequel": "scalecat.learn.sequel",
     "PaperSequel": "scalecat.learn.sequel_paper",
+    "PredictionColumn": "scalecat.api.measuring",
     "RandomizedPCA": "scalecat.reduce.pca",
     "ScalecatError": "scalecat.errors",
     "ScalecatWarning": "scalecat.errors",
@@ -31,6 +32,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from scalecat.api.categorizer import Categorizer as Categorizer
+    from scalecat.api.measuring import PredictionColumn as PredictionColumn
     from scalecat.api.splitting import LabelledKFold as LabelledKFold
     from scalecat.embed.encoder import Encoder as Encoder
     from scalecat.errors import ScalecatError as ScalecatError

@@ -38,14 +38,17 @@ def group_flags(group_by: GroupBy) -> list[str]:
     return [*words, "--compare", *group_by.compare] if group_by.compare else words
 
 
-def with_audit_command(counted: Counts, model: str, inputs: Inputs) -> Counts:
+def audit_command(model: Sequence[str], inputs: Inputs, aim: Sequence[str], size: object, name: str) -> str:
+    """`model` is its path, or the flag that stands in for it."""
+    flags = ["--audit", *aim, "-n", str(size), "-o", f"{name}-{size}.csv"]
+    return command_line(["suggest", *model], inputs, flags, Running())
+
+
+def with_audit_command(counted: Counts, model: Sequence[str], inputs: Inputs) -> Counts:
     """The counts, with the `audit_command` that draws their `settling_audit`, if they have one."""
     arguments = settling_audit(counted)
     if arguments is None:
         return counted
     group_by = GroupBy.of(counted.by, counted.period, counted.date_format, counted.compared)
-    size = str(arguments["n"])
     aim = [*group_flags(group_by), *flags_of({"for": arguments.get("for_class")})]
-    flags = ["--audit", *aim, "-n", size, "-o", f"aimed-{size}.csv"]
-    command = command_line(["suggest", model], inputs, flags, Running())
-    return Counts(**counted | {"audit_command": command})
+    return Counts(**counted | {"audit_command": audit_command(model, inputs, aim, arguments["n"], "aimed")})

@@ -1,4 +1,4 @@
-"""The audits, counts and evaluations of a fitted model."""
+"""The audits, counts and evaluations of a fitted model, or of a column of anyone's predictions."""
 
 import os
 from collections import Counter
@@ -15,10 +15,11 @@ from dask.base import tokenize
 
 from scalecat.api.base import BaseCategorizer, Data
 from scalecat.api.inputs import name_of
-from scalecat.api.predicting import check_familiar, documents_in, is_source, scored_pile, source_for
+from scalecat.api.predicting import check_familiar, documents_in, is_source, records_of, scored_pile, source_for
 from scalecat.api.settings import read_options_of
 from scalecat.errors import ScalecatError, printable, remembered_warnings, unwarned, warn
-from scalecat.features.texts import repeated_texts
+from scalecat.features.texts import Texts, repeated_texts
+from scalecat.labels.classes import Classes
 from scalecat.labels.names import respelt
 from scalecat.labels.reading import read_pile
 from scalecat.labels.sheet import read_sheet
@@ -26,11 +27,14 @@ from scalecat.labels.targets import Targets, read_targets
 from scalecat.learn.repeats import is_much_repeated
 from scalecat.report.counts import Counts
 from scalecat.report.evaluation import Evaluation
-from scalecat.runtime.blocks import held_blocks, side_by_side
+from scalecat.runtime.blocks import Blocks, held_blocks, side_by_side
 from scalecat.runtime.workspace import workspace
+from scalecat.scored.audit.sample import HeldOut
 from scalecat.scored.audit.sampling import AUDIT_SIZE, Drawn, draw
 from scalecat.scored.audit.sheets import Audit, answered, find_audit
 from scalecat.scored.changes import sides
+from scalecat.scored.column import column_pile
+from scalecat.scored.comparison import Comparing
 from scalecat.scored.counts import Counting
 from scalecat.scored.groups import GROUP, By, GroupBy, distinct_groups, group_names
 from scalecat.scored.pile import ScoredPile
@@ -40,7 +44,9 @@ from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import Source
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.label_sets import count_names, is_set, report_joined, stored_set
+from scalecat.sources.records import column_key
 from scalecat.store.files import PathLike
+from scalecat.store.state import load_model
 from scalecat.text.documents import Documents
 
 Sheet: TypeAlias = PathLike | pd.DataFrame | pa.Table
@@ -61,6 +67,12 @@ class Opened:
         """How many documents came with each label."""
         return self.documents.classes if isinstance(self.documents, Corpus) else {}
 
+    def columns(self, names: Sequence[str]) -> Blocks[pa.Table]:
+        if not self.sources or not isinstance(self.documents, Corpus):
+            raise ScalecatError(f"Plain texts have no column {names[0]!r}. Give a file or a data frame.")
+        with workspace() as work:
+            return read_columns(self.sources, self.documents, work, list(names))
+
     @property
     def source_starts(self) -> list[int]:
         """The first row of each source."""
@@ -71,17 +83,47 @@ class Opened:
         return [0, *accumulate(sizes[:-1])]
 
 
+def _columns_of(*models: BaseCategorizer | None) -> list[str]:
+    return [model.column for model in models if isinstance(model, PredictionColumn)]
+
+
+def has_true_labels(*models: BaseCategorizer | None) -> bool:
+    """False where the column that would be read as the labels holds predictions. The first model reads the source."""
+    assert models[0] is not None
+    label_columns = read_options_of(models[0]).label_columns or ["label"]
+    return set(map(column_key, label_columns)).isdisjoint(map(column_key, _columns_of(*models)))
+
+
+def _loaded(model: "BaseCategorizer | PathLike | None") -> BaseCategorizer | None:
+    if not isinstance(model, str | os.PathLike):
+        return model
+    loaded = load_model(model)
+    assert isinstance(loaded, BaseCategorizer)
+    loaded.tfidf_.check_tokenizer()
+    return loaded
+
+
 @contextmanager
-def _opened(model: BaseCategorizer, X: Any, group_by: GroupBy, use_labels: bool = False) -> Iterator[Opened]:
+def _opened(
+    model: BaseCategorizer, X: Any, group_by: GroupBy, old: BaseCategorizer | None = None, use_labels: bool = False
+) -> Iterator[Opened]:
     with workspace(model.work_dir) as work:
         if isinstance(X, Opened):
             yield X
         elif is_source(X):
-            sources = [source_for(model, X, use_labels, group_by.columns)]
+            columns = list(dict.fromkeys([*group_by.columns, *_columns_of(model, old)]))
+            sources = [source_for(model, X, use_labels and has_true_labels(model, old), columns)]
             yield Opened(read_pile(sources, work), sources)
         else:
             with documents_in(model, X) as documents:
                 yield Opened(documents)
+
+
+def _scored(model: BaseCategorizer, opened: Opened) -> ScoredPile:
+    if not isinstance(model, PredictionColumn):
+        return scored_pile(model, opened.documents)
+    column, texts = opened.columns([model.column]), Texts.of(opened.documents)
+    return column_pile(model.column, column, texts, records_of(opened.documents), read_options_of(model))
 
 
 def listed_sheets(sheets: Any) -> list[Any]:
@@ -107,19 +149,22 @@ def _with_column(block: tuple[pa.Table, pa.Array], name: str) -> pa.Table:
 
 
 def prepare_count(
-    model: BaseCategorizer, opened: Opened, group_by: GroupBy, level: int | None = None, sheets: Sheets = None
+    model: BaseCategorizer,
+    opened: Opened,
+    group_by: GroupBy,
+    level: int | None = None,
+    sheets: Sheets = None,
+    old: BaseCategorizer | None = None,
 ) -> tuple[ScoredPile, Counting]:
     """The scored corpus, with each document's group among its records, and the count that is to be asked of it."""
-    pile = scored_pile(model, opened.documents)
-    if len(pile) == 0:
+    if sum(Texts.strings_of(opened.documents).rows) == 0:
         raise ScalecatError("There is no document to measure. Give at least one.")
+    pile = _scored(model, opened)
+    if old is not None:
+        pile = pile.against(_scored(old, opened))
     pile = replace(pile, predictor=pile.predictor.at_level(level))
     if group_by.columns:
-        if not opened.sources or not isinstance(opened.documents, Corpus):
-            raise ScalecatError("Plain texts have no column to count by. Give a file or a data frame.")
-        with workspace() as work:
-            columns = read_columns(opened.sources, opened.documents, work, list(group_by.columns))
-        groups, group_by = group_names(columns, group_by)
+        groups, group_by = group_names(opened.columns(group_by.columns), group_by)
         values = distinct_groups(groups)  # A wrong column or group is refused before any document is scored.
         if group_by.compare:
             sides(values, list(map(str, group_by.compare)), group_by.dated)
@@ -135,16 +180,25 @@ def prepare_count(
 
 
 def draw_audit(
-    model: BaseCategorizer, opened: Opened, n: int, seed: int, after: Sheets, for_class: str | None, group_by: GroupBy
-) -> Drawn:
-    """The sheet of `Measuring.audit`, and the margin that it is expected to give."""
-    pile, counting = prepare_count(model, opened, group_by)
-    return draw(pile, n, seed, _audit_in(model, pile, opened, after).coverage, for_class, counting.group_by)
+    model: BaseCategorizer,
+    X: Any,
+    n: int,
+    seed: int,
+    after: Sheets,
+    for_class: str | None,
+    group_by: GroupBy,
+    old: BaseCategorizer | None,
+) -> tuple[Drawn, Classes]:
+    """The sheet of `Measuring.audit` with the margin that it is expected to give, and the classes to pick from."""
+    with _opened(model, X, group_by, old) as opened:
+        pile, counting = prepare_count(model, opened, group_by, old=old)
+        coverage = _audit_in(model, pile, opened, after).coverage
+        return draw(pile, n, seed, coverage, for_class, counting.group_by), pile.predictor.classes
 
 
-def _stored_labels(model: BaseCategorizer, y: Targets, n_rows: int) -> pa.Array:
+def _stored_labels(model: BaseCategorizer, y: Targets, pile: ScoredPile) -> pa.Array:
     """`y` as a corpus would store it. A number is spelt as the model's class is, so that 2 and 2.0 are one."""
-    classes = model.classes_.tolist()
+    classes, n_rows = pile.predictor.leaves.names if pile.predictor.column else model.classes_.tolist(), len(pile)
     entries, _ = read_targets(y, n_rows, classes, read_options_of(model), is_fitted=True)
     spellings = {label: str(label) for label in classes}
     names = pd.Series([spellings.get(name, str(name)) for name in entries["name"]], entries["row"], object)
@@ -160,7 +214,7 @@ def _with_truth(model: BaseCategorizer, pile: ScoredPile, opened: Opened, y: Tar
     records, predictor = pile.records, pile.predictor
     stored = opened.labels
     if y is not None:
-        labels = _stored_labels(model, y, len(pile))
+        labels = _stored_labels(model, y, pile)
         stored = Counter(labels.drop_null().to_pylist())
         # `take` copies, where a slice would carry all labels to each task.
         blocks = [labels.take(np.arange(start, stop)) for start, stop in pairwise(records.offsets)]
@@ -186,6 +240,13 @@ def _warn_of_labels(surveyed: Survey) -> None:
         )
 
 
+def _comparing(counting: Counting, old: BaseCategorizer) -> Comparing:
+    predictor, audit = counting.predictor, counting.audit
+    if audit and counting.learnt and predictor.against:
+        return Comparing(predictor, audit, (counting.learnt, HeldOut.of(audit, predictor.against, old.held_out_)))
+    return Comparing(predictor)
+
+
 class Measuring(BaseCategorizer):
     """The methods of a `Categorizer` that measure a corpus, or the model itself."""
 
@@ -200,6 +261,7 @@ class Measuring(BaseCategorizer):
         period: str | None = None,
         date_format: str | None = None,
         compare: tuple[str, str] | None = None,
+        against: "Measuring | PathLike | None" = None,
     ) -> pa.Table:
         """Draw a random sheet of documents, to be labelled from the top and given to `count` or `evaluate`.
 
@@ -219,6 +281,8 @@ class Measuring(BaseCategorizer):
             Groups, as in `count`. Small ones get more than their share of the rows.
         compare : pair of str, optional
             Spend the rows on the change between these two groups.
+        against : model, path or PredictionColumn, optional
+            Spend the rows where the two disagree, for `evaluate` with the same `against`.
 
         Returns
         -------
@@ -226,8 +290,8 @@ class Measuring(BaseCategorizer):
             The columns are id, text, an empty label, and a design that must stay as it is.
         """
         group_by = GroupBy.of(by, period, date_format, compare)
-        with _opened(self, X, group_by) as opened:
-            return draw_audit(self, opened, n, seed, after, for_class, group_by).sheet
+        drawn, _ = draw_audit(self, X, n, seed, after, for_class, group_by, _loaded(against))
+        return drawn.sheet
 
     def count(
         self,
@@ -264,7 +328,8 @@ class Measuring(BaseCategorizer):
         """
         group_by = GroupBy.of(by, period, date_format, compare)
         with _opened(self, X, group_by) as opened:
-            check_familiar(self, opened.documents)
+            if not isinstance(self, PredictionColumn):
+                check_familiar(self, opened.documents)
             pile, counting = prepare_count(self, opened, group_by, level, audit)
             return Counts(**counting.figures(pile.ask("count", tallies=counting.tally)["tallies"]))
 
@@ -278,6 +343,7 @@ class Measuring(BaseCategorizer):
         date_format: str | None = None,
         level: int | None = None,
         compare: tuple[str, str] | None = None,
+        against: "Measuring | PathLike | None" = None,
     ) -> Evaluation:
         """Score the model against labels or an audit, and gather all that a report shows. `X` is scored once.
 
@@ -289,6 +355,8 @@ class Measuring(BaseCategorizer):
             By default they are the labels of a file or a data frame. A report needs none.
         audit, by, period, date_format, level, compare : optional
             As in `count`.
+        against : model, path or PredictionColumn, optional
+            Compare with this one, in pairs. `scores["against"]` has the `difference` in accuracy, `low` and `high`.
 
         Returns
         -------
@@ -297,29 +365,65 @@ class Measuring(BaseCategorizer):
         """
         if isinstance(y, str | os.PathLike) or (isinstance(y, pd.DataFrame) and "design" in y.columns):
             raise ScalecatError("`y` takes a label for each document, such as frame['topic']. Give a sheet as `audit`.")
-        group_by = GroupBy.of(by, period, date_format, compare)
-        with remembered_warnings() as warned, _opened(self, X, group_by, use_labels=y is None) as opened:
-            pile, counting = prepare_count(self, opened, group_by, level, audit)
+        group_by, old = GroupBy.of(by, period, date_format, compare), _loaded(against)
+        with remembered_warnings() as warned, _opened(self, X, group_by, old, use_labels=y is None) as opened:
+            pile, counting = prepare_count(self, opened, group_by, level, audit, old)
+            comparing, column = old and _comparing(counting, old), pile.predictor.column
             pile = _with_truth(self, pile, opened, y)
-            answers = pile.ask("evaluate", survey=survey, tallies=counting.tally, typical=typical, leftovers=leftovers)
+            questions = {"pairs": comparing.tally} if comparing else {}
+            answers = pile.ask(
+                "evaluate", **questions, survey=survey, tallies=counting.tally, typical=typical, leftovers=leftovers
+            )
             surveyed = answers["survey"]
-            if not surveyed.pairs:  # With labels, the scores tell how well the model fits.
+            if not surveyed.pairs and not column:  # With labels, the scores tell how well the model fits.
                 check_familiar(self, opened.documents)
             _warn_of_labels(surveyed)
             counts = Counts(**counting.figures(answers["tallies"]))
         measured = scores(surveyed, pile.predictor.names)
         if counts.corrected or counts.by:
             measured |= {"audit": counts.audit, "counted": counts}
+        if comparing:
+            with unwarned():  # The counts have warned of the sheets already.
+                sample = counting.sample(answers["tallies"]) if counts.audit else None
+            measured["against"] = comparing.figures(
+                answers["pairs"], sample, (counts.audit or {}).get("not_covered", 0)
+            )
+        of_model, name = {}, f"The column {column}" if column else f"Model {opened.model_name}"
+        if column:
+            measured.pop("calibration_error", None)
+        else:
+            features = self.learner_.block_features(self.tfidf_.no_rows())(surveyed.sample.columns[0])
+            of_model = {"training": self.summary_, "terms": self.tfidf_.terms_, "features": features}
         paths = ", ".join(name_of(source.path) for source in opened.sources)
         return Evaluation(
             measured,
             counts,
             surveyed,
-            training=self.summary_,
-            terms=self.tfidf_.terms_,
-            features=self.learner_.block_features(self.tfidf_.no_rows())(surveyed.sample.columns[0]),
+            **of_model,
             typical=answers["typical"],
             leftovers=answers["leftovers"],
-            title=printable(f"Model {opened.model_name} on {paths or 'texts in memory'}"),
+            title=printable(f"{name} on {paths or 'texts in memory'}"),
             warnings=[*opened.warnings, *warned],
         )
+
+
+class PredictionColumn(Measuring):
+    """Anyone's predictions, in a column of the documents. It has a model's `audit`, `count` and `evaluate`.
+
+    Parameters
+    ----------
+    column : str
+        Its cells are read as labels are. An empty one counts as `(no answer)`.
+    multi_label, reading, work_dir
+        As in `Categorizer`.
+    """
+
+    def __init__(
+        self,
+        column: str,
+        multi_label: bool = False,
+        reading: Mapping[str, Any] | None = None,
+        work_dir: PathLike | None = None,
+    ) -> None:
+        super().__init__(multi_label=multi_label, reading=reading, work_dir=work_dir)
+        self.column = column

@@ -7,15 +7,15 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scalecat.api.categorizer import Categorizer
-from scalecat.api.inputs import Inputs
+from scalecat.api.inputs import Inputs, name_of
+from scalecat.api.measuring import Opened
 from scalecat.api.predicting import predicts_with_encoder
 from scalecat.api.running import PRELOAD, Running
-from scalecat.errors import RunError, ScalecatError, is_bad_input, unwarned, warn
+from scalecat.errors import RunError, ScalecatError, is_bad_input, remembered_warnings, unwarned, warn
 from scalecat.features.cache import writing_to
 from scalecat.labels.reading import read_pile
 from scalecat.outputs.parts import is_folder
@@ -70,6 +70,7 @@ class Session:
     model_path : the saved model that the job runs. Its reading flags are used where they fit a source
     also_reads, also_writes : other paths. No output may replace an input or another output
     columns : the sources' own columns that the job needs, which are then stored in the same read as the texts
+    against : a second saved model, which the job compares the first with
     """
 
     def __init__(
@@ -83,22 +84,25 @@ class Session:
         also_reads: Iterable[str] = (),
         also_writes: Iterable[str | None] = (),
         columns: Sequence[str] | All = (),
+        against: str | None = None,
     ) -> None:
         self.command, self.running, self.inputs = command, running, inputs or Inputs()
         self.output = None if output == "-" else output
-        self.model_path, self.columns = model_path, columns
+        self.model_path, self.columns, self.use_labels = model_path, columns, use_labels
         self.also_reads = list(also_reads)
         self.also_writes = [path for path in also_writes if path and path != "-"]
-        self.sources = self._listed(use_labels)
+        with remembered_warnings() as self._warned:
+            self.models = {path: model_for(path, running) for path in (model_path, against) if path is not None}
+            self.sources = self._listed(use_labels)
 
-    @cached_property
+    @property
     def model(self) -> Categorizer:
         assert self.model_path is not None
-        return model_for(self.model_path, self.running)
+        return self.models[self.model_path]
 
     def _listed(self, use_labels: bool) -> list[Source]:
         inputs, model = self.inputs, None if self.model_path is None else self.model
-        share = _share_encoded(model) if model else 0
+        share = sum(map(_share_encoded, self.models.values()))
         if share * SMALL_BLOCK_BYTES > ENCODED_BLOCK_BYTES:
             inputs = replace(inputs, block_size=inputs.block_size or int(ENCODED_BLOCK_BYTES / share))
         return [source.with_columns(self.columns) for source in inputs.listed(self.output, model, use_labels)]
@@ -109,8 +113,8 @@ class Session:
             yield from (file.url for file in source.files)
             if source.stored is not None:
                 yield from store_parts(source.path)
-        if self.model_path:
-            yield from store_parts(self.model_path)
+        for path in self.models:
+            yield from store_parts(path)
         yield from self.also_reads
 
     @contextmanager
@@ -120,9 +124,9 @@ class Session:
         self._check_side_outputs()
         self._warn_of_unused_flags()
         block = max((min(source.size, source.options.block_bytes) for source in sources), default=0)
-        if self.model_path:
-            per_worker += _worker_bytes(self.model)
-            is_heavy = is_heavy or _share_encoded(self.model) > 0
+        for model in self.models.values():
+            per_worker += _worker_bytes(model)
+            is_heavy = is_heavy or _share_encoded(model) > 0
         task_bytes = PER_BLOCK_BYTE * block + per_task
         if running.memory_limit and not running.scheduler:  # a worker with too little would not even start
             require_memory(f"`{self.command}`", task_bytes, limits=[(running.memory_limit, 1)], per_worker=per_worker)
@@ -155,6 +159,13 @@ class Session:
                     f"There is no space left for {work.url} or the output ({error.strerror}). "
                     "Free some, or move the scratch data with --work-dir and delete that folder"
                 ) from None
+
+    @contextmanager
+    def opened(self) -> Iterator[Opened]:
+        """`open` and read the documents, as the `X` of a model's methods that measure."""
+        with remembered_warnings() as warned, self.open() as work:
+            corpus = read_pile(self.sources, work) if self.use_labels else self.read_documents(work)
+            yield Opened(corpus, self.sources, name_of(self.model_path), [*self._warned, *warned])
 
     def read_documents(self, work: Workspace) -> Corpus:
         """The corpus, for a job that lists its sources without labels.
@@ -201,8 +212,9 @@ class Session:
     def _check_cluster(self, client: "Client", work: Workspace, claim: str | None) -> None:
         urls = [*(url for source in self.sources for url in source.landmarks()), f"{work.url}/zarr.json"]
         # Most models travel with the tasks. Workers read kNN's references and a kernel's rows themselves.
-        if self.model_path and (self.model.method == "knn" or self.model.reduce == "kernel-pca"):
-            urls.append(f"{absolute(self.model_path)}/zarr.json")
+        for path, model in self.models.items():
+            if model.method == "knn" or model.reduce == "kernel-pca":
+                urls.append(f"{absolute(path)}/zarr.json")
         if claim and (self.command == "ingest" or (self.command == "predict" and is_folder(str(self.output)))):
             urls.append(claim)  # the workers write this output themselves
         with ExitStack() as stack:

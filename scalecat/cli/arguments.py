@@ -107,7 +107,8 @@ def class_shares(text: str) -> dict[str, float]:
 
 def reading(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("sources", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
+    sources = add("sources", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
+    sources.required = not command.get_default("takes_predictions")  # see `_Parser.parse_known_args`
     add(
         "--text-column",
         action="append",
@@ -248,6 +249,16 @@ class _Parser(ArgumentParser):
         super().__init__(**settings)
         self.register("action", None, Once)
 
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """With --predictions there is no MODEL. An optional one would take no word if a flag came next."""
+        args, rest = super().parse_known_args(args, namespace)
+        if self.get_default("takes_predictions"):
+            if args.predictions is not None:
+                args.sources, args.model = [args.model, *(args.sources or ())], None
+            elif not args.sources:
+                self.error("the following arguments are required: SOURCE")
+        return args, rest
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"scalecat: error: {printable(message)}. See `{self.prog} --help`.\n")
 
@@ -274,6 +285,12 @@ def _output(command: ArgumentParser, metavar: str = "FILE", help: str = TABLE_HE
 def _model(command: ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help="the folder that `train` or `label` wrote")
     effort(command)
+
+
+def _model_or_predictions(command: ArgumentParser) -> None:
+    _model(command)
+    command.add_argument("--predictions", metavar="COLUMN", help="in place of MODEL, measure this column of the source")
+    command.set_defaults(takes_predictions=True)
 
 
 def _level(command: ArgumentParser) -> None:
@@ -345,7 +362,7 @@ def _train(commands: Commands) -> None:
 def _suggest(commands: Commands) -> None:
     purpose = "write a sheet of documents to label next, or a random one for an audit"
     command = _command(commands, "suggest", purpose, "MODEL SOURCE... -o FILE", "model pool.jsonl -n 50 -o sheet.csv")
-    _model(command)
+    _model_or_predictions(command)
     _output(command)
     add = command.add_argument
     add("-n", type=at_least(1), metavar="N", help="how many documents (default: 20, or 300 for an audit)")
@@ -360,6 +377,7 @@ def _suggest(commands: Commands) -> None:
     )
     add("--for", dest="for_class", metavar="CLASS", help="this class's likeliest members; or aim an audit at it")
     add("--compare", nargs=2, metavar=("A", "B"), help="with --audit and --by, spend the rows on these two groups")
+    add("--against", metavar="MODEL", help="with --audit, spend the rows where this model disagrees")
     grouping(command, "with --audit, give more rows to the small groups of this column")
     reading(command)
     running(command, has_blocks=True, has_cache=True)
@@ -368,7 +386,8 @@ def _suggest(commands: Commands) -> None:
 def _evaluate(commands: Commands) -> None:
     purpose = "score a model on labelled documents"
     command = _command(commands, "evaluate", purpose, "MODEL SOURCE...", "model test.csv --report report.html")
-    _model(command)
+    _model_or_predictions(command)
+    command.add_argument("--against", metavar="MODEL", help="compare with this model, on the same documents")
     command.add_argument(
         "--report", metavar="FILE.html", help="also write a page of tables and charts; it needs no labels"
     )
@@ -382,7 +401,7 @@ def _count(commands: Commands) -> None:
     purpose = "count the documents of each class, with intervals if there is an audit"
     example = "model pool.jsonl --audit audit.csv --by date --period month"
     command = _command(commands, "count", purpose, "MODEL SOURCE...", example)
-    _model(command)
+    _model_or_predictions(command)
     command.add_argument("-o", "--output", metavar="FILE", help=f"also write the whole table: {TABLE_HELP}")
     _level(command)
     counting(command)

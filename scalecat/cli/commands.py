@@ -13,7 +13,7 @@ from scalecat.cli.arguments import flags_for, inputs_of, running_of, settings_of
 from scalecat.cli.console import Result
 from scalecat.cli.measuring import write_audit
 from scalecat.cli.stored import describe_model
-from scalecat.errors import warn, without_tokens
+from scalecat.errors import ScalecatError, warn, without_tokens
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.reading import read_pile, store_corpus
 from scalecat.outputs.tables import check_output, label_choices, table_kind, write_tables
@@ -78,7 +78,9 @@ def describe_predict(result: Result) -> Iterator[str]:
 def suggest(args: Namespace) -> Result:
     if args.audit:
         return write_audit(args)
-    of_audits = "seed", "after", "by", "period", "date_format", "compare"
+    if args.predictions is not None:
+        raise ScalecatError("--predictions has no confidences to choose documents by. Give --audit, or a MODEL.")
+    of_audits = "seed", "after", "by", "period", "date_format", "compare", "against"
     warn_ignored([name for name in of_audits if getattr(args, name) not in (None, [])], "without --audit")
     session = Session("suggest", running_of(args), inputs_of(args), args.output, args.model)
     model, n = session.model, args.n or SUGGESTED
@@ -100,11 +102,15 @@ def suggest(args: Namespace) -> Result:
 
 
 def _forecast(result: Result) -> str:
-    if not result["margin"]:
+    if result["against"]:
+        return f"Most rows are where the two disagree. Give `evaluate` this sheet, and --against {result['against']}."
+    if result["margin"] == 0:
         return "It holds every text, so the counts will be exact."
     if result["compare"]:
         before, after = result["compare"]
         return f"It is aimed at the change from {before} to {after}. Give `count` the same --by and --compare."
+    if result["margin"] is None:
+        return "The predictions have no confidences to forecast the margins from. `count` will give them."
     whose = "each class's share" if result["for"] is None else f"the share of {result['for']!r}"
     return (
         f"Once it is filled in, expect {whose} in these documents to within about {100 * result['margin']:.2g} "

@@ -1,21 +1,22 @@
 """The commands that measure: `suggest --audit`, `count` and `evaluate`."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import PurePath
+from typing import Any
 
-from scalecat.api.command_lines import with_audit_command
-from scalecat.api.inputs import name_of
-from scalecat.api.measuring import draw_audit
+from scalecat.api.command_lines import audit_command, flags_of, with_audit_command
+from scalecat.api.inputs import Inputs, flags_in, name_of
+from scalecat.api.measuring import Measuring, PredictionColumn, draw_audit, has_true_labels
 from scalecat.api.predicting import predictor_of
-from scalecat.api.saved import Measurement
+from scalecat.api.session import Session
 from scalecat.cli.arguments import inputs_of, running_of
 from scalecat.cli.console import Result
 from scalecat.errors import ScalecatError
 from scalecat.outputs.tables import check_output, label_choices, table_kind, write_tables
 from scalecat.report.counts import MOST_ROWS, Counts, check_counts_output, summary, write_counts
-from scalecat.report.evaluation import REPORT, summary_of_scores
+from scalecat.report.evaluation import REPORT, is_undecided, summary_of_scores
 from scalecat.report.tables import lines_of
 from scalecat.scored.audit.sampling import AUDIT_SIZE
 from scalecat.scored.groups import GroupBy
@@ -24,41 +25,51 @@ from scalecat.sources.spreadsheet import AUDIT_COLUMNS
 from scalecat.store.overwriting import check_file
 
 
-def _measurement(args: Namespace, **paths: object) -> Measurement:
-    group_by = GroupBy.of(args.by, args.period, args.date_format, args.compare)
-    return Measurement(args.command, args.model, inputs_of(args), running_of(args), group_by, **paths)
+def _session(args: Namespace, use_labels: bool = False, **paths: Any) -> tuple[Session, Measuring, GroupBy]:
+    """The session, the model or the column that it measures, and the groups."""
+    inputs, group_by = inputs_of(args), GroupBy.of(args.by, args.period, args.date_format, args.compare)
+    column, columns = None, list(group_by.columns)
+    if args.predictions is not None:
+        column = PredictionColumn(args.predictions, inputs.is_multi_label(), flags_in(inputs))
+        columns = list(dict.fromkeys([*columns, args.predictions]))
+        use_labels = use_labels and has_true_labels(column)
+    paths.update(model_path=args.model, against=vars(args).get("against"))
+    session = Session(args.command, running_of(args), inputs, use_labels=use_labels, columns=columns, **paths)
+    return session, column or session.model, group_by
+
+
+def _model_words(args: Namespace, spell: Callable[[str], str] = str) -> list[str]:
+    return flags_of({"predictions": args.predictions}) or [spell(args.model)]
 
 
 def write_audit(args: Namespace) -> Result:
     size, seed = args.n or AUDIT_SIZE, args.seed or 0
-    job = _measurement(args, output=args.output, also_reads=args.after)
-    predictor = predictor_of(job.model)
-    if args.for_class is not None:
-        with_class(predictor, args.for_class)  # A wrong name is refused before the corpus is read.
-    check_output(args.output, AUDIT_COLUMNS, job.session.input_paths())
-    with job.opened() as opened:
-        sheet, margin = draw_audit(job.model, opened, size, seed, args.after, args.for_class, job.group_by)
-        choices = label_choices(predictor.classes)
-        rows = write_tables(args.output, [sheet], args.json, table_kind(AUDIT_COLUMNS), choices)
-    result = {"output": args.output, "documents": rows, "audit": True, "seed": seed}
-    return result | {
-        "multi_label": job.model.multi_label,
-        "margin": margin,
-        "for": args.for_class,
-        "compare": args.compare,
-    }
+    session, model, group_by = _session(args, output=args.output, also_reads=args.after)
+    if args.for_class is not None and args.model:
+        with_class(predictor_of(model), args.for_class)  # A wrong name is refused before the corpus is read.
+    check_output(args.output, AUDIT_COLUMNS, session.input_paths())
+    with session.opened() as opened:
+        old = session.models.get(args.against)
+        (sheet, margin), classes = draw_audit(model, opened, size, seed, args.after, args.for_class, group_by, old)
+        rows = write_tables(args.output, [sheet], args.json, table_kind(AUDIT_COLUMNS), label_choices(classes))
+    result = {"output": args.output, "documents": rows, "audit": True, "seed": seed, "multi_label": model.multi_label}
+    return result | {"margin": margin, "for": args.for_class, "compare": args.compare, "against": args.against}
 
 
 def count(args: Namespace) -> Result:
-    job = _measurement(args, also_reads=args.audit, also_writes=[args.output])
+    session, model, group_by = _session(args, also_reads=args.audit, also_writes=[args.output])
     if args.output:
-        check_counts_output(args.output, job.session.input_paths())
-    with job.opened() as opened:
-        counted = job.model.count(opened, args.audit, job.group_by, level=args.level)
-    counted = with_audit_command(counted, args.model, inputs_of(args))
+        check_counts_output(args.output, session.input_paths())
+    with session.opened() as opened:
+        counted = model.count(opened, args.audit, group_by, level=args.level)
+    counted = with_audit_command(counted, _model_words(args), session.inputs)
     if not args.output:
         return counted
-    made_from = {"Model": [args.model], "Documents": [source.path for source in opened.sources], "Audit": args.audit}
+    made_from = {
+        "Model": [args.model or f"the column {args.predictions}"],
+        "Documents": [source.path for source in opened.sources],
+        "Audit": args.audit,
+    }
     made_from = {role: [name_of(path) for path in paths or ()] for role, paths in made_from.items()}
     write_counts(args.output, counted, made_from, args.json)
     return counted | {"output": args.output}
@@ -72,26 +83,37 @@ def describe_count(result: Result) -> Iterator[str]:
         yield f"For all {len(result['counts']):,} rows, give -o counts.xlsx or -o counts.csv."
 
 
+def _with_commands(scores: Result, args: Namespace, inputs: Inputs, spell: Callable[[str], str] = str) -> Result:
+    """The scores, with the commands of the audits that would settle what they leave open. `spell` writes a path."""
+    scores, model = dict(scores), _model_words(args, spell)
+    inputs = replace(inputs, sources=list(map(spell, inputs.sources)))
+    if counted := scores.get("counted"):
+        scores["counted"] = with_audit_command(counted, model, inputs)
+    if "against" in scores and is_undecided(against := scores["against"]):
+        if scores["labelled"] == scores["documents"] and not args.audit:  # A test set has nothing left to label.
+            inputs = replace(inputs, sources=["SOURCE"])
+        command = audit_command(model, inputs, flags_of({"against": spell(args.against)}), AUDIT_SIZE, "disagreements")
+        scores["against"] = against | {"audit_command": command}
+    return scores
+
+
 def evaluate(args: Namespace) -> Result:
-    job = _measurement(args, also_reads=args.audit, also_writes=[args.report])
+    session, model, group_by = _session(args, use_labels=True, also_reads=args.audit, also_writes=[args.report])
     if args.report:
-        check_file(args.report, REPORT, job.session.input_paths())
-    with job.opened() as opened:
-        if not (opened.labels or args.report or args.audit):
+        check_file(args.report, REPORT, session.input_paths())
+    with session.opened() as opened:
+        if not (opened.labels or args.report or args.audit or args.against):
             raise ScalecatError(
                 "No document has a label to score against. Name the column with --label-column, "
                 "or ask for a --report, which needs none."
             )
-        evaluation = job.model.evaluate(opened, audit=args.audit, by=job.group_by, level=args.level)
-    result, inputs = evaluation.scores | {"report": args.report}, inputs_of(args)
-    if counted := result.get("counted"):
-        result["counted"] = with_audit_command(counted, args.model, inputs)
-        # A report is handed on, so its command names no folder.
-        names = replace(inputs, sources=[PurePath(source).name for source in inputs.sources])
-        evaluation = replace(evaluation, counts=with_audit_command(counted, PurePath(args.model).name, names))
+        old = session.models.get(args.against)
+        evaluation = model.evaluate(opened, audit=args.audit, by=group_by, level=args.level, against=old)
     if args.report:
-        evaluation.report(args.report)
-    return result
+        # A report is handed on, so its commands name no folder.
+        scores = _with_commands(evaluation.scores, args, session.inputs, lambda path: PurePath(path).name)
+        replace(evaluation, scores=scores, counts=scores.get("counted", evaluation.counts)).report(args.report)
+    return _with_commands(evaluation.scores, args, session.inputs) | {"report": args.report}
 
 
 def describe_evaluate(result: Result) -> Iterator[str]:

@@ -239,7 +239,7 @@ def plan_in_words(counted: Counts) -> Iterator[str]:
         yield f"About {more:,} more answers, on top of {answers:,}, would halve the totals' margins."
 
 
-def _points(change: Change) -> list[str]:
+def points(change: Change | Summary) -> list[str]:
     """The difference and its interval, in percentage points. Those of a rare class get another digit."""
     figures = [figure for figure in (change["difference"], change["low"], change["high"]) if figure is not None]
     digits = 1 if max(map(abs, figures)) >= 0.005 else 2
@@ -258,7 +258,7 @@ def _compared_shares(counted: Counts) -> list[list[float]]:
 def change_rows(counted: Counts) -> Table:
     """A row for each class. The largest difference is first."""
     changes = sorted(zip(counted.changes, _compared_shares(counted)), key=lambda pair: -abs(pair[0]["difference"]))
-    rows = [[change["label"], *map(share, shares), *_points(change), change["verdict"]] for change, shares in changes]
+    rows = [[change["label"], *map(share, shares), *points(change), change["verdict"]] for change, shares in changes]
     return Table(["class", *(counted.compared or ()), "points", "90% interval", "verdict"], rows)
 
 
@@ -300,17 +300,17 @@ def changes_in_words(counted: Counts) -> Iterator[str]:
     rows = {name: cells for name, *cells in change_rows(counted).rows}
     decided = [name for name, cells in rows.items() if cells[-1] != UNDECIDED]
     for name in decided[:MOST_CHANGES]:
-        old, new, points, interval, verdict = rows[name]
-        yield f"{name} {verdict} from {old} to {new}: {points} points ({interval})."
+        old, new, gap, interval, verdict = rows[name]
+        yield f"{name} {verdict} from {old} to {new}: {gap} points ({interval})."
     if len(decided) > MOST_CHANGES:
         yield f"Another {len(decided) - MOST_CHANGES:,} rose or fell by less."
     possible = possible_changes(counted)
     for change in possible:
-        old, new, points, interval, _ = rows[change["label"]]
+        old, new, gap, interval, _ = rows[change["label"]]
         direction = "risen" if change["difference"] > 0 else "fallen"
         others = "" if change["aimed"] else f", and {len(rows):,} classes were compared"
         yield (
-            f"{change['label']} may have {direction} from {old} to {new}: {points} points ({interval}). Chance alone "
+            f"{change['label']} may have {direction} from {old} to {new}: {gap} points ({interval}). Chance alone "
             f"gives such a gap about 1 time in {1 / (change['p_value'] or 1):,.0f}{others}."
         )
     if not counted.corrected:

@@ -28,6 +28,7 @@ from scalecat.report.counts import (
     grouping_in_words,
     largest_first,
     plan_in_words,
+    points,
     summary,
 )
 from scalecat.report.markup import (
@@ -36,6 +37,7 @@ from scalecat.report.markup import (
     class_name,
     class_table,
     for_notebook,
+    laid_out,
     note,
     page,
     section,
@@ -72,7 +74,8 @@ class Evaluation:
     Attributes
     ----------
     scores : dict
-        What `evaluate --json` prints: the scores against the labels, and under `audit` those by the audit.
+        What `evaluate --json` prints: the scores against the labels, under `audit` those by the audit,
+        and under `against` the comparison with another model.
     counts : Counts
         The documents per class, as `count` gives them.
     """
@@ -81,9 +84,9 @@ class Evaluation:
     counts: Counts | None
     # The other fields are for the report.
     survey: Survey
-    training: Summary  # the model's summary
-    terms: np.ndarray
-    features: Block  # of the survey's sample
+    training: Summary = field(default_factory=dict)  # the model's summary. A column of predictions has none
+    terms: np.ndarray = field(default_factory=lambda: np.zeros(0, object))
+    features: Block = None  # of the survey's sample
     typical: Mapping[str, PrioritySample] = field(default_factory=dict)
     leftovers: Leftovers | None = None
     title: str = ""  # which model was run on which documents
@@ -136,7 +139,8 @@ def _against_labels(scores: Summary) -> Iterator[Part]:
         yield f"The whole set of labels is right for {percent(scores['accuracy'])} of them"
     if missing := scores.get("no_answer"):
         yield f"{missing:,} documents have no answer. Those that are labelled with a class count as mistakes"
-    yield f"Macro F1 {percent(scores['macro_f1'])}, calibration error {scores['calibration_error']:.3f}"
+    calibration = f", calibration error {scores['calibration_error']:.3f}" if "calibration_error" in scores else ""
+    yield f"Macro F1 {percent(scores['macro_f1'])}{calibration}"
     yield ""
     rows = [[name, *_class_cells(measured)] for name, measured in scores["classes"].items()]
     yield Table(["class", "documents", "precision", "recall", "F1"], rows)
@@ -144,6 +148,52 @@ def _against_labels(scores: Summary) -> Iterator[Part]:
 
 def _class_cells(measured: Summary) -> list[str]:
     return [f"{measured.get('documents', 0):,}", *(percent(measured.get(key)) for key in SCORES)]
+
+
+def is_undecided(against: Summary) -> bool:
+    """Whether more labels could show which of two models is better."""
+    if against["difference"] is None:
+        return bool(against["changed"])
+    return bool(against["changed"]) and against["low"] <= 0 <= against["high"] and against["low"] < against["high"]
+
+
+def _in_points(figures: Summary) -> str:
+    return "{} points ({})".format(*points(figures))
+
+
+def _comparison(against: Summary) -> Iterator[Part]:
+    if against["difference"] is None:
+        yield "Which model is better was not measured: too few labels are of documents that neither was trained on."
+    else:
+        verdict = (
+            "Better than" if against["low"] > 0 else "Worse than" if against["high"] < 0 else "Not told apart from"
+        )
+        yield (
+            f"{verdict} the other model: accuracy {percent(against['accuracy'])} against "
+            f"{percent(against['old_accuracy'])} on the same {against['documents']:,} documents, "
+            f"{_in_points(against)}. The brackets hold a 90% interval."
+        )
+    yield f"The two give different answers for {against['changed']:,} documents."
+    if against["trained_on"]:
+        yield f"{against['trained_on']:,} documents were trained on, and count by held-out answers or not at all."
+    if is_undecided(against):
+        yield "To settle it, label an audit of the pool where they disagree, and evaluate by that sheet alone:"
+        yield against.get("audit_command") or "model.audit(X, against=other)"
+    if worse := against["worse"]:
+        yield ""
+        yield f"Classes that got worse: {len(worse):,}, the clearest first. Among many, some do so by chance."
+        rows = []
+        for row in worse[:MOST_LISTED]:
+            recall, precision = (
+                f"{percent(row[f'old_{key}'])} to {percent(row[key])}" for key in ("recall", "precision")
+            )
+            rows.append([row["label"], recall, _in_points(row), precision])
+        yield Table(["class", "recall", "change in recall", "precision"], rows)
+    if against["examples"]:
+        yield from ("", "Some changed answers:")
+    for example in against["examples"]:
+        label = "" if example["label"] is None else f", labelled {example['label']}"
+        yield f"  {example['old']} to {example['new']}{label}: {charts.short(example['text'], EXAMPLE_LENGTH)}"
 
 
 def summary_of_scores(scores: Summary) -> Iterator[Part]:
@@ -161,6 +211,8 @@ def summary_of_scores(scores: Summary) -> Iterator[Part]:
     elif not scores["labelled"]:
         shares = scores["predicted_shares"]
         yield Table(["class", "predicted share"], [[name, percent(share)] for name, share in shares.items()])
+    if against := scores.get("against"):
+        yield from ("", *_comparison(against))
 
 
 def _changes(counted: Counts) -> Markup:
@@ -222,10 +274,12 @@ def _share_sections(counted: Counts) -> Iterator[Markup]:
 
 
 def _facts(scores: Summary, training: Summary) -> Markup:
+    documents = f"{scores['documents']:,} documents, {scores['labelled']:,} with a label."
+    if not training:
+        return tag("p", documents)
     learnt = f"{training['labelled']:,} labels"
     if training["method"].startswith("sequel") and training["pool"]:
         learnt += f" and a pool of {training['pool']:,}"
-    documents = f"{scores['documents']:,} documents, {scores['labelled']:,} with a label."
     return tag("p", f"{documents} The model ({training['method']}) learnt from {learnt}.")
 
 
@@ -407,7 +461,7 @@ def _sections(evaluation: Evaluation) -> Iterator[Markup]:
     is_test_set = scores["labelled"] == scores["documents"] and "counted" not in scores
     counted = None if is_test_set else evaluation.counts
     examples = []
-    if evaluation.typical:
+    if evaluation.typical and training:
         examples.append(_typical_examples(evaluation.typical, scores["predicted_shares"]))
     if evaluation.leftovers and (themes := evaluation.leftovers.themes(evaluation.terms)):
         examples.append(_themes(themes))
@@ -415,6 +469,8 @@ def _sections(evaluation: Evaluation) -> Iterator[Markup]:
     yield note(f"{evaluation.title}, {evaluation.day.isoformat()}.")
     for warning in dict.fromkeys(evaluation.warnings):
         yield tag("p", f"Warning: {warning}", class_="warning")
+    if against := scores.get("against"):
+        yield tag("section", tag("h2", "Which is better"), *laid_out(_comparison(against)))
     if counted:
         yield from _share_sections(counted)
         yield from examples
@@ -428,6 +484,8 @@ def _sections(evaluation: Evaluation) -> Iterator[Markup]:
         yield _classes(scores)
     if not counted:
         yield from examples
+    if not training:  # The rest needs confidences or terms.
+        return
     yield _confidence(surveyed)
     if surveyed.pairs:
         yield _calibration(surveyed)

@@ -111,10 +111,13 @@ def section(title: str, explanation: str, *content: Markup) -> Markup:
     return tag("section", tag("h2", title), note(explanation), *content)
 
 
+def laid_out(parts: Iterable[Part]) -> list[Markup]:
+    return [table(*part, stacks=False) if isinstance(part, Table) else tag("p", part) for part in parts if part]
+
+
 def for_notebook(parts: Iterable[Part]) -> str:
     """Jupyter would typeset what lies between two dollar signs, but for these classes."""
-    content = (table(*part, stacks=False) if isinstance(part, Table) else tag("p", part) for part in parts if part)
-    return tag("div", *content, class_="tex2jax_ignore mathjax_ignore")
+    return tag("div", *laid_out(parts), class_="tex2jax_ignore mathjax_ignore")
 
 
 def page(title: str, *content: Markup, script: str = "") -> str:

@@ -13,7 +13,15 @@ from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.runtime.passes import add
 from scalecat.scored.audit.design import aim_mark
 from scalecat.scored.audit.estimates import Estimate, Groups, estimate_counts, estimate_groups, fitted_to_totals
-from scalecat.scored.audit.sample import AuditSample, HeldOut, audited_scores, sample_of, widened, with_no_answer
+from scalecat.scored.audit.sample import (
+    AuditSample,
+    HeldOut,
+    Variant,
+    audited_scores,
+    sample_of,
+    widened,
+    with_no_answer,
+)
 from scalecat.scored.audit.sheets import Audit, answered
 from scalecat.scored.changes import Change, audited_changes, last_two_periods, raw_changes, sides
 from scalecat.scored.groups import APART, JOINED, GroupBy, groups_in, joined_groups
@@ -67,7 +75,7 @@ class Tallies:
 
     groups: dict[str, tuple]  # the fields of `Totals`
     audited: dict[int, tuple[str, np.ndarray]]  # the group and the probabilities, by position in the corpus
-    copies: Counter[tuple[int, str]]  # the documents that have an audited text, by its hash and their group
+    copies: Counter[tuple[Variant, str]]  # the documents that have an audited text, by their variant and group
     common: Common
 
     def __add__(self, later: "Tallies") -> "Tallies":
@@ -83,15 +91,15 @@ def _stacked(groups: Iterable[tuple]) -> Totals:
 def _covered(groups: Totals, names: list[str], tallies: Tallies, sample: AuditSample) -> Groups:
     """The documents of each group that the audit stands for."""
     place = {name: at for at, name in enumerate(names)}
-    texts, text_of_row, rows_of_text = np.unique(sample.hashes, return_inverse=True, return_counts=True)
-    column = {text: at for at, text in enumerate(texts.tolist())}
-    copies = sparse.dok_matrix((len(names), len(texts)))
-    for (text, group), times in tallies.copies.items():
-        if text in column:
-            # Where several rows have one text, they share its copies.
-            copies[place[group], column[text]] = times / rows_of_text[column[text]]
+    rows_of: dict[Variant, list[int]] = {}
+    for row, variant in enumerate(sample.variants):
+        rows_of.setdefault(variant, []).append(row)
+    copies = sparse.dok_matrix((len(names), len(sample.variants)))
+    for (variant, group), times in tallies.copies.items():
+        for row in rows_of.get(variant, ()):
+            copies[place[group], row] = times / len(rows_of[variant])  # Rows that have one text share its copies.
     documents = np.ravel(groups.documents - groups.exact_documents - groups.new_documents)
-    return Groups(documents, widened(groups.score_sums, len(sample.classes)), copies.tocsr()[:, text_of_row])
+    return Groups(documents, widened(groups.score_sums, len(sample.classes)), copies.tocsr())
 
 
 def _rounded(counts: np.ndarray) -> np.ndarray:
@@ -137,13 +145,13 @@ def _rows(classes: list[str], values: list[list[str]], groups: Totals, whole: np
 
 
 def _changes(
-    sample: AuditSample, chosen: np.ndarray, groups: Totals, covered: Groups, counts: np.ndarray, audit: Audit
+    sample: AuditSample, chosen: np.ndarray, groups: Totals, covered: Groups, counts: np.ndarray
 ) -> list[Change]:
     """`chosen` marks the groups of the two sides."""
     both = Totals(*(chosen @ part for part in groups))
     by_design = estimate_groups(sample.for_counts, covered.joined(chosen))
-    whole = Estimate(*_whole(by_design, both, audit.strays))
-    aims = {draw[0].design.aim for draw in audit.draws}
+    whole = Estimate(*_whole(by_design, both, sample.audit.strays))
+    aims = {draw[0].design.aim for draw in sample.audit.draws}
     aimed = [name for name in sample.classes if aim_mark(name) in aims]
     return audited_changes(sample.classes, chosen @ counts, whole, np.ravel(both.documents), aimed)
 
@@ -180,11 +188,10 @@ class Counting:
         """A question for the scored corpus."""
         names, codes = groups_in(block.records)
         is_missing, is_exact = block.answers.is_missing, block.answers.says_nothing
-        predicted = with_no_answer(block.outcome.given, is_missing)
-        probabilities = with_no_answer(block.probabilities, is_missing)
+        predicted, probabilities = block.predicted, with_no_answer(block.probabilities, is_missing)
         is_new, regions = np.zeros(len(block), bool), np.zeros((len(block), 0), bool)
         audited: dict[int, tuple[str, np.ndarray]] = {}
-        copies: Counter[tuple[int, str]] = Counter()
+        copies: Counter[tuple[Variant, str]] = Counter()
         if self.audit and self.learnt:
             probabilities = self.learnt.fair_probabilities(block)
             is_new = self.audit.coverage.is_new(block.rows) & ~is_exact
@@ -192,10 +199,11 @@ class Counting:
             for row in np.flatnonzero(np.isin(block.rows, [entry.row for entry in self.audit.entries]) & ~is_exact):
                 audited[int(block.rows[row])] = names[codes[row]], probabilities[row].copy()
         is_covered = ~(is_new | is_exact)
-        if self.audit and self.group_by.columns:
+        if self.audit and (self.group_by.columns or self.predictor.column):
             hashes = np.array([entry.text_hash for entry in self.audit.entries], np.uint64)
-            is_copy = is_covered & np.isin(block.hashes, hashes)
-            copies.update(zip(block.hashes[is_copy].tolist(), (names[code] for code in codes[is_copy])))
+            at = np.flatnonzero(is_covered & np.isin(block.hashes, hashes))
+            said = [tuple(np.flatnonzero(row).tolist()) if self.predictor.column else () for row in predicted[at]]
+            copies.update(zip(zip(block.hashes[at].tolist(), said), (names[code] for code in codes[at])))
 
         in_group = sparse.csr_matrix((np.ones(len(block), int), (codes, np.arange(len(block)))))
         sums = []
@@ -205,6 +213,11 @@ class Counting:
         totals = zip(*sums, score_sums, in_group @ (regions & is_covered[:, None]))
         on_sheets = [entry.row for entry in self.audit.entries] if self.audit else []
         return Tallies(dict(zip(names, totals)), audited, copies, common_texts(block, self.repeated, on_sheets))
+
+    def sample(self, tallies: Tallies) -> AuditSample:
+        assert self.audit and self.learnt
+        audit, phrases = answered(self.audit), tallies.common.audited
+        return sample_of(audit, self.predictor, self.learnt, tallies.audited, phrases, tallies.copies)
 
     def figures(self, tallies: Tallies) -> Summary:
         """What `count --json` prints."""
@@ -220,10 +233,9 @@ class Counting:
         whole = of_groups = audited = plan = None
         settled: set[int] = set()
         if self.audit and self.learnt:
-            audit = answered(self.audit)
-            sample = sample_of(audit, self.predictor, self.learnt, tallies.audited, tallies.common.audited)
+            sample = self.sample(tallies)
             settled = {*sample.hashes.tolist(), *(tallies.common.audited[row] for row in sample.phrase_truth)}
-            classes, strays = sample.classes, audit.strays
+            classes, strays = sample.classes, sample.audit.strays
             answers.update(sample.groups[sample.for_counts.is_first].tolist())
             covered = int(corpus.documents - corpus.exact_documents - corpus.new_documents)
             raw = widened(corpus.predicted - corpus.exact_predicted - corpus.new_predicted, len(classes))
@@ -243,7 +255,7 @@ class Counting:
                 fitted = fitted_to_totals(sample.for_counts, by_group, total.value, multi_label)
                 of_groups = _whole(fitted, groups, strays)
                 if chosen is not None:
-                    changed = _changes(sample, chosen, groups, by_group, of_groups[0], audit)
+                    changed = _changes(sample, chosen, groups, by_group, of_groups[0])
         elif chosen is not None:
             changed = raw_changes(classes, chosen @ groups.predicted / (chosen @ groups.documents)[:, None])
         totals = _rows(classes, [[]], _stacked([corpus]), whole)

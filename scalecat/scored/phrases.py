@@ -71,8 +71,7 @@ def common_texts(block: ScoredBlock, repeated: Sequence[int] = (), audited: Sequ
     is_repeated = np.isin(block.hashes, np.array(repeated, np.uint64)) & ~answers.says_nothing & ~block.is_trained_on
     is_open = answers.is_presumed | is_repeated
     at = np.flatnonzero(is_phrase | is_open)
-    predicted = np.column_stack([block.outcome.given[at], answers.is_missing[at]])
-    codes = [tuple(np.flatnonzero(row).tolist()) for row in predicted]
+    codes = [tuple(np.flatnonzero(row).tolist()) for row in block.predicted[at]]
     documents = Counter(zip(block.keys[at].tolist(), (names[group] for group in groups[at]), codes))
 
     keys, places = np.unique(block.keys[at], return_index=True)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scalecat.errors import ScalecatError
+from scalecat.errors import ScalecatError, unwarned
 from scalecat.features.texts import Texts
 from scalecat.features.views import TEXT, Views
 from scalecat.labels.classes import Classes
@@ -22,12 +22,15 @@ from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.targets import label_lists
 from scalecat.learn.base import Scorer, predicted_classes
 from scalecat.learn.outcome import Outcome, decide, margins
-from scalecat.runtime.blocks import Blocks, U
+from scalecat.runtime.blocks import Blocks, U, side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, sliced, take_rows
 from scalecat.scored.answers import Answers, Corrections, has_known_terms
+from scalecat.sources.label_sets import stored_set
+from scalecat.sources.records import listed
 from scalecat.store.hashing import hash_numbers, hash_strings
 
 FLAT = 0.01  # the most by which a non-answer's probabilities differ. The learner's order of the classes remains
+OLD = "old "  # begins the names of the views of a model that is compared against
 EXCERPT = 300  # characters of a text that are kept as an example
 
 
@@ -83,6 +86,8 @@ class Predictor:
     trained_hashes: np.ndarray  # of the texts whose labels it has learnt from
     corrections: Corrections | None = None
     level: Level | None = None
+    column: str | None = None  # that the predictions are read from. They then have no confidence
+    against: "Predictor | None" = None  # the model that this one is compared with
 
     @property
     def names(self) -> list[str]:
@@ -135,7 +140,7 @@ class Predictor:
         if number is None:
             return self
         level = Level(self.leaves, number)
-        return replace(self, classes=level.classes, level=level)
+        return replace(self, classes=level.classes, level=level, against=self.against and self.against.at_level(number))
 
     def as_learnt(self) -> "Predictor":
         """The learner alone, with neither corrections nor a level."""
@@ -152,8 +157,35 @@ class Predictor:
     def as_truth(self, typed: Iterable[str]) -> dict[str, str]:
         """See `Classes.as_truth`."""
         meant = self.meant(typed)
+        if (
+            self.column
+            and set(meant.values()) - {NO_ANSWER}
+            and not set(meant.values()) & {*self.names, *parents_of(self.names)}
+        ):
+            raise ScalecatError(
+                f"The column {self.column!r} has none of the labels: it holds {listed(self.names)}, and they are "
+                f"{listed(meant)}. Name the column of the predicted classes, and spell those as the labels do."
+            )
         truth = replace(_with_all_names(self.classes), earlier={}).as_truth(meant.values())
         return {name: truth[new] for name, new in meant.items()}
+
+    def shared_name(self, name: str) -> str:
+        """What a class is called in a comparison. The old model may have renamed or merged it too."""
+        assert self.against
+        return self.against.classes.renamed(name)
+
+    def comparable(self, new: np.ndarray, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both models' `ScoredBlock.predicted` as stored sets, in which one class has one name."""
+        assert self.against
+        ours, theirs = [*self.names, NO_ANSWER], [*self.against.names, NO_ANSWER]
+        with unwarned():
+            meant = replace(self, column=None).as_truth(theirs)
+
+        def stored(predicted: np.ndarray, names: Iterable[str]) -> np.ndarray:
+            shared = np.array([self.shared_name(name) for name in names], object)
+            return np.array([stored_set(shared[row]) for row in predicted], object)
+
+        return stored(new, ours), stored(old, [meant[name] for name in theirs])
 
 
 def _with_all_names(classes: Classes) -> Classes:
@@ -194,6 +226,18 @@ class ScoredBlock:
         outcome = self.predictor.decide(self.probabilities)
         outcome.given[self.answers.is_missing] = False
         return outcome
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        """The classes that each document gets, with one more column for `(no answer)`."""
+        return np.column_stack([self.outcome.given, self.answers.is_missing])
+
+    @cached_property
+    def against(self) -> "ScoredBlock":
+        """The same documents, and what the model that is compared against says of them."""
+        assert self.predictor.against
+        views = {name.removeprefix(OLD): view for name, view in self.views.items() if name.startswith(OLD)}
+        return ScoredBlock(self.predictor.against, views, self.records, self.start)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -260,6 +304,11 @@ def _answer_each(questions: Mapping[str, Question], block: ScoredBlock) -> dict[
     return {name: question(block) for name, question in questions.items()}
 
 
+def _both_views(views: tuple[Views, Views]) -> Views:
+    new, old = views
+    return new | {OLD + name: view for name, view in old.items()}
+
+
 @dataclass(frozen=True)
 class ScoredPile:
     """A model and a corpus. Nothing is scored until a question is asked."""
@@ -272,6 +321,13 @@ class ScoredPile:
     def __len__(self) -> int:
         return sum(self.records.rows)
 
+    def against(self, old: "ScoredPile") -> "ScoredPile":
+        """One pass then scores the corpus with both models."""
+        if self.predictor.classes.multi_label != old.predictor.classes.multi_label:
+            raise ScalecatError("Only one of the two gives several labels per document. Give both --multi-label.")
+        views = side_by_side(self.views, old.views).map(_both_views)
+        return replace(self, predictor=replace(self.predictor, against=old.predictor), views=views)
+
     def documents_at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ids and texts in some rows. Nothing is scored."""
         columns = [self.records.map(pa.Table.column, "id"), self.texts.strings]
@@ -280,7 +336,8 @@ class ScoredPile:
 
     def ask(self, stage: str, **questions: Question) -> dict[str, Any]:
         """The answer to each question, under its name. One pass."""
-        answer, question = sliced(_answer, len(self.predictor.leaves.names)), partial(_answer_each, questions)
+        width = sum(len(side.leaves.names) for side in (self.predictor, self.predictor.against) if side)
+        answer, question = sliced(_answer, width), partial(_answer_each, questions)
         answers: dict[str, Any] = reduce_blocks(
             stage, answer, [self.views, self.records], self.predictor, question, PLACE
         )

@@ -148,7 +148,7 @@ def calibration_error(bins: np.ndarray) -> float:
     return float(np.abs(confidence - correct).sum() / documents.sum())
 
 
-def _by_class(labels: Iterable[str], names: list[str]) -> sparse.csr_matrix:
+def class_matrix(labels: Iterable[str], names: list[str]) -> sparse.csr_matrix:
     """Which of the `names` each stored label holds. Shape (names, labels)."""
     position = {name: at for at, name in enumerate(names)}
     codes = [[position[name] for name in classes_in(label) if name in position] for label in labels]
@@ -170,7 +170,7 @@ def _against_labels(pairs: Counter[Pair]) -> dict[str, Any]:
     counts, total = np.array([pairs[pair] for pair in ordered]), pairs.total()
     # `(no answer)` is no class, so it has no F1 to lower or raise the mean.
     names = sorted({name for pair in ordered for label in pair for name in classes_in(label)} - {NO_ANSWER})
-    true, predicted = (_by_class(labels, names) for labels in zip(*ordered))
+    true, predicted = (class_matrix(labels, names) for labels in zip(*ordered))
     both, either = true.multiply(predicted), true + predicted
     hits, sizes, guesses = both @ counts, true @ counts, predicted @ counts
     micro, macro = _micro_and_macro(hits, sizes + guesses)

@@ -146,7 +146,7 @@ class Results:
             counted, note = self.auditing.counted(self.answers.audited, compare)
             figures: Json = {"counts": None}
             if counted:
-                figures = audit_figures(with_audit_command(counted, self._jobs.model, self._jobs.pile))
+                figures = audit_figures(with_audit_command(counted, [self._jobs.model], self._jobs.pile))
             self._figures = key, {**figures, "note": note, "new": self.auditing.new_documents}
         return self._figures[1]
 

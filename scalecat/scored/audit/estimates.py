@@ -38,6 +38,11 @@ class Audited(NamedTuple):
     predicted: np.ndarray  # boolean
     truth: np.ndarray  # boolean
 
+    @property
+    def is_hard(self) -> bool:
+        """Whether the predictions have no confidences, which would tell where their mistakes lie."""
+        return bool(self.predicted.any()) and np.array_equal(self.probabilities, self.predicted)
+
     def only(self, rows: np.ndarray) -> "Audited":
         return Audited(*(part[rows] for part in self))
 
@@ -175,6 +180,15 @@ def _towards_the_model(
     return counts + np.tensordot(chances, moves)
 
 
+def _hits_and_misses(sample: Audited, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of each count's interval, from the class's own rows alone: its precision, and the members it missed."""
+    value, low, high = estimate_precision(sample)
+    hits = predicted * np.array([np.nan_to_num(value, nan=0.5), np.nan_to_num(low), np.nan_to_num(high, nan=1)])
+    misses = np.array(estimate_total(sample, sample.truth & ~sample.predicted, ~sample.predicted))
+    down, up = np.hypot(hits[1:] - hits[0], misses[1:] - misses[0])
+    return hits[0] + misses[0] - down, hits[0] + misses[0] + up
+
+
 def estimate_counts(
     sample: Audited, documents: int, score_sums: np.ndarray, predicted: np.ndarray, multi_label: bool = False
 ) -> Estimate:
@@ -195,6 +209,8 @@ def estimate_counts(
     # What the model misses hides in the classes that it claims, by their size.
     claimed = step_among(sample, sample.probabilities) * centre / documents
     low, high = centre - reach(variance, claimed), centre + reach(variance, missed)
+    if sample.is_hard:  # The other classes' mistakes then say little of this one's.
+        low, high = _hits_and_misses(sample, predicted)
 
     value, known = centre.copy(), score_sums > 0
     if known.any():
@@ -264,6 +280,8 @@ def estimate_groups(sample: Audited, groups: Groups) -> Estimate:
     # fewer rows to show which class needs it.
     missed = step / max(1, (groups.score_sums.sum(axis=0) > 0).sum() - 1) ** (1 / 3)
     claimed = step * divide(centre, groups.documents[:, None])
+    if sample.is_hard:
+        missed = claimed = step
     low, high = centre - reach(variance, claimed), centre + reach(variance, missed)
     return Estimate(centre, np.maximum(low, least), np.minimum(high, most))
 

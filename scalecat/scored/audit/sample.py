@@ -7,6 +7,7 @@ probabilities: what it would have said had it not seen that label.
 from collections import Counter
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -32,6 +33,8 @@ FEWEST_OF_A_SPLIT = 5  # audited documents
 # Held-out probabilities come from copies of the model that saw three quarters of the labels. If errors fall with the
 # square root of the number of labels, which is fast, the model itself makes this share fewer.
 FEWER_ERRORS = 1 - 0.75**0.5
+# A text's hash, and the codes that a column gives a copy of it. A model gives all copies the same, and has none here.
+Variant: TypeAlias = tuple[int, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class HeldOut:
         fair[at] = self.probabilities[np.searchsorted(self.hashes, block.hashes[at])]
         is_missing[at] = block.answers.is_unread[at]
         return with_no_answer(fair, is_missing)
+
+    def fair_answers(self, block: ScoredBlock) -> np.ndarray:
+        return block.predictor.decide(self.fair_probabilities(block)).given
 
 
 def with_no_answer(by_class: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
@@ -112,7 +118,7 @@ def _truth(entries: list[Entry], predictor: Predictor) -> tuple[list[str], np.nd
 
 def _check_for_splits(entries: list[Entry], typed: list[list[str]], sample: Audited, predictor: Predictor) -> None:
     """A class that is newer than the sheet and takes over one of its labels would be counted as empty."""
-    if all(entry.design.classes == classes_mark(predictor.leaves.names) for entry in entries):
+    if predictor.column or all(entry.design.classes == classes_mark(predictor.leaves.names) for entry in entries):
         return
     meant = predictor.meant([name for names in typed for name in names])
     for code, new in enumerate(predictor.names):
@@ -144,13 +150,24 @@ class AuditSample:
     phrase_truth: dict[int, np.ndarray]  # by position in the corpus
     groups: np.ndarray
     hashes: np.ndarray
-    is_model_used: bool  # False if the probabilities are zeros
+    variants: list[Variant]
     pool_weights: np.ndarray  # how many documents each row stands for among those that the model was not trained on
     is_learnt: np.ndarray  # since its draw
     is_unjudged: np.ndarray  # learnt, and without held-out probabilities
     trained_before: int  # documents that had been trained on when they were drawn, and still are
-    strays: int  # in all; see `Audit.strays`
-    agreement: list[Summary]
+    audit: Audit  # with its answered rows
+
+
+def _by_variant(entries: list[Entry], copies: Counter[tuple[Variant, str]]) -> list[tuple[int, Variant, float]]:
+    """Each entry's place, once for each prediction among the copies of its text, with the share of those copies."""
+    by_text: dict[int, Counter[Variant]] = {}
+    for (variant, _), documents in sorted(copies.items()):
+        by_text.setdefault(variant[0], Counter())[variant] += documents
+    return [
+        (at, variant, documents / by_text[entry.text_hash].total())
+        for at, entry in enumerate(entries)
+        for variant, documents in by_text.get(entry.text_hash, {}).items()
+    ]
 
 
 def sample_of(
@@ -158,11 +175,13 @@ def sample_of(
     predictor: Predictor,
     learnt: HeldOut,
     said: Mapping[int, tuple[str, np.ndarray]],
-    phrases: Container[int] = (),
+    phrases: Container[int],
+    copies_seen: Counter[tuple[Variant, str]],
 ) -> AuditSample:
     """`audit` has only answered rows. `said` has their groups and fair probabilities, by position in the corpus.
 
     It lacks the texts that say nothing, which are counted exactly. `phrases` has the positions of those with words.
+    `copies_seen` counts the documents that have an audited text, by variant and group.
     """
     inverse_chances, copies = np.hstack([weights_of(draw) for draw in audit.draws])
     shares = _shares(audit) * [entry.row in said for entry in audit.entries]
@@ -170,6 +189,13 @@ def sample_of(
         raise ScalecatError(f"{audit.entries[0].sheet} holds only non-answers. Draw a new one with `suggest --audit`.")
     entries = [entry for entry, share in zip(audit.entries, shares) if share > 0]
     weights, copies, shares = (part[shares > 0] for part in (inverse_chances * copies, copies, shares))
+    spreads = shares**2 * weights * (weights - copies)
+    variants: list[Variant] = [(entry.text_hash, ()) for entry in entries]
+    if predictor.column:
+        places, variants, parts = map(list, zip(*_by_variant(entries, copies_seen)))
+        entries = [entries[at] for at in places]
+        weights, copies, shares = weights[places] * parts, copies[places] * parts, shares[places]
+        spreads = spreads[places] * parts  # A text's variants are drawn together, so this is not the parts' square.
     if gone := [entry.id for entry in audit.entries if entry.row < 0]:
         warn(f"The pile no longer holds {len(gone):,} audited documents, which are left out: {listed(gone)}.")
 
@@ -186,16 +212,16 @@ def sample_of(
     phrase_truth = {entry.row: row for entry, row in zip(of_phrases, truth[len(entries) :])}
     truth = truth[: len(entries)]
     groups, probabilities = map(np.array, zip(*(said[entry.row] for entry in entries)))
+    if predictor.column:
+        probabilities = np.array([np.isin(range(probabilities.shape[1]), codes) for _, codes in variants], float)
     predicted = predictor.decide(probabilities).given & ~is_unjudged[:, None]
     # To tell that a non-answer is one would be an easy hit, which is left out of the scores.
     pool_weights *= ~(predicted[:, -1] & truth[:, len(predictor.names)])
-    is_model_used = (shares * weights) @ is_unjudged <= MOST_UNJUDGED * (shares @ weights)
-    if not is_model_used:
+    if (shares * weights) @ is_unjudged > MOST_UNJUDGED * (shares @ weights):
         probabilities = np.zeros_like(probabilities)  # the model then has no say in the counts
     is_first = np.zeros(len(entries), bool)
     is_first[np.unique([entry.row for entry in entries], return_index=True)[1]] = True
     probabilities, predicted = widened(probabilities, len(classes)), widened(predicted, len(classes))
-    spreads = shares**2 * weights * (weights - copies)
     audited = Audited(shares * weights, spreads, is_first, probabilities, predicted, truth)
     _check_for_splits(entries, typed, audited, predictor)
     trained_before = int((is_first & is_trained_on & was_trained_on).sum())
@@ -205,13 +231,12 @@ def sample_of(
         phrase_truth,
         groups,
         hashes,
-        is_model_used,
+        variants,
         pool_weights,
         is_learnt,
         is_unjudged,
         trained_before,
-        int(audit.strays.sum()),
-        list(audit.agreement),
+        audit,
     )
 
 
@@ -225,15 +250,16 @@ def _figure(name: str, estimate: Estimate, at: int, held_out: float) -> Summary:
 
 def audited_scores(sample: AuditSample, new_documents: int, new_predicted: np.ndarray) -> Summary:
     """The intervals allow any outcome for documents that the audit does not cover, or cannot judge."""
-    everything, unaudited = sample.for_counts, new_documents + sample.strays
+    everything, strays = sample.for_counts, int(sample.audit.strays.sum())
+    unaudited = new_documents + strays
     sizes: Summary = {
         "documents": int(everything.is_first.sum()),
         "trained_on": sample.trained_before,
         "held_out": int((everything.is_first & sample.is_learnt & ~sample.is_unjudged).sum()),
         "not_judged": int((everything.is_first & sample.is_unjudged).sum()),
         "not_covered": unaudited,
-        "mixed_in": sample.strays,
-        "agreement": sample.agreement,
+        "mixed_in": strays,
+        "agreement": list(sample.audit.agreement),
     }
     is_judged = (sample.pool_weights > 0) & ~sample.is_unjudged
     judged = everything._replace(weights=sample.pool_weights).only(is_judged)
@@ -243,7 +269,7 @@ def audited_scores(sample: AuditSample, new_documents: int, new_predicted: np.nd
 
     held_out = float(np.average(sample.is_learnt[is_judged], weights=judged.weights))
     accuracy = estimate_accuracy(judged, unaudited + unjudged.sum())
-    precision = estimate_precision(judged, widened(new_predicted, len(sample.classes)) + sample.strays + unjudged.sum())
+    precision = estimate_precision(judged, widened(new_predicted, len(sample.classes)) + strays + unjudged.sum())
     recall = estimate_recall(judged, unaudited + unjudged @ everything.truth)
     classes = {
         name: {

@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from scalecat.errors import ScalecatError
@@ -30,6 +31,7 @@ from scalecat.store.state import digest
 AUDIT_SIZE = 300
 DISTRUST = 0.2  # the part of each probability that is replaced by the class's share, in case the model is wrong
 ELSEWHERE = 0.1  # the share of an audit of two groups that goes to all the others, so that it stands for them too
+AGREEING = 0.25  # the share of an audit of two models that goes where they agree, so that it serves for counts too
 MOST_PHRASES = 20  # that a sheet asks about
 ALL_PHRASES = 1000  # more than there are
 
@@ -101,6 +103,21 @@ def _boosts_of(records: pa.Table, boosts: Mapping[str, float]) -> np.ndarray:
     return np.array([boosts.get(name, 1.0) for name in names])[codes]
 
 
+def _disagrees(block: ScoredBlock) -> np.ndarray:
+    """A document that either model was trained on cannot judge them, and so is worth no more than any other."""
+    new, old = block.predictor.comparable(block.predicted, block.against.predicted)
+    return (new != old) & ~block.is_trained_on & ~block.against.is_trained_on & ~block.answers.says_nothing
+
+
+def _count_disagreements(coverage: Coverage, block: ScoredBlock) -> int:
+    return int((_disagrees(block) & coverage.is_new(block.rows)).sum())
+
+
+def agreeing_rate(disagreements: int, documents: int) -> float:
+    """The rate of a document on which two models agree, where that of the others is 1."""
+    return min(1.0, AGREEING / (1 - AGREEING) * max(disagreements, 1) / max(documents - disagreements, 1))
+
+
 class Aim(NamedTuple):
     """What a draw is spent on."""
 
@@ -108,6 +125,13 @@ class Aim(NamedTuple):
     shares: np.ndarray  # see `predicted_shares`
     classes: slice
     boosts: Mapping[str, float]
+    agreeing_rate: float | None  # if it is spent on the disagreements of two models
+
+    def rates(self, block: ScoredBlock) -> np.ndarray:
+        """Before the boosts."""
+        if self.agreeing_rate is not None:
+            return np.where(_disagrees(block), 1, self.agreeing_rate)
+        return sampling_rates(block.probabilities[:, self.classes], self.shares[self.classes])
 
 
 def _copies(
@@ -115,10 +139,17 @@ def _copies(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each of the `texts`, how many documents could be drawn, and the sum of their boosts."""
     is_copy = np.isin(hashes, texts) & aim.coverage.is_new(place.start + np.arange(len(hashes)))
-    order = np.argsort(texts)
-    at = order[np.searchsorted(texts[order], hashes[is_copy])]
+    at = pd.Index(texts).get_indexer(hashes[is_copy])
     boosts = _boosts_of(records, aim.boosts)[is_copy]
     return np.bincount(at, minlength=len(texts)), np.bincount(at, boosts, len(texts))
+
+
+def _summed_rates(texts: np.ndarray, aim: Aim, block: ScoredBlock) -> np.ndarray:
+    """For each of the `texts`, the sum of the boosted rates of its copies."""
+    at = pd.Index(texts).get_indexer(block.hashes)
+    is_copy = (at >= 0) & aim.coverage.is_new(block.rows)
+    rates = aim.rates(block) * _boosts_of(block.records, aim.boosts)
+    return np.bincount(at[is_copy], rates[is_copy], len(texts))
 
 
 def lowest_priorities(
@@ -138,7 +169,7 @@ def lowest_priorities(
 
 
 def _drawn_from(aim: Aim, salt: int, limit: int, block: ScoredBlock) -> PrioritySample:
-    rates = sampling_rates(block.probabilities[:, aim.classes], aim.shares[aim.classes])
+    rates = aim.rates(block)
     can_be_drawn = aim.coverage.is_new(block.rows) & ~block.answers.says_nothing
     priorities = np.where(can_be_drawn, block.random_numbers(salt), np.inf) / rates
     priorities /= _boosts_of(block.records, aim.boosts)
@@ -190,7 +221,7 @@ def _margin(drawn: PrioritySample, size: int, copies: np.ndarray, aim: Aim) -> f
 
 class Drawn(NamedTuple):
     sheet: pa.Table  # id, text, label and design
-    margin: float  # a forecast of the widest margin of a class's share, in the documents that were drawn from
+    margin: float | None  # a forecast of the widest margin of a class's share, from a model's probabilities
 
 
 def draw(
@@ -204,7 +235,8 @@ def draw(
     """Draw from the documents that earlier audits do not cover. They are scored twice.
 
     Texts that say nothing are not drawn, since they are counted exactly. If the corpus has groups, small ones get more
-    than their share, unless `group_by` compares two: those then get nearly all rows.
+    than their share, unless `group_by` compares two: those then get nearly all rows. With a model to compare
+    against, most rows go where the two disagree.
     """
     if coverage.rest.documents == 0 and not coverage.is_exact:
         raise ScalecatError(
@@ -214,19 +246,38 @@ def draw(
     if coverage.rest.documents == 0:
         raise ScalecatError("The earlier audits cover every document. For narrower intervals, leave out --after.")
     mark, classes = classes_mark(pile.predictor.names), slice(None)
+    old = pile.predictor.against
+    if old and for_class is not None:
+        raise ScalecatError("An audit is aimed at a class or at the disagreements of two models. Leave out one aim.")
     if for_class is not None:
         predictor, code = with_class(pile.predictor, for_class)
         pile, classes = replace(pile, predictor=predictor), slice(code, code + 1)
-    aim = Aim(coverage, predicted_shares(pile, coverage), classes, _boosts(pile, coverage, group_by))
+    questions = {"disagreements": partial(_count_disagreements, coverage)} if old else {}
+    counted, documents = (
+        pile.ask("count", predicted=partial(_predicted, coverage), **questions),
+        coverage.rest.documents,
+    )
+    rate = agreeing_rate(counted["disagreements"], documents) if old else None
+    aim = Aim(
+        coverage, smoothed_shares(counted["predicted"], documents), classes, _boosts(pile, coverage, group_by), rate
+    )
     # A model that has learnt from an audit has looked at that audit's random numbers, so it must get fresh ones.
     drawn_by = [pile.predictor.names, np.sort(pile.predictor.trained_hashes), aim.shares]
     if for_class is not None or len(aim.boosts) > 1:  # a sheet with another aim does not extend this one
         drawn_by.append([str(for_class), list(aim.boosts), list(aim.boosts.values())])
+    if old:
+        drawn_by.append([old.names, np.sort(old.trained_hashes), counted["disagreements"]])
+    if columns := [side.column for side in (pile.predictor, old) if side and side.column]:
+        drawn_by.append(columns)
     name = int(digest([int(seed), fingerprint(pile.texts.hashes), list(coverage.rest), drawn_by]), 16)
     # The weights need the priority of the first text that is left out.
     at_random = partial(_drawn_from, aim, name % 2**64, size + 1)
     drawn = _with_phrases(**pile.ask("audit", drawn=at_random, phrases=partial(_phrases_in, aim), common=common_texts))
     copies, boosts = reduce_blocks("audit", _copies, [pile.texts.hashes, pile.records], drawn.keys, aim, PLACE)
     drawn.columns["rate"] = drawn.columns["rate"] * boosts / copies
+    if columns:  # A column may give the copies of a text different predictions, and so different rates.
+        is_random = np.isfinite(drawn.columns["rate"])
+        rates = pile.ask("audit", rates=partial(_summed_rates, drawn.keys, aim))["rates"]
+        drawn.columns["rate"][is_random] = (rates / copies)[is_random]
     sheet = sheet_of(drawn, size, copies, name >> 96, coverage.rest, mark, aim_mark(for_class))
-    return Drawn(sheet, _margin(drawn, size, copies, aim))
+    return Drawn(sheet, None if old or columns else _margin(drawn, size, copies, aim))

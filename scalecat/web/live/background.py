@@ -13,8 +13,7 @@ import pyarrow as pa
 
 from scalecat.api.measuring import Opened, prepare_count
 from scalecat.api.predicting import scored_pile
-from scalecat.api.saved import Measurement
-from scalecat.api.session import model_for
+from scalecat.api.session import Session, model_for
 from scalecat.errors import ScalecatError, remembered_warnings, unwarned, without_tokens
 from scalecat.report.counts import Counts
 from scalecat.runtime.progress import watching
@@ -153,9 +152,8 @@ class AuditJob(BackgroundJob):
 
     def _measure(self, jobs: PileJobs, mark: str, name: str, sheet: pa.Table, more: bool) -> None:
         self._made.train(jobs, mark)
-        job = Measurement(
-            "count", jobs.model, jobs.pile, jobs.running, jobs.group_by, output=beside(jobs.labels_file, "pile")
-        )
+        output, columns = beside(jobs.labels_file, "pile"), jobs.group_by.columns
+        job = Session("count", jobs.running, jobs.pile, output, jobs.model, use_labels=False, columns=columns)
         with job.opened() as opened:
             pile, counting = prepare_count(job.model, opened, jobs.group_by)
             if len(sheet):

@@ -15,7 +15,6 @@ from scalecat.api.command_lines import command_line, flags_of, group_flags
 from scalecat.api.inputs import Inputs
 from scalecat.api.measuring import listed_sheets
 from scalecat.api.running import Running
-from scalecat.api.saved import Measurement
 from scalecat.api.session import Session
 from scalecat.errors import ScalecatError, is_bad_input, remembered_warnings, warn
 from scalecat.report.evaluation import REPORT
@@ -89,7 +88,8 @@ class PileJobs:
         predict(self.model, predicted, self.predictions, self.running, rows)
 
     def _evaluate(self, sheets: Sequence[str]) -> None:
-        job = Measurement("evaluate", self.model, self.pile, replace(self.running, cache=None), self.group_by)
+        running = replace(self.running, cache=None)
+        job = Session("evaluate", running, self.pile, model_path=self.model, columns=self.group_by.columns)
         with job.opened() as opened:
             evaluation = job.model.evaluate(opened, audit=sheets, by=self.group_by)
         evaluation.report(self.report)
