@@ -11,7 +11,7 @@ INTRODUCTION = """# Python reference
 
 `python docs/make_reference.py` makes this page from the docstrings. [From Python](python.md) is the guide.
 """
-RESULTS = ["Counts", "Evaluation"]
+RESULTS = ["Counts", "Evaluation", "Themes"]
 FIRST = ["Categorizer", *RESULTS]
 # These serve other parts of scalecat, and are no part of its interface.
 INTERNAL = {"Encoder", "Trimmer", "default_settings", "known_classes", "stored_state", "warn_if_unfamiliar"}

@@ -25,6 +25,7 @@ _HOMES = {
     "ScalecatWarning": "scalecat.errors",
     "Sequel": "scalecat.learn.sequel",
     "Tfidf": "scalecat.text.tfidf",
+    "Themes": "scalecat.api.themes",
     "Trimmer": "scalecat.text.trimming",
     "Workspace": "scalecat.runtime.workspace",
 }
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from scalecat.api.categorizer import Categorizer as Categorizer
     from scalecat.api.measuring import PredictionColumn as PredictionColumn
     from scalecat.api.splitting import LabelledKFold as LabelledKFold
+    from scalecat.api.themes import Themes as Themes
     from scalecat.embed.encoder import Encoder as Encoder
     from scalecat.errors import ScalecatError as ScalecatError
     from scalecat.errors import ScalecatWarning as ScalecatWarning

@@ -20,6 +20,7 @@ from scalecat.api.frames import as_frame, classified_partition, for_each_partiti
 from scalecat.api.measuring import Measuring
 from scalecat.api.predicting import (
     documents_in,
+    encoder_of,
     explainer_of,
     for_each_document,
     predicted_table,
@@ -31,6 +32,7 @@ from scalecat.api.predicting import (
     viewer_of,
 )
 from scalecat.api.settings import reducer_of, tfidf_of
+from scalecat.api.themes import Themes, themes_of
 from scalecat.embed.loading import portable_choice
 from scalecat.errors import ScalecatError
 from scalecat.features.cache import FeatureArrays, ViewStore, feature_arrays, open_cache
@@ -41,12 +43,11 @@ from scalecat.llm.client import Client
 from scalecat.reduce.local_pca import LocalPCA
 from scalecat.runtime.blocks import DaskArray, is_dask_array
 from scalecat.runtime.workspace import current_workspace, workspace
+from scalecat.scored.groups import By, GroupBy
 from scalecat.scored.pile import ScoredBlock
 from scalecat.scored.predictions import Explainer, RowOptions
 from scalecat.scored.suggest import suggestions
-from scalecat.scored.themes import leftovers
 from scalecat.store.claims import claimed
-from scalecat.store.declared import Summary
 from scalecat.store.files import PathLike
 from scalecat.store.state import load_model, save_model
 
@@ -220,7 +221,7 @@ class Categorizer(Measuring):
         With `other`, a few are typical of the largest themes.
         """
         with documents_in(self, X, use_labels=True) as documents:
-            return suggestions(scored_pile(self, documents), n, self.tfidf_.terms_, for_class)[0]
+            return suggestions(scored_pile(self, documents), n, encoder_of(self), for_class)[0]
 
     def ask(
         self,
@@ -251,12 +252,34 @@ class Categorizer(Measuring):
         """
         return predicted_table(self, X, RowOptions(only=str(label), min_confidence=min_confidence)).table
 
-    def themes(self, X: Data) -> list[Summary]:
-        """Groups among the documents predicted as `other`, the largest first: their size, terms and examples."""
-        if self.other is None:
-            return []
-        with documents_in(self, X) as documents:
-            return scored_pile(self, documents).ask("themes", left=leftovers)["left"].themes(self.tfidf_.terms_)
+    def themes(
+        self,
+        X: Data,
+        n: int | None = None,
+        by: By = None,
+        period: str | None = None,
+        date_format: str | None = None,
+        compare: tuple[str, str] | None = None,
+    ) -> Themes:
+        """Groups of similar documents, found without labels in a bounded sample. `X` is read once.
+
+        A model that is not fitted covers all documents that say something, by its `embeddings` and `seed`.
+        A fitted one covers those that it predicts as `other`.
+
+        Parameters
+        ----------
+        X : documents
+        n : int, optional
+            The number of themes. By default the texts decide it, up to about 20.
+        by, period, date_format, compare : optional
+            As in `count`. Of two groups, each theme and phrase is tested for a change beyond chance.
+
+        Returns
+        -------
+        Themes
+            A list of mappings, which also has `to_pandas()`.
+        """
+        return themes_of(self, X, n, GroupBy.of(by, period, date_format, compare))
 
     def term_clusters(self) -> list[list[str]]:
         """Each cluster's terms, the most frequent first, if the reduction is local PCA. Saving drops the rare ones."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
@@ -15,7 +16,15 @@ from dask.base import tokenize
 
 from scalecat.api.base import BaseCategorizer, Data
 from scalecat.api.inputs import name_of
-from scalecat.api.predicting import check_familiar, documents_in, is_source, records_of, scored_pile, source_for
+from scalecat.api.predicting import (
+    check_familiar,
+    documents_in,
+    encoder_of,
+    is_source,
+    records_of,
+    scored_pile,
+    source_for,
+)
 from scalecat.api.settings import read_options_of
 from scalecat.errors import ScalecatError, printable, remembered_warnings, unwarned, warn
 from scalecat.features.texts import Texts, repeated_texts
@@ -39,7 +48,7 @@ from scalecat.scored.counts import Counting
 from scalecat.scored.groups import GROUP, By, GroupBy, distinct_groups, group_names
 from scalecat.scored.pile import ScoredPile
 from scalecat.scored.survey import Survey, scores, survey, typical
-from scalecat.scored.themes import leftovers
+from scalecat.scored.themes import leftovers, summaries
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import Source
 from scalecat.sources.ingest.columns import read_columns
@@ -394,6 +403,7 @@ class Measuring(BaseCategorizer):
         else:
             features = self.learner_.block_features(self.tfidf_.no_rows())(surveyed.sample.columns[0])
             of_model = {"training": self.summary_, "terms": self.tfidf_.terms_, "features": features}
+            of_model["themes"] = partial(summaries, answers["leftovers"], encoder_of(self))
         paths = ", ".join(name_of(source.path) for source in opened.sources)
         return Evaluation(
             measured,
@@ -401,7 +411,6 @@ class Measuring(BaseCategorizer):
             surveyed,
             **of_model,
             typical=answers["typical"],
-            leftovers=answers["leftovers"],
             title=printable(f"{name} on {paths or 'texts in memory'}"),
             warnings=[*opened.warnings, *warned],
         )

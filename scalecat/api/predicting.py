@@ -18,6 +18,7 @@ from scalecat.api.base import BaseCategorizer, Data
 from scalecat.api.frames import for_each_partition, indexed_array, is_dask_frame
 from scalecat.api.inputs import as_remembered, flags_in
 from scalecat.api.settings import effort_of, read_options_of
+from scalecat.embed.encoder import Encoder
 from scalecat.errors import ScalecatError
 from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.texts import Texts, numbered_records
@@ -165,6 +166,12 @@ def predicts_with_encoder(model: BaseCategorizer) -> bool:
     if model.effort == "fast" or not isinstance(model.learner_, Sequel):
         return False
     return bool((model.learner_.summary()["embeddings"] or {}).get("used"))
+
+
+def encoder_of(model: BaseCategorizer) -> Encoder | None:
+    """The best of the encoders that the model predicts with."""
+    cascade = getattr(model.learner_, "cascade_", None) if predicts_with_encoder(model) else None
+    return cascade["encoders"][0] if cascade else None
 
 
 def scored_texts(model: BaseCategorizer, texts: Strings) -> ScoredBlock:

@@ -27,6 +27,7 @@ from scalecat.runtime.progress import watching
 # For each command, the function that runs it and the one that puts its result in words.
 COMMANDS = {
     "demo": ("experiments:demo", "experiments:describe_demo"),
+    "themes": ("themes:run", "themes:describe"),
     "label": ("label:run", "label:describe"),
     "ask": ("ask:run", "ask:describe"),
     "train": ("commands:train", "commands:describe_train"),

@@ -163,6 +163,15 @@ def effort(command: ArgumentParser, default: str | None = None) -> None:
     )
 
 
+def embeddings(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--embeddings",
+        default="auto",
+        metavar="auto|none|NAME|FOLDER",
+        help="a pretrained text encoder (default: auto); none learns from words alone, and never uses the network",
+    )
+
+
 def learning(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--classes", metavar="FILE", help="a table of class names in `label`, with any keywords in one more column")
@@ -174,12 +183,7 @@ def learning(command: ArgumentParser) -> None:
         help="labels from a language model or from rules, which may be wrong; repeatable",
     )
     add("--rename", action=Renaming, metavar="OLD=NEW", help="rename a label, or merge it with another; repeatable")
-    add(
-        "--embeddings",
-        default="auto",
-        metavar="auto|none|NAME|FOLDER",
-        help="a pretrained text encoder (default: auto); none learns from words alone, and never uses the network",
-    )
+    embeddings(command)
     effort(command, "normal")
 
     add = command.add_argument_group("changing how it learns (seldom needed)").add_argument
@@ -312,6 +316,20 @@ def _unlabeled(command: ArgumentParser) -> None:
 def _demo(commands: Commands) -> None:
     command = _command(commands, "demo", "try scalecat on the docstrings of the installed libraries", "", "")
     running(command, has_blocks=False, has_cache=False)
+
+
+def _themes(commands: Commands) -> None:
+    purpose = "find what the documents are about, without labels, and draft classes from that"
+    command = _command(commands, "themes", purpose, "SOURCE...", "tickets.csv -o classes.csv")
+    add = command.add_argument
+    add("-n", type=at_least(1), metavar="K", help="how many themes (default: the texts decide, up to about 20)")
+    add("-o", "--output", metavar="FILE", help=f"also write a draft for --classes: {TABLE_HELP}")
+    add("--compare", nargs=2, metavar=("A", "B"), help="with --by, test which themes and phrases grew from A to B")
+    grouping(command, "give the themes' shares for each value of this column")
+    embeddings(command)
+    add("--seed", type=at_least(0), default=0, metavar="N", help="for all random choices (default: 0)")
+    reading(command)
+    running(command, has_blocks=True, has_cache=False)
 
 
 def _label(commands: Commands) -> None:
@@ -482,20 +500,8 @@ def parser() -> ArgumentParser:
     )
     root.add_argument("--version", action="version", version=f"scalecat {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND", title="commands")
-    for add in (
-        _demo,
-        _label,
-        _ask,
-        _train,
-        _suggest,
-        _evaluate,
-        _count,
-        _predict,
-        _info,
-        _ingest,
-        _export,
-        _reproduce,
-    ):
+    everyday = _demo, _themes, _label, _ask, _train, _suggest, _evaluate, _count, _predict
+    for add in (*everyday, _info, _ingest, _export, _reproduce):
         add(commands)
     for name, command in commands.choices.items():
         general(command, writes=name != "info")

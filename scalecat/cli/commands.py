@@ -7,19 +7,19 @@ import pyarrow as pa
 
 from scalecat.api import batch
 from scalecat.api.categorizer import SUGGESTED
-from scalecat.api.predicting import predictor_of, scored_pile
+from scalecat.api.predicting import encoder_of, predictor_of, scored_pile
 from scalecat.api.session import Session, warn_ignored
 from scalecat.cli.arguments import flags_for, inputs_of, running_of, settings_of
 from scalecat.cli.console import Result
 from scalecat.cli.measuring import write_audit
 from scalecat.cli.stored import describe_model
+from scalecat.cli.themes import describe_theme
 from scalecat.errors import ScalecatError, warn, without_tokens
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.reading import read_pile, store_corpus
 from scalecat.outputs.tables import check_output, label_choices, table_kind, write_tables
 from scalecat.scored.predictions import RowOptions, with_class
 from scalecat.scored.suggest import suggestions
-from scalecat.scored.themes import size_in_words
 from scalecat.sources.ingest.source import holds_label_sets
 from scalecat.sources.label_sets import NO_LABEL, SEPARATOR, with_lists
 from scalecat.sources.spreadsheet import SHEET
@@ -28,8 +28,6 @@ from scalecat.store.versions import check_writable, store_parts
 from scalecat.text.shell import flag_words, shell_words
 
 SHOWN_THEMES = 10
-SHOWN_EXAMPLES = 2  # of each theme
-LINE = 100  # characters of an example
 
 
 def _pool_words(args: Namespace, sources: list[str]) -> list[str]:
@@ -89,7 +87,7 @@ def suggest(args: Namespace) -> Result:
         with_class(predictor_of(model), args.for_class)  # a wrong name is refused before the corpus is read
     with session.open() as work:
         scored = scored_pile(model, read_pile(session.sources, work))
-        sheet, themes = suggestions(scored, n, model.tfidf_.terms_, args.for_class)
+        sheet, themes = suggestions(scored, n, encoder_of(model), args.for_class)
         rows = write_tables(args.output, [sheet], args.json, table_kind(SHEET), label_choices(model.known_classes()))
     if rows < n:
         warn(f"Only {rows:,} unlabeled documents differ enough from one another to be worth labelling.")
@@ -122,9 +120,7 @@ def describe_suggest(result: Result) -> Iterator[str]:
     if themes := result.get("themes"):
         yield "The largest themes among the documents of no class. One may be a class that you forgot."
         for theme in themes[:SHOWN_THEMES]:
-            yield f"  {size_in_words(theme)} documents: {', '.join(theme['terms'])}"
-            for example in theme["examples"][:SHOWN_EXAMPLES]:
-                yield "      " + " ".join(example["text"].split())[:LINE]
+            yield from describe_theme(theme)
         yield ""
     yield f"Wrote {result['documents']:,} documents to {result['output']}."
     if result.get("multi_label"):

@@ -1,7 +1,7 @@
 """The result of an evaluation, and its report: one page that needs no network and runs no script."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import chain
@@ -46,7 +46,8 @@ from scalecat.report.markup import (
 )
 from scalecat.report.tables import Part, Table, lines_of, percent, rounds_table
 from scalecat.scored.survey import EXAMPLE_LENGTH, FINE_BINS, Examples, Pair, PrioritySample, Survey, coarse
-from scalecat.scored.themes import Leftovers, size_in_words
+from scalecat.scored.telling import telling
+from scalecat.scored.themes import size_in_words
 from scalecat.sources.label_sets import shown
 from scalecat.store.declared import Summary
 from scalecat.store.files import PathLike, head
@@ -88,7 +89,7 @@ class Evaluation:
     terms: np.ndarray = field(default_factory=lambda: np.zeros(0, object))
     features: Block = None  # of the survey's sample
     typical: Mapping[str, PrioritySample] = field(default_factory=dict)
-    leftovers: Leftovers | None = None
+    themes: Callable[[], list[Summary]] = list  # They take time to find, and only the report shows them.
     title: str = ""  # which model was run on which documents
     warnings: Sequence[str] = ()
     day: date = field(default_factory=date.today)
@@ -407,11 +408,9 @@ def _telling_terms(surveyed: Survey, classes: list[str], terms: np.ndarray) -> M
     for code, (name, size) in enumerate(zip(classes, surveyed.predicted)):
         sums = by_class[code].toarray()[0]
         inside, outside = sums / max(size, 1), np.maximum(total - sums, 0) / max(surveyed.confidences.sum() - size, 1)
-        telling = inside * np.log((inside + 1e-3) / (outside + 1e-3))
-        telling[terms == ""] = 0  # A saved model does not spell its rare terms.
-        rows.append(
-            [class_name(name), ", ".join(terms[i] for i in np.argsort(-telling)[:TELLING_TERMS] if telling[i] > 0)]
-        )
+        scores = telling(inside, outside) * (terms != "")  # A saved model does not spell its rare terms.
+        best = [terms[i] for i in np.argsort(-scores)[:TELLING_TERMS] if scores[i] > 0]
+        rows.append([class_name(name), ", ".join(best)])
     words = "Much heavier in the documents predicted for the class than in the others."
     return section("Telling terms", words, table(["class", "terms"], rows, class_="words"))
 
@@ -463,7 +462,7 @@ def _sections(evaluation: Evaluation) -> Iterator[Markup]:
     examples = []
     if evaluation.typical and training:
         examples.append(_typical_examples(evaluation.typical, scores["predicted_shares"]))
-    if evaluation.leftovers and (themes := evaluation.leftovers.themes(evaluation.terms)):
+    if themes := evaluation.themes():
         examples.append(_themes(themes))
 
     yield note(f"{evaluation.title}, {evaluation.day.isoformat()}.")

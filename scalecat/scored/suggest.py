@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from sklearn.exceptions import ConvergenceWarning
 
+from scalecat.embed.encoder import Encoder
 from scalecat.features.texts import repeated_texts
 from scalecat.features.views import REDUCED
 from scalecat.learn.informative import Candidates, not_redundant
@@ -19,7 +20,7 @@ from scalecat.runtime.blocks import stack
 from scalecat.scored.phrases import Common, common_texts
 from scalecat.scored.pile import Predictor, ScoredBlock, ScoredPile
 from scalecat.scored.predictions import with_class
-from scalecat.scored.themes import Leftovers, leftovers
+from scalecat.scored.themes import Drawn, leftovers, summaries
 from scalecat.store.declared import Summary
 
 CANDIDATES_PER_PICK = 20
@@ -111,20 +112,20 @@ def _likeliest_members(pile: ScoredPile, count: int, name: object) -> pa.Table:
     return _sheet(pile.predictor, ids, texts, assigned, probabilities[:, code])
 
 
-def _typical_of_themes(pile: ScoredPile, left: Leftovers, themes: list[Summary], taken: set[str]) -> pa.Table:
+def _typical_of_themes(pile: ScoredPile, left: Drawn, themes: list[Summary], taken: set[str]) -> pa.Table:
     """A sheet with one unlabeled example of each theme. A forgotten class would show there."""
-    in_sample = {int(row): at for at, row in enumerate(left.sample.rows)}
+    sample = left.documents.set_index("row")
     rows = [example["row"] for theme in themes for example in theme["examples"]]
     _, whole = pile.documents_at(np.array(rows))
     text_of, picks = dict(zip(rows, whole)), dict[str, int]()
     for theme in themes:
         for row in (example["row"] for example in theme["examples"]):
-            if left.is_unlabeled[in_sample[row]] and text_of[row] not in taken:
-                picks[text_of[row]] = in_sample[row]
+            if sample.at[row, "is_unlabeled"] and text_of[row] not in taken:
+                picks[text_of[row]] = row
                 break
-    at = np.array(list(picks.values()), int)
-    assigned = np.tile(np.array(pile.predictor.names) == pile.predictor.classes.other, (len(at), 1))
-    return _sheet(pile.predictor, left.ids[at], np.array(list(picks), object), assigned, left.confidence[at])
+    picked = sample.loc[list(picks.values())]
+    assigned = np.tile(np.array(pile.predictor.names) == pile.predictor.classes.other, (len(picked), 1))
+    return _sheet(pile.predictor, picked["id"], np.array(list(picks), object), assigned, picked["confidence"])
 
 
 def _presumed(predictor: Predictor, common: Common, count: int) -> pa.Table:
@@ -138,7 +139,7 @@ def _presumed(predictor: Predictor, common: Common, count: int) -> pa.Table:
 
 
 def suggestions(
-    pile: ScoredPile, count: int, terms: np.ndarray, for_class: object = None
+    pile: ScoredPile, count: int, encoder: Encoder | None, for_class: object = None
 ) -> tuple[pa.Table, list[Summary]]:
     """A sheet of the documents most worth labelling, and the themes of the documents of no class."""
     if for_class is not None:
@@ -161,7 +162,7 @@ def suggestions(
     outcome = pile.predictor.decide(probabilities[picks])
     sheet = _sheet(pile.predictor, ids[picks], texts[picks], outcome.given, outcome.confidence)
 
-    themes = answers["leftovers"].themes(terms)
+    themes = summaries(answers["leftovers"], encoder)
     if largest := themes[: min(MOST_THEME_ROWS, count // ROWS_PER_THEME_ROW, room)]:
         typical = _typical_of_themes(pile, answers["leftovers"], largest, set(texts[picks]))
         sheet = pa.concat_tables([sheet.slice(0, count - len(typical)), typical])

@@ -1,130 +1,247 @@
-"""Themes: groups of similar documents among those that fit no class."""
+"""Themes: groups of similar documents, found in a bounded sample without labels."""
 
-import warnings
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-import dask
 import numpy as np
-from scipy import sparse
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse, stats
 from sklearn.utils.extmath import randomized_svd
 
-from scalecat.features.views import REDUCED, TERMS
-from scalecat.learn.informative import Candidates, not_redundant
+from scalecat.embed.encoder import Encoder
+from scalecat.features.embedded import Embedder
+from scalecat.features.texts import random_numbers
+from scalecat.features.views import text_to_read
+from scalecat.learn.informative import not_redundant
+from scalecat.learn.repeats import MUCH_REPEATED
 from scalecat.linalg.products import unit_rows
-from scalecat.linalg.types import Block
-from scalecat.scored.pile import ScoredBlock
+from scalecat.scored.answers import LONGEST
+from scalecat.scored.changes import FALSE_ALARMS, UNDECIDED
+from scalecat.scored.groups import GROUP, groups_in
+from scalecat.scored.pile import EXCERPT, ScoredBlock
+from scalecat.scored.telling import Phrases, telling
 from scalecat.store.declared import Summary
+from scalecat.text.documents import Strings
 
-SAMPLE = 3000  # documents that are clustered
-MOST_THEMES, DOCUMENTS_PER_THEME = 20, 10
-ITERATIONS, SPARSE_DIMS = 15, 100
-TELLING_TERMS, EXAMPLES = 6, 3
+SAMPLE = 4000  # documents; and as many again of each of two groups that are compared
+CHARACTERS = 2000  # that are read of a text
+NEIGHBOURS = 10
+WORDS_WEIGHT = 0.5  # of the cosine of two texts' words, beside that of their meaning
+WORD_DIMS = 200
+MOST_THEMES, TEXTS_PER_THEME = 20, 15  # where no number is given
+ALIKE = 0.6  # the cosine of two centres from which their clusters are one theme
+PHRASES, NAME_PHRASES, EXAMPLES = 8, 3, 3
+DESCRIBED, DESCRIBED_CHARACTERS = 5, 120  # the typical texts in a description
+REST = -1  # the side of a document in neither of the compared groups, which are 0 and 1
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A random sample of each side's documents. The sum of two blocks' samples is the sample of both."""
+
+    totals: Counter[int]  # documents by side
+    documents: pd.DataFrame  # priority, side, row, id, text, group, and perhaps more
+
+    @classmethod
+    def of(
+        cls, texts: Strings, records: pa.Table, start: int, at: np.ndarray, seed: int, sides: dict[str, int]
+    ) -> "Drawn":
+        """From the places `at` of a block, by a hash of their positions. `sides` has the compared groups."""
+        names, groups = groups_in(records)
+        side = np.array([sides.get(name, REST) for name in names], int)[groups[at]]
+        priority = random_numbers((start + at).astype(np.uint64), seed)
+        documents = _first(pd.DataFrame({"priority": priority, "side": side, "row": start + at}))
+        at = documents["row"].to_numpy() - start
+        documents["id"] = records["id"].take(at).to_numpy()
+        documents["text"] = pc.utf8_slice_codeunits(texts.take(at), 0, CHARACTERS).to_numpy(zero_copy_only=False)
+        documents[GROUP] = np.array(names, object)[groups[at]]
+        return cls(Counter(dict(zip(*np.unique(side, return_counts=True)))), documents)
+
+    def __add__(self, later: "Drawn") -> "Drawn":
+        both = pd.concat([self.documents, later.documents]) if later.totals else self.documents
+        return Drawn(self.totals + later.totals, _first(both) if self.totals else later.documents)
+
+    def weighted(self) -> pd.DataFrame:
+        """The documents, each with the number that it stands for as its `weight`."""
+        sides = self.documents["side"]
+        return self.documents.assign(weight=sides.map(self.totals) / sides.map(sides.value_counts()))
+
+
+def _first(documents: pd.DataFrame) -> pd.DataFrame:
+    return documents.sort_values(["priority", "row"]).groupby("side").head(SAMPLE).reset_index(drop=True)
+
+
+def leftovers(block: ScoredBlock, seed: int = 0, sides: dict[str, int] | None = None) -> Drawn:
+    """A question for the scored corpus: a sample of the documents that are predicted as `other`."""
+    is_other = np.array(block.predictor.names) == block.predictor.classes.other
+    left = np.flatnonzero(is_other[block.outcome.best] & block.has_terms & ~block.answers.is_missing)
+    drawn = Drawn.of(text_to_read(block.views), block.records, block.start, left, seed, sides or {})
+    at = drawn.documents["row"].to_numpy() - block.start
+    drawn.documents["is_unlabeled"] = (~block.has_label & ~block.is_trained_on)[at]
+    drawn.documents["confidence"] = block.outcome.confidence[at]
+    return drawn
 
 
 @dataclass(frozen=True)
 class Theme:
-    rows: np.ndarray  # its documents, the most typical first
-    terms: list[str]
-    examples: np.ndarray  # a few typical rows that do not repeat one another
+    name: str
+    description: str  # for the table of classes
+    phrases: list[str]
+    examples: list[Summary]  # the id, row and text of a few typical documents that do not repeat one another
+    size: int  # documents of the corpus
+    share: float  # of the documents that the sample was drawn from
+    estimated: bool  # whether those two are scaled up from a sample
+    members: np.ndarray = field(repr=False, compare=False)  # which of the sample's documents it has
 
-
-def find_themes(
-    features: Block, weights: sparse.csr_matrix, terms: np.ndarray, count: int = MOST_THEMES, seed: int = 0
-) -> list[Theme]:
-    """Up to `count` themes of some documents in memory, the largest first. It needs no model.
-
-    `features` are the documents' reduced rows, `weights` their tf-idf rows and `terms` the names of those columns.
-    A document without a known term is in no theme.
-    """
-    usable = np.flatnonzero(np.diff(weights.indptr))
-    if len(usable) == 0 or features.shape[1] == 0:
-        return []
-    points, weights = _dense_unit_rows(features[usable], seed), weights[usable]
-    groups = _cluster(points, min(count, len(usable) // DOCUMENTS_PER_THEME), seed)
-    total, themes = np.ravel(weights.sum(axis=0)), []
-    for group in np.unique(groups):
-        rows = np.flatnonzero(groups == group)
-        rows = rows[np.argsort(-points[rows] @ points[rows].mean(axis=0), kind="stable")]
-        sums = np.ravel(weights[rows].sum(axis=0))
-        inside, outside = sums / len(rows), np.maximum(total - sums, 0) / max(len(usable) - len(rows), 1)
-        telling = inside * np.log((inside + 1e-3) / (outside + 1e-3))
-        telling[terms == ""] = 0  # A saved model does not spell its rare terms.
-        best = [str(terms[i]) for i in np.argsort(-telling, kind="stable")[:TELLING_TERMS] if telling[i] > 0]
-        themes.append(Theme(usable[rows], best, usable[rows[not_redundant(points[rows], EXAMPLES)]]))
-    return sorted(themes, key=lambda theme: -len(theme.rows))
-
-
-def _dense_unit_rows(features: Block, seed: int) -> np.ndarray:
-    """dask-ml takes dense rows only, and a model without a reduction has sparse ones."""
-    if sparse.issparse(features):
-        left, values, _ = randomized_svd(features, min(SPARSE_DIMS, *features.shape), n_iter=2, random_state=seed)
-        features = left * values
-    return np.asarray(unit_rows(features), np.float64)
-
-
-def _cluster(points: np.ndarray, count: int, seed: int) -> np.ndarray:
-    count = min(count, len(np.unique(points.round(4), axis=0)))
-    if count < 2:
-        return np.zeros(len(points), int)
-    import dask.array as da
-    from dask_ml.cluster import KMeans
-    from sklearn.cluster import kmeans_plusplus
-
-    # The sample is small: one chunk in this process is quickest, and k-means++ is quicker than dask-ml's k-means||.
-    start = kmeans_plusplus(points, count, random_state=seed)[0]
-    with dask.config.set(scheduler="synchronous"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Running on a single-machine scheduler")
-        model = KMeans(count, init=start, max_iter=ITERATIONS, random_state=seed).fit(da.from_array(points, chunks=-1))
-        return np.asarray(model.labels_)
-
-
-@dataclass(frozen=True)
-class Leftovers:
-    """How many documents are predicted as `other` and have a known term, and a random sample of them."""
-
-    total: int
-    sample: Candidates
-
-    def __add__(self, later: "Leftovers") -> "Leftovers":
-        return Leftovers(self.total + later.total, self.sample + later.sample)
-
-    @property
-    def ids(self) -> np.ndarray:
-        return self.sample.columns[0]
-
-    @property
-    def is_unlabeled(self) -> np.ndarray:
-        return self.sample.columns[1]
-
-    @property
-    def confidence(self) -> np.ndarray:
-        return self.sample.columns[2]
-
-    def themes(self, terms: np.ndarray) -> list[Summary]:
-        """As JSON. Where the sample is not all of them, each `size` is scaled up and `estimated` is true."""
-        ids, rows = self.ids, self.sample.rows
-        excerpts, features, weights = self.sample.columns[3:]
-        return [
-            {
-                "size": round(len(theme.rows) * self.total / len(ids)),
-                "estimated": self.total > len(ids),
-                "terms": theme.terms,
-                "examples": [{"id": ids[i], "row": int(rows[i]), "text": excerpts[i]} for i in theme.examples],
-            }
-            for theme in find_themes(features, weights, terms)
-        ]
-
-
-def leftovers(block: ScoredBlock) -> Leftovers:
-    """A question for the scored pile. A model without `other` leaves no document over."""
-    is_other = np.array(block.predictor.names) == block.predictor.classes.other
-    left = np.flatnonzero(is_other[block.outcome.best] & block.has_terms & ~block.answers.is_missing)
-    drawn = Candidates.of(SAMPLE, block.random_numbers()[left], left)
-    at, is_unlabeled = drawn.rows, ~block.has_label & ~block.is_trained_on
-    columns = block.ids(at), is_unlabeled[at], block.outcome.confidence[at], block.excerpts(at)
-    views = block.views[REDUCED][at], block.views[TERMS][at]
-    return Leftovers(len(left), Candidates(SAMPLE, drawn.sureness, block.rows[at], (*columns, *views)))
+    def summary(self) -> Summary:
+        keys = "name", "size", "share", "estimated", "description", "examples"
+        return {**{key: getattr(self, key) for key in keys}, "terms": self.phrases}
 
 
 def size_in_words(theme: Summary) -> str:
     return f"about {theme['size']:,}" if theme["estimated"] else f"{theme['size']:,}"
+
+
+def _neighbours(meaning: np.ndarray, words: sparse.csr_matrix) -> sparse.csr_matrix:
+    """The symmetric graph of each text's nearest others. It leaves out those that have nothing in common with it."""
+    strips = []
+    for rows in np.array_split(np.arange(len(meaning)), 1 + len(meaning) // 500):
+        cosines = meaning[rows] @ meaning.T + WORDS_WEIGHT * (words[rows] @ words.T).toarray()
+        cosines[np.arange(len(rows)), rows] = 0
+        place = max(len(meaning) - NEIGHBOURS, 0)
+        strips.append(sparse.csr_matrix((cosines >= np.partition(cosines, place)[:, [place]]) & (cosines > 0)))
+    graph = sparse.vstack(strips, dtype=np.float32)
+    return (graph + graph.T).tocsr()
+
+
+def _means(graph: sparse.csr_matrix) -> sparse.csr_matrix:
+    """The matrix that takes the mean over each text's neighbours."""
+    return sparse.diags(1 / np.maximum(np.ravel(graph.sum(axis=1)), 1)) @ graph
+
+
+def _points(phrases: Phrases, meaning: np.ndarray, seed: int) -> tuple[np.ndarray, sparse.csr_matrix]:
+    """A vector of each text's meaning and words, and the graph of neighbours."""
+    idf = np.log((1 + len(meaning)) / phrases.frequency[phrases.is_word], dtype=np.float32)
+    words = phrases.presence[:, phrases.is_word].multiply(idf).tocsr()
+    if not words.shape[1]:
+        return meaning, _neighbours(meaning, words)
+    graph = _neighbours(meaning, unit_rows(words))
+    if meaning.shape[1]:  # A word that texts of like meaning share is about their topic, and counts for more.
+        cohesion = phrases.cohesion(_means(graph))[phrases.is_word]
+        words = words.multiply(np.sqrt(cohesion, dtype=np.float32)).tocsr()
+        graph = _neighbours(meaning, unit_rows(words))
+    left, values, _ = randomized_svd(unit_rows(words), min(WORD_DIMS, *words.shape), n_iter=2, random_state=seed)
+    return unit_rows(np.hstack([meaning, WORDS_WEIGHT**0.5 * left * values])), graph
+
+
+def _cluster(points: np.ndarray, graph: sparse.csr_matrix, count: int | None, seed: int) -> np.ndarray:
+    """k-means, once each point has moved towards its neighbours. Without a `count`, clusters that are alike merge."""
+    from sklearn.cluster import AgglomerativeClustering, KMeans  # slow to import, and training does not need them
+
+    means = _means(graph + sparse.eye(len(points), dtype=np.float32))
+    smoothed = unit_rows(means @ (means @ points)).astype(np.float32)
+    number = min(count or min(MOST_THEMES, len(points) // TEXTS_PER_THEME), len(np.unique(smoothed.round(3), axis=0)))
+    if number < 2:
+        return np.zeros(len(points), int)
+    clusters: np.ndarray = KMeans(number, n_init=5, random_state=seed).fit_predict(smoothed)
+    if count:
+        return clusters
+    centres = unit_rows(np.eye(number)[clusters].T @ points)
+    merging = AgglomerativeClustering(None, metric="precomputed", linkage="average", distance_threshold=1 - ALIKE)
+    return merging.fit_predict(1 - centres @ centres.T)[clusters]
+
+
+def _form_letters(texts: Sequence[str], shares: np.ndarray, limit: int) -> np.ndarray:
+    """The commonest long texts that are repeated far more than the others, as an automatic reply is."""
+    commonest = np.argsort(-shares, kind="stable")[:limit]
+    repeated = commonest[shares[commonest] >= max(MUCH_REPEATED, 10 * np.median(shares))]
+    return np.array([row for row in repeated if len(texts[row].encode()) > LONGEST], int)
+
+
+def _name(phrases: list[str], typical: str, taken: list[str]) -> str:
+    """It is made of words alone, so nothing in it can be read as a level, a second label or a formula."""
+    name = ", ".join(phrases[:NAME_PHRASES]) or " ".join(re.findall(r"\w+", typical.lower())[:6])[:60] or "symbols"
+    numbered = [name, *(f"{name} {number}" for number in range(2, len(taken) + 2))]
+    return next(name for name in numbered if name not in taken)
+
+
+def find_themes(
+    documents: pd.DataFrame, encoder: Encoder | None = None, count: int | None = None, seed: int = 0
+) -> tuple[list[Theme], list[Summary]]:
+    """The themes of `Drawn.weighted` documents, the largest first, and the phrases that rose from side 0 to side 1.
+
+    Copies add to a theme's size, and have no say in what the themes are. Without an `encoder`, words alone count.
+    """
+    if documents.empty:
+        return [], []
+    text_of, distinct = pd.factorize(documents["text"])
+    texts, weights = list(distinct), np.bincount(text_of, documents["weight"])
+    examples = documents[["id", "row", "text"]].drop_duplicates("text").to_dict("records")
+    meaning = np.zeros((len(texts), 0), np.float32)
+    if encoder is not None:
+        vectors = Embedder(encoder, True, np.array([])).kept_vectors("encode sample", texts)
+        meaning = unit_rows(vectors - vectors.mean(axis=0))
+    phrases = Phrases.of(texts)
+    points, graph = _points(phrases, meaning, seed)
+
+    # A form letter would swell whichever theme it fell in, so it is a theme of its own.
+    apart = _form_letters(texts, weights / weights.sum(), (count or MOST_THEMES) // 4)
+    clusters = _cluster(points, graph, count and count - len(apart), seed)
+    clusters[apart] = clusters.max() + 1 + np.arange(len(apart))
+
+    cohesion = phrases.cohesion(_means(graph))
+    is_readable = phrases.are_readable(cohesion)
+    merit = is_readable * np.sqrt(cohesion * phrases.lengths)
+    presence, sizes, themes = phrases.presence.tocsr(), np.bincount(clusters, weights), list[Theme]()
+    for cluster in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]:
+        rows = np.flatnonzero(clusters == cluster)
+        inside = np.ravel(presence[rows].sum(axis=0))
+        outside = (phrases.frequency - inside) / max(len(texts) - len(rows), 1)
+        scores = telling(inside / len(rows), outside) * merit * (inside > 1)
+        best = list(phrases.distinct(np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > 0)], PHRASES))
+        rows = rows[np.argsort(-points[rows] @ (weights[rows] @ points[rows]), kind="stable")]
+        typical = rows[not_redundant(points[rows], DESCRIBED)]
+        starts = [" ".join(texts[row].split())[:DESCRIBED_CHARACTERS] for row in typical]
+        theme = Theme(
+            name=_name(best, starts[0], [theme.name for theme in themes]),
+            description=" / ".join(filter(None, [", ".join(best), *starts])),
+            phrases=best,
+            examples=[examples[row] | {"text": texts[row][:EXCERPT]} for row in typical[:EXAMPLES]],
+            size=round(sizes[cluster]),
+            share=float(sizes[cluster] / sizes.sum()),
+            estimated=round(sizes.sum()) > len(documents),
+            members=clusters[text_of] == cluster,
+        )
+        themes.append(theme)
+
+    columns = np.flatnonzero(is_readable)
+    shifts = changes(presence[text_of][:, columns], documents["side"].to_numpy()).set_axis(columns)
+    risen = shifts[shifts["verdict"] == "rose"].sort_values("p_value", kind="stable")
+    chosen = phrases.distinct(risen.index, PHRASES)
+    return themes, [{"phrase": phrase, **risen.loc[column].to_dict()} for phrase, column in chosen.items()]
+
+
+def changes(has: np.ndarray | sparse.csr_matrix, sides: np.ndarray) -> pd.DataFrame:
+    """The share `before` and `after` of each column of `has`, which has a row of 0 and 1 for each document.
+
+    The `p_value` is of Fisher's exact test, two-sided. Themes are found blind to the sides, so it holds for them too.
+    The `verdict` allows for all the columns (Bonferroni). Themes and phrases each get half of the false alarms.
+    """
+    (before, n_before), (after, n_after) = ((np.ravel(has[sides == s].sum(axis=0)), (sides == s).sum()) for s in (0, 1))
+    shifts = pd.DataFrame({"before": before / max(n_before, 1), "after": after / max(n_after, 1)}, dtype=float)
+    # SciPy is slow over many columns, and most phrases have the same few counts.
+    (in_after, in_both), places = np.unique([after, before + after], axis=1, return_inverse=True)
+    chance = stats.hypergeom(n_before + n_after, in_both.astype(int), n_after)
+    shifts["p_value"] = np.fmin(2 * np.minimum(chance.cdf(in_after), chance.sf(in_after - 1)), 1)[places.ravel()]
+    is_beyond_chance = shifts["p_value"] * np.count_nonzero(before + after) < FALSE_ALARMS / 2
+    direction = np.where(shifts["after"] > shifts["before"], "rose", "fell")
+    return shifts.assign(verdict=np.where(is_beyond_chance, direction, UNDECIDED))
+
+
+def summaries(drawn: Drawn, encoder: Encoder | None) -> list[Summary]:
+    """The themes of a sample, as JSON."""
+    return [theme.summary() for theme in find_themes(drawn.weighted(), encoder)[0]]

@@ -54,8 +54,8 @@ class Lists:
         themes = [
             {
                 "size": theme.size,
-                "terms": theme.terms,
-                "documents": shown(self.answers, [document.id for document in theme.documents]),
+                "name": theme.name,
+                "documents": shown(self.answers, [example["id"] for example in theme.examples]),
             }
             for theme in self.sample.themes()
         ]

@@ -1,7 +1,6 @@
 """The report as Chromium lays it out, from synthetic surveys."""
 
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -59,7 +58,7 @@ def synthetic_evaluation(n_classes):
     training, terms = {"method": "linear", "labelled": 10, "pool": 0}, np.array([f"term{i}" for i in range(n_classes)])
     themes = [{"size": 40, "estimated": False, "terms": ["fee", "card"], "examples": [{"text": texts[0]}]}]
     about = {"title": "folder/" * 20 + "test.csv", "warnings": [f"The model does not know {names[0]}."]}
-    about["leftovers"] = SimpleNamespace(themes=lambda terms: themes)
+    about["themes"] = lambda: themes
     evaluation = Evaluation(scores(found, list(names)), None, found, training, terms, features, **about)
     return evaluation, found.pairs, set(names)
 

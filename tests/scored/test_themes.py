@@ -5,7 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 
-from scalecat import Categorizer, Tfidf
+from scalecat import Categorizer
 from scalecat.cli import main
 from scalecat.errors import ScalecatWarning
 from scalecat.runtime.blocks import as_blocks
@@ -32,17 +32,6 @@ def pile(tmp_path_factory):
     model, folder = Categorizer(embeddings="none", dims=10, other="rest").fit(texts, y), tmp_path_factory.mktemp("pile")
     model.save(folder / "model")
     return model, texts, str(folder / "model")
-
-
-def test_themes_of_rows_without_a_model():
-    tfidf = Tfidf()
-    rows = tfidf.fit_transform([*texts_about("fruit", 20), "", *texts_about("metal", 40)])
-    for features in (rows, rows.toarray()):
-        metal, fruit = themes.find_themes(features, rows, tfidf.terms_, count=2)
-        assert sorted(metal.rows) == list(range(21, 61)) and sorted(fruit.rows) == list(range(20))
-        assert {term[:5] for term in metal.terms} == {"metal"} and set(fruit.examples) < set(fruit.rows)
-    assert themes.find_themes(rows[:0], rows[:0], tfidf.terms_) == []
-    assert len(themes.find_themes(rows[[0] * 50], rows[[0] * 50], tfidf.terms_)) == 1
 
 
 @pytest.mark.parametrize("sample", [3000, 60])

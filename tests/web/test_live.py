@@ -131,7 +131,7 @@ def test_labels_from_outside_the_sample_are_learnt(source, topics, monkeypatch):
 def test_themes_and_search(sample, topics):
     themes = sample.themes()
     assert sum(theme.size for theme in themes) == pytest.approx(600, abs=10)
-    assert {topics.labels[int(theme.documents[0].id)] for theme in themes} == set(topics.labels)
+    assert {topics.labels[int(theme.examples[0]["id"])] for theme in themes} == set(topics.labels)
     assert (
         {d.text for d in sample.search("TOPIC1X149", n=600)} == {t for t in topics.texts if "topic1x149" in t} != set()
     )
@@ -229,7 +229,7 @@ def test_other_methods(source, topics, changed):
 @pytest.mark.parametrize("texts", [["one text"], ["goal", "bank", "late goal"], ["가나 다라", "!!!", "", "שלום עולם"]])
 def test_a_tiny_pile_can_be_labelled_to_its_end(tmp_path, texts):
     sample, labels = sample_of(write_jsonl(tmp_path / "pile.jsonl", texts, [None] * len(texts))), {}
-    assert len(sample.themes()) == (1 if len(texts) > 1 else 0)
+    assert len(sample.themes()) == 1
     while documents := (live := learnt(sample, labels)).snapshot.queue():
         labels[documents[0].id] = Labelled(documents[0].text, ("ab"[len(labels) % 2],))
         assert live.error is None
@@ -393,4 +393,4 @@ def test_a_parent_alone_and_no_answer_are_neither_classes_nor_slips(topics, tmp_
     sizes = np.unique(topics.labels[:200], return_counts=True)[1] + [100, 0, 99]
     assert [snapshot.progress()[name].estimate for name in tree.values()] == pytest.approx(sizes, abs=15)
     assert not {int(document.id) for document in snapshot.queue("suspect")} & set(vague)
-    assert "N/A" not in {document.text for theme in sample.themes() for document in theme.documents}
+    assert "N/A" not in {example["text"] for theme in sample.themes() for example in theme.examples}

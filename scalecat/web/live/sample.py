@@ -3,10 +3,10 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
@@ -21,7 +21,7 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.features.cache import open_cache
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts, occurrences
-from scalecat.features.views import REDUCED, TERMS, Views
+from scalecat.features.views import TERMS, Views
 from scalecat.labels.descriptions import describe_classes
 from scalecat.labels.names import plain
 from scalecat.labels.no_answer import NO_ANSWER
@@ -31,8 +31,8 @@ from scalecat.runtime.passes import PLACE, Place, gather, reduce_blocks, take_ro
 from scalecat.runtime.progress import Progress, watching
 from scalecat.runtime.workspace import workspace
 from scalecat.scored.answers import has_known_terms, phrase_hashes, says_nothing
+from scalecat.scored.themes import CHARACTERS, REST, Theme, find_themes
 from scalecat.scored.themes import SAMPLE as CLUSTERED
-from scalecat.scored.themes import find_themes
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.label_sets import is_set, names_in
 from scalecat.store.hashing import hash_numbers
@@ -168,12 +168,6 @@ class RememberingEncoder(Encoder):
             yield len(self.vectors)
 
 
-class Theme(NamedTuple):
-    size: int  # in the whole corpus, scaled up from the documents that were clustered
-    terms: list[str]
-    documents: list[Document]
-
-
 class Sample:
     """A bounded sample of a corpus. Once it is made, the corpus, its work folder and any cluster may go.
 
@@ -211,6 +205,7 @@ class Sample:
         self.says_nothing = says_nothing(self._strings, self.has_terms)
         self.phrases = phrase_hashes(self._strings, self.says_nothing)
         self.embedded: RememberingEncoder | None = None
+        self._themes: dict[bool, list[Theme]] = {}  # by whether they are by meaning
         self.encoding_left: str | None = None  # the time, if encoding the sample takes long
 
     def _examples(self, labelled: list[Labelled]) -> list[str]:
@@ -257,20 +252,19 @@ class Sample:
         return len(self.embedded.vectors) if self.embedded else 0
 
     def themes(self) -> list[Theme]:
-        """The largest first."""
-        return self._themes
-
-    @cached_property
-    def _themes(self) -> list[Theme]:
+        """The largest first. They are by words alone until the encoder has read the documents."""
         answers = np.flatnonzero(~self.says_nothing)
         if len(rows := answers[:CLUSTERED]) == 0:
             return []
-        shares = self.shares[rows] * self.shares[answers].sum() / self.shares[rows].sum()
-        themes = []
-        for theme in find_themes(self.views[REDUCED][rows], self.views[TERMS][rows], self.viewer.tfidf.terms_):
-            examples = [self.documents[row] for row in rows[theme.examples]]
-            themes.append(Theme(round(self.pile_size * shares[theme.rows].sum()), theme.terms, examples))
-        return sorted(themes, key=lambda theme: -theme.size)
+        encoder = self.embedded if self.encoded > rows[-1] else None
+        if bool(encoder) not in self._themes:
+            documents = pd.DataFrame([self.documents[row] for row in rows]).assign(row=rows, side=REST)
+            documents["text"] = documents["text"].str[:CHARACTERS]
+            shares = self.shares[rows] * self.shares[answers].sum() / self.shares[rows].sum()
+            documents["weight"] = shares * self.pile_size
+            with in_this_thread():
+                self._themes[bool(encoder)] = find_themes(documents, encoder, seed=self.settings.seed)[0]
+        return self._themes[bool(encoder)]
 
     def search(self, query: str, by: str = "words", n: int = 20) -> list[Document]:
         """The best matches in the sample. By words, those that hold most of the query's words come first."""

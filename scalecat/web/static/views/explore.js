@@ -12,8 +12,8 @@ async function themes() {
   const { themes: found } = await get("themes");
   if (found.length === 0)
     return card(empty("No themes", "The pile is too small or too uniform to split. Search it instead."));
-  const theme = ({ size, terms, documents }) => {
-    const title = el("h2", { dir: "auto" }, terms.slice(0, 6).join(", "));
+  const theme = ({ size, name, documents }) => {
+    const title = el("h2", { dir: "auto" }, name);
     return card(title, note(`About ${plural(size, "document")}`), rows(documents, { ticked: true }));
   };
   return el("div", { class: "themes" }, found.map(theme));
