@@ -1,4 +1,4 @@
-"""Parts that no label resembles, levels of classes and weak labels. Texts and weak labels are synthetic."""
+"""Parts that no label resembles, levels of classes and weak labels. They are synthetic, but for GPT-4's."""
 
 import warnings
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks import tasks
 from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer
 from scalecat.learn.sequel import constants
@@ -93,3 +94,12 @@ def test_clear_topics_are_not_taken_for_templates():
     y = np.where(np.isin(corpus.labels, [f"class{code}" for code in range(5)]), corpus.draw(140, seed=0), None)
     with pytest.warns(match="fit no class"):
         Categorizer(embeddings="none").fit(corpus.texts, y)
+
+
+def test_the_classes_that_gpt4_overuses_are_not_taken_for_large_ones(shared):
+    """These answers are real, and model-labelled."""
+    trial, table = tasks.weak_labels(0, seed=0, embeddings="none"), tasks.gpt4_answers()
+    truth = table.loc[table["text"].isin(trial.texts), "label"].value_counts(normalize=True)
+    by_gpt4 = trial.settings["weak_labels"]["label"].value_counts(normalize=True)
+    learnt = pd.Series(Categorizer(**trial.settings).fit(trial.texts).summary_["class_shares"])
+    assert (learnt - truth).abs().sum() < (by_gpt4 - truth).abs().sum() / 2

@@ -34,6 +34,7 @@ LABEL_ERROR = 0.02  # the share of labels that may be anything
 LABEL_WEIGHT = 10.0  # a person's label counts as this many documents of the pool
 REGRESSION_LABEL_WEIGHT = 3.0  # and as this many in a regression that is fitted to soft labels too
 WEAK_SHRINKAGE = 10.0  # a weak source's errors on one class are drawn to its usual ones as if by this many labels
+WEAK_BIAS = 0.4  # the relative error of a class's size among weak labels, beyond that of chance
 
 # Experts
 PREFIXES = (12, 25)  # the first dimensions of the reduced view, which stand beside the whole of it
@@ -81,6 +82,7 @@ FOREIGN_SCORES = (0.4, 0.07)  # how far out of scope a document in such a langua
 TOLERANCE = 0.005  # the accuracy that may be given up for speed in prediction
 READ_ALL = 0.25  # where the encoders must read this share of the documents, they read all that the budget allows
 TINY_CORPUS = 1000  # from fewer documents the student learns too few words to know what it does not know
+TINY_CLASS = 60  # the same, in documents for each class
 
 # Logistic regression, for the student and the gate
 LOGISTIC_RIDGE = 0.1

@@ -193,10 +193,12 @@ class Gathered:
         self.folds = (Folds if training.matrix is None else LabelFolds)(all_labels, originals, origins, for_folds)
 
         self.reliabilities = [self._reliability(source, labels[kept]) for source in range(len(training.hints))]
-        start = len(kept)
+        start, reserved = len(kept), np.flatnonzero(self.in_pool)[:: constants.RESERVE]
         for hints, by_fold, (places, _) in zip(training.hints, self.reliabilities, stand_ins):
             names = weak.said_of(hints, self.draw.rows[places]).argmax(axis=1)
-            self.folds.trust[start : start + len(places)] = np.column_stack([each.trust[names] for each in by_fold])
+            trust = np.column_stack([each.trust[names] for each in by_fold])
+            trust[np.isin(places, reserved), 1] = 0  # The second fold must meet the reserved rows as new.
+            self.folds.trust[start : start + len(places)] = trust
             start += len(places)
 
     def _hinted(self, source: int) -> np.ndarray:

@@ -103,7 +103,9 @@ class Folds:
         """What the labels say of the classes' sizes: a person's labels, or without any the weak ones."""
         counts = self.labels[self.origins == Origin.PERSON].sum(axis=0)
         if not counts.any():
+            # A weak source overuses some classes however many labels it gives, so they count as fewer.
             counts = self.labels[self.origins == Origin.WEAK].sum(axis=0)
+            counts = counts / (1 + constants.WEAK_BIAS**2 * counts.mean())
         if not counts.any():
             return np.ones(len(counts))
         # That nobody has labelled a class yet does not make it small.

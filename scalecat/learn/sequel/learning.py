@@ -58,7 +58,8 @@ def _with_threshold(learnt: Learnt, plan: Plan, evidence: Evidence, tolerance: f
     most = constants.BUDGETS[plan.training.embedder.effort].prediction / n_rows / tokens
     # Some documents always go to the encoders, since the student has never met their words. In a tiny corpus, or
     # beside languages that no label has, it cannot tell which those are.
-    least = 1.0 if n_rows < constants.TINY_CORPUS or evidence.is_foreign.any() else 0.4 / tokens
+    is_tiny = n_rows < max(constants.TINY_CORPUS, constants.TINY_CLASS * evidence.folds.shape[1])
+    least = 1.0 if is_tiny or evidence.is_foreign.any() else 0.4 / tokens
     student, teacher = learnt.models
     threshold = choose_threshold(student, teacher, evidence.sample_weight, least, most, tolerance)
     return replace(learnt, threshold=threshold)
