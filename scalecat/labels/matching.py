@@ -5,7 +5,6 @@ Workers shortlist the documents that some row may be, and the client pairs them 
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.store.groups import to_buffers
 from scalecat.store.hashing import hash_strings
+from scalecat.text.words import character_at
 
 OUTLINED = 16_000  # characters, well within the 32,767 at which Excel cuts a cell
 SHORTEST_CUT = 24_000  # characters of such a cell, once its line ends and spaces have changed too
@@ -45,18 +45,13 @@ def _text_hashes(data: np.ndarray, offsets: np.ndarray, is_space: np.ndarray) ->
         text = outline = wide = rough = np.uint64(0)
         at, length, wide_length, last, after_space = offsets[row], 0, 0, -1, False
         while at < offsets[row + 1]:
-            code: Any = np.int64(data[at])
-            size = 1 if code < 0x80 else 2 if code < 0xE0 else 3 if code < 0xF0 else 4
-            if size > 1:
-                code &= 0xFF >> (size + 1)
-                for byte in range(at + 1, at + size):
-                    code = code << 6 | np.int64(data[byte]) & 0x3F
+            code, end = character_at(data, at, offsets[row + 1])
             if code < len(is_space) and is_space[code]:
-                at, after_space = at + size, length > 0
+                at, after_space = end, length > 0
                 continue
             if after_space:  # one space stands for the run, and the character is read again
-                code, size, after_space = _SPACE, 0, False
-            at += size
+                code, end, after_space = _SPACE, at, False
+            at = end
             if code == _APOSTROPHE and length == 0:
                 continue
             text, shown = then(text, code), code if code < _ASCII else _QUESTION_MARK
@@ -173,12 +168,8 @@ def _candidates(documents: pa.Table, rows: pd.DataFrame, place: Place) -> pd.Dat
     candidates = pd.concat([intact, _before_damage(marks, texts, rows), _before_retyping(marks, texts, rows)])
     candidates = candidates.drop_duplicates(["position", "text"], ignore_index=True)
     rows = rows[rows["text"].isin(candidates["text"])]
-    return _shortlist(
-        rows,
-        candidates.assign(number=_rounded_ids(candidates, rows))[
-            ["position", "original", "id", "exact", "text", "number"]
-        ],
-    )
+    candidates["number"] = _rounded_ids(candidates, rows)
+    return _shortlist(rows, candidates[["position", "original", "id", "exact", "text", "number"]])
 
 
 def _before_retyping(marks: pd.DataFrame, texts: pa.ChunkedArray, rows: pd.DataFrame) -> pd.DataFrame:
@@ -202,9 +193,8 @@ def _before_damage(marks: pd.DataFrame, texts: pa.ChunkedArray, rows: pd.DataFra
     fits = np.ones(len(candidates), bool)
     doubtful = np.flatnonzero(candidates["letters"] != "")
     originals = letters_of(texts.cast(pa.large_string()).take(candidates["at"].to_numpy()[doubtful]))
-    fits[doubtful] = list(
-        map(_survived, originals, candidates["letters"].iloc[doubtful], candidates["is_cut"].iloc[doubtful])
-    )
+    left = candidates.iloc[doubtful]
+    fits[doubtful] = list(map(_survived, originals, left["letters"], left["is_cut"]))
     return candidates.loc[fits, marks.columns]
 
 
@@ -219,10 +209,8 @@ def _survived(original: str, left: str, is_cut: bool) -> bool:
 def _rounded_ids(candidates: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     """The number that a row with the same text has made of each document's id, or NaN."""
     documents = candidates[["text", "number"]].dropna().sort_values("number")
-    returned = rows[["text", "number", "slack"]].dropna().sort_values("number").rename(columns={"number": "rounded"})
-    nearest = pd.merge_asof(
-        documents, returned, left_on="number", right_on="rounded", by="text", direction="nearest"
-    ).set_index(documents.index)
+    returned = rows[["text", "number", "slack"]].assign(rounded=rows["number"]).dropna().sort_values("number")
+    nearest = pd.merge_asof(documents, returned, on="number", by="text", direction="nearest").set_index(documents.index)
     return nearest["rounded"].where((nearest["number"] - nearest["rounded"]).abs() <= nearest["slack"])
 
 
@@ -230,19 +218,13 @@ def _shortlist(rows: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
     """Of documents that are alike to the rows, no more than the rows could take. Intact texts come first."""
     if len(candidates) <= 1:
         return candidates
-    candidates = candidates.iloc[
-        np.lexsort((candidates["position"], candidates["original"] != candidates["text"]))
-    ].reset_index(drop=True)
+    order = np.lexsort((candidates["position"], candidates["original"] != candidates["text"]))
+    candidates = candidates.iloc[order].reset_index(drop=True)
     rows = rows[rows["text"].isin(candidates["text"])]
     most = rows.groupby("text")["rivals"].max().reindex(candidates["text"]).to_numpy()
     keep = np.zeros(len(candidates), bool)
     for key in (*BY_ID, *BY_TEXT):
-        asked = (
-            candidates[key]
-            .assign(at=candidates.index)
-            .merge(rows[key].dropna().drop_duplicates(), on=key)
-            .sort_values("at")
-        )
+        asked = candidates[key].reset_index(names="at").merge(rows[key].dropna().drop_duplicates()).sort_values("at")
         at = asked["at"].to_numpy()
         keep[at[asked.groupby(key).cumcount().to_numpy() < most[at]]] = True
     keep[candidates.drop_duplicates(["text", "original"]).groupby("text").head(2).index] = True  # two show an ambiguity
@@ -257,9 +239,8 @@ def _paired(rows: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
     positions, by_id = np.full(len(rows), -1), np.zeros(len(rows), bool)
     rows, candidates = rows.assign(row=np.arange(len(rows))), candidates.reset_index(drop=True)
     # Without its id, `?? ???` may be any of several texts. Then it is none of them.
-    is_clear = (candidates["original"] == candidates["text"]) | (
-        candidates.groupby("text")["original"].transform("nunique") == 1
-    )
+    is_only_text = candidates.groupby("text")["original"].transform("nunique") == 1
+    is_clear = is_only_text | (candidates["original"] == candidates["text"])
     for key in (*BY_ID, *BY_TEXT):
         if len(candidates) == 0 or (positions >= 0).all():
             break

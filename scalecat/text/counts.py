@@ -9,13 +9,14 @@ A counted block is a dict of arrays:
 """
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
 from scalecat.linalg.compiling import compiled
 from scalecat.store.groups import from_buffers, to_buffers
-from scalecat.store.hashing import hash_strings, mix
+from scalecat.store.hashing import hash_numbers, hash_strings
 from scalecat.text.documents import Strings
 from scalecat.text.tokenizer import Tokenizer
 
@@ -23,45 +24,18 @@ Counted = dict[str, np.ndarray]
 
 
 class Lookup:
-    """A hash table of a vocabulary. The hashes are well mixed already, so their low bits choose the slot."""
+    """A hash table of a vocabulary, which threads may share."""
 
     def __init__(self, vocabulary: np.ndarray) -> None:
-        self.vocabulary = vocabulary
-        self.slots = np.full(2 ** (2 * len(vocabulary)).bit_length(), -1, np.int32)  # over half stay empty
-        _fill(self.slots, _read_only(vocabulary))
+        self.index = pd.Index(vocabulary)
+        self.columns_of(vocabulary[:1])  # pandas fills its table on first use, and two threads must not both do that
+
+    def __reduce__(self) -> tuple[type["Lookup"], tuple[np.ndarray]]:
+        return Lookup, (self.index.to_numpy(),)
 
     def columns_of(self, hashes: np.ndarray) -> np.ndarray:
         """Each hash's position in the vocabulary, or -1."""
-        columns = np.empty(len(hashes), np.int32)
-        _find(_read_only(self.slots), _read_only(self.vocabulary), _read_only(hashes), columns)
-        return columns
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Numba compiles again for each mix of writable and read-only arguments."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
-
-
-@compiled()
-def _fill(slots: np.ndarray, vocabulary: np.ndarray) -> None:
-    mask = len(slots) - 1
-    for column in range(len(vocabulary)):
-        slot = np.int64(vocabulary[column]) & mask
-        while slots[slot] >= 0:
-            slot = (slot + 1) & mask
-        slots[slot] = column
-
-
-@compiled()
-def _find(slots: np.ndarray, vocabulary: np.ndarray, hashes: np.ndarray, columns: np.ndarray) -> None:
-    mask = len(slots) - 1
-    for i in range(len(hashes)):
-        slot = np.int64(hashes[i]) & mask
-        while slots[slot] >= 0 and vocabulary[slots[slot]] != hashes[i]:
-            slot = (slot + 1) & mask
-        columns[i] = slots[slot]
+        return self.index.get_indexer(hashes).astype(np.int32)
 
 
 def count_terms(texts: Strings, tokenizer: Tokenizer, ngrams: int) -> Counted:
@@ -70,7 +44,8 @@ def count_terms(texts: Strings, tokenizer: Tokenizer, ngrams: int) -> Counted:
     levels, parts = [terms], [np.zeros((0, 2), np.uint32)]
     for length in range(2, ngrams + 1):
         longer, new_parts = _lengthen(levels[-1], terms, ends, length, len(hashes))
-        hashes = np.concatenate([hashes, _pair_hashes(hashes[new_parts[:, 0]], hashes[new_parts[:, 1]])])
+        beginnings, lasts = hashes[new_parts.T]
+        hashes = np.concatenate([hashes, hash_numbers(hash_numbers(beginnings) + lasts)])
         levels.append(longer)
         parts.append(new_parts)
     indptr, indices, counts, frequency = _count(np.stack(levels) if ngrams > 1 else terms[None], ends, len(hashes))
@@ -85,14 +60,6 @@ def count_terms(texts: Strings, tokenizer: Tokenizer, ngrams: int) -> Counted:
         "spelling_ends": spelling_ends,
         "parts": np.concatenate(parts),
     }
-
-
-@compiled()
-def _pair_hashes(beginnings: np.ndarray, lasts: np.ndarray) -> np.ndarray:
-    hashes = np.empty_like(lasts)
-    for i in range(len(lasts)):
-        hashes[i] = mix(mix(beginnings[i]) + lasts[i])
-    return hashes
 
 
 @compiled()
@@ -148,11 +115,6 @@ def _count(levels: np.ndarray, ends: np.ndarray, n_terms: int) -> tuple[np.ndarr
     return indptr, indices[:size], counts[:size], frequency
 
 
-def columns_of(hashes: np.ndarray, vocabulary: np.ndarray) -> np.ndarray:
-    """Each hash's position in `vocabulary`, or -1. To ask many times, keep a `Lookup`."""
-    return Lookup(vocabulary).columns_of(hashes)
-
-
 def spell(counted: Counted, numbers: np.ndarray) -> pa.Array:
     """The text of the given terms, with spaces inside n-grams."""
     singles = from_buffers(counted["spelling"], counted["spelling_ends"])
@@ -172,8 +134,8 @@ def weigh(counted: Counted, vocabulary: Lookup, idf: np.ndarray, sublinear: bool
     if sublinear:
         weight_of_count[1:] = np.log(weight_of_count[1:]) + 1
     columns = vocabulary.columns_of(counted["hashes"])
-    own_idf = np.where(columns >= 0, np.asarray(idf, np.float32)[columns], np.float32(0))
-    arrays = _weigh(counted["indptr"], counted["indices"], counted["counts"], weight_of_count, columns, own_idf)
+    block_idf = np.concatenate([idf, [0]], dtype=np.float32).take(columns)  # the column -1 gets the 0
+    arrays = _weigh(counted["indptr"], counted["indices"], counted["counts"], weight_of_count, columns, block_idf)
     return sparse.csr_matrix(arrays, shape=(len(counted["indptr"]) - 1, len(idf)))
 
 

@@ -18,7 +18,7 @@ from scalecat.runtime.blocks import (
     as_blocks,
     block_bytes_for,
     held_blocks,
-    is_dask_array,
+    is_lazy,
     split_rows,
 )
 from scalecat.sources.formats.frames import arrow_column, is_table, speaks_arrow
@@ -58,7 +58,7 @@ def _column_of(texts: Any) -> Strings:
 
 
 def text_blocks(texts: Documents, block_size: int = BLOCK_BYTES) -> Blocks[Strings]:
-    if isinstance(texts, Blocks) or is_dask_array(texts):
+    if is_lazy(texts):
         return as_blocks(texts).map(as_strings)
     strings = as_strings(texts)
     lengths = np.asarray(pc.binary_length(strings))

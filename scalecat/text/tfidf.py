@@ -16,11 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks, DaskArray, Selection, is_lazy, side_by_side, to_dask
 from scalecat.runtime.passes import gather, reduce_blocks
-from scalecat.runtime.tally import KEYS_PER_TASK, Tally, tally
+from scalecat.runtime.tally import Tally, tally
 from scalecat.runtime.workspace import keep
 from scalecat.store.declared import Storable, Summary
 from scalecat.store.files import PathLike
-from scalecat.text.counts import Counted, Lookup, columns_of, count_terms, spell, weigh
+from scalecat.text.counts import Counted, Lookup, count_terms, spell, weigh
 from scalecat.text.documents import Documents, Strings, text_blocks
 from scalecat.text.tokenizer import VERSION, WORDS_ONLY, Tokenizer, load_stop_words
 from scalecat.text.trimming import Trimmer
@@ -39,17 +39,11 @@ def _frequencies(counted: Counted) -> Tally:
     return counted["hashes"][order], counted["frequency"][order]
 
 
-def most_frequent(counted: Blocks, limit: int | None, min_df: int, budget: int = KEYS_PER_TASK) -> Tally:
-    """Hashes and document frequencies, most frequent first; the hash breaks ties."""
-    frequent = tally(STAGE, _frequencies, counted.select("hashes", "frequency"), min_df, limit, budget)
-    return frequent.keys, frequent.counts
-
-
 Spelt = tuple[np.ndarray, pa.Array]
 
 
-def _spellings(counted: Counted, vocabulary: np.ndarray) -> Spelt:
-    columns = columns_of(counted["hashes"], vocabulary)
+def _spellings(counted: Counted, vocabulary: Lookup) -> Spelt:
+    columns = vocabulary.columns_of(counted["hashes"])
     known = np.flatnonzero(columns >= 0)
     return columns[known], spell(counted, known)
 
@@ -62,7 +56,7 @@ def _union(left: Spelt, right: Spelt) -> Spelt:
 def spellings(counted: Blocks, vocabulary: np.ndarray) -> np.ndarray:
     """The text of each term of the vocabulary."""
     blocks = counted.select("hashes", "spelling", "spelling_ends", "parts")
-    columns, terms = reduce_blocks(STAGE, _spellings, [blocks], vocabulary, combine=_union)
+    columns, terms = reduce_blocks(STAGE, _spellings, [blocks], Lookup(vocabulary), combine=_union)
     return terms.take(np.argsort(columns)).to_numpy(zero_copy_only=False)
 
 
@@ -168,7 +162,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
     def terms_with(self, trimmed_texts: Strings) -> np.ndarray:
         """`terms_`, in which those that occur in the texts are spelt even if the model was saved without them."""
         terms = self.terms_.copy()
-        columns, spelt = _spellings(count_terms(trimmed_texts, self._tokenizer(), self.ngrams), self.hashes_)
+        columns, spelt = _spellings(count_terms(trimmed_texts, self._tokenizer(), self.ngrams), Lookup(self.hashes_))
         terms[columns] = spelt.to_numpy(zero_copy_only=False)
         return terms
 
@@ -223,7 +217,8 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
             counted = side_by_side(texts, chosen.mask).map(_count_some, self._tokenizer(), self.ngrams)
         counted = keep("count terms", counted, in_memory)
         self.n_documents_ = sum(chosen.rows if chosen else counted.rows)
-        hashes, frequency = most_frequent(counted, self.max_terms, self.min_df)
+        frequencies = counted.select("hashes", "frequency")
+        hashes, frequency, _ = tally(STAGE, _frequencies, frequencies, self.min_df, self.max_terms)
         terms = spellings(counted, hashes)
         is_kept = ~_are_long_numbers(terms)
         self.hashes_, self.document_frequency_, self.terms_ = hashes[is_kept], frequency[is_kept], terms[is_kept]
@@ -238,9 +233,7 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
         return counts.map(weigh, Lookup(self.hashes_), self.idf_, self.sublinear_tf)
 
     def _output(self, X: Documents, blocks: Blocks[sparse.csr_matrix]) -> sparse.csr_matrix | DaskArray:
-        if is_lazy(X):
-            return to_dask(blocks, self.no_rows(), "tfidf")
-        return gather("tf-idf", blocks)
+        return to_dask(blocks, self.no_rows(), "tfidf") if is_lazy(X) else gather("tf-idf", blocks)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

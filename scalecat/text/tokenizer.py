@@ -19,18 +19,16 @@ from scalecat.errors import ScalecatError
 from scalecat.linalg.compiling import compiled
 from scalecat.store.files import PathLike, locate
 from scalecat.store.groups import from_buffers, to_buffers
-from scalecat.text.words import JOINERS, space_rules, split_words, symbols, word_rules
+from scalecat.text.words import JOINERS, character_at, space_rules, split_words, symbols, word_rules
 
-_SCRIPTS = np.array(
-    [
-        *(0x0E00, 0x0F00),  # Thai, Lao
-        *(0x1000, 0x10A0),  # Myanmar
-        *(0x1100, 0x1200),  # Hangul letters
-        *(0x1780, 0x1800),  # Khmer
-        *(0x3000, 0xA000),  # kana, Han
-        *(0xAC00, 0xD800),  # Hangul syllables
-        *(0x20000, 0x40000),  # rarer Han
-    ]
+_UNSPACED_SCRIPTS = (
+    (0x0E00, 0x0F00),  # Thai, Lao
+    (0x1000, 0x10A0),  # Myanmar
+    (0x1100, 0x1200),  # Hangul letters
+    (0x1780, 0x1800),  # Khmer
+    (0x3000, 0xA000),  # kana, Han
+    (0xAC00, 0xD800),  # Hangul syllables
+    (0x20000, 0x40000),  # rarer Han
 )
 LONGEST = 3
 SPACE, EDGE = b" _"
@@ -52,6 +50,7 @@ _WHITE_FLAG = "\U0001f3f3"
 
 @compiled()
 def _spell_out(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each run of those scripts as its n-grams with spaces between them. `_` marks the run's edges."""
     out, ends = np.empty(12 * len(data) + 1, np.uint8), np.zeros(len(offsets), np.int64)
     run, starts = np.empty(len(data) + 2, np.uint8), np.empty(len(data) + 3, np.int64)
     size = 0
@@ -60,23 +59,20 @@ def _spell_out(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.nd
         while i < stop:
             run[0], starts[0], starts[1], count = EDGE, 0, 1, 1
             while True:
-                length = 1 + (data[i] >= 0xC0) + (data[i] >= 0xE0) + (data[i] >= 0xF0) if i < stop else 0
-                point = np.int64(data[i] & (0x7F >> length)) if length > 2 else 0
-                for k in range(1, length):
-                    point = point << 6 | data[i + k] & 0x3F
-                bounds_passed = 0
-                for bound in _SCRIPTS:
-                    bounds_passed += bound <= point
-                if length < 3 or bounds_passed % 2 == 0:
+                point, end = character_at(data, i, stop)
+                is_unspaced = False
+                for low, high in _UNSPACED_SCRIPTS:
+                    is_unspaced |= low <= point < high
+                if not is_unspaced:
                     break
-                for k in range(length):
+                for k in range(end - i):
                     run[starts[count] + k] = data[i + k]
-                starts[count + 1] = starts[count] + length
-                count, i = count + 1, i + length
+                starts[count + 1] = starts[count] + end - i
+                count, i = count + 1, end
             if count == 1:  # letters of any other script stay together
-                for k in range(length):
+                for k in range(end - i):
                     out[size + k] = data[i + k]
-                size, i = size + length, i + length
+                size, i = size + end - i, end
                 continue
             run[starts[count]], starts[count + 1] = EDGE, starts[count] + 1
             for n in range(1, LONGEST + 1):
@@ -90,14 +86,6 @@ def _spell_out(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.nd
             size += 1
         ends[word + 1] = size
     return out[:size], ends
-
-
-def spell_out(words: pa.Array) -> pa.Array:
-    """Each run of those scripts as its n-grams with spaces between them. `_` marks the run's edges."""
-    data, offsets = to_buffers(words)
-    if data.max(initial=0) < 0xE0:  # no character of three bytes or more, so the loop need not be compiled
-        return from_buffers(data, offsets)
-    return from_buffers(*_spell_out(data, offsets))
 
 
 def normalise(word: str) -> str:
@@ -150,7 +138,9 @@ class Tokenizer:
 
     def _terms_of(self, wide: pa.Array) -> pa.Array:
         """For normalised words that were not ASCII."""
-        terms = spell_out(wide)
+        data, offsets = to_buffers(wide)
+        # Without a character of three bytes or more, the loop need not be compiled.
+        terms = wide if data.max(initial=0) < 0xE0 else from_buffers(*_spell_out(data, offsets))
         if self.version == WORDS_ONLY:
             return terms
         terms = pc.if_else(pc.is_in(wide, _symbol_array()), wide, terms)

@@ -9,7 +9,7 @@ from scalecat.errors import warn
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import reduce_blocks, take_rows
 from scalecat.store.hashing import hash_strings
-from scalecat.text.counts import columns_of
+from scalecat.text.counts import Lookup
 from scalecat.text.documents import Strings, as_strings
 from scalecat.text.tfidf import Tfidf
 
@@ -67,7 +67,7 @@ def _lowest(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _frequencies(sample: TextSample, tfidf: Tfidf) -> tuple[np.ndarray, np.ndarray]:
     """For each word of the sample, how many of its texts hold it, and how many of the training texts did."""
     counted = tfidf.count_words(as_strings(sample.texts))
-    columns = columns_of(counted["hashes"], tfidf.hashes_)
+    columns = Lookup(tfidf.hashes_).columns_of(counted["hashes"])
     return counted["frequency"].astype(float), np.where(columns >= 0, tfidf.document_frequency_[columns], 0)
 
 
@@ -83,19 +83,15 @@ def profile_of(sample: TextSample, tfidf: Tfidf) -> dict[str, float] | None:
     }
 
 
-def unfamiliar_share(sample: TextSample, tfidf: Tfidf, profile: dict[str, float]) -> float:
-    """The share of the sample's words that are unknown or far more common than in training, beyond the expected."""
+def warn_if_unfamiliar(sample: TextSample, tfidf: Tfidf, profile: dict[str, float] | None) -> float | None:
+    """Gives the share of the words that are unknown or far more common than in training, beyond the expected."""
+    if profile is None or len(sample.texts) < FEWEST:
+        return None
     seen, trained = _frequencies(sample, tfidf)
     total, known = max(seen.sum(), 1), trained >= 2
     expected = total * trained[known] / (tfidf.n_documents_ * profile["words"])
     surplus = np.maximum(seen[known] - 1 - TIMES_AS_COMMON * expected, 0).sum()
-    return float(surplus / total + max(0, seen[~known].sum() / total - profile["unknown_share"]))
-
-
-def warn_if_unfamiliar(sample: TextSample, tfidf: Tfidf, profile: dict[str, float] | None) -> float | None:
-    if profile is None or len(sample.texts) < FEWEST:
-        return None
-    share = unfamiliar_share(sample, tfidf, profile)
+    share = float(surplus / total + max(0, seen[~known].sum() / total - profile["unknown_share"]))
     if share > MOST_UNFAMILIAR:
         warn(
             "These documents are unlike those that the model was trained on: many of their words were unknown or rare "

@@ -64,7 +64,7 @@ def symbols() -> tuple[str, ...]:
 
 
 @compiled()
-def _character(data: np.ndarray, i: int, stop: int) -> tuple[int, int]:
+def character_at(data: np.ndarray, i: int, stop: int) -> tuple[int, int]:
     """The code point at `i` (0 at the text's end), and where the next begins."""
     if i >= stop:
         return 0, stop
@@ -81,18 +81,18 @@ def _character(data: np.ndarray, i: int, stop: int) -> tuple[int, int]:
 @compiled()
 def symbol_end(data: np.ndarray, i: int, stop: int) -> int:
     """Where the symbol at `i` ends. Only a flag is longer than one character."""
-    first, end = _character(data, i, stop)
-    following, after = _character(data, end, stop)
+    first, end = character_at(data, i, stop)
+    following, after = character_at(data, end, stop)
     if _REGIONS[0] <= first <= _REGIONS[1] and _REGIONS[0] <= following <= _REGIONS[1]:
         return after
     if first in (_WHITE_FLAG, _BLACK_FLAG):
         while _TAGS[0] <= following <= _TAGS[1]:
             end = after
-            following, after = _character(data, end, stop)
+            following, after = character_at(data, end, stop)
         if following == _AS_EMOJI:
-            following, after = _character(data, after, stop)
+            following, after = character_at(data, after, stop)
         if following == _JOINER:  # the rainbow flag, the pirate flag
-            emblem, after = _character(data, after, stop)
+            emblem, after = character_at(data, after, stop)
             if 0x2600 <= emblem < 0x2700 or 0x1F300 <= emblem < 0x1F400:
                 return after
     return end

@@ -1,6 +1,7 @@
 import re
 import unicodedata
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +13,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from scalecat import ScalecatError, Tfidf, Workspace
-from scalecat.text.counts import count_terms
+from scalecat.runtime.tally import tally
 from scalecat.text.documents import text_blocks
-from scalecat.text.tfidf import most_frequent, spellings
 from scalecat.text.tokenizer import Tokenizer
 from tests.synthetic import in_blocks
 
@@ -73,12 +73,12 @@ def test_more_distinct_words_than_the_first_table_holds():
     assert tokens(" ".join(words)) == words
 
 
-def test_vocabulary_is_exact_when_terms_outnumber_the_budget(topics):
-    counted = text_blocks(topics.texts, block_size=20_000).map(count_terms, Tokenizer(), 1)
-    hashes, frequency = most_frequent(counted, 100, 1, budget=64)
+def test_vocabulary_is_exact_when_terms_outnumber_the_budget(topics, monkeypatch):
+    monkeypatch.setattr("scalecat.text.tfidf.tally", partial(tally, budget=64))
+    tfidf = Tfidf(max_terms=100).fit(text_blocks(topics.texts, block_size=20_000))
     expected = Counter(word for text in topics.texts for word in set(text.split()))
-    assert frequency.tolist() == [count for _, count in expected.most_common(100)]
-    assert [expected[term] for term in spellings(counted, hashes)] == frequency.tolist()
+    assert tfidf.document_frequency_.tolist() == [count for _, count in expected.most_common(100)]
+    assert [expected[term] for term in tfidf.terms_] == tfidf.document_frequency_.tolist()
 
 
 @pytest.mark.parametrize("rows", [37, 250, (0, 600, 0)])
