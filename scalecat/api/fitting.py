@@ -19,9 +19,8 @@ from scalecat.features.cache import open_cache
 from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import Features, make_features
 from scalecat.features.texts import Texts, first_rows
-from scalecat.labels.classes import Classes
+from scalecat.labels.classes import Classes, Label, parents_among
 from scalecat.labels.descriptions import Descriptions, describe_classes, joined_descriptions
-from scalecat.labels.names import Label, parents_among
 from scalecat.labels.reading import agreement, read_for_training, read_pile
 from scalecat.labels.table import LabelTable, WeakLabels, question_classes, respelt_labels
 from scalecat.labels.targets import NO_CLASS, Targets, codes_of, read_targets, stored_entries

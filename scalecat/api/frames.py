@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.features.views import Views
-from scalecat.labels.names import respelt
+from scalecat.labels.classes import respelt
 from scalecat.outputs.scoring import PREFIX, Predicted, View, beside_names
 from scalecat.scored.predictions import Predictions
 from scalecat.sources.formats.frames import HeldRecords

@@ -28,8 +28,7 @@ from scalecat.api.predicting import (
 from scalecat.api.settings import read_options_of
 from scalecat.errors import ScalecatError, printable, remembered_warnings, unwarned, warn
 from scalecat.features.texts import Texts, repeated_texts
-from scalecat.labels.classes import Classes
-from scalecat.labels.names import respelt
+from scalecat.labels.classes import Classes, respelt
 from scalecat.labels.reading import read_pile
 from scalecat.labels.sheet import read_sheet
 from scalecat.labels.targets import Targets, read_targets

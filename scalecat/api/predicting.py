@@ -23,7 +23,7 @@ from scalecat.errors import ScalecatError
 from scalecat.features.cache import ViewStore, open_cache
 from scalecat.features.texts import Texts, numbered_records
 from scalecat.features.views import Viewer, Views
-from scalecat.labels.names import respelt
+from scalecat.labels.classes import respelt
 from scalecat.labels.reading import read_pile
 from scalecat.learn.sequel import Sequel
 from scalecat.outputs.scoring import Predicted, Scoring, View, score_block, score_sources

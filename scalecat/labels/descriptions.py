@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from scalecat.errors import ScalecatError
-from scalecat.labels.names import Label, in_words, spelt
+from scalecat.labels.classes import Label, in_words, spelt
 from scalecat.runtime.blocks import identity
 from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.workspace import Workspace

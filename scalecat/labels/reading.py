@@ -16,9 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.errors import warn, without_tokens
-from scalecat.labels.classes import Classes
+from scalecat.labels.classes import Classes, respelt
 from scalecat.labels.matching import STAGE, find_marked, marks_of_rows
-from scalecat.labels.names import respelt
 from scalecat.labels.sheet import is_audit_sheet
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.runtime.tally import Frequent, Tally, tally

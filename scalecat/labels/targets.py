@@ -18,9 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.labels.classes import Classes
-from scalecat.labels.names import Label as Label
-from scalecat.labels.names import as_label, plain, some_of
+from scalecat.labels.classes import Classes, Label, as_label, plain, some_of
 from scalecat.runtime.blocks import Blocks, DaskArray, as_blocks, is_dask_array, is_lazy
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.sources.label_sets import is_set, names_in, split_cell

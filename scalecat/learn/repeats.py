@@ -10,7 +10,7 @@ from scipy import sparse
 
 from scalecat.features.texts import Texts, first_rows, random_numbers, repeated_texts
 from scalecat.features.views import TERMS, Views
-from scalecat.labels.names import Label
+from scalecat.labels.classes import Label
 from scalecat.labels.table import LabelTable
 from scalecat.labels.targets import codes_of
 from scalecat.learn.sequel.calibration import Z_90

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from scalecat.labels.names import in_words, plain
+from scalecat.labels.classes import in_words, plain
 from scalecat.llm.client import Client, Reply
 from scalecat.sources.label_sets import joined
 

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from dateutil import parser  # type: ignore[import-untyped]
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.labels.names import some_of
+from scalecat.labels.classes import some_of
 from scalecat.runtime.blocks import Blocks, side_by_side
 from scalecat.runtime.passes import add, reduce_blocks
 

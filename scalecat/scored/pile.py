@@ -16,8 +16,7 @@ import pyarrow.compute as pc
 from scalecat.errors import ScalecatError, unwarned
 from scalecat.features.texts import Texts
 from scalecat.features.views import TEXT, Views
-from scalecat.labels.classes import Classes
-from scalecat.labels.names import ancestors
+from scalecat.labels.classes import Classes, ancestors
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.targets import label_lists
 from scalecat.learn.base import Scorer, predicted_classes

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from scalecat.errors import ScalecatError
-from scalecat.labels.names import ancestors, moved, plain
+from scalecat.labels.classes import ancestors, moved, plain
 from scalecat.web.answers import Answers
 from scalecat.web.auditing import AuditSheet
 from scalecat.web.guards import Conflict

@@ -7,8 +7,7 @@ import pytest
 from scalecat import Categorizer, ScalecatError
 from scalecat.api.batch import files_of
 from scalecat.api.predicting import documents_in
-from scalecat.labels.classes import Classes
-from scalecat.labels.names import spelt
+from scalecat.labels.classes import Classes, spelt
 from scalecat.labels.table import LabelTable, WeakLabels
 from scalecat.labels.targets import entries_of
 from scalecat.runtime.blocks import held_blocks

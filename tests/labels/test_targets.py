@@ -10,7 +10,7 @@ import pytest
 
 from scalecat import Categorizer
 from scalecat.errors import ScalecatError, ScalecatWarning
-from scalecat.labels import names as spelling
+from scalecat.labels import classes as spelling
 from scalecat.labels.table import question_classes
 from scalecat.labels.targets import find_labels, read_targets
 

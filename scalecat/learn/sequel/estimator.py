@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.views import REDUCED, TERMS
-from scalecat.labels.names import in_words, some_of, top_parents
+from scalecat.labels.classes import in_words, some_of, top_parents
 from scalecat.labels.targets import Label
 from scalecat.learn.base import Learner, Named, Scorer, Training
 from scalecat.learn.held_out import HeldOut

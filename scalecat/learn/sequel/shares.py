@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from scalecat.errors import ScalecatError
-from scalecat.labels.names import some_of
+from scalecat.labels.classes import some_of
 from scalecat.labels.targets import Label
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants

@@ -22,8 +22,8 @@ from scalecat.features.cache import open_cache
 from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts, occurrences
 from scalecat.features.views import TERMS, Views
+from scalecat.labels.classes import plain
 from scalecat.labels.descriptions import describe_classes
-from scalecat.labels.names import plain
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.learn.working_set import Chosen, search
 from scalecat.runtime.execute import in_this_thread

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from scalecat.errors import ScalecatError
 from scalecat.features.views import REDUCED, TERMS
-from scalecat.labels.names import plain, stands_for
+from scalecat.labels.classes import plain, stands_for
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.learn.outcome import deciding_terms, margins
 from scalecat.learn.sequel.constants import WORDS_IN_GRAPH
