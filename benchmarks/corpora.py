@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from scalecat.experiments.draws import Split, draw_labels, with_labels_at
-from scalecat.experiments.reuters import read_stories, single_topic
+from scalecat.experiments.reuters import read_stories
 from scalecat.experiments.trials import members
 from scalecat.experiments.webkb import read_pages
 
@@ -160,10 +160,21 @@ def requests(language: str, levels: bool = False) -> Split:
     return Split(*_columns(train), *_columns(test))
 
 
+def r8() -> Split:
+    """The stories that have exactly one topic, and that among the eight largest."""
+    topics = ("acq", "crude", "earn", "grain", "interest", "money-fx", "ship", "trade")
+    single = [story for story in stories() if len(story.topics) == 1 and story.topics[0] in topics]
+    columns = []
+    for in_training in (True, False):
+        part = [story for story in single if story.in_training == in_training]
+        columns += [np.array([s.text for s in part], object), np.array([s.topics[0] for s in part], object)]
+    return Split(*columns)
+
+
 # Each takes the seed. A corpus without a test split of its own holds out a random quarter.
 SPLITS: dict[str, Callable[[int], Split]] = {
     "20ng": lambda seed: newsgroups(),
-    "r8": lambda seed: single_topic(stories()),
+    "r8": lambda seed: r8(),
     "webkb": lambda seed: Split.quarter_out(pages().texts, pages().labels, seed),
     "imdb": lambda seed: imdb(),
     "spam": lambda seed: Split.quarter_out(*messages(), seed),

@@ -32,12 +32,6 @@ def describe_demo(result: Result) -> Iterator[str]:
     yield from table(["", "accuracy"], rows)
 
 
-def _warn_of_unused_flags(args: Namespace) -> None:
-    defaults = parser().parse_args(["reproduce", args.experiment, "PATH"])
-    others = ("seeds",) if args.experiment == "reuters" else ("dims", "stop_words")
-    warn_ignored([name for name in others if getattr(args, name) != getattr(defaults, name)], f"to {args.experiment}")
-
-
 def reproduce(args: Namespace) -> Result:
     try:
         from matplotlib.figure import Figure
@@ -53,10 +47,12 @@ def reproduce(args: Namespace) -> Result:
         reads.append(args.stop_words)
     session = Session("reproduce", running_of(args), also_reads=reads, also_writes=[plot])
     check_file(plot, PLOT, session.input_paths())
-    _warn_of_unused_flags(args)
-    settings = (args.stop_words, args.dims) if args.experiment == "reuters" else (args.seeds,)
+    used = ("stop_words", "dims") if args.experiment == "reuters" else ("seeds",)
+    defaults = parser().parse_args(["reproduce", args.experiment, "PATH"])
+    changed = [name for name in ("seeds", "dims", "stop_words") if getattr(args, name) != getattr(defaults, name)]
+    warn_ignored([name for name in changed if name not in used], f"to {args.experiment}")
     with session.open():
-        result = experiment.reproduce(args.path, *settings)
+        result = experiment.reproduce(args.path, *(getattr(args, name) for name in used))
     figure = Figure((11, 4.5), layout="constrained")
     experiment.plot(result, figure)
     with write_file(plot, PLOT) as file:

@@ -1,7 +1,6 @@
 """The demo's corpus: docstrings of the installed dependencies, with the subpackage as the class."""
 
 import ast
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ import numpy as np
 
 from scalecat.api.categorizer import Categorizer
 from scalecat.experiments.draws import Split
-from scalecat.runtime.blocks import Blocks
-from scalecat.runtime.passes import map_blocks
+from scalecat.runtime.passes import for_each
 from scalecat.sources.label_sets import parse_module
 
 SUBPACKAGES = (
@@ -37,22 +35,13 @@ def docstrings(subpackage: str) -> list[str]:
 
 
 def run_demo() -> dict[str, Any]:
-    readers: Blocks[list[str]] = Blocks(
-        "docstrings", (1,) * len(SUBPACKAGES), [partial(docstrings, name) for name in SUBPACKAGES]
-    )
-    groups: list[list[str]] = list(map_blocks("docstrings", list, [readers]))
+    groups = for_each("docstrings", docstrings, SUBPACKAGES, unit="subpackages")
     texts = np.array([text for group in groups for text in group], object)
     labels = np.repeat(np.array(SUBPACKAGES, object), [len(group) for group in groups])
     split = Split.quarter_out(texts, labels, seed=0)
-    y = split.draw(LABELS, seed=0)
+    y, n_test = split.draw(LABELS, seed=0), len(split.test_texts)
     accuracy = {
         name: Categorizer(method).fit(split.texts, y).score(split.test_texts, split.test_labels)
         for name, method in (("labels_only", "linear"), ("with_pool", "sequel"))
     }
-    return {
-        "classes": SUBPACKAGES,
-        "labelled": LABELS,
-        "pool": len(y) - LABELS,
-        "test": len(split.test_texts),
-        **accuracy,
-    }
+    return {"classes": SUBPACKAGES, "labelled": LABELS, "pool": len(y) - LABELS, "test": n_test, **accuracy}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,10 +32,9 @@ STAND_INS = {
 PAPER: dict[str, list[float | None]] = {"labels only": [98.8, 60.0], "SEQUEL": [99.5, 75.0], "TSVM": [99.7, 80.0]}
 
 
-def trial(texts: np.ndarray, labels: np.ndarray, shape: StandIn, seed: int) -> dict[str, float]:
-    test, train, _ = np.split(
-        np.random.default_rng(seed).permutation(len(texts)), np.cumsum([shape.test, shape.labelled + shape.pool])
-    )
+def trial(seed: int, texts: np.ndarray, labels: np.ndarray, shape: StandIn) -> dict[str, float]:
+    rows = np.random.default_rng(seed).permutation(len(texts))
+    test, train = rows[: shape.test], rows[shape.test :][: shape.labelled + shape.pool]
     split, tfidf = Split(texts[train], labels[train], texts[test], labels[test]), Tfidf(min_df=2, symbols=False)
     telling, _ = chi2(tfidf.fit_transform(split.texts), split.labels)
     removed = tfidf.terms_[np.argsort(-telling)[shape.removed]].tolist()
@@ -51,7 +49,7 @@ def reproduce(path: PathLike, seeds: int) -> dict[str, Any]:
         if len(pairs) < shape.labelled + shape.pool + shape.test:
             raise ScalecatError(f"{path} is not 20 Newsgroups, which the stand-ins need. Give its archive or folder.")
         labels, texts = np.array(pairs, object).T
-        table[name] = summarise(run_trials(name, [partial(trial, texts, labels, shape, s) for s in range(seeds)]))
+        table[name] = summarise(run_trials(name, seeds, trial, texts, labels, shape))
     return {"seeds": seeds, "table": table}
 
 

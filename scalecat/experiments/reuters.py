@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from scalecat.errors import ScalecatError
-from scalecat.experiments.draws import Split
-from scalecat.experiments.trials import members
+from scalecat.experiments.trials import accuracy, members
 from scalecat.learn.knn import CosineKNN
 from scalecat.linalg.types import Block
 from scalecat.reduce.document_frequency import DocumentFrequency
@@ -22,7 +21,6 @@ from scalecat.reduce.pca import RandomizedPCA
 from scalecat.store.files import PathLike
 from scalecat.text.tfidf import Tfidf
 
-R8 = ("acq", "crude", "earn", "grain", "interest", "money-fx", "ship", "trade")
 TERMS = 7218
 SIZES = (5000, 4000, 3000, 2000, 1000, 500)
 PAPER = {
@@ -68,15 +66,6 @@ def read_stories(path: PathLike) -> list[Story]:
     return stories
 
 
-def single_topic(stories: Sequence[Story], topics: Sequence[str] = R8) -> Split:
-    """The stories that have exactly one topic, and that among `topics`."""
-    parts = []
-    for in_training in (True, False):
-        part = [s for s in stories if s.in_training == in_training and len(s.topics) == 1 and s.topics[0] in topics]
-        parts += [np.array([s.text for s in part], object), np.array([s.topics[0] for s in part], object)]
-    return Split(*parts)
-
-
 def listings(stories: Sequence[Story], in_training: bool) -> tuple[list[Story], np.ndarray]:
     """As the paper seems to count: a story with a body, once for each of its topics among the largest ten."""
     in_part = (story for story in stories if story.in_training == in_training and story.has_body)
@@ -90,7 +79,7 @@ def _stop_list(path: PathLike) -> str:
     return next((str(file) for file in beside if file.is_file()), "english")
 
 
-def reproduce(path: PathLike, stop_words: str | None = None, largest: int = SIZES[0]) -> dict[str, Any]:
+def reproduce(path: PathLike, stop_words: str | None, largest: int) -> dict[str, Any]:
     stories, sizes = read_stories(path), [size for size in SIZES if size <= max(largest, SIZES[-1])]
     (train, labels), (test, truth) = listings(stories, True), listings(stories, False)
     tfidf = Tfidf(TERMS, stop_words=stop_words or _stop_list(path), stem=True, symbols=False)
@@ -99,9 +88,9 @@ def reproduce(path: PathLike, stop_words: str | None = None, largest: int = SIZE
     def scores(references: Block, queries: Block) -> dict[str, Any]:
         predicted = CosineKNN().fit(references, labels).predict(queries)
         return {
-            "strict": 100 * float(np.mean(predicted == truth)),
+            "strict": accuracy(predicted, truth),
             "any_topic": 100 * float(np.mean([guess in story.topics for guess, story in zip(predicted, test)])),
-            "categories": {c: 100 * float(np.mean(predicted[truth == c] == c)) for c in sorted(set(truth))},
+            "categories": {c: accuracy(predicted[truth == c], c) for c in sorted(set(truth))},
         }
 
     reducers = (
@@ -121,9 +110,7 @@ def tables(result: dict[str, Any]) -> Iterator[tuple[str, list[list[str]]]]:
     table, unreduced = result["table"], result["unreduced"]
     sizes = list(table["DF"])
     facts = "{training:,} training and {test:,} test documents, {terms:,} stems, {stop_words} stop words."
-    scores = (
-        f"{unreduced['strict']:.2f} strict ({PAPER_UNREDUCED} in the paper), {unreduced['any_topic']:.2f} any topic"
-    )
+    scores = "{strict:.2f} strict ({0} in the paper), {any_topic:.2f} any topic".format(PAPER_UNREDUCED, **unreduced)
     yield f"{facts.format(**result)} Unreduced: {scores}.", []
     strict = [
         [size, *(f"{table[m][size]['strict']:.2f} ({PAPER[m][SIZES.index(int(size))]:.2f})" for m in PAPER)]

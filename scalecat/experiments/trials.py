@@ -5,12 +5,12 @@ Each takes training rows, their labels (None for the pool) and test rows, and pr
 """
 
 import tarfile
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.naive_bayes import MultinomialNB
@@ -18,16 +18,15 @@ from sklearn.svm import LinearSVC
 
 from scalecat.errors import ScalecatError, unwarned
 from scalecat.experiments.draws import Split
-from scalecat.labels.targets import find_labels
 from scalecat.learn.linear import LabelsOnly
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel_paper import PaperSequel
-from scalecat.runtime.blocks import Blocks, identity
-from scalecat.runtime.passes import map_blocks
+from scalecat.runtime.passes import for_each
 from scalecat.store.files import PathLike
 from scalecat.text.tfidf import Tfidf
 
-T = TypeVar("T")
+SMOOTHING = 0.03  # of naive Bayes. A tf-idf weight is some thirty times smaller than a count
+EM_ROUNDS, POOL_WEIGHT, CO_TRAINING_ROUNDS = 10, 0.1, 30
 
 
 def members(path: PathLike, archive_name: str | None = None) -> Iterator[tuple[str, str]]:
@@ -53,24 +52,18 @@ def members(path: PathLike, archive_name: str | None = None) -> Iterator[tuple[s
 
 def _parts(y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Labelled rows, their codes, pool rows, classes."""
-    labels = find_labels(y, len(y))
-    return labels.rows, labels.codes, np.delete(np.arange(len(y)), labels.rows), labels.classes
+    codes, classes = pd.factorize(y, sort=True)
+    return np.flatnonzero(codes >= 0), codes[codes >= 0], np.flatnonzero(codes < 0), classes
 
 
-def _naive_bayes() -> MultinomialNB:
-    return MultinomialNB(alpha=0.03)  # a tf-idf weight is some thirty times smaller than a count
-
-
-def naive_bayes_em(
-    X: sparse.csr_matrix, y: np.ndarray, test: sparse.csr_matrix, rounds: int = 10, pool_weight: float = 0.1
-) -> np.ndarray:
+def naive_bayes_em(X: sparse.csr_matrix, y: np.ndarray, test: sparse.csr_matrix) -> np.ndarray:
     """Nigam, McCallum, Thrun and Mitchell's EM, with the pool weighted down."""
     labelled, codes, pool, classes = _parts(y)
-    model = _naive_bayes().fit(X[labelled], codes)
+    model = MultinomialNB(alpha=SMOOTHING).fit(X[labelled], codes)
     rows = sparse.vstack([X[labelled], *[X[pool]] * len(classes)])
     targets = np.concatenate([codes, np.repeat(np.arange(len(classes)), len(pool))])
-    for _ in range(rounds if len(pool) else 0):
-        soft = pool_weight * model.predict_proba(X[pool]).T.ravel()
+    for _ in range(EM_ROUNDS):
+        soft = POOL_WEIGHT * model.predict_proba(X[pool]).T.ravel()
         model.fit(rows, targets, sample_weight=np.concatenate([np.ones(len(codes)), soft]))
     return classes[model.predict(test)]
 
@@ -80,7 +73,7 @@ def transductive_svm(X: sparse.csr_matrix, y: np.ndarray, test: sparse.csr_matri
     labelled, codes, pool, classes = _parts(y)
     model = LinearSVC(C=10, random_state=0, max_iter=10_000).fit(X[labelled], codes)
     rows, positives = X[np.concatenate([labelled, pool])], round(codes.mean() * len(pool))
-    for weight in np.geomspace(1e-3, 1, 7) * len(codes) / len(pool) if len(pool) else ():
+    for weight in np.geomspace(1e-3, 1, 7) * len(codes) / len(pool):
         guesses = np.full(len(pool), -1)
         for _ in range(5):
             # Switching every pair that lowers the loss comes to ranking the pool and cutting at the share.
@@ -92,9 +85,7 @@ def transductive_svm(X: sparse.csr_matrix, y: np.ndarray, test: sparse.csr_matri
     return classes[model.predict(test)]
 
 
-def co_training(
-    views: list[sparse.csr_matrix], y: np.ndarray, tests: list[sparse.csr_matrix], rounds: int = 30
-) -> np.ndarray:
+def co_training(views: list[sparse.csr_matrix], y: np.ndarray, tests: list[sparse.csr_matrix]) -> np.ndarray:
     """Blum and Mitchell's: naive Bayes on each view labels its surest of 75 pool documents for both.
 
     A round takes one document of the rarer class and three of the other, per view.
@@ -102,29 +93,29 @@ def co_training(
     labelled, codes, pool, classes = _parts(y)
     rows, targets, waiting = list(labelled), list(codes), list(np.random.default_rng(0).permutation(pool))
     rare = int(np.bincount(codes).argmin())
-    for _ in range(rounds):
-        for view, model in [(view, _naive_bayes().fit(view[rows], targets)) for view in views]:
+    for _ in range(CO_TRAINING_ROUNDS):
+        for view, model in [(view, MultinomialNB(alpha=SMOOTHING).fit(view[rows], targets)) for view in views]:
             if len(offered := waiting[:75]) >= 4:
                 order = np.argsort(model.predict_log_proba(view[offered]) @ ([-1, 1] if rare else [1, -1]))
                 picked = [offered[i] for i in (order[-1], *order[:3])]
                 rows, targets = rows + picked, targets + [rare, *[1 - rare] * 3]
                 waiting = [row for row in waiting if row not in picked]
-    models = [_naive_bayes().fit(view[rows], targets) for view in views]
+    models = [MultinomialNB(alpha=SMOOTHING).fit(view[rows], targets) for view in views]
     evidence = [model.predict_log_proba(test) for model, test in zip(models, tests)]
     return classes[(np.sum(evidence, axis=0) - models[0].class_log_prior_).argmax(axis=1)]
 
 
-def _run(trial: Callable[[], T]) -> T:
+def _run(seed: int, trial: Callable[..., dict[str, float]], *arguments: object) -> dict[str, float]:
     with unwarned():
-        return trial()
+        return trial(seed, *arguments)
 
 
-def run_trials(name: str, trials: Sequence[Callable[[], T]]) -> list[T]:
-    blocks: Blocks[T] = Blocks(name, (1,) * len(trials), [partial(_run, trial) for trial in trials])
-    return list(map_blocks(name, identity, [blocks], unit="trials"))
+def run_trials(name: str, seeds: int, trial: Callable[..., dict[str, float]], *arguments: object) -> pd.DataFrame:
+    """A row for each seed, with each method's score from `trial(seed, *arguments)`."""
+    return pd.DataFrame(for_each(name, _run, range(seeds), trial, *arguments, unit="trials"))
 
 
-def accuracy(predicted: ArrayLike, truth: np.ndarray) -> float:
+def accuracy(predicted: ArrayLike, truth: np.ndarray | str) -> float:
     return 100 * float(np.mean(predicted == truth))
 
 
@@ -143,16 +134,13 @@ def compare(split: Split, y: np.ndarray, tfidf: Tfidf, seed: int) -> dict[str, f
     return {name: accuracy(predicted, split.test_labels) for name, predicted in predictions.items()}
 
 
-def summarise(results: Sequence[dict[str, float]]) -> dict[str, dict[str, float]]:
+def summarise(scores: pd.DataFrame) -> dict[str, dict[str, float]]:
     """Each method's mean and standard deviation."""
-    scores = {name: [result[name] for result in results] for name in results[0]}
-    return {name: {"mean": float(np.mean(s)), "spread": float(np.std(s))} for name, s in scores.items()}
+    return pd.DataFrame({"mean": scores.mean(), "spread": scores.std(ddof=0)}).to_dict("index")
 
 
-def comparison_rows(
-    columns: dict[str, dict[str, dict[str, float]]], paper: dict[str, list[float | None]]
-) -> list[list[str]]:
-    """A header, a row per method of ours, and the paper's rows."""
+def comparison_rows(columns: dict[str, Any], paper: dict[str, list[float | None]]) -> list[list[str]]:
+    """From summaries by column: a header, a row per method of ours, and the paper's rows."""
     methods = next(iter(columns.values()))
     ours = [[m, *(f"{c[m]['mean']:.1f} ± {c[m]['spread']:.1f}" for c in columns.values())] for m in methods]
     theirs = [[f"paper: {m}", *("-" if v is None else f"{v:.1f}" for v in row)] for m, row in paper.items()]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,7 @@ def read_pages(path: PathLike) -> Pages:
     return Pages(*(np.array(column, object) for column in columns))
 
 
-def trial(pages: Pages, university: str | None, share: float, seed: int) -> dict[str, float]:
+def trial(seed: int, pages: Pages, university: str | None, share: float) -> dict[str, float]:
     rows = pages.universities == university if university else slice(None)
     split, links = Split.quarter_out(pages.texts[rows], pages.labels[rows], seed), pages.links[rows]
     y = split.draw(round(share * len(split.labels)), seed)
@@ -64,20 +63,14 @@ def trial(pages: Pages, university: str | None, share: float, seed: int) -> dict
 
 def reproduce(path: PathLike, seeds: int) -> dict[str, Any]:
     pages = read_pages(path)
-
-    def over_seeds(university: str | None, share: float) -> list[dict[str, float]]:
-        trials = [partial(trial, pages, university, share, seed) for seed in range(seeds)]
-        return run_trials(university or f"share {share}", trials)
-
-    table = {university: over_seeds(university, 2 / 3) for university in UNIVERSITIES}
-    table["Mean"] = [{m: float(np.mean([r[m] for r in row])) for m in row[0]} for row in zip(*table.values())]
-    gains = {
-        f"{share:.0%}": summarise(
-            [{m: r[m] - r["labels only"] for m in r if m != "labels only"} for r in over_seeds(None, share)]
-        )
-        for share in SHARES
-    }
-    return {"seeds": seeds, "table": {name: summarise(rows) for name, rows in table.items()}, "gains": gains}
+    table = {university: run_trials(university, seeds, trial, pages, university, 2 / 3) for university in UNIVERSITIES}
+    table["Mean"] = sum(table.values()) / len(UNIVERSITIES)
+    gains = {}
+    for share in SHARES:
+        scores = run_trials(f"share {share}", seeds, trial, pages, None, share)
+        baseline = scores.pop("labels only")
+        gains[f"{share:.0%}"] = summarise(scores.sub(baseline, axis="index"))
+    return {"seeds": seeds, "table": {name: summarise(scores) for name, scores in table.items()}, "gains": gains}
 
 
 def tables(result: dict[str, Any]) -> Iterator[tuple[str, list[list[str]]]]:

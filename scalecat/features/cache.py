@@ -6,7 +6,6 @@ and what is damaged is made again.
 """
 
 import errno
-import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,8 +20,8 @@ from scalecat import __version__
 from scalecat.errors import RunError, ScalecatError
 from scalecat.features.texts import Texts, fingerprint
 from scalecat.features.views import READ, REDUCED, TERMS, TEXT, Viewer, Views, projection, together
-from scalecat.runtime.blocks import Blocks, DaskArray, U, held_blocks, stored_blocks, to_dask
-from scalecat.runtime.passes import map_blocks
+from scalecat.runtime.blocks import Blocks, DaskArray, U, stored_blocks, to_dask
+from scalecat.runtime.passes import for_each
 from scalecat.runtime.workspace import keep, keep_at
 from scalecat.store.files import (
     PathLike,
@@ -35,7 +34,7 @@ from scalecat.store.files import (
     write_attributes,
 )
 from scalecat.store.groups import DamagedStore, from_buffers, read_group, to_buffers
-from scalecat.store.state import digest, read_state, write_state
+from scalecat.store.state import digest, read_state
 from scalecat.text.documents import Strings
 
 STAGES = {TERMS: "tf-idf", REDUCED: "project"}
@@ -76,19 +75,6 @@ def writing_to(cache: str) -> Iterator[None]:
         ) from None
 
 
-def read_entry(url: str) -> Any:
-    """What `write_entry` stored, or None if it is missing or damaged."""
-    try:
-        return read_state(url) if is_intact(read_attributes(url) or {}, required=True) else None
-    except DamagedStore:
-        return None
-
-
-def write_entry(url: str, value: object) -> None:
-    with writing_to(posixpath.dirname(url)):
-        write_state(url, value)
-
-
 def _is_sound(url: str) -> bool:
     """A damaged block loses its `zarr.json`, so that it counts as not yet written."""
     if read_attributes(url) is None:
@@ -101,16 +87,15 @@ def _is_sound(url: str) -> bool:
     return True
 
 
-def _rows_of(url: str) -> tuple[int, ...] | None:
-    """The lengths of a finished entry's blocks."""
-    attributes = read_attributes(url) or {}
-    return tuple(attributes["rows"]) if is_intact(attributes, required=True) else None
-
-
-def _check_blocks(url: str, rows: tuple[int, ...]) -> bool:
+def _check_blocks(url: str, count: int) -> bool:
     """Whether all blocks of an entry can be read. One pass."""
-    urls = held_blocks(url, rows, [f"{url}/{i}" for i in range(len(rows))])
-    return all(list(map_blocks("check cache", _is_sound, [urls], small=True)))
+    return all(for_each("check cache", _is_sound, [f"{url}/{i}" for i in range(count)], unit="blocks"))
+
+
+def _finished(url: str) -> dict[str, Any]:
+    """An entry's attributes, which are empty unless it was finished and they are undamaged."""
+    attributes = read_attributes(url) or {}
+    return attributes if is_intact(attributes, required=True) else {}
 
 
 @dataclass(frozen=True)
@@ -134,7 +119,7 @@ class ViewStore:
             return keep(stage, blocks)
         key = self.key(name, self.texts.strings.rows, *makers)
         url = f"{self.cache}/{key}"
-        if children(url) and not (_check_blocks(url, blocks.rows) and _rows_of(url)):
+        if children(url) and not (_check_blocks(url, len(blocks.rows)) and _finished(url)):
             remove(f"{url}/zarr.json")
         with writing_to(self.cache):
             return keep_at(url, stage, replace(blocks, key=key))
@@ -142,8 +127,15 @@ class ViewStore:
     def find(self, key: str) -> Blocks | None:
         """The blocks that `keep` stored in the cache under `key`, if they are all there and sound."""
         url = f"{self.cache}/{key}"
-        rows = _rows_of(url)
-        return stored_blocks(url, key, rows) if rows and _check_blocks(url, rows) else None
+        rows = tuple(_finished(url).get("rows", ()))
+        return stored_blocks(url, key, rows) if rows and _check_blocks(url, len(rows)) else None
+
+    def read_fit(self, key: str) -> Any:
+        """What `write_state` stored in the cache under `key`, or None if it is missing or damaged."""
+        try:
+            return read_state(f"{self.cache}/{key}") if _finished(f"{self.cache}/{key}") else None
+        except DamagedStore:
+            return None
 
     def kept_views(self, viewer: Viewer) -> dict[str, Blocks]:
         terms = self.keep(TERMS, self.texts.strings.map(viewer.tfidf.block_weights()), viewer.tfidf)
@@ -153,9 +145,7 @@ class ViewStore:
         return {TERMS: terms, REDUCED: self.keep(REDUCED, reduced, viewer.tfidf, viewer.reducer)}
 
     def views(self, viewer: Viewer) -> Blocks[Views]:
-        """For one pass. Without a cache nothing is stored: each task makes the views that it needs."""
-        if self.cache is None:
-            return self.texts.strings.map(viewer.block_views())
+        """The kept views, for one pass."""
         read = {READ: self.texts.strings.map(viewer.tfidf.trimmer)} if viewer.tfidf.trimmer else {}
         return together({TEXT: self.texts.strings, **read, **self.kept_views(viewer)})
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.base import clone
 
-from scalecat.features.cache import ViewStore, read_entry, write_entry
+from scalecat.features.cache import ViewStore, writing_to
 from scalecat.features.texts import Texts, first_copies
 from scalecat.features.views import REDUCED, TERMS, TEXT, Viewer, projection
 from scalecat.reduce.base import Reducer
 from scalecat.runtime.blocks import Blocks, Selection, end_to_end
 from scalecat.runtime.matrices import Matrix
+from scalecat.store.state import write_state
 from scalecat.text.documents import Strings
 from scalecat.text.tfidf import Tfidf
 from scalecat.text.tokenizer import load_stop_words
@@ -21,6 +22,7 @@ SMALL_CORPUS = 100  # with fewer documents, too few terms occur twice for the ot
 # So a file of labels can grow without outdating the cache.
 LARGE_CORPUS, NEGLIGIBLE_SHARE = 30_000, 0.01
 HASHES, FIRST_COPIES = "hashes", "first_copies"
+Fitted = tuple[Viewer, dict[str, Blocks]]  # with the views of the distinct texts
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Features:
 
 def make_features(sources: Sequence[Texts], tfidf: Tfidf, reducer: Reducer | None, cache: str | None) -> Features:
     """`tfidf` and `reducer` give the settings, and are not fitted themselves."""
-    sources = sorted(sources, key=len, reverse=True)  # a returned sheet then repeats the pile, and not the reverse
+    sources = sorted(sources, key=len, reverse=True)  # a returned sheet then repeats the corpus, and not the reverse
     everything = Texts.joined(sources)
     firsts = first_copies(everything.hashes)
     count = _count_of_main_sources(sources, firsts)
@@ -71,15 +73,13 @@ def _count_of_main_sources(sources: Sequence[Texts], firsts: Selection) -> int:
     return 1 + int(np.argmax(distinct >= distinct[-1] - negligible))
 
 
-def _entry(store: ViewStore, tfidf: Tfidf, reducer: Reducer | None) -> str:
+def _fit_key(store: ViewStore, tfidf: Tfidf, reducer: Reducer | None) -> str:
     # Editing a label moves the cuts between blocks a little, which must not matter. Halving --block-size must.
     fineness = len(store.texts.strings.rows).bit_length()
-    return f"{store.cache}/{store.key('fitted', tfidf, load_stop_words(tfidf.stop_words), reducer, fineness)}"
+    return store.key("fitted", tfidf, load_stop_words(tfidf.stop_words), reducer, fineness)
 
 
-def _fit(
-    store: ViewStore, firsts: Selection, settings: Tfidf, reduction: Reducer | None
-) -> tuple[Viewer, dict[str, Blocks]]:
+def _fit(store: ViewStore, firsts: Selection, settings: Tfidf, reduction: Reducer | None) -> Fitted:
     """Only first copies are learnt from. The stored views have every row, so that `predict` can use them."""
     tfidf = clone(settings).set_params(min_df=1 if sum(firsts.rows) < SMALL_CORPUS else 2)
     reducer = clone(reduction) if reduction else None
@@ -100,12 +100,13 @@ def _fit(
         firsts = replace(firsts, mask=store.keep(FIRST_COPIES, firsts.mask))
         keys = {name: blocks.key for name, blocks in {**views, FIRST_COPIES: firsts.mask}.items()}
         entry = {"tfidf": tfidf, "reducer": reducer, "keys": keys, "distinct": firsts.rows}
-        write_entry(_entry(store, settings, reduction), entry)
+        with writing_to(store.cache):
+            write_state(f"{store.cache}/{_fit_key(store, settings, reduction)}", entry)
     return Viewer(tfidf, reducer), {name: firsts.of(blocks) for name, blocks in views.items()}
 
 
-def _from_cache(store: ViewStore, tfidf: Tfidf, reducer: Reducer | None) -> tuple[Viewer, dict[str, Blocks]] | None:
-    if store.cache is None or (entry := read_entry(_entry(store, tfidf, reducer))) is None:
+def _from_cache(store: ViewStore, tfidf: Tfidf, reducer: Reducer | None) -> Fitted | None:
+    if store.cache is None or (entry := store.read_fit(_fit_key(store, tfidf, reducer))) is None:
         return None
     views = {name: blocks for name, key in entry["keys"].items() if (blocks := store.find(key))}
     if len(views) < len(entry["keys"]):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from scalecat.runtime.blocks import Blocks, Selection, end_to_end, identity, is_lazy, side_by_side, starts_of
+from scalecat.runtime.blocks import Blocks, Selection, end_to_end, is_lazy, side_by_side, starts_of
 from scalecat.runtime.passes import PLACE, Place, map_blocks, reduce_blocks
 from scalecat.runtime.tally import Frequent, Tally, tally
 from scalecat.runtime.workspace import keep
@@ -17,9 +17,7 @@ from scalecat.text.documents import Documents, Strings, text_blocks
 STAGE = "find repeats"
 MOST_REPEATED = 2**20  # texts whose copies are looked for. Beyond that, the rarest copies count as they stand
 
-Occurrences = tuple[
-    np.ndarray, np.ndarray, np.ndarray
-]  # ascending hashes, the first row of each, and how often it occurs
+Occurrences = tuple[np.ndarray, np.ndarray, np.ndarray]  # ascending hashes, each one's first row, and its count
 
 
 @dataclass(frozen=True)
@@ -72,10 +70,6 @@ def random_numbers(keys: np.ndarray, seed: int = 0) -> np.ndarray:
     return (hash_numbers(keys ^ salt) + 1.0) / 2.0**64
 
 
-def _counts(hashes: np.ndarray) -> Tally:
-    return np.unique(hashes, return_counts=True)
-
-
 def _look_up(hashes: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each hash would stand in the ascending `wanted`, and whether it does."""
     places = np.minimum(np.searchsorted(wanted, hashes), len(wanted) - 1)
@@ -107,9 +101,13 @@ def first_rows(stage: str, hashes: Blocks[np.ndarray], wanted: np.ndarray) -> np
     return occurrences(stage, hashes, wanted)[0]
 
 
-def repeated_texts(hashes: Blocks[np.ndarray]) -> Frequent:
-    """The hashes that occur more than once, the commonest first."""
-    return tally(STAGE, _counts, hashes, min_count=2, limit=MOST_REPEATED)
+def _counts(hashes: np.ndarray) -> Tally:
+    return np.unique(hashes, return_counts=True)
+
+
+def repeated_texts(hashes: Blocks[np.ndarray], stage: str = STAGE, limit: int = MOST_REPEATED) -> Frequent:
+    """The hashes that occur more than once, the commonest first. One pass."""
+    return tally(stage, _counts, hashes, min_count=2, limit=limit)
 
 
 def _is_first(block: tuple[np.ndarray, int], repeated: np.ndarray, firsts: np.ndarray) -> np.ndarray:
@@ -118,18 +116,14 @@ def _is_first(block: tuple[np.ndarray, int], repeated: np.ndarray, firsts: np.nd
     return ~is_repeated | (firsts[places] == start + np.arange(len(hashes)))
 
 
-def _all_rows(hashes: np.ndarray) -> np.ndarray:
-    return np.ones(len(hashes), bool)
-
-
 def first_copies(hashes: Blocks[np.ndarray]) -> Selection:
     """The rows whose text has not occurred before."""
     repeated = np.sort(repeated_texts(hashes).keys)
     if len(repeated) == 0:
-        return Selection(hashes.map(_all_rows), hashes.rows)
+        return Selection(hashes.map(np.ones_like, bool), hashes.rows)
     firsts = first_rows(STAGE, hashes, repeated)
     mask = keep(STAGE, side_by_side(hashes, starts_of(hashes)).map(_is_first, repeated, firsts))
-    counts = map_blocks(STAGE, identity, [mask.map(np.count_nonzero)], small=True)
+    counts = map_blocks(STAGE, np.count_nonzero, [mask], small=True)
     return Selection(mask, tuple(map(int, counts)))
 
 

@@ -9,11 +9,8 @@ import pyarrow as pa
 
 from scalecat.errors import ScalecatError
 from scalecat.labels.classes import Label, in_words, spelt
-from scalecat.runtime.blocks import identity
-from scalecat.runtime.passes import map_blocks
+from scalecat.labels.sheet import read_small_table
 from scalecat.runtime.workspace import Workspace
-from scalecat.sources.ingest import ALL, Source, read_sources
-from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.own import written
 from scalecat.sources.records import ReadOptions, column_key, find_column, listed
 from scalecat.store.files import PathLike
@@ -46,14 +43,12 @@ def _as_text(cell: object) -> str:
 
 def _read(path: PathLike, work: Workspace) -> list[tuple[Label, str | None]]:
     try:
-        sources = [Source(path, ReadOptions(text_column=["label"]), columns=ALL)]
-        corpus = read_sources(sources, work)
+        records, columns = read_small_table(path, ReadOptions(text_column=["label"]), work)
     except ScalecatError as error:
         raise ScalecatError(
             f"--classes needs a table with the column `label`, and perhaps a description. {error}"
         ) from None
-    rows = pa.concat_tables(block.read() for block in corpus.blocks).to_pylist()
-    columns = pa.concat_tables(map_blocks("read classes", identity, [read_columns(sources, corpus, work)], small=True))
+    rows = records.to_pylist()
     column = _description_column(path, columns)
     texts = [""] * len(rows) if column is None else list(map(_as_text, columns[column].to_pylist()))
     if nameless := [row["id"] for row, text in zip(rows, texts) if row["label"] is None and text]:

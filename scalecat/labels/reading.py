@@ -16,11 +16,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.errors import warn, without_tokens
+from scalecat.features.texts import repeated_texts
 from scalecat.labels.classes import Classes, respelt
 from scalecat.labels.matching import STAGE, find_marked, marks_of_rows
 from scalecat.labels.sheet import is_audit_sheet
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
-from scalecat.runtime.tally import Frequent, Tally, tally
+from scalecat.runtime.tally import Frequent
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import LABELS, Corpus
 from scalecat.sources.ingest import Source, ingest, read_sources
@@ -34,36 +35,23 @@ MOST_ROWS = 20_000  # a longer source is no sheet that a person went through, so
 NEARLY_ALL = 0.9
 
 
-def _id_counts(table: pa.Table) -> Tally:
-    return np.unique(hash_strings(table["id"]), return_counts=True)
-
-
-def repeated_ids(corpus: Corpus) -> Frequent:
+def _repeated_ids(corpus: Corpus) -> Frequent:
     """How many documents have the id of an earlier one, and the hashes of the three commonest such ids. One pass."""
-    return tally(REPEATS_STAGE, _id_counts, corpus.tables(["id"]), min_count=2, limit=3)
+    return repeated_texts(corpus.tables(["id"]).map(pa.Table.column, "id").map(hash_strings), REPEATS_STAGE, limit=3)
 
 
 def _find_ids(table: pa.Table, hashes: np.ndarray) -> list[str]:
     return pc.unique(table["id"].filter(np.isin(hash_strings(table["id"]), hashes))).to_pylist()
 
 
-def report_repeats(corpus: Corpus, repeated: Frequent) -> None:
-    if repeated.repeats:
-        named = reduce_blocks(REPEATS_STAGE, _find_ids, [corpus.tables(["id"])], repeated.keys)
-        warn(
-            f"Repeated ids: {repeated.repeats:,} documents have the id of an earlier one, such as "
-            f"{', '.join(map(repr, sorted(set(named))))}. All are kept."
-        )
-
-
 def read_pile(sources: Sequence[Source], work: Workspace) -> Corpus:
-    """The pile's own records in their order, with the labels that are in force."""
+    """The corpus's own records in their order, with the labels that are in force."""
     corpus = read_sources(sources, work)
     return corpus if len(sources) == 1 else merged(corpus, sources, keep_repeats=True)
 
 
 def read_for_training(sources: Sequence[Source], work: Workspace) -> Corpus:
-    """Each labelled document once, with the pile's text. Other repeats and doubtful labels are reported."""
+    """Each labelled document once, with the corpus's text. Other repeats and doubtful labels are reported."""
     return _for_training(sources, read_sources(sources, work))
 
 
@@ -73,14 +61,19 @@ def store_corpus(sources: Sequence[Source], path: PathLike) -> Corpus:
 
 
 def _for_training(sources: Sequence[Source], corpus: Corpus) -> Corpus:
-    repeated = repeated_ids(corpus) if len(sources) == 1 else None
+    repeated = _repeated_ids(corpus) if len(sources) == 1 else None
     if repeated is None or (repeated.repeats and corpus.classes):
         corpus = merged(corpus, sources, keep_repeats=False)
-        repeated = repeated_ids(corpus)
+        repeated = _repeated_ids(corpus)
     if corpus.classes:
         report_joined(count_names(corpus.classes))
         report_conflicts(corpus.labels())
-    report_repeats(corpus, repeated)
+    if repeated.repeats:
+        named = reduce_blocks(REPEATS_STAGE, _find_ids, [corpus.tables(["id"])], repeated.keys)
+        warn(
+            f"Repeated ids: {repeated.repeats:,} documents have the id of an earlier one, such as "
+            f"{', '.join(map(repr, sorted(set(named))))}. All are kept."
+        )
     return corpus
 
 
@@ -98,10 +91,9 @@ def find_copies(corpus: Corpus, sources: Sequence[Source]) -> pd.DataFrame:
     parts = corpus.by_source()
     starts, longest = np.cumsum([0, *map(len, parts)]), max(map(len, parts))
     may_repeat = [_may_repeat(part, source, longest) for part, source in zip(parts, sources)]
-    # Piles come first, so that the result does not depend on the order of the sources.
-    order = sorted(
-        range(len(parts)), key=lambda at: (may_repeat[at], parts[at].is_sheet, -len(parts[at]), _labelled(parts[at]))
-    )
+    # Corpora come first, so that the result does not depend on the order of the sources.
+    ranks = [(repeats, part.is_sheet, -len(part), _labelled(part)) for repeats, part in zip(may_repeat, parts)]
+    order = sorted(range(len(parts)), key=ranks.__getitem__)
     copies = pd.DataFrame({"row": np.zeros(0, int), "original": np.zeros(0, int), "sure": np.zeros(0, bool)})
     for turn, at in enumerate(order):
         if turn == 0 or not may_repeat[at]:
@@ -145,7 +137,7 @@ def _pairs(source: Source, part: Corpus, others: Corpus, has_pool: bool) -> pd.D
             "They are read as documents of their own. Restore their ids or their texts, and save the file as UTF-8."
         )
     is_found = rows["position"] >= 0
-    is_varied = 2 * rows["text"].nunique() > len(rows)  # a few stock answers occur in any pile
+    is_varied = 2 * rows["text"].nunique() > len(rows)  # a few stock answers occur in any corpus
     is_about_others = part.is_sheet or (len(rows) == len(part) and is_varied and is_found.mean() >= NEARLY_ALL)
     labels_a_pool = has_pool and _labelled(part) >= NEARLY_ALL
     sure = rows["by_id"] | is_about_others | (rows["made_up"] & labels_a_pool)
@@ -187,9 +179,9 @@ def report_conflicts(labels: pa.Table) -> None:
 
 
 def merged(corpus: Corpus, sources: Sequence[Source], keep_repeats: bool) -> Corpus:
-    """A document is its id together with its text, as the pile has them.
+    """A document is its id together with its text, as the corpus has them.
 
-    With `keep_repeats` every record of the pile stays in its place. Otherwise a labelled document is left once
+    With `keep_repeats` every record of the corpus stays in its place. Otherwise a labelled document is left once
     for each of its labels, where the label was given.
     """
     copies = find_copies(corpus, sources)
@@ -254,17 +246,16 @@ def _of_originals(records: pd.DataFrame, copies: pd.DataFrame) -> pd.Series:
 
 
 def _on_every_record(records: pd.DataFrame, in_force: pd.DataFrame) -> pd.Series:
-    """By position, the labels of the pile's records. A record keeps its own if its source has the last word."""
+    """By position, the labels of the corpus's records. A record keeps its own if its source has the last word."""
     last = in_force.drop_duplicates("document", keep="last").set_index("document")
     originals = records[~records["is_copy"] & records["document"].isin(last.index)]
     decided = last.loc[originals["document"]].set_index(originals.index)
-    return originals["label"].where(
-        originals["label"].notna() & (originals["source"] == decided["source"]), decided["label"]
-    )
+    has_last_word = originals["label"].notna() & (originals["source"] == decided["source"])
+    return originals["label"].where(has_last_word, decided["label"])
 
 
 def _once_each(records: pd.DataFrame, in_force: pd.DataFrame) -> pd.Series:
-    """By position, each label in force: on its own row or, if that is a changed copy, on the pile's record."""
+    """By position, each label in force: on its own row or, if that is a changed copy, on the corpus's record."""
     moving = in_force[in_force["is_changed"]]
     homes = records.drop(in_force.index.difference(moving.index)).sort_values("is_changed", kind="stable")
     homes, moving = (side.assign(turn=side.groupby("document").cumcount()) for side in (homes, moving))

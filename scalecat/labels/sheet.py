@@ -75,15 +75,20 @@ def check_unfilled(path: PathLike) -> None:
                 raise refusal(f"{path} holds labels")
 
 
+def read_small_table(table: object, options: ReadOptions, work: Workspace) -> tuple[pa.Table, pa.Table]:
+    """The records of a source that fits in memory, and all its own columns."""
+    sources = [Source(table, options, columns=ALL)]
+    corpus = read_sources(sources, work)
+    rows = pa.concat_tables(map_blocks("read sheet", identity, [corpus.tables()]))
+    return rows, pa.concat_tables(map_blocks("read sheet", identity, [read_columns(sources, corpus, work)]))
+
+
 def read_sheet(sheet: object, multi_label: bool, label_separator: str | None, work: Workspace) -> pa.Table:
     """The AUDIT_COLUMNS of a file, a data frame or an Arrow table. A blank label or a missing design is null.
 
-    The reading flags describe the pile, so they do not apply: a sheet has its own columns and format.
+    The reading flags describe the corpus, so they do not apply: a sheet has its own columns and format.
     """
-    sources = [Source(sheet, ReadOptions(multi_label=multi_label, label_separator=label_separator), columns=ALL)]
-    corpus = read_sources(sources, work)
-    rows = pa.concat_tables(map_blocks("read sheet", identity, [corpus.tables()]))
-    columns = pa.concat_tables(map_blocks("read sheet", identity, [read_columns(sources, corpus, work)]))
+    rows, columns = read_small_table(sheet, ReadOptions(multi_label=multi_label, label_separator=label_separator), work)
     at = find_column(columns.column_names, "design")
     design = pc.utf8_trim_whitespace((pa.nulls(len(rows)) if at is None else columns.column(at)).cast(pa.string()))
     rows = rows.select(list(AUDIT_SHEET)).append_column("design", pc.if_else(pc.equal(design, ""), None, design))

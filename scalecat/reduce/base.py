@@ -8,8 +8,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
 
 from scalecat.errors import warn
-from scalecat.linalg.products import Operand, dense, times
 from scalecat.linalg.types import Block, Seed
+from scalecat.runtime.blocks import as_blocks
 from scalecat.runtime.matrices import Matrix, as_matrix
 from scalecat.store.declared import Storable, Summary
 
@@ -29,6 +29,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
         """Refuse input of this shape if the fit would not have room."""
 
     def _fit(self, X: Matrix) -> np.ndarray | None:
+        """Sets `n_components_`. May return the rows' coordinates, which spares a pass."""
         raise NotImplementedError
 
     def projection(self, like: Block) -> Projection:
@@ -39,25 +40,24 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
         for name in names:
             check_scalar(getattr(self, name), name, (int, np.integer), min_val=1)
 
-    def _checked_fit(self, X: Matrix) -> np.ndarray | None:
+    def fit(self, X: Any, y: object = None) -> Self:
+        self.fit_reduced(X)
+        return self
+
+    def fit_reduced(self, X: Any) -> Matrix:
+        """Fit, and give the rows' coordinates. Unless the fit found them on its way, they are not computed yet."""
+        X = as_matrix(self, X, reset=True, heavy=self.heavy)
         self._check_counts("n_components")
         self.check_memory(*X.shape)
-        self.n_samples_, result = X.shape[0], self._fit(X)
+        self.n_samples_, coordinates = X.shape[0], self._fit(X)
         if self.n_components_ < self.n_components:
             warn(
                 f"{self.stage[0].upper()}{self.stage[1:]} gives {self.n_components_:,} dimensions, not "
                 f"{self.n_components:,}: the documents have no more that carry positive variance."
             )
-        return result
-
-    def fit(self, X: Any, y: object = None) -> Self:
-        self._checked_fit(as_matrix(self, X, reset=True, heavy=self.heavy))
-        return self
-
-    def fit_reduced(self, X: Any) -> Matrix:
-        matrix = as_matrix(self, X, reset=True, heavy=self.heavy)
-        self._checked_fit(matrix)
-        return self.reduced(matrix)
+        if coordinates is None:
+            return self.reduced(X)
+        return Matrix(as_blocks(coordinates, X.blocks.rows), coordinates[:0], X.lazy)
 
     def fit_transform(self, X: Any, y: object = None) -> Any:
         return self.fit_reduced(X).result(self.stage)
@@ -85,8 +85,3 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Storable):
 
 def generator_from(random_state: Seed) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31))
-
-
-def project_linearly(W: Operand, offset: np.ndarray, block: Block) -> np.ndarray:
-    """`block @ W - offset`: centred coordinates, with the block left sparse."""
-    return (dense(times(block, W)) - offset).astype(block.dtype, copy=False)

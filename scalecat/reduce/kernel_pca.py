@@ -3,7 +3,6 @@
 import shutil
 import uuid
 from functools import partial
-from typing import Any
 
 import numpy as np
 from dask.utils import format_bytes
@@ -16,8 +15,8 @@ from scalecat.linalg.kernels import KERNELS, TILE, Kernel, document_frequency, h
 from scalecat.linalg.types import Block, Seed
 from scalecat.reduce.base import Projection, Reducer, generator_from
 from scalecat.reduce.pca import RandomizedPCA
-from scalecat.runtime.blocks import as_blocks, held_blocks
-from scalecat.runtime.matrices import Matrix, as_matrix
+from scalecat.runtime.blocks import held_blocks
+from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.memory import MIB, require_memory, worker_limits
 from scalecat.runtime.passes import gather, reduce_blocks
 from scalecat.runtime.workspace import current_workspace, remembered, shelve
@@ -25,30 +24,16 @@ from scalecat.store.declared import Shelf, Summary
 from scalecat.store.files import is_local, read_attributes, remove
 from scalecat.store.groups import read_block, write_block
 
-EXACT_STAGE = "kernel tiles"
+EXACT_STAGE, NYSTROM_STAGE = "kernel tiles", "kernel landmarks"
+MOST_EXACT = 25_000  # rows. The exact solver's time grows with their square
 CHEAP_ROW = 300  # with fewer entries per row, making a tile again takes no longer than reading it
 PASSES = 5
 DEAR_ROWS, SMALL_GAIN = 10_000, 0.03  # with more rows, a pass that adds less of the variance is the last
-MOST_LINEAR = 128
-
-NYSTROM_STAGE = "kernel landmarks"
-
-MOST_EXACT = 25_000  # rows. The exact solver's time grows with their square
+MOST_LINEAR = 128  # columns of the start that come from linear PCA
 
 
 def _span(n_rows: int, count: int, passes: int) -> int:
     return min(n_rows, block_width(count) * passes)
-
-
-def _check_exact_memory(n_rows: int, count: int, n_passes: int | None) -> None:
-    span = _span(n_rows, count, n_passes or PASSES)
-    operand = 4 * n_rows * (n_rows if span == n_rows else block_width(count))
-    require_memory(
-        f"Exact kernel PCA of {n_rows:,} documents (a matrix of {format_bytes(4 * n_rows**2)}, solved in tiles)",
-        per_task=100 * MIB + operand * (3 if span == n_rows else 10),
-        on_client=12 * n_rows * span + 32 * span**2,
-        remedy="use --kernel-solver nystrom, which is linear in the number of documents",
-    )
 
 
 def _tile_folder(rows: Shelf, passes: int) -> str | None:
@@ -65,7 +50,7 @@ def _tile_folder(rows: Shelf, passes: int) -> str | None:
 def _band_times(i: int, kernel: Kernel, rows: Shelf, W: np.ndarray, folder: str | None) -> np.ndarray:
     """What tiles (i, i), (i, i + 1), ... half way round, and their mirror images, add to `K @ W`."""
     slices, product, near = rows.slices, np.zeros_like(W), kernel.side(rows.piece(i))
-    own_W, own_product = W[slices[i]], product[slices[i]]
+    band_W, band_product = W[slices[i]], product[slices[i]]
     for step in range(len(slices) // 2 + 1):
         j = (i + step) % len(slices)
         if 2 * step == len(slices) and j < i:
@@ -77,9 +62,9 @@ def _band_times(i: int, kernel: Kernel, rows: Shelf, W: np.ndarray, folder: str 
                 write_block(url, kernel.tile(near, kernel.side(rows.piece(j))))
             strips = iter([(slice(None), read_block(url))])
         for part, values in strips:
-            own_product[part] += values @ W[slices[j]]
+            band_product[part] += values @ W[slices[j]]
             if j != i:
-                product[slices[j]] += values.T @ own_W[part]
+                product[slices[j]] += values.T @ band_W[part]
     return product
 
 
@@ -249,7 +234,14 @@ class KernelPCA(Reducer):
 
     def check_memory(self, n_rows: int, n_columns: int) -> None:
         if self._solver(n_rows) == "exact":
-            _check_exact_memory(n_rows, self.n_components, self.n_passes)
+            span = _span(n_rows, self.n_components, self.n_passes or PASSES)
+            columns = 3 * n_rows if span == n_rows else 10 * block_width(self.n_components)  # that a task holds
+            require_memory(
+                f"Exact kernel PCA of {n_rows:,} documents ({format_bytes(4 * n_rows**2)}, solved in tiles)",
+                per_task=100 * MIB + 4 * n_rows * columns,
+                on_client=12 * n_rows * span + 32 * span**2,
+                remedy="use --kernel-solver nystrom, which is linear in the number of documents",
+            )
         else:
             landmarks = self._landmarks(n_rows)
             work = f"Nyström kernel PCA with {landmarks:,} landmarks"
@@ -277,14 +269,6 @@ class KernelPCA(Reducer):
         self.coefficients_ = np.ascontiguousarray(coefficients * signs, X.meta.dtype)
         self.offset_ = (offset * signs).astype(X.meta.dtype)
         return None if embedding is None else (embedding * signs).astype(X.meta.dtype)
-
-    def fit_reduced(self, X: Any) -> Matrix:
-        """The exact solver finds the training rows' coordinates on its way, which spares a pass."""
-        X = as_matrix(self, X, reset=True, heavy=True)
-        embedding = self._checked_fit(X)
-        if embedding is None:
-            return self.reduced(X)
-        return Matrix(as_blocks(embedding, X.blocks.rows), embedding[:0], X.lazy)
 
     def _kernel(self) -> Kernel:
         gamma = self.gamma if self.gamma is not None else 0.5 if self.kernel == "rbf" else 1.0

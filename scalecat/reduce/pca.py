@@ -12,7 +12,7 @@ from scalecat.linalg.compiling import compiled
 from scalecat.linalg.eigen import block_width, descending_eigh, krylov, leading_signs, nystrom_eigenpairs, rounding
 from scalecat.linalg.products import Operand, dense, prepared, times, transposed_times
 from scalecat.linalg.types import Block, Seed, is_sparse
-from scalecat.reduce.base import Projection, Reducer, generator_from, project_linearly
+from scalecat.reduce.base import Projection, Reducer, generator_from
 from scalecat.runtime.blocks import Blocks, side_by_side, stack, starts_of
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.memory import require_memory
@@ -88,6 +88,11 @@ def _sums_within(block: Block, basis: Operand, shift: np.ndarray | None) -> tupl
     return *column_sums(block), (coordinates.T @ coordinates).astype(np.float64)
 
 
+def _project(W: Operand, offset: np.ndarray, block: Block) -> np.ndarray:
+    """`block @ W - offset`: centred coordinates, with the block left sparse."""
+    return (dense(times(block, W)) - offset).astype(block.dtype, copy=False)
+
+
 def task_bytes(n_columns: int, width: int) -> int:
     """A worker holds the operand, its own sums and some waiting to be combined, each twice while it travels."""
     return 4 * n_columns * 12 * min(width, n_columns)
@@ -143,10 +148,8 @@ class RandomizedPCA(Reducer):
     def check_memory(self, n_rows: int, n_columns: int) -> None:
         width = block_width(min(self.n_components, n_rows))
         span = min(n_columns, width * self.n_passes)
-        per_task = task_bytes(n_columns, width)
-        require_memory(
-            f"PCA to {self.n_components:,} dimensions", per_task, 16 * n_columns * span + 32 * span**2, "lower --dims"
-        )
+        work, on_client = f"PCA to {self.n_components:,} dimensions", 16 * n_columns * span + 32 * span**2
+        require_memory(work, task_bytes(n_columns, width), on_client, "lower --dims")
 
     def _fit(self, X: Matrix) -> None:
         self._check_counts("n_passes")
@@ -158,10 +161,8 @@ class RandomizedPCA(Reducer):
         if step < 2:
             mean, variance, values, vectors = self._iterate(X, self.n_components)
         else:
-            sample = replace(
-                X, blocks=thinned(f"{self.stage} sample", X.blocks, step, generator_from(self.random_state))
-            )
-            mean, variance, values, vectors = self._best_within(X, self._iterate(sample, width))
+            sample = thinned(f"{self.stage} sample", X.blocks, step, generator_from(self.random_state))
+            mean, variance, values, vectors = self._best_within(X, self._iterate(replace(X, blocks=sample), width))
 
         self.mean_ = mean
         cancelled = rounding(dtype) * float(mean @ mean) if sparse.issparse(X.meta) else 0.0
@@ -209,4 +210,4 @@ class RandomizedPCA(Reducer):
         return _Spectrum(mean.astype(dtype), variance, values, basis @ turn.astype(dtype))
 
     def projection(self, like: Block) -> Projection:
-        return partial(project_linearly, prepared(self.components_.T, like), self.components_ @ self.mean_)
+        return partial(_project, prepared(self.components_.T, like), self.components_ @ self.mean_)
