@@ -9,7 +9,6 @@ A counted block is a dict of arrays:
 """
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
@@ -24,18 +23,45 @@ Counted = dict[str, np.ndarray]
 
 
 class Lookup:
-    """A hash table of a vocabulary, which threads may share."""
+    """A hash table of a vocabulary, quicker than pandas'. The hashes are well mixed, so low bits choose the slot."""
 
     def __init__(self, vocabulary: np.ndarray) -> None:
-        self.index = pd.Index(vocabulary)
-        self.columns_of(vocabulary[:1])  # pandas fills its table on first use, and two threads must not both do that
-
-    def __reduce__(self) -> tuple[type["Lookup"], tuple[np.ndarray]]:
-        return Lookup, (self.index.to_numpy(),)
+        self.vocabulary = vocabulary
+        self.slots = np.full(2 ** (2 * len(vocabulary)).bit_length(), -1, np.int32)  # over half stay empty
+        _fill(self.slots, _read_only(vocabulary))
 
     def columns_of(self, hashes: np.ndarray) -> np.ndarray:
         """Each hash's position in the vocabulary, or -1."""
-        return self.index.get_indexer(hashes).astype(np.int32)
+        columns = np.empty(len(hashes), np.int32)
+        _find(_read_only(self.slots), _read_only(self.vocabulary), _read_only(hashes), columns)
+        return columns
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Numba compiles again for each mix of writable and read-only arguments."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@compiled()
+def _fill(slots: np.ndarray, vocabulary: np.ndarray) -> None:
+    mask = len(slots) - 1
+    for column in range(len(vocabulary)):
+        slot = np.int64(vocabulary[column]) & mask
+        while slots[slot] >= 0:
+            slot = (slot + 1) & mask
+        slots[slot] = column
+
+
+@compiled()
+def _find(slots: np.ndarray, vocabulary: np.ndarray, hashes: np.ndarray, columns: np.ndarray) -> None:
+    mask = len(slots) - 1
+    for i in range(len(hashes)):
+        slot = np.int64(hashes[i]) & mask
+        while slots[slot] >= 0 and vocabulary[slots[slot]] != hashes[i]:
+            slot = (slot + 1) & mask
+        columns[i] = slots[slot]
 
 
 def count_terms(texts: Strings, tokenizer: Tokenizer, ngrams: int) -> Counted:
@@ -134,7 +160,7 @@ def weigh(counted: Counted, vocabulary: Lookup, idf: np.ndarray, sublinear: bool
     if sublinear:
         weight_of_count[1:] = np.log(weight_of_count[1:]) + 1
     columns = vocabulary.columns_of(counted["hashes"])
-    block_idf = np.concatenate([idf, [0]], dtype=np.float32).take(columns)  # the column -1 gets the 0
+    block_idf = np.where(columns >= 0, np.asarray(idf, np.float32)[columns], np.float32(0))
     arrays = _weigh(counted["indptr"], counted["indices"], counted["counts"], weight_of_count, columns, block_idf)
     return sparse.csr_matrix(arrays, shape=(len(counted["indptr"]) - 1, len(idf)))
 
