@@ -21,10 +21,10 @@ from scalecat.outputs.scoring import Predicted, Scoring
 from scalecat.runtime.passes import for_each
 from scalecat.runtime.workspace import Workspace
 from scalecat.scored.predictions import RowOptions
-from scalecat.sources.corpus import FileRead
 from scalecat.sources.ingest import Source
 from scalecat.sources.ingest.columns import schemas_of
 from scalecat.sources.ingest.driver import no_documents
+from scalecat.sources.records import FileRead
 from scalecat.store.files import read_bytes, write_bytes
 
 NEVER_KEPT = ""  # the key of a file that every run must read

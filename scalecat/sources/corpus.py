@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from dask.base import tokenize
 from scalecat.runtime.blocks import Blocks, held_blocks, identity
 from scalecat.runtime.passes import map_blocks
 from scalecat.sources.label_sets import count_names, is_set
-from scalecat.sources.records import BadRecord
+from scalecat.sources.records import BadRecord, FileRead
 from scalecat.store.corpus import COLUMNS, CorpusBlock
 from scalecat.store.declared import Summary
 
@@ -28,11 +27,6 @@ def read_labels(block: CorpusBlock, first_row: int) -> pa.Table:
     table = block.read(FINGERPRINT)
     table = table.add_column(0, "row", pa.array(np.arange(first_row, first_row + len(table))))
     return table.filter(table["label"].is_valid()).select(LABELS.names).cast(LABELS)
-
-
-class FileRead(NamedTuple):
-    documents: int
-    has_bad_records: bool = False
 
 
 @dataclass

@@ -59,7 +59,21 @@ def telling_line(text: str) -> str:
     return re.split(r"[\r\n]", before)[-1] + re.split(r"[\r\n]", after)[0]
 
 
-class Utf8Stream:
+class Peeked:
+    """A stream that may not be able to seek, with its first bytes at hand as `head`."""
+
+    def __init__(self, stream: Readable) -> None:
+        self.stream, self.head = stream, stream.read(1024)
+
+    def read(self, size: int) -> bytes:
+        data, self.head = self.head[:size], self.head[size:]
+        return data + self._more(size - len(data)) if len(data) < size else data
+
+    def _more(self, size: int) -> bytes:
+        return self.stream.read(size)
+
+
+class Utf8Stream(Peeked):
     """A stream in any encoding, read as UTF-8 without a byte-order mark.
 
     ASCII tells no encodings apart, so the sample begins where it ends. Invalid bytes stay invalid,
@@ -70,17 +84,9 @@ class Utf8Stream:
         self.stream, self.encoding = stream, encoding and codecs.lookup(encoding).name
         self.decoder: codecs.IncrementalDecoder | None = None
         self.example = ""  # a line as it was decoded, if the stream is not UTF-8
-        self.ahead = self._more(SAMPLE_BYTES, begins_file)
-        if begins_file:
-            self.ahead = self.ahead.removeprefix(codecs.BOM_UTF8)
-
-    def peek(self) -> bytes:
-        """The stream's beginning."""
-        return self.ahead
-
-    def read(self, size: int) -> bytes:
-        data, self.ahead = self.ahead[:size], self.ahead[size:]
-        return data + self._more(size - len(data)) if len(data) < size else data
+        self.begins_file = begins_file
+        head = self._more(SAMPLE_BYTES, begins_file)
+        self.head = head.removeprefix(codecs.BOM_UTF8) if begins_file else head
 
     def _more(self, size: int, first: bool = False) -> bytes:
         data = self.stream.read(max(size, 8))

@@ -1,10 +1,10 @@
 """A source's own columns, which a reader puts after the record's three when it is asked to."""
 
 import json
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from enum import Enum
-from typing import Final
+from typing import Final, TypeAlias
 
 import pyarrow as pa
 
@@ -18,21 +18,24 @@ class All(Enum):
 
 ALL: Final = All.COLUMNS  # stands for the names of all the columns that a source has
 Wanted = tuple[str, ...] | All
+Cells: TypeAlias = pa.Array | pa.ChunkedArray | list[object]  # a column. A list may mix types, which Arrow's cannot
 
 
-def beside(records: pa.Table, names: Sequence[str], columns: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Table:
-    """The records, then the columns. A name that repeats gets a number, as in `note.1`."""
-    taken: Counter[str] = Counter()
-    all_names, all_columns = records.column_names, records.columns
-    for name, column in zip(names, columns):
-        while taken[name]:
+def distinct(names: Iterable[str]) -> list[str]:
+    """A name that repeats gets a number, as in `note.1`."""
+    taken: dict[str, int] = {}
+    for name in names:
+        while name in taken:
             taken[name] += 1
-            name = f"{name}.{taken[name] - 1}"
-        taken[name] += 1
-        all_names.append(PREFIX + name)
-        kind = without_views(column.type)
-        all_columns.append(column if kind == column.type else column.cast(kind))
-    return pa.table(all_columns, names=all_names)
+            name = f"{name}.{taken[name]}"
+        taken[name] = 0
+    return list(taken)
+
+
+def beside(records: pa.Table, names: Iterable[str], columns: Iterable[Cells]) -> pa.Table:
+    """The records, then the columns."""
+    all_names = [*records.column_names, *(PREFIX + name for name in distinct(names))]
+    return pa.table([*records.columns, *map(as_column, columns)], names=all_names)
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
@@ -58,25 +61,20 @@ def without_views(kind: pa.DataType) -> pa.DataType:
     return pa.binary() if pa.types.is_binary_view(kind) else kind
 
 
-def rows_beside(records: pa.Table, names: Sequence[str], rows: Sequence[Sequence[object]]) -> pa.Table:
-    columns = [as_column([row[at] if at < len(row) else None for row in rows]) for at in range(len(names))]
-    return beside(records, names, columns)
-
-
 def own_part(table: pa.Table) -> pa.Table | None:
     """What `beside` added, or None if the records have no columns of their own."""
     names = {i: name.removeprefix(PREFIX) for i, name in enumerate(table.column_names) if name.startswith(PREFIX)}
     return table.select(list(names)).rename_columns(list(names.values())) if names else None
 
 
-def as_column(values: Sequence[object]) -> pa.Array:
-    """In the type that holds all the values, or else as text."""
+def as_column(values: Cells) -> pa.Array | pa.ChunkedArray:
+    """In a type that holds all the values and that Arrow's functions take, or else as text."""
+    if not isinstance(values, list):
+        return values.cast(without_views(values.type))
     kinds = {type(value) for value in values if value is not None}
-    try:
-        if len(kinds) <= 1 or kinds == {int, float}:
+    if len(kinds) <= 1 or kinds == {int, float}:
+        with suppress(*MISFIT):
             return pa.array(values)
-    except MISFIT:
-        pass
     return as_written(values)
 
 

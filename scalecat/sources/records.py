@@ -1,14 +1,19 @@
-"""What every reader shares: the options, the choice of columns, and the record type (id, text, label)."""
+"""What every reader shares: the options, the choice of columns, and the making of records (id, text, label).
+
+A reader that has whole columns gives them to `from_columns`. One that goes row by row takes a `Record` from
+`Columns.record` for each, and gives those to `from_rows`.
+"""
 
 import json
 import math
 import re
+import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TypeAlias
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -20,7 +25,7 @@ from scalecat.runtime.blocks import BLOCK_BYTES
 from scalecat.sources.label_sets import MARK, NULLS, by_position, is_set, names_in, split_cell, stored_set
 from scalecat.sources.label_studio import WRAPPED, unwrapped
 from scalecat.sources.limits import MOST_SKIPPED, Unreadable
-from scalecat.sources.own import as_column
+from scalecat.sources.own import Cells, as_column, beside
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS, SHEET, is_sheet
 from scalecat.store.corpus import SCHEMA
 
@@ -28,45 +33,15 @@ _TICKED = {"1", "1.0", "yes", "y", "x", "true", "t", "checked", "selected", "✓
 _UNTICKED = {"0", "0.0", "no", "n", "false", "f", "unchecked", "not selected", "☐"}
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 TICKS_OR_NAMES = "Fill all label columns with ticks, such as 1 and 0, or all with the names of classes"
-Record = tuple[str, str, str]  # id, text and label; an empty id or label means that there is none
-Column: TypeAlias = pa.Array | pa.ChunkedArray
-
+# The id, the text, the label and any own columns. An empty id or label means that there is none.
+Record = tuple[str, str, str, dict[str, Any]]
 MOST_COLUMNS_LISTED = 30
 HEADER_WITHIN = 30  # rows
 MANY_LABELS = (
     "the record has a list of labels, and without --multi-label one label per document is supported. "
     "Train with that flag, or keep one of them"
 )
-# What a reader passes over and counts, to be told to the user.
-TITLES = "{:,} rows above the header were taken for a title, and not read"
-REPEATED = "{:,} rows repeat the header, as where files were joined, and were not read"
-UNNAMED = (
-    "{:,} records have values in columns without a name, which were not read. "
-    "If those belong to the text, name them in the header and add a --text-column for each"
-)
 _ABSENT = object()
-
-
-def merged_set(headers: Sequence[str], cells: Sequence[str], repeated: bool) -> str:
-    """One stored set from a row's cells, each of which is a stored set. It is empty if all of them are blank."""
-    if repeated:  # one column that repeats holds names only
-        return stored_set(name for cell in cells for name in names_in(cell)) if any(cells) else ""
-    chosen, answered = [], False
-    for header, cell in zip(headers, cells):
-        names = names_in(cell)
-        word = "|".join(names).casefold()
-        if not cell or (word != header.casefold() and "|".join(names) in NULLS):
-            continue
-        answered = True
-        if word in _UNTICKED:
-            continue
-        if word in _TICKED or word == header.strip().casefold():
-            chosen.append(header)
-        elif _NUMBER.fullmatch(word):
-            raise Unreadable(f"the column {header!r} holds {word}, which may be a score or a code. {TICKS_OR_NAMES}")
-        else:
-            chosen += names
-    return stored_set(chosen) if answered else ""
 
 
 @dataclass(frozen=True)
@@ -104,12 +79,23 @@ class ReadOptions:
         return tuple(dict.fromkeys(name for name in names if name))
 
     def label(self, value: object) -> str:
-        """A cell or a list as a stored label."""
-        return as_label(value, self.multi_label, self.label_separator)
+        """A cell or a list as a stored label. With `multi_label` that is a set, and an empty list is an empty set."""
+        value = unwrapped(value)
+        if not self.multi_label:
+            return as_text(value, "label")
+        if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+            items = value.tolist() if isinstance(value, np.ndarray) else list(value)
+            names = [as_text(item, "label") for item in by_position(items)]
+            return stored_set(names) if any(names) or not names else ""
+        cell = as_text(value, "label")
+        if is_set(cell):
+            return cell
+        parts = split_cell(cell, self.label_separator)
+        return "" if parts is None else stored_set(parts)
 
     @property
     def paths(self) -> list[str]:
-        """The names that may lead to a field inside a column: see `nested`."""
+        """The names that may lead to a field inside a column: see `fields_of`."""
         names = (*self.text_column, *self.label_columns, self.id_column)
         return [name for name in names if name and "." in name and ".." not in name]
 
@@ -121,14 +107,45 @@ class Columns:
     text: tuple[int, ...]
     labels: tuple[int, ...]
     id: int | None
-    multi_label: bool = False  # whether the label column holds sets
-    separator: str | None = None
+    options: ReadOptions
     headers: tuple[str, ...] = ()  # the names of the label columns, if labels are spread over several
-    repeated: bool = False  # whether they are one column that repeats, as Jira writes it
 
     @property
-    def used(self) -> list[int]:
-        return sorted({at for at in (*self.text, *self.labels, self.id) if at is not None})
+    def used(self) -> set[int]:
+        return {at for at in (*self.text, *self.labels, self.id) if at is not None}
+
+    def record(self, row: Sequence[object], own_columns: dict[str, Any]) -> Record:
+        identifier = "" if self.id is None else as_text(row[self.id], "id")
+        text = "\n".join([as_text(row[at], "text") for at in self.text])
+        return identifier, text, self.label([row[at] for at in self.labels]), own_columns
+
+    def label(self, cells: Sequence[object]) -> str:
+        """The stored label, from a row's cells in the label columns. It is empty if all of them are blank."""
+        if len(cells) < 2 and not self.headers:
+            return self.options.label(cells[0]) if cells else ""
+        if not self.headers:  # one column that repeats, as Jira writes it, holds names only
+            labels = "".join(map(self.options.label, cells))
+            return labels and stored_set(names_in(labels))
+        answers = [self._answer(cell, header) for cell, header in zip(cells, self.headers)]
+        filled = [names for names in answers if names is not None]
+        return stored_set(name for names in filled for name in names) if filled else ""
+
+    def _answer(self, cell: object, header: str) -> list[str] | None:
+        """The labels that a cell gives in one of several label columns, or None if it is blank."""
+        is_header = header and isinstance(cell, str) and cell == header
+        # An option's own name may hold a separator, and is not split at it.
+        label = stored_set([header]) if is_header else self.options.label(cell)
+        names = names_in(label)
+        word = "|".join(names).casefold()
+        if not label or (word != header.casefold() and "|".join(names) in NULLS):
+            return None
+        if word in _UNTICKED:
+            return []
+        if word in _TICKED or word == header.strip().casefold():
+            return [header]
+        if _NUMBER.fullmatch(word):
+            raise Unreadable(f"the column {header!r} holds {word}, which may be a score or a code. {TICKS_OR_NAMES}")
+        return names
 
 
 def column_key(name: str) -> str:
@@ -172,44 +189,12 @@ def listed(names: Iterable[str]) -> str:
     return (", ".join(repr(name[:40]) for name in names[:MOST_COLUMNS_LISTED]) or "none") + more
 
 
-def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, bool]:
-    """The first row that names the text column, and True; or else the first of the fullest, and False."""
-    wanted = {column_key(name) for name in options.text_column or ["text"]}
-    for at, row in enumerate(rows):
-        if is_sheet(row) or wanted <= set(map(column_key, row)):
-            return at, True
-    return max(range(min(len(rows), 5)), key=lambda at: sum(map(bool, rows[at]))), False
-
-
-def further_headers(names: Sequence[str], below: Sequence[Sequence[str]]) -> int:
-    """How many of the rows below the header belong to it, as in the exports of Qualtrics and SurveyMonkey."""
-    for count, row in enumerate(below[:2], 1):
-        if row and all(cell.lstrip('"').startswith(('{"ImportId"', "{'ImportId'")) for cell in row):
-            return count
-    pairs = set(zip(names, below[0])) if below else set()
-    is_survey_monkey = ("Respondent ID", "") in pairs and any(cell == "Open-Ended Response" for _, cell in pairs)
-    return int(is_survey_monkey or ("ResponseId", "Response ID") in pairs)
-
-
-def repeats_header(row: Sequence[str], names: Sequence[str]) -> bool:
-    """A joined file brings its byte-order mark along. In a table of one column, such a row may well be a text."""
-    return len(row) >= len(names) > 1 and all(
-        cell.strip('\ufeff" ') == name.strip('\ufeff" ') for cell, name in zip(row, names)
-    )
-
-
-def unnamed_tail(names: Sequence[str]) -> int:
-    """Where the columns after the last named one begin."""
-    return max((i + 1 for i, name in enumerate(names) if name.strip()), default=0)
-
-
 def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
-    sets = options.multi_label, options.label_separator
     if is_sheet(names):
         # The flags name the columns of the user's own files, or one that a labelling tool has added to the sheet.
         added = [name for name in names if name not in (*SHEET, *AUDIT_COLUMNS)]
         if not any(find_label_columns(added, wanted) for wanted in options.label_columns):
-            return Columns((names.index("text"),), (names.index("label"),), names.index("id"), *sets)
+            return Columns((names.index("text"),), (names.index("label"),), names.index("id"), options)
         options = replace(options, text_column=(), id_column=None)
     text: list[int] = []
     for wanted in options.text_column or ["text"]:
@@ -233,16 +218,8 @@ def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
         )
     # A JSON record may have only one of the columns that were named. Its cell is read as one of several even so.
     is_spread = len(labels) > 1 or len(options.label_columns) > 1
-    repeated = len(headers) > 1 and len(set(headers)) == 1
-    return Columns(tuple(text), tuple(labels), identifier, *sets, headers if is_spread else (), repeated)
-
-
-def _binary_id(value: bytes) -> str:
-    """Databases keep UUIDs and hashes as bytes."""
-    text = value.decode(errors="surrogateescape")
-    if text.isprintable():
-        return text
-    return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
+    is_repeated = len(headers) > 1 and len(set(headers)) == 1
+    return Columns(tuple(text), tuple(labels), identifier, options, headers if is_spread and not is_repeated else ())
 
 
 def as_text(value: object, role: str) -> str:
@@ -259,8 +236,10 @@ def as_text(value: object, role: str) -> str:
     if isinstance(value, Decimal):
         digits = "" if value.is_nan() else format(value, "f")
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
-    if isinstance(value, bytes) and role == "id":
-        return _binary_id(value)
+    if isinstance(value, bytes) and role == "id":  # Databases keep UUIDs and hashes as bytes.
+        if (text := value.decode(errors="surrogateescape")).isprintable():
+            return text
+        return str(UUID(bytes=value)) if len(value) == 16 else value.hex()
     if role == "label" and isinstance(value, dict):
         value = unwrapped(value)
     if isinstance(value, np.ndarray):
@@ -272,93 +251,6 @@ def as_text(value: object, role: str) -> str:
     if isinstance(value, list | tuple | dict):
         raise Unreadable(f"the {role} is a list or an object. Make it a string, or name a field in it as column.field")
     return str(value)
-
-
-def as_label(value: object, multi_label: bool, separator: str | None = None) -> str:
-    """A cell or a list as a stored label. With `multi_label` that is a set, and an empty list is an empty set."""
-    value = unwrapped(value)
-    if not multi_label:
-        return as_text(value, "label")
-    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
-        items = value.tolist() if isinstance(value, np.ndarray) else list(value)
-        names = [as_text(item, "label") for item in by_position(items)]
-        return stored_set(names) if any(names) or not names else ""
-    cell = as_text(value, "label")
-    if is_set(cell):
-        return cell
-    parts = split_cell(cell, separator)
-    return "" if parts is None else stored_set(parts)
-
-
-def _label_of(cells: Sequence[object], columns: Columns) -> str:
-    """The stored label, from a row's cells in the label columns."""
-    labels = [as_label(cell, columns.multi_label, columns.separator) for cell in cells]
-    if not columns.headers:
-        return "".join(labels)
-    for at, (cell, header) in enumerate(zip(cells, columns.headers)):
-        if header and isinstance(cell, str) and cell == header:
-            labels[at] = stored_set([header])  # An option's own name may hold a separator, and is not split at it.
-    return merged_set(columns.headers, labels, columns.repeated)
-
-
-def _record_table(ids: Column, texts: Sequence[Column], labels: Column) -> pa.Table:
-    separator = pa.scalar("\n", pa.large_string())
-    text = texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, separator)
-    blank = pc.and_not(pc.utf8_is_space(labels), pc.starts_with(labels, MARK))
-    labels = pc.if_else(blank, "", labels)
-    return pa.table([ids, text, labels], schema=SCHEMA)
-
-
-def records(ids: Sequence[str], texts: Sequence[str], labels: Sequence[str]) -> pa.Table:
-    """A table of records. An empty id or label means that there is none."""
-    ids_, texts_, labels_ = (pa.array(values, pa.large_string()) for values in (ids, texts, labels))
-    return _record_table(ids_, [texts_], labels_)
-
-
-def pick(row: Sequence[object], columns: Columns, use_labels: bool) -> Record:
-    """One row's id, text and label."""
-    return (
-        "" if columns.id is None else as_text(row[columns.id], "id"),
-        "\n".join([as_text(row[i], "text") for i in columns.text]),
-        _label_of([row[i] for i in columns.labels], columns) if use_labels else "",
-    )
-
-
-def from_rows(rows: Sequence[Record]) -> pa.Table:
-    return records(*zip(*rows)) if rows else SCHEMA.empty_table()
-
-
-def _needs_python(kind: pa.DataType, role: str) -> bool:
-    """Whether Arrow's cast to text would fail, or differ from `as_text`."""
-    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind):
-        return role == "id"
-    return isinstance(kind, pa.BaseExtensionType) or any(
-        test(kind) for test in (pa.types.is_floating, pa.types.is_nested, pa.types.is_decimal)
-    )
-
-
-def from_columns(table: Sequence[Column] | Mapping[int, Column], columns: Columns, use_labels: bool) -> pa.Table:
-    """Records from Arrow columns of any type, by position."""
-    length = len(table[columns.text[0]])
-
-    def strings(position: int | None, role: str) -> Column:
-        values = pa.nulls(length, pa.string()) if position is None else table[position]
-        kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-        if _needs_python(kind, role):
-            cells = [unwrapped(value) for value in values.to_pylist()] if role == "label" else values.to_pylist()
-            values = pa.array([as_text(value, role) for value in cells], pa.large_string())
-        values = values.cast(pa.large_string()).fill_null("")
-        if role == "label" and pc.any(pc.match_substring_regex(pc.unique(values), WRAPPED)).as_py():
-            values = pa.array([as_label(value, False) for value in values.to_pylist()], pa.large_string())
-        return values
-
-    texts = [strings(i, "text") for i in columns.text]
-    if use_labels and columns.labels and columns.multi_label:
-        rows = zip(*(table[i].to_pylist() for i in columns.labels))
-        labels = pa.array([_label_of(cells, columns) for cells in rows], pa.large_string())
-    else:
-        labels = strings(columns.labels[0] if use_labels and columns.labels else None, "label")
-    return _record_table(strings(columns.id, "id"), texts, labels)
 
 
 @dataclass
@@ -373,6 +265,11 @@ class BadRecord(Exception):
 
     def error(self, before: int = 0) -> ScalecatError:
         return ScalecatError(f"{self.file}, {self.unit} {before + self.position}: {self.problem}.")
+
+
+class FileRead(NamedTuple):
+    documents: int
+    has_bad_records: bool = False
 
 
 @dataclass
@@ -390,29 +287,24 @@ class Reading:
     guessed: dict[str, str] = field(default_factory=dict)  # code pages, each with a line that was read in it
     notes: Counter[str] = field(default_factory=Counter)
     bad: list[BadRecord] = field(default_factory=list)
-    skipped_files: int = 0
-    skipped_examples: list[str] = field(default_factory=list)
+    files: list[FileRead] = field(default_factory=list)  # those that were read whole
+    skipped: list[str] = field(default_factory=list)  # files that are no documents
     scans: list[str] = field(default_factory=list)  # files that have pages, but no text
     own_columns: bool = False  # whether tables of records carry the file's columns too: see `own`
 
-    def decoded(self, encoding: str | None, example: str = "") -> None:
+    def decoded(self, encoding: str | None, example: str) -> None:
         """A code page is a guess, where Unicode is a fact."""
-        if encoding and not self.options.encoding and not encoding.startswith(("utf", "ascii")):
-            self.guessed[encoding] = self.guessed.get(encoding) or example
-
-    def skip_files(self, names: Sequence[str]) -> None:
-        self.skipped_files += len(names)
-        self.skipped_examples = [*self.skipped_examples, *names][:5]
+        if encoding and example and not self.options.encoding and not encoding.startswith("utf"):
+            self.guessed.setdefault(encoding, example)
 
     def choose(self, names: Sequence[str]) -> Columns:
         if len(self.columns) < 1000:
             self.columns.update(dict.fromkeys(names))
         columns = choose_columns(names, self.options)
-        if not columns.repeated:
-            self.label_columns.update(dict.fromkeys(header.strip() for header in columns.headers))
+        self.label_columns.update(dict.fromkeys(header.strip() for header in columns.headers))
         if any(".." in name for name in self.options.label_columns) and len(self.other_columns) < 1000:
-            self.other_columns.update(dict.fromkeys(sorted(set(names) - set(columns.headers))))
-        return columns
+            self.other_columns.update(dict.fromkeys(sorted(set(names) - {names[at] for at in columns.labels})))
+        return columns if self.use_labels else replace(columns, labels=(), headers=())
 
     def reject(self, unit: str, offset: int, problem: object, content: str | bytes) -> None:
         """Stop at the record that lies `offset` lines or records further on, or set it aside."""
@@ -424,6 +316,77 @@ class Reading:
         content = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
         bad.content = content.decode(errors="backslashreplace").rstrip("\r\n")
         self.bad.append(bad)
+
+
+def _record_table(ids: Cells, texts: Sequence[Cells], labels: Cells) -> pa.Table:
+    separator = pa.scalar("\n", pa.large_string())
+    text = texts[0] if len(texts) == 1 else pc.binary_join_element_wise(*texts, separator)
+    blank = pc.and_not(pc.utf8_is_space(labels), pc.starts_with(labels, MARK))
+    return pa.table([ids, text, pc.if_else(blank, "", labels)], schema=SCHEMA)
+
+
+def from_rows(rows: Sequence[Record]) -> pa.Table:
+    ids, texts, labels = (pa.array([row[at] for row in rows], pa.large_string()) for at in range(3))
+    names = dict.fromkeys(name for row in rows for name in row[3])
+    return beside(_record_table(ids, [texts], labels), names, ([row[3].get(name) for row in rows] for name in names))
+
+
+def gathered(items: Iterable[pa.Table | Record]) -> Iterator[pa.Table]:
+    """Single records go into tables of a few MiB, since a table for each would be slow. Tables pass as they are."""
+    rows, size = [], 0
+    for item in items:
+        if isinstance(item, tuple):
+            rows.append(item)
+            size += 256 + len(item[1]) + sum(map(sys.getsizeof, item[3].values()))
+        if rows and (size > 2**22 or isinstance(item, pa.Table)):
+            yield from_rows(rows)
+            rows, size = [], 0
+        if isinstance(item, pa.Table):
+            yield item
+    if rows:
+        yield from_rows(rows)
+
+
+def _as_list(cells: Cells) -> list[object]:
+    return cells if isinstance(cells, list) else cells.to_pylist()
+
+
+def _cast_to_text(cells: Cells, role: str) -> Cells | None:
+    """None where Arrow's cast would fail, or differ from `as_text`."""
+    if isinstance(cells, list):
+        return None
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    is_binary = pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)
+    is_spelt_otherwise = pa.types.is_floating(kind) or pa.types.is_decimal(kind) or (is_binary and role == "id")
+    if is_spelt_otherwise or pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        return None
+    return cells.cast(pa.large_string()).fill_null("")
+
+
+def from_columns(
+    names: Sequence[str], column: Callable[[int], Cells], reading: Reading, fields: Mapping[str, Cells] | None = None
+) -> pa.Table:
+    """Records from a table, whose `column` is asked only for the positions in use. `fields` are further columns."""
+    inner = dict(enumerate((fields or {}).values(), len(names)))
+    chosen = reading.choose([*names, *(fields or {})])
+    cells = {at: inner[at] if at in inner else column(at) for at in chosen.used}
+
+    def strings(at: int, role: str) -> Cells:
+        if (cast := _cast_to_text(cells[at], role)) is not None:
+            return cast
+        return pa.array([as_text(cell, role) for cell in _as_list(cells[at])], pa.large_string())
+
+    texts = [strings(at, "text") for at in chosen.text]
+    ids = labels = pa.nulls(len(texts[0]), pa.large_string()).fill_null("")
+    if chosen.id is not None:
+        ids = strings(chosen.id, "id")
+    if chosen.labels:
+        labels = None if reading.options.multi_label else _cast_to_text(cells[chosen.labels[0]], "label")
+        if labels is None or pc.any(pc.match_substring_regex(pc.unique(labels), WRAPPED)).as_py():
+            rows = zip(*(_as_list(cells[at]) for at in chosen.labels))
+            labels = pa.array(map(chosen.label, rows), pa.large_string())
+    records = _record_table(ids, texts, labels)
+    return beside(records, names, map(column, range(len(names)))) if reading.own_columns else records
 
 
 def first_step(names: Sequence[str], path: str) -> tuple[int, str] | None:
@@ -455,29 +418,24 @@ def with_fields(record: Mapping[str, object], paths: Sequence[str]) -> dict[str,
     return {**record, **{path: value for path, value in inside.items() if value is not _ABSENT}}
 
 
-def field_of_values(values: Sequence[object], path: str) -> Column | None:
-    """What each value has at the path, or None if none has anything."""
-    fields = [_value_at(value, path) for value in values]
-    if all(value is _ABSENT for value in fields):
-        return None
-    return as_column([None if value is _ABSENT else value for value in fields])
-
-
-def field_of(column: Column, path: str) -> Column | None:
-    """The field at a path inside the column, or None if there is none."""
+def _field_of(cells: Cells, path: str) -> Cells | None:
+    """What each cell has at the path, or None if none has anything."""
     if not path:
-        return column
-    if not pa.types.is_struct(column.type):
-        return field_of_values(column.to_pylist(), path)
-    step = first_step([field.name for field in column.type], path)
-    return None if step is None else field_of(pc.struct_field(column, [step[0]]), step[1])
+        return cells
+    if not isinstance(cells, list) and pa.types.is_struct(cells.type):
+        step = first_step([field.name for field in cells.type], path)
+        return step and _field_of(pc.struct_field(cells, [step[0]]), step[1])
+    values = [_value_at(cell, path) for cell in _as_list(cells)]
+    if all(value is _ABSENT for value in values):
+        return None
+    return as_column([None if value is _ABSENT else value for value in values])
 
 
-def with_field_columns(table: pa.Table, paths: Sequence[str]) -> pa.Table:
-    """The table, with a column for each path that leads to a field inside one of its own."""
-    names = table.column_names
-    for path in dict.fromkeys(paths):
+def fields_of(names: Sequence[str], column: Callable[[int], Cells], paths: Iterable[str]) -> dict[str, Cells]:
+    """A column for each path that leads to a field inside one of a table's own."""
+    fields = {}
+    for path in paths:
         step = first_step(names, path)
-        if step and step[1] and (column := field_of(table.column(step[0]), step[1])) is not None:
-            table = table.append_column(path, column)
-    return table
+        if step and step[1] and (cells := _field_of(column(step[0]), step[1])) is not None:
+            fields[path] = cells
+    return fields

@@ -17,10 +17,8 @@ class Kind(Enum):
 
     TEXT = auto()  # (Utf8Stream, Reading) -> tables of records
     BINARY = auto()  # (a file that can seek, Reading) -> tables of records
-    STREAM = auto()  # (a file that may not be able to seek, Reading) -> tables of records
-    DOCUMENT = auto()  # (the file's text) -> the text of its one document
-    OFFICE = auto()  # (the file's bytes, Reading) -> the text of its one document
-    MAILBOX = auto()  # (a file) -> the bytes of each e-mail
+    STREAM = auto()  # (a file that may not be able to seek, Reading) -> records
+    DOCUMENT = auto()  # (the bytes of one document, Reading) -> its text
     ARCHIVE = auto()  # (a file) -> its members
 
 
@@ -38,40 +36,30 @@ REGISTRY = {
     "tsv": Format(Kind.TEXT, "csv.read_tsv", ".tsv .tab", divisible=True),
     "jsonl": Format(Kind.TEXT, "json.read_json", ".jsonl .ndjson", divisible=True),
     "json": Format(Kind.TEXT, "json.read_json", ".json", divisible=True),
-    "lines": Format(Kind.TEXT, "lines.read_plain_lines", divisible=True),
+    "lines": Format(Kind.TEXT, "lines.read_lines", divisible=True),
     "fasttext": Format(Kind.TEXT, "lines.read_fasttext", divisible=True),
     "parquet": Format(Kind.BINARY, "parquet.read_parquet", ".parquet .pq", divisible=True),
     "arrow": Format(Kind.BINARY, "parquet.read_arrow", ".arrow .arrows .feather .ipc"),
     "warc": Format(Kind.STREAM, "warc.read_warc", ".warc .wet"),
     "xlsx": Format(Kind.BINARY, "excel.read_excel", ".xlsx .xlsm"),
-    "text": Format(Kind.DOCUMENT, "text.plain_text"),
-    "html": Format(Kind.DOCUMENT, "text.page_text", ".html .htm .xhtml"),
-    "pdf": Format(Kind.OFFICE, "office.pdf_text", ".pdf", library="pypdfium2"),
-    "docx": Format(Kind.OFFICE, "office.word_text", ".docx .docm .dotx", library="docx"),
-    "eml": Format(Kind.OFFICE, "mail.mail_text", ".eml"),
-    "mbox": Format(Kind.MAILBOX, "mail.messages", ".mbox"),
+    "text": Format(Kind.DOCUMENT, "text.decode"),
+    "html": Format(Kind.DOCUMENT, "text.decode", ".html .htm .xhtml"),
+    "pdf": Format(Kind.DOCUMENT, "office.pdf_text", ".pdf", library="pypdfium2"),
+    "docx": Format(Kind.DOCUMENT, "office.word_text", ".docx .docm .dotx", library="docx"),
+    "eml": Format(Kind.DOCUMENT, "mail.mail_text", ".eml"),
+    "mbox": Format(Kind.DOCUMENT, "mail.mail_text", ".mbox"),
     "tar": Format(Kind.ARCHIVE, "archives.tar_members", ".tar .tgz .tbz2 .txz"),
     "zip": Format(Kind.ARCHIVE, "archives.zip_members", ".zip"),
 }
 FORMATS = sorted(REGISTRY)
-DOCUMENTS = tuple(
-    name for name, format in REGISTRY.items() if format.kind in (Kind.DOCUMENT, Kind.OFFICE, Kind.MAILBOX)
-)
+DOCUMENTS = tuple(name for name, format in REGISTRY.items() if format.kind is Kind.DOCUMENT)
 ARCHIVES = tuple(name for name, format in REGISTRY.items() if format.kind is Kind.ARCHIVE)
 NEEDS_EXTRA = "PDF and Word files need an extra, on every worker too: pip install 'scalecat[office]'"
 
 _NOT_READ = ".7z .doc .gif .ico .jpeg .jpg .mp3 .mp4 .npy .ods .msg .odt .pst .pkl .png .ppt .pptx .rar .webp .xls"
 _NOT_READ += " .msf"  # the index beside each of Thunderbird's mailboxes
-_COMPRESSION_OF = {
-    ".gz": "gzip",
-    ".tgz": "gzip",
-    ".bz2": "bz2",
-    ".tbz2": "bz2",
-    ".xz": "xz",
-    ".txz": "xz",
-    ".zst": "zstd",
-    ".zstd": "zstd",
-}
+_COMPRESSIONS = {"gzip": ".gz .tgz", "bz2": ".bz2 .tbz2", "xz": ".xz .txz", "zstd": ".zst .zstd"}
+_COMPRESSION_OF = {suffix: name for name, suffixes in _COMPRESSIONS.items() for suffix in suffixes.split()}
 _FORMAT_OF = dict.fromkeys(_NOT_READ.split(), "binary")
 _FORMAT_OF.update({suffix: name for name, format in REGISTRY.items() for suffix in format.suffixes.split()})
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,32 +17,21 @@ import pyarrow.csv
 from scalecat.linalg.compiling import compiled
 from scalecat.sources.decoding import SAMPLE_BYTES, Utf8Stream, after_last_line, chunks, count_lines, undecodable
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.own import beside, rows_beside
-from scalecat.sources.records import (
-    HEADER_WITHIN,
-    REPEATED,
-    TITLES,
-    UNNAMED,
-    Columns,
-    Reading,
-    ReadOptions,
-    find_header,
-    from_columns,
-    from_rows,
-    further_headers,
-    pick,
-    repeats_header,
-    unnamed_tail,
-)
+from scalecat.sources.own import distinct
+from scalecat.sources.records import HEADER_WITHIN, Reading, ReadOptions, column_key, from_columns, from_rows
 from scalecat.sources.spreadsheet import is_sheet, own_header, unescaped
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 QUOTE, LF, CR, SPACE, BACKSLASH = b'"\n\r \\'
 FOOTER_LINES, FOOTER_BYTES = 12, 4096  # at most
 NO_DELIMITER = "\x1f"  # in a file of one column, a comma is text
 
+# What a reader passes over and counts, to be told to the user.
+TITLES = "{:,} rows above the header were taken for a title, and not read"
+REPEATED = "{:,} rows repeat the header, as where files were joined, and were not read"
+UNNAMED = (
+    "{:,} records have values in columns without a name, which were not read. "
+    "If those belong to the text, name them in the header and add a --text-column for each"
+)
 FOOTER = "the last {:,} lines were taken for a footer, and not read. To read them, remove the blank line above"
 SPILLED = "{:,} texts go on in columns without a name, and were joined again"
 csv.field_size_limit(2**31 - 1)
@@ -92,7 +81,7 @@ class Layout:
                 break
         return start
 
-    def rows(self, lines: Iterable[str]) -> "Reader":
+    def rows(self, lines: Iterable[str]) -> Any:
         return csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -153,18 +142,44 @@ def as_lines(data: bytes) -> io.StringIO:
     return io.StringIO(data.decode(errors="surrogateescape"), newline="")
 
 
-def _first_rows(lines: Sequence[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
-    reader = csv.reader(lines, delimiter=delimiter)
-    numbered = [(row, reader.line_num) for row in islice(reader, HEADER_WITHIN)]
-    return [row for row, _ in numbered] or [[]], [end for _, end in numbered] or [0]
+def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> tuple[int, bool]:
+    """The first row that names the text column, and True; or else the first of the fullest, and False."""
+    wanted = {column_key(name) for name in options.text_column or ["text"]}
+    for at, row in enumerate(rows):
+        if is_sheet(row) or wanted <= set(map(column_key, row)):
+            return at, True
+    return max(range(min(len(rows), 5)), key=lambda at: sum(map(bool, rows[at]))), False
+
+
+def further_headers(names: Sequence[str], below: Sequence[Sequence[str]]) -> int:
+    """How many of the rows below the header belong to it, as in the exports of Qualtrics and SurveyMonkey."""
+    for count, row in enumerate(below[:2], 1):
+        if row and all(cell.lstrip('"').startswith(('{"ImportId"', "{'ImportId'")) for cell in row):
+            return count
+    pairs = set(zip(names, below[0])) if below else set()
+    is_survey_monkey = ("Respondent ID", "") in pairs and any(cell == "Open-Ended Response" for _, cell in pairs)
+    return int(is_survey_monkey or ("ResponseId", "Response ID") in pairs)
+
+
+def repeats_header(row: Sequence[str], names: Sequence[str]) -> bool:
+    """A joined file brings its byte-order mark along. In a table of one column, such a row may well be a text."""
+    return len(row) >= len(names) > 1 and all(
+        cell.strip('\ufeff" ') == name.strip('\ufeff" ') for cell, name in zip(row, names)
+    )
+
+
+def unnamed_tail(names: Sequence[str]) -> int:
+    """Where the columns after the last named one begin."""
+    return max((i + 1 for i, name in enumerate(names) if name.strip()), default=0)
 
 
 def read_layout(head: bytes, options: ReadOptions, tabs_first: bool = False) -> Layout:
     """The delimiter is the one under which a row names the text column soonest."""
     lines, trials = as_lines(head).readlines(), []
     for delimiter in "\t,;|" if tabs_first else ",;\t|":
-        rows, ends = _first_rows(lines, delimiter)
-        rows = [[cell.strip().strip('"') if cell.startswith(' "') else cell for cell in row] for row in rows]
+        reader = csv.reader(lines, delimiter=delimiter)
+        rows, ends = zip(*[(row, reader.line_num) for row in islice(reader, HEADER_WITHIN)] or [([], 0)])
+        rows = tuple([cell.strip().strip('"') if cell.startswith(' "') else cell for cell in row] for row in rows)
         at, named = find_header(rows, options)
         rank = (not named, at if named else 0, -len(rows[at]))  # named, then soonest, then widest
         trials.append((rank, delimiter, rows, at, ends))
@@ -196,22 +211,18 @@ def header_bytes(head: bytes, layout: Layout) -> int:
     return sum(map(len, head.splitlines(keepends=True)[: layout.header_lines]))
 
 
-def pass_header(stream: Utf8Stream, layout: Layout, reading: Reading) -> None:
-    stream.read(header_bytes(stream.peek(), layout))
-    reading.position = layout.header_lines
-    reading.notes[TITLES] += layout.titles
-
-
 def read_csv(
     stream: Utf8Stream, reading: Reading, known: Layout | None = None, tabs: bool = False
 ) -> Iterator[pa.Table]:
-    """Without a `known` layout, the stream begins the file."""
-    layout = known or read_layout(stream.peek(), reading.options, tabs)
-    if known is None:
-        pass_header(stream, layout, reading)
+    """A slice of a file needs the `known` layout."""
+    layout = known or read_layout(stream.head, reading.options, tabs)
+    if stream.begins_file:
+        stream.read(header_bytes(stream.head, layout))
+        reading.position = layout.header_lines
+        reading.notes[TITLES] += layout.titles
     if not layout.names:
         return
-    columns = reading.choose(layout.names)
+    reading.choose(layout.names)  # A missing column is the fault of the file, and not of each record.
 
     def last_end(data: bytes) -> int:
         nonlocal layout
@@ -226,9 +237,9 @@ def read_csv(
         usual = replace(layout, backslashed=False)
         data = layout.with_doubled_quotes(data) if layout.backslashed else data
         # Arrow parses well-formed records. What it would refuse or misread is gone through one by one.
-        table = _parse_well_formed(data, usual, columns, reading)
+        table = _parse_well_formed(data, usual, reading)
         if table is None:
-            table = _parse_one_by_one(data, usual, columns, reading, stream.encoding)
+            table = _parse_one_by_one(data, usual, reading, stream.encoding)
         reading.position += count_lines(data)
         yield unescaped(table) if layout.escaped else table
 
@@ -236,12 +247,12 @@ def read_csv(
 read_tsv = partial(read_csv, tabs=True)
 
 
-def _parse_well_formed(data: bytes, layout: Layout, columns: Columns, reading: Reading) -> pa.Table | None:
+def _parse_well_formed(data: bytes, layout: Layout, reading: Reading) -> pa.Table | None:
     unclosed, _, _, stray = layout.scan(data)
     if layout.spaced or (layout.quoted and (unclosed or stray)) or data.startswith("\ufeff".encode()) or b"\0" in data:
         return None
     names = [str(i) for i in range(len(layout.names))]
-    last_named = max(unnamed_tail(layout.names) - 1, 0)
+    tail = unnamed_tail(layout.names)
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
@@ -251,77 +262,61 @@ def _parse_well_formed(data: bytes, layout: Layout, columns: Columns, reading: R
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-    except pa.ArrowInvalid:
-        return None
-    # The first cell of a repeated header may have a byte-order mark, so the last one tells.
-    if len(names) > 1 and pc.any(pc.equal(table.column(last_named), layout.names[last_named])).as_py():
-        return None
-    filled = [pc.not_equal(column, "") for column in table.columns]
-    not_blank = reduce(pc.or_, filled)
-    if len(filled) > 1 and not pc.all(not_blank).as_py():
-        table = table.filter(not_blank)
-    try:
-        records = from_columns(table.columns, columns, reading.use_labels)
-    except Unreadable:
-        return None
-    if tail := filled[unnamed_tail(layout.names) :]:
-        unnamed = pc.sum(reduce(pc.or_, tail)).as_py() or 0
-        if unnamed and unnamed_tail(layout.names) - 1 in columns.text:
+        filled = [pc.not_equal(column, "") for column in table.columns]
+        unnamed = pc.sum(reduce(pc.or_, filled[tail:], pa.repeat(False, len(table)))).as_py() or 0
+        if unnamed and tail - 1 in reading.choose(layout.names).text:
             return None  # texts have spilled over, and are joined one by one
-        reading.notes[UNNAMED] += unnamed
-    return beside(records, layout.names, table.columns) if reading.own_columns else records
+        if len(names) > 1:
+            # The first cell of a repeated header may have a byte-order mark, so the last one tells.
+            if pc.any(pc.equal(table.column(tail - 1), layout.names[tail - 1])).as_py():
+                return None
+            if not pc.all(not_blank := reduce(pc.or_, filled)).as_py():
+                table = table.filter(not_blank)
+        records = from_columns(layout.names, table.column, reading)
+    except (pa.ArrowInvalid, Unreadable):
+        return None
+    reading.notes[UNNAMED] += unnamed
+    return records
 
 
-def _checked(row: list[str], layout: Layout, columns: Columns, encoding: str | None) -> list[str]:
-    width = len(layout.names)
-    if any(row[width:]) or len(row) <= max(columns.text):
-        raise Unreadable(
-            f"the record has {len(row)} fields and the header {width}. "
-            f"Put quotes around a text that holds {layout.delimiter!r} or a line break"
-        )
-    try:
-        "".join(row).encode()
-    except UnicodeEncodeError:
-        raise Unreadable(undecodable(encoding)) from None
-    return row + [""] * (width - len(row))
-
-
-def _rejoined(cells: list[str], tail: int, delimiter: str) -> list[str]:
-    """The row with its last named cell made whole, after a spreadsheet has split it at each delimiter."""
-    return [
-        *cells[: tail - 1],
-        delimiter.join(cells[tail - 1 : unnamed_tail(cells)] or cells[tail - 1 : tail]),
-        *cells[tail:],
-    ]
-
-
-def _parse_one_by_one(
-    data: bytes, layout: Layout, columns: Columns, reading: Reading, encoding: str | None
-) -> pa.Table:
-    lines, rows, start = as_lines(data).readlines(), [], 0
-    whole_rows = []
+def _parse_one_by_one(data: bytes, layout: Layout, reading: Reading, encoding: str | None) -> pa.Table:
+    lines, columns = as_lines(data).readlines(), reading.choose(layout.names)
     width, tail = len(layout.names), unnamed_tail(layout.names)
-    while start < len(lines):
+    own_names = distinct(layout.names) if reading.own_columns else []
+    records = []
+
+    def add(row: list[str]) -> None:
+        if any(row[width:]) or len(row) <= max(columns.text):
+            raise Unreadable(
+                f"the record has {len(row)} fields and the header {width}. "
+                f"Put quotes around a text that holds {layout.delimiter!r} or a line break"
+            )
+        "".join(row).encode()  # This fails on bytes that did not decode.
+        row += [""] * (width - len(row))
+        own_columns = dict(zip(own_names, row))
+        has_spilled = tail - 1 in columns.text and any(row[tail:])
+        if has_spilled:  # a spreadsheet has split the text at each delimiter
+            row[tail - 1] = layout.delimiter.join(row[tail - 1 : unnamed_tail(row)] or [row[tail - 1]])
+        records.append(columns.record(row, own_columns))
+        reading.notes[SPILLED if has_spilled else UNNAMED] += any(row[tail:])
+
+    start = 0  # the first line of the next record
+    while start < len(lines):  # After a bad record, a new reader goes on.
         first, reader = start, layout.rows(lines[i] for i in range(start, len(lines)))
         try:
             for row in reader:
-                blank = not any(row) if len(row) == width else not "".join(row).strip()
-                try:
-                    if repeats_header(row, layout.names):
-                        reading.notes[REPEATED] += 1
-                    elif not blank or len(row) == width == 1:
-                        cells = _checked(row, layout, columns, encoding)
-                        spilled = tail - 1 in columns.text and any(cells[tail:])
-                        whole = _rejoined(cells, tail, layout.delimiter) if spilled else cells
-                        rows.append(pick(whole, columns, reading.use_labels))
-                        if reading.own_columns:
-                            whole_rows.append(cells)
-                        reading.notes[SPILLED if spilled else UNNAMED] += any(row[tail:])
-                except Unreadable as problem:
-                    reading.reject("line", start + 1, problem, "".join(lines[start : first + reader.line_num]))
+                is_blank = not any(row) if len(row) == width else not "".join(row).strip()
+                if repeats_header(row, layout.names):
+                    reading.notes[REPEATED] += 1
+                elif not is_blank or len(row) == width == 1:
+                    add(row)
                 start = first + reader.line_num
+        except (Unreadable, UnicodeEncodeError) as fault:
+            problem = fault if isinstance(fault, Unreadable) else undecodable(encoding)
+            reading.reject("line", start + 1, problem, "".join(lines[start : first + reader.line_num]))
+            start = first + reader.line_num
         except csv.Error:
-            remedy = 'a quoted field is not closed properly. Write a quote inside one as ""'
-            reading.reject("line", start + 1, remedy, lines[start])
+            problem = 'a quoted field is not closed properly. Write a quote inside one as ""'
+            reading.reject("line", start + 1, problem, lines[start])
             start += 1
-    return rows_beside(from_rows(rows), layout.names, whole_rows) if reading.own_columns else from_rows(rows)
+    return from_rows(records)

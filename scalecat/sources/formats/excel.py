@@ -4,38 +4,27 @@ import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, islice
-from typing import IO, TYPE_CHECKING
+from itertools import chain, islice, zip_longest
+from typing import IO
 
 import pyarrow as pa
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._read_only import ReadOnlyWorksheet
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.functions import iterparse
 
+from scalecat.sources.formats import csv
 from scalecat.sources.limits import Unreadable, check_expansion
-from scalecat.sources.own import rows_beside
-from scalecat.sources.records import (
-    HEADER_WITHIN,
-    REPEATED,
-    TITLES,
-    UNNAMED,
-    Columns,
-    Reading,
-    as_text,
-    find_header,
-    from_rows,
-    further_headers,
-    listed,
-    pick,
-    repeats_header,
-    unnamed_tail,
-)
+from scalecat.sources.own import distinct
+from scalecat.sources.records import HEADER_WITHIN, Reading, Record, as_text, gathered, listed
 from scalecat.sources.spreadsheet import is_sheet, unescaped
-
-if TYPE_CHECKING:
-    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 ERROR = object()  # stands for a cell such as #N/A or #REF!
 UNSAVED = object()  # stands for a formula whose value is not in the file
 Merges = dict[int, dict[int, int]]  # by first row and then by column, the last row of each merged cell
-ROWS_AT_ONCE = 2000
 ERRORS = "{:,} cells hold an error such as #N/A in place of a text, label or id, and were read as empty"
 HIDDEN = "{:,} hidden sheets were not read (%s). To read one, unhide it"
 RECALCULATE = "Open the workbook in Excel or LibreOffice and save it, which stores the values"
@@ -44,12 +33,8 @@ UNSAVED_ELSEWHERE = (
 )
 
 
-def _look_ahead(sheet: "ReadOnlyWorksheet", uncalculated: bool) -> tuple[Merges, dict[int, list[int]]]:
+def _look_ahead(sheet: ReadOnlyWorksheet, uncalculated: bool) -> tuple[Merges, dict[int, list[int]]]:
     """The merged cells, and by row the columns of formulas without a value. A streaming openpyxl shows neither."""
-    from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
-    from openpyxl.xml.constants import SHEET_MAIN_NS
-    from openpyxl.xml.functions import iterparse
-
     cell, formula, saved, row, merge = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("c", "f", "v", "row", "mergeCell"))
     merges: Merges = defaultdict(dict)
     unsaved = defaultdict(list)
@@ -70,15 +55,13 @@ def _look_ahead(sheet: "ReadOnlyWorksheet", uncalculated: bool) -> tuple[Merges,
 
 
 def _unescaped(text: str) -> str:
-    from openpyxl.utils.escape import unescape
-
     if "_x" not in text:
         return text
     # An emoji is escaped as the two halves that UTF-16 has for it.
     return unescape(text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def cells_of(sheet: "ReadOnlyWorksheet", uncalculated: bool) -> Iterator[list[object]]:
+def cells_of(sheet: ReadOnlyWorksheet, uncalculated: bool) -> Iterator[list[object]]:
     """The values of each row. A merged cell gives its value to all its rows, except those that hold nothing else."""
     merges, unsaved = _look_ahead(sheet, uncalculated)
     carried: dict[int, tuple[int, object]] = {}  # by column, a merged cell's last row and its value
@@ -103,34 +86,36 @@ def _texts(row: list[object]) -> list[str]:
     return ["" if value in (ERROR, UNSAVED) else as_text(value, "cell") for value in row]
 
 
-def _check_formulas(rows: list[list[object]], names: list[str], columns: Columns, reading: Reading) -> None:
-    unsaved = [at for row in rows for at, value in enumerate(row) if value is UNSAVED]
-    needed = {*columns.text, columns.id, *(columns.labels if reading.use_labels else ())}
-    for at in unsaved:
-        if at in needed:
-            raise Unreadable(f"the column {names[at]!r} holds formulas without a saved value. {RECALCULATE}")
-    if reading.own_columns:
-        reading.notes[UNSAVED_ELSEWHERE] += len(unsaved)
+def _records(names: list[str], rows: Iterator[list[object]], reading: Reading) -> Iterator[Record]:
+    columns, tail = reading.choose(names), csv.unnamed_tail(names)
+    used = columns.used
+    for row in rows:
+        for at, value in enumerate(row):
+            if value is UNSAVED and at in used:
+                raise Unreadable(f"the column {names[at]!r} holds formulas without a saved value. {RECALCULATE}")
+            if value is UNSAVED or value is ERROR:
+                reading.notes[UNSAVED_ELSEWHERE] += value is UNSAVED and reading.own_columns
+                reading.notes[ERRORS] += at in used
+                row[at] = None
+        texts = _texts(row)
+        if csv.repeats_header(texts, names[:tail]):
+            reading.notes[csv.REPEATED] += 1
+        elif any(texts):
+            reading.notes[csv.UNNAMED] += any(texts[tail:])
+            cells = zip_longest(distinct(names + [""] * (len(row) - len(names))), row) if reading.own_columns else ()
+            own_columns = {name: value for at, (name, value) in enumerate(cells) if at < tail or value is not None}
+            yield columns.record(texts + [""] * len(names), own_columns)
 
 
-def _worksheets(stream: IO[bytes]) -> list["ReadOnlyWorksheet"]:
-    """As `load_workbook` gives them, except that it half decodes the shared strings, which `_unescaped` cannot undo."""
-    from openpyxl.cell.text import Text
-    from openpyxl.reader.excel import ExcelReader
-    from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
-    from openpyxl.xml.functions import iterparse
+class _Reader(ExcelReader):
+    """`load_workbook` half decodes the shared strings, which `_unescaped` cannot undo."""
 
-    class Reader(ExcelReader):
-        def read_strings(self) -> None:
-            if part := self.package.find(SHARED_STRINGS):
-                for _, element in iterparse(self.archive.open(part.PartName[1:])):
-                    if element.tag == f"{{{SHEET_MAIN_NS}}}si":
-                        self.shared_strings.append(Text.from_tree(element).content)
-                        element.clear()
-
-    reader = Reader(stream, read_only=True, data_only=True)
-    reader.read()
-    return reader.wb.worksheets
+    def read_strings(self) -> None:
+        if part := self.package.find(SHARED_STRINGS):
+            for _, element in iterparse(self.archive.open(part.PartName[1:])):
+                if element.tag == f"{{{SHEET_MAIN_NS}}}si":
+                    self.shared_strings.append(Text.from_tree(element).content)
+                    element.clear()
 
 
 def read_excel(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
@@ -141,10 +126,11 @@ def read_excel(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
     # It warns of styles and extensions. `catch_warnings` is not safe among threads, and can leave all warnings off.
     warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
     try:
-        sheets = _worksheets(stream)
+        reader = _Reader(stream, read_only=True, data_only=True)
+        reader.read()
     except (KeyError, SyntaxError) as error:
         raise Unreadable(f"this is not a whole Excel workbook ({error}). Save it again as .xlsx") from None
-    if not sheets:  # openpyxl finds none in the strict form
+    if not (sheets := reader.wb.worksheets):  # openpyxl finds none in the strict form
         raise Unreadable("it is in Strict Open XML, or has no sheet of cells. Save it as a plain Excel Workbook")
     if hidden := [sheet.title for sheet in sheets if sheet.sheet_state != "visible"]:
         reading.notes[HIDDEN % listed(hidden).replace("{", "{{").replace("}", "}}")] += len(hidden)
@@ -153,28 +139,13 @@ def read_excel(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
     visible, with_text = [], []
     for rows in (cells_of(sheet, uncalculated) for sheet in sheets if sheet.title not in hidden):
         head = list(islice(rows, HEADER_WITHIN)) or [[]]
-        at, names_the_text = find_header(list(map(_texts, head)), reading.options)
+        at, names_the_text = csv.find_header(list(map(_texts, head)), reading.options)
         visible.append((at, head, rows))
         if names_the_text:
             with_text.append((at, head, rows))
     for at, head, rest in with_text or visible[:1]:  # with none, the first sheet's columns go into the error
         names, below = _texts(head[at]), head[at + 1 :]
-        rows = chain(below[further_headers(names, list(map(_texts, below))) :], rest)
-        columns, tail = reading.choose(names), unnamed_tail(names)
-        reading.notes[TITLES] += sum(any(_texts(row)) for row in head[:at])
-        while values := list(islice(rows, ROWS_AT_ONCE)):
-            _check_formulas(values, names, columns, reading)
-            reading.notes[ERRORS] += sum(row[i] is ERROR for row in values for i in columns.used if i < len(row))
-            values = [[None if value in (ERROR, UNSAVED) else value for value in row] for row in values]
-            batch = list(map(_texts, values))
-            for row in batch:
-                if repeats_header(row, names[:tail]):
-                    reading.notes[REPEATED] += 1
-                    row.clear()  # An empty row is passed over.
-            reading.notes[UNNAMED] += sum(any(row[tail:]) for row in batch)
-            table = from_rows([pick(row + [""] * len(names), columns, reading.use_labels) for row in batch if any(row)])
-            if reading.own_columns:
-                filled = [row for row, texts in zip(values, batch) if any(texts)]
-                width = max((at + 1 for row in filled for at, value in enumerate(row) if value is not None), default=0)
-                table = rows_beside(table, (names + [""] * width)[: max(tail, width)], filled)
+        rows = chain(below[csv.further_headers(names, list(map(_texts, below))) :], rest)
+        reading.notes[csv.TITLES] += sum(any(_texts(row)) for row in head[:at])
+        for table in gathered(_records(names, rows, reading)):
             yield unescaped(table) if is_sheet(names) else table

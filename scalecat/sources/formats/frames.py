@@ -1,8 +1,7 @@
 """Records held in Python: pandas and Dask data frames, Dask bags, lists of dicts, and whatever gives an Arrow table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,8 @@ from scalecat.runtime.blocks import Blocks, held_blocks, is_lazy
 from scalecat.sources.formats.json import Objects
 from scalecat.sources.formats.parquet import class_names, readable
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.own import as_column, beside, without_views
-from scalecat.sources.records import (
-    Reading,
-    as_text,
-    column_key,
-    field_of_values,
-    find_column,
-    first_step,
-    from_columns,
-    with_field_columns,
-)
+from scalecat.sources.own import Cells, as_column
+from scalecat.sources.records import Reading, as_text, column_key, fields_of, find_column, from_columns, from_rows
 
 ROWS = 20_000
 
@@ -52,9 +42,7 @@ def speaks_arrow(X: object) -> bool:
 
 def arrow_column(X: object) -> pa.ChunkedArray:
     """What an object gives through Arrow's protocols, in types that Arrow's functions take."""
-    column = pa.chunked_array(X if hasattr(X, "__arrow_c_stream__") else [pa.array(X)])
-    kind = without_views(column.type)
-    return column if kind == column.type else column.cast(kind)
+    return as_column(pa.chunked_array(X if hasattr(X, "__arrow_c_stream__") else [pa.array(X)]))
 
 
 def index_is_id(X: Any) -> bool:
@@ -83,8 +71,9 @@ def as_records(X: Any) -> Any:
         return X
     if _is_data_set(X) and hasattr(X, "__len__"):
         table = X.with_format("arrow")[:]  # Its `data` would ignore a shuffle, a selection or a filter.
+        classes = class_names(X.features.arrow_schema)
         try:
-            return readable(table, class_names(X.features.arrow_schema))
+            return pa.table({name: readable(table[name], classes.get(name)) for name in table.column_names})
         except Unreadable as problem:
             raise ScalecatError(f"In the data given, {problem}.") from None
     if speaks_arrow(X):
@@ -95,12 +84,6 @@ def as_records(X: Any) -> Any:
     if is_table(X):
         raise ScalecatError(f"Cannot read a lazy {type(X).__name__}. Collect it first, or give its files.")
     return X
-
-
-def _index_ids(index: pd.Index) -> pa.Array:
-    """The levels of a multi-level index are joined by slashes."""
-    keys = index if isinstance(index, pd.MultiIndex) else zip(index)
-    return pa.array(["/".join(as_text(level, "id") for level in key) for key in keys], pa.large_string())
 
 
 def partitions(X: Any, key: str) -> Blocks:
@@ -122,13 +105,6 @@ def _values(column: pd.Series) -> list[object]:
     return [None if gap else value for value, gap in zip(column, column.isna())]
 
 
-def _as_texts(column: pd.Series, as_cell: Callable[[object], str]) -> pa.Array:
-    """A pandas column may mix numbers and strings, which Arrow's cannot."""
-    if column.dtype != object:
-        return pa.array(column)
-    return pa.array([as_cell(value) for value in _values(column)], pa.large_string())
-
-
 @dataclass(frozen=True)
 class HeldRecords:
     """One of the `partitions`, as a piece that a task reads."""
@@ -139,52 +115,29 @@ class HeldRecords:
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
         try:
-            if isinstance(self.data, pd.DataFrame):
-                records = _read_pandas(self.data, reading)
-            elif isinstance(self.data, pa.Table):
-                records = _read_arrow(self.data, reading)
-            else:
-                records = _read_values(self.data, reading)
+            records = self._records(reading)
             if self.index_is_id and find_column(list(reading.columns), reading.options.id_column or "id") is None:
-                records = records.set_column(0, "id", _index_ids(self.data.index))
+                keys = self.data.index if isinstance(self.data.index, pd.MultiIndex) else zip(self.data.index)
+                ids = ["/".join(as_text(level, "id") for level in key) for key in keys]
+                records = records.set_column(0, "id", pa.array(ids, pa.large_string()))
         except Unreadable as problem:
             raise ScalecatError(f"In the data given, {problem}.") from None
         yield records
 
+    def _column(self, at: int) -> Cells:
+        if isinstance(self.data, pa.Table):
+            return self.data.column(at)
+        series = self.data.iloc[:, at]
+        return _values(series) if series.dtype == object else pa.array(series)
 
-def _read_arrow(table: pa.Table, reading: Reading) -> pa.Table:
-    with_fields = with_field_columns(table, reading.options.paths)
-    records = from_columns(with_fields.columns, reading.choose(with_fields.column_names), reading.use_labels)
-    return beside(records, table.column_names, table.columns) if reading.own_columns else records
-
-
-def _read_pandas(frame: pd.DataFrame, reading: Reading) -> pa.Table:
-    """Only the columns that are used become Arrow's."""
-    names = [str(name) for name in frame.columns]
-    fields = {}
-    for path in reading.options.paths:
-        if (step := first_step(names, path)) and step[1]:
-            fields[path] = field_of_values(frame.iloc[:, step[0]].tolist(), step[1])
-    fields = {path: field for path, field in fields.items() if field is not None}
-    columns = reading.choose([*names, *fields])
-    as_cell: dict[int | None, Callable[[object], str]] = {columns.id: partial(as_text, role="id")}
-    if reading.use_labels:
-        as_cell |= dict.fromkeys(columns.labels, reading.options.label)
-    arrays = dict(enumerate(fields.values(), len(names)))
-    for at in {*columns.text, *as_cell}:
-        if at is not None and at not in arrays:
-            arrays[at] = _as_texts(frame.iloc[:, at], as_cell.get(at, partial(as_text, role="text")))
-    records = from_columns(arrays, columns, reading.use_labels)
-    if not reading.own_columns:
-        return records
-    series = (column for _, column in frame.items())
-    return beside(records, names, [as_column(_values(s)) if s.dtype == object else pa.array(s) for s in series])
-
-
-def _read_values(values: Any, reading: Reading) -> pa.Table:
-    """Dicts are records, and anything else is a text."""
-    objects, rows = Objects(reading), []
-    for value in _values(values) if isinstance(values, pd.Series) else values:
-        rows.append(objects.pick(value) if isinstance(value, dict) else ("", as_text(value, "text"), ""))
-        objects.keep(value)
-    return objects.table(rows)
+    def _records(self, reading: Reading) -> pa.Table:
+        if isinstance(self.data, pd.DataFrame | pa.Table):
+            names = self.data.column_names if isinstance(self.data, pa.Table) else list(map(str, self.data.columns))
+            return from_columns(names, self._column, reading, fields_of(names, self._column, reading.options.paths))
+        objects, records = Objects(reading), []
+        for value in _values(self.data) if isinstance(self.data, pd.Series) else self.data:
+            if isinstance(value, dict):
+                records.append(objects.record(value))
+            else:
+                records.append(("", as_text(value, "text"), "", {"text": value} if reading.own_columns else {}))
+        return from_rows(records)

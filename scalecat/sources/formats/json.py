@@ -13,10 +13,10 @@ import pyarrow.json
 
 from scalecat.sources import limits
 from scalecat.sources.decoding import Utf8Stream, chunks, count_lines, undecodable
+from scalecat.sources.formats.lines import parse_lines
 from scalecat.sources.label_sets import by_position, stored_set
 from scalecat.sources.label_studio import is_task, nothing_ticked, task_record
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.own import as_column, beside
 from scalecat.sources.records import (
     BadRecord,
     Columns,
@@ -27,32 +27,19 @@ from scalecat.sources.records import (
     find_column,
     first_step,
     from_columns,
-    from_rows,
-    pick,
+    gathered,
     with_fields,
 )
 
 _TOO_DEEP = "a value is nested deeper than about 1,000 levels, or is too long a number. Flatten the record"
-_ARROW_TYPES = {
-    str: pa.large_string(),
-    type(None): pa.large_string(),
-    int: pa.int64(),
-    float: pa.float64(),
-    bool: pa.bool_(),
-}
+_ARROW_TYPES = {str: "large_string", type(None): "large_string", int: "int64", float: "float64", bool: "bool"}
 HALVES = "{:,} records hold half of a character, such as a cut emoji. They were kept, with U+FFFD in its place"
 _HALF = re.compile("[\ud800-\udfff]")
 _ESCAPED_HALF = re.compile(r"\\u[dD][89a-fA-F]")
 _NEXT_VALUE = re.compile(r"[^\s,]")
 _PAIR = re.compile(rb"\s*[01](\.0)?\s*,\s*[01](\.0)?\s*")
-_LONG_NUMBER = re.compile(rb"\d{19}")
+_AS_ZEROS = bytes.maketrans(b"-123456789", b"0" * 10)
 _SPREAD_OUT = re.compile(rb"\s*(\[\s*[{\]]|\{\s*[\r\n])")
-
-
-def _is_list_of_records(value: object, path: str) -> bool:
-    """A number in the path picks one item instead."""
-    is_picked = path.partition(".")[0].isdigit()
-    return isinstance(value, list) and not is_picked and all(isinstance(item, dict) for item in value)
 
 
 def _joined(text: object) -> object:
@@ -70,35 +57,14 @@ def _branches(value: Any, path: str, item: Any = None) -> Iterator[tuple[Any, An
         yield value, item
         return
     key, rest = list(value)[step[0]], step[1]
+    holds_records = isinstance(value[key], list) and all(isinstance(one, dict) for one in value[key])
     if not rest:
         yield (value if item is None else {**value, key: _joined(value[key])}), item
-    elif _is_list_of_records(value[key], rest):
+    elif holds_records and not rest.partition(".")[0].isdigit():  # A number in the path picks one item instead.
         for one in value[key]:
             yield from (({**value, key: inner}, last) for inner, last in _branches(one, rest, one))
     else:
         yield from (({**value, key: inner}, last) for inner, last in _branches(value[key], rest, item))
-
-
-def records_in(value: object, path: str) -> Iterator[object]:
-    """A record for each item of the lists that the text's path leads through, or else the value itself.
-
-    An item's fields can be named with the path or without it. The id around the list is not the item's.
-    """
-    for whole, item in _branches(value, path):
-        if item is None:
-            yield value
-        else:
-            around = {key: field for key, field in whole.items() if column_key(key) != "id"}
-            holder = list(whole)[first_step(list(whole), path)[0]]  # type: ignore[index]
-            yield {**around, **item, holder: whole[holder]}
-
-
-def path_hint(record: dict[str, Any]) -> str:
-    """Words to add to the error about a missing text column, if the records seem to lie in a list."""
-    for key, value in record.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict) and "text" in value[0]:
-            return f". For the records in the list {key!r}, that is {key + '.text'!r}"
-    return ""
 
 
 def is_prodigy(record: dict[str, Any]) -> bool:
@@ -126,47 +92,45 @@ class Objects:
         self.pairs = pairs  # see `by_position`
         self.columns: dict[tuple[str, ...], Columns] = {}
         self.paths = reading.options.paths
-        self.kept: list[dict[str, object]] = []
 
-    def keep(self, value: object) -> None:
-        """Note an object whose record was accepted."""
-        if self.reading.own_columns:
-            if isinstance(value, dict) and is_task(value):
-                value = task_record(value, self.reading.options.label_columns or ["label"], Counter())
-            self.kept.append(value if isinstance(value, dict) else {"text": value})
+    def inside(self, value: Any) -> Iterator[Any]:
+        """An object for each item of the lists that the text's path leads through, or else the value itself.
 
-    def table(self, rows: list[Record]) -> pa.Table:
-        """The records of the objects kept since the last table."""
-        kept, self.kept = self.kept, []
-        names = list(dict.fromkeys(name for record in kept for name in record))
-        return beside(from_rows(rows), names, [as_column([record.get(name) for record in kept]) for name in names])
+        An item's fields can be named with the path or without it. The id around the list is not the item's.
+        """
+        path = (self.reading.options.text_column or [""])[0]
+        for whole, item in _branches(value, path) if "." in path else [(value, None)]:
+            if item is None:
+                yield value
+            else:
+                around = {key: field for key, field in whole.items() if column_key(key) != "id"}
+                holder = list(whole)[first_step(list(whole), path)[0]]  # type: ignore[index]
+                yield {**around, **item, holder: whole[holder]}
 
-    def inside(self, value: object) -> list[Any]:
-        """The objects that are records: the value itself, unless the text's path leads through a list."""
-        texts = self.reading.options.text_column
-        return list(records_in(value, texts[0])) if texts and "." in texts[0] else [value]
-
-    def pick(self, value: object) -> Record:
+    def record(self, value: object) -> Record:
         if not isinstance(value, dict):
             raise Unreadable('this is not a JSON object. Write each record as {"text": ...}')
-        options, use_labels, task = self.reading.options, self.reading.use_labels, None
+        reading, options, task = self.reading, self.reading.options, None
+        own_columns = value if reading.own_columns else {}
         if is_task(value):
-            task, questions = value, options.label_columns if use_labels else ("label",)
-            value = task_record(task, questions, self.reading.notes if use_labels else Counter())
+            task = value
+            if reading.own_columns or not reading.use_labels:  # No question need be chosen for the label.
+                value = task_record(task, options.label_columns or ["label"], Counter())
+                own_columns = value if reading.own_columns else {}
+            if reading.use_labels:
+                value = task_record(task, options.label_columns, reading.notes)
         elif is_prodigy(value):
             value = answered(value)
         if self.paths:
             value = with_fields(value, self.paths)
         columns, row = self._columns_of(value), [*value.values()]
-        if not (options.multi_label and use_labels):
-            return pick(row, columns, use_labels)
-        for at in columns.labels:
-            if isinstance(row[at], list):
-                row[at] = by_position(row[at], self.pairs)
-        identifier, text, label = pick(row, columns, use_labels)
-        if task and nothing_ticked(task, options.label_columns, has_label=bool(columns.labels)):
-            label = stored_set([])
-        return identifier, text, label
+        if options.multi_label and reading.use_labels:
+            if task and nothing_ticked(task, options.label_columns, has_label=bool(columns.labels)):
+                return *columns.record(row, {})[:2], stored_set([]), own_columns
+            for at in columns.labels:
+                if isinstance(row[at], list):
+                    row[at] = by_position(row[at], self.pairs)
+        return columns.record(row, own_columns)
 
     def _columns_of(self, value: dict[str, Any]) -> Columns:
         keys = tuple(value)
@@ -174,21 +138,13 @@ class Objects:
             try:
                 self.columns[keys] = self.reading.choose(keys)
             except Unreadable as problem:
-                if all(find_column(keys, name) is None for name in self.reading.options.text_column or ["text"]):
-                    raise NoText(f"{problem}{path_hint(value)}") from None
-                raise
+                if any(find_column(keys, name) is not None for name in self.reading.options.text_column or ["text"]):
+                    raise
+                for key, items in value.items():
+                    if isinstance(items, list) and items and isinstance(items[0], dict) and "text" in items[0]:
+                        raise NoText(f"{problem}. For the records in the list {key!r}, that is '{key}.text'") from None
+                raise NoText(problem) from None
         return self.columns[keys]
-
-    def mended(self, value: object) -> object:
-        """For the standard library's parser, which lets half of a character through, as in a tweet that was cut."""
-        try:
-            text, halves = _HALF.subn("\ufffd", json.dumps(value, ensure_ascii=False))
-        except RecursionError:
-            raise Unreadable(_TOO_DEEP) from None
-        if not halves:
-            return value
-        self.reading.notes[HALVES] += 1
-        return json.loads(text)
 
 
 def holds_pairs(head: bytes, options: ReadOptions) -> bool:
@@ -205,18 +161,21 @@ def is_spread_out(head: bytes) -> bool:
     return _SPREAD_OUT.match(head) is not None
 
 
-def read_json(
-    stream: Utf8Stream, reading: Reading, whole_file: bool = True, may_skip: str | None = None
-) -> Iterator[pa.Table]:
+def read_json(stream: Utf8Stream, reading: Reading, may_skip: str | None = None) -> Iterator[pa.Table]:
     """`may_skip` is the file's name if it is one of several. Exports hold lists of users and the like too."""
-    options = reading.options
-    pairs = whole_file and holds_pairs(stream.peek(), options)
-    if whole_file and is_spread_out(stream.peek()):  # a slice cannot begin an array
-        return _read_values(stream, Objects(reading, pairs), may_skip)
-    return (
-        _parse_uniform(data, reading) or _parse_lines(data, Objects(reading, pairs), stream.encoding)
-        for data in chunks(stream, options.block_bytes)
-    )
+    pairs = holds_pairs(stream.head, reading.options)
+    if is_spread_out(stream.head):
+        return gathered(_array_records(stream, Objects(reading, pairs), may_skip))
+    return read_json_lines(stream, reading, pairs)
+
+
+def read_json_lines(stream: Utf8Stream, reading: Reading, pairs: bool = False) -> Iterator[pa.Table]:
+    def parse(line: bytes) -> list[Record]:
+        return [*map(objects.record, objects.inside(_parse_line(line, reading)))]
+
+    for data in chunks(stream, reading.options.block_bytes):
+        objects = Objects(reading, pairs)
+        yield _parse_uniform(data, reading) or parse_lines(data, parse, reading, stream.encoding)
 
 
 def _parse_uniform(data: bytes, reading: Reading) -> pa.Table | None:
@@ -233,77 +192,51 @@ def _parse_uniform(data: bytes, reading: Reading) -> pa.Table | None:
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
         )
         table.validate(full=True)
+        read = range(len(schema)) if reading.own_columns else columns.used
+        is_rounded = any(pa.types.is_floating(schema.types[at]) for at in read)
+        if len(table) != count_lines(data) or is_rounded or any(table.column(at).null_count for at in columns.text):
+            return None
+        records = from_columns(schema.names, table.column, reading)
     except (ValueError, KeyError, AttributeError, Unreadable, pa.ArrowException):
         return None
-    rounded = any(
-        pa.types.is_floating(schema.types[i]) for i in (range(len(schema)) if reading.own_columns else columns.used)
-    )
-    if len(table) != count_lines(data) or rounded or any(table.column(i).null_count for i in columns.text):
-        return None
-    try:
-        records = from_columns(table.columns, columns, reading.use_labels)
-    except Unreadable:
-        return None
     reading.position += len(table)
-    return beside(records, schema.names, table.columns) if reading.own_columns else records
+    return records
 
 
-def _parse_slowly(line: bytes, encoding: str | None) -> object:
-    """What the standard library writes and orjson does not read, NaN above all; or the fault."""
+def _parse_line(line: bytes, reading: Reading) -> object:
+    """orjson is quicker than the standard library, but refuses NaN and rounds integers beyond 64 bits."""
+    if b"0" * 20 not in line.translate(_AS_ZEROS):
+        try:
+            return orjson.loads(line)
+        except orjson.JSONDecodeError:
+            pass
+    text = line.decode()
     try:
-        return json.loads(line.decode())
-    except UnicodeDecodeError:
-        raise Unreadable(undecodable(encoding)) from None
+        return _mended(json.loads(text), text, reading)
     except json.JSONDecodeError as error:
-        raise Unreadable(
-            f"this is not valid JSON ({error.msg}: column {error.colno}). Write one whole object per line"
-        ) from None
+        problem = f"this is not valid JSON ({error.msg}: column {error.colno}). Write one whole object per line"
+        raise Unreadable(problem) from None
     except (RecursionError, ValueError):
         raise Unreadable(_TOO_DEEP) from None
 
 
-def _may_be_rounded(value: str) -> bool:
-    """orjson rounds integers beyond 64 bits."""
-    return len(value) > 18 and value.lstrip("-").isdigit()
+def _mended(value: object, text: str, reading: Reading) -> object:
+    """The standard library's parser lets half of a character through from the `text`, as in a tweet that was cut."""
+    if not _ESCAPED_HALF.search(text):
+        return value
+    whole, halves = _HALF.subn("\ufffd", json.dumps(value, ensure_ascii=False))
+    reading.notes[HALVES] += halves > 0
+    return json.loads(whole) if halves else value
 
 
-def _parse_lines(data: bytes, objects: Objects, encoding: str | None) -> pa.Table:
-    reading, rows = objects.reading, []
-    lines = [] if data.isspace() else data.splitlines()
-    for number, line in enumerate(lines, 1):
-        if not line or line.isspace():
-            continue
-        try:
-            try:
-                values = objects.inside(orjson.loads(line))
-                picked = [*map(objects.pick, values)]
-                rounded = any(_may_be_rounded(identifier) or _may_be_rounded(label) for identifier, _, label in picked)
-                if rounded or (reading.own_columns and _LONG_NUMBER.search(line)):
-                    values = objects.inside(_parse_slowly(line, encoding))
-                    picked = [*map(objects.pick, values)] if rounded else picked
-            except orjson.JSONDecodeError:
-                values = objects.inside(objects.mended(_parse_slowly(line, encoding)))
-                picked = [*map(objects.pick, values)]
-            rows += picked
-            for value in values:
-                objects.keep(value)
-        except Unreadable as problem:
-            reading.reject("line", number, problem, line)
-    reading.position += len(lines) or data.count(b"\n")
-    return objects.table(rows)
-
-
-def _read_values(stream: Utf8Stream, objects: Objects, may_skip: str | None) -> Iterator[pa.Table]:
-    """A value at a time from a buffer. After a syntax error no next record can be found, so it is never skipped."""
-    reading, parser = objects.reading, json.JSONDecoder()
-    textless: list[tuple[int, str, str]] = []  # records that are bad only if another one turns out to have a text
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+def _values(stream: Utf8Stream, reading: Reading) -> Iterator[tuple[object, str]]:
+    """Each value with its JSON. After a syntax error no next record can be found, so it is never skipped."""
+    parser, decoder = json.JSONDecoder(), codecs.getincrementaldecoder("utf-8")("surrogateescape")
     text, in_array, ended = "", False, False
     while not ended:
         data = stream.read(max(min(reading.options.block_bytes, 2**22), len(text)))
-        ended = not data
+        ended, at = not data, 0
         text += decoder.decode(data, final=ended)
-        at, rows = 0, []
         while match := _NEXT_VALUE.search(text, at):
             at = match.start()
             if text[at] == ("]" if in_array else "["):
@@ -311,6 +244,7 @@ def _read_values(stream: Utf8Stream, objects: Objects, may_skip: str | None) -> 
                 continue
             try:
                 value, end = parser.raw_decode(text, at)
+                value = _mended(value, text[at:end], reading)
             except json.JSONDecodeError as error:
                 if not ended and len(text) - at <= limits.RECORD_BYTES:
                     break  # the rest of it may yet come
@@ -318,34 +252,33 @@ def _read_values(stream: Utf8Stream, objects: Objects, may_skip: str | None) -> 
                 raise BadRecord(reading.file, "record", reading.position + 1, problem) from None
             except (RecursionError, ValueError):
                 raise BadRecord(reading.file, "record", reading.position + 1, _TOO_DEEP) from None
-            try:
-                if _HALF.search(text, at, end):  # bytes that did not decode
-                    raise Unreadable(undecodable(stream.encoding))
-                if _ESCAPED_HALF.search(text, at, end):
-                    value = objects.mended(value)
-                values = objects.inside(value)
-            except Unreadable as fault:
-                reading.reject("record", 1, fault, text[at:end])
-                values = []
-            for one in values:
-                try:
-                    row = objects.pick(one)
-                except Unreadable as fault:
-                    content = text[at:end] if one is value else json.dumps(one, ensure_ascii=False)
-                    if not (may_skip and isinstance(fault, NoText)):
-                        reading.reject("record", 1, fault, content)
-                    elif len(textless) <= (limits.MOST_SKIPPED if reading.options.skip_bad else 0):
-                        textless.append((reading.position + 1, str(fault), content))
-                    continue
-                for position, problem, content in textless:
-                    reading.reject("record", position - reading.position, problem, content)
-                textless, may_skip = [], None
-                rows.append(row)
-                objects.keep(one)
+            yield value, text[at:end]
             at, reading.position = end, reading.position + 1
         text = text[at:] if match else ""
-        yield objects.table(rows)
     if in_array:
         raise Unreadable(f"the array is not closed after record {reading.position:,}. Check that the file is whole")
+
+
+def _array_records(stream: Utf8Stream, objects: Objects, may_skip: str | None) -> Iterator[Record]:
+    reading = objects.reading
+    textless: list[tuple[int, str, str]] = []  # records that are bad only if another one turns out to have a text
+    for value, text in _values(stream, reading):
+        if _HALF.search(text):  # bytes that did not decode
+            reading.reject("record", 1, undecodable(stream.encoding), text)
+            continue
+        for one in objects.inside(value):
+            try:
+                record = objects.record(one)
+            except Unreadable as fault:
+                content = text if one is value else json.dumps(one, ensure_ascii=False)
+                if not (may_skip and isinstance(fault, NoText)):
+                    reading.reject("record", 1, fault, content)
+                elif len(textless) <= (limits.MOST_SKIPPED if reading.options.skip_bad else 0):
+                    textless.append((reading.position + 1, str(fault), content))
+                continue
+            for position, problem, content in textless:
+                reading.reject("record", position - reading.position, problem, content)
+            textless, may_skip = [], None
+            yield record
     if may_skip and textless:
-        reading.skip_files([may_skip])
+        reading.skipped.append(may_skip)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import pyarrow as pa
 
@@ -13,31 +14,33 @@ from scalecat.sources.records import Reading, Record, from_rows
 FASTTEXT_LABEL = re.compile(r"(?:^|[ \t]|(?<=,))__label__(\S+?)(?:[ \t]*,(?=\s|$|__label__)|(?=\s|$))")
 
 
-def read_plain_lines(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
-    return parse_lines(stream, reading, lambda line: ("", line, ""))
+def parse_lines(
+    data: bytes, parse: Callable[[bytes], list[Record]], reading: Reading, encoding: str | None
+) -> pa.Table:
+    """The records of each line that is not blank. `parse` may raise `Unreadable`."""
+    lines, records = [] if data.isspace() else data.splitlines(), []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line and not line.isspace():
+                records += parse(line)
+        except UnicodeDecodeError:
+            reading.reject("line", number, undecodable(encoding), line)
+        except Unreadable as problem:
+            reading.reject("line", number, problem, line)
+    reading.position += len(lines) or data.count(b"\n")
+    return from_rows(records)
 
 
-def parse_lines(stream: Utf8Stream, reading: Reading, parse: Callable[[str], Record]) -> Iterator[pa.Table]:
-    """A record for each line that is not blank. `parse` may raise `Unreadable`."""
+def read_lines(stream: Utf8Stream, reading: Reading, fasttext: bool = False) -> Iterator[pa.Table]:
+    def parse(line: bytes) -> list[Record]:
+        text, label = line.decode(), ""
+        if fasttext and (labels := list(dict.fromkeys(FASTTEXT_LABEL.findall(text)))):
+            text = FASTTEXT_LABEL.sub("", text).strip()
+            label = reading.options.label(labels) if reading.use_labels else ""
+        return [("", text, label, {})]
+
     for data in chunks(stream, min(reading.options.block_bytes, 2**22)):
-        lines = [] if data.isspace() else data.splitlines()
-        rows = []
-        for number, line in enumerate(lines, 1):
-            try:
-                if line.strip():
-                    rows.append(parse(line.decode()))
-            except UnicodeDecodeError:
-                reading.reject("line", number, undecodable(stream.encoding), line)
-            except Unreadable as problem:
-                reading.reject("line", number, problem, line)
-        reading.position += len(lines) or data.count(b"\n")
-        yield from_rows(rows)
+        yield parse_lines(data, parse, reading, stream.encoding)
 
 
-def read_fasttext(stream: Utf8Stream, reading: Reading) -> Iterator[pa.Table]:
-    def parse(line: str) -> Record:
-        labels = list(dict.fromkeys(FASTTEXT_LABEL.findall(line)))
-        text = FASTTEXT_LABEL.sub("", line).strip() if labels else line
-        return "", text, reading.options.label(labels) if labels and reading.use_labels else ""
-
-    return parse_lines(stream, reading, parse)
+read_fasttext = partial(read_lines, fasttext=True)

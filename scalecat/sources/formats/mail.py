@@ -14,7 +14,7 @@ from scalecat.sources import limits
 from scalecat.sources.decoding import chunks
 from scalecat.sources.formats.text import decode, page_text
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.records import Reading
+from scalecat.sources.records import BadRecord, Reading
 
 ATTACHMENTS = "{:,} attachments of e-mails were not read. To read them, save them as files"
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
@@ -104,7 +104,7 @@ def is_mailbox(head: bytes) -> bool:
     return _SEPARATOR.match(head) is not None
 
 
-def is_deleted(message: bytes) -> bool:
+def _is_deleted(message: bytes) -> bool:
     """Thunderbird only marks a deleted or moved e-mail, until the mailbox is compacted."""
     headers = _END_OF_HEADERS.split(message, maxsplit=1)[0]
     return any(int(flags, 16) & _DELETED_BIT[which] for which, flags in _STATUS.findall(headers))
@@ -114,7 +114,16 @@ def _last_start(data: bytes) -> int:
     return max((match.start() for match in _SEPARATOR.finditer(data)), default=0)
 
 
-def messages(stream: limits.Readable) -> Iterator[bytes]:
+def messages(stream: limits.Readable, reading: Reading) -> Iterator[bytes]:
     """Python's `mailbox` needs a local path, and this may be a stream from anywhere."""
-    for data in chunks(stream, 2**22, _last_start):
-        yield from (_ESCAPED.sub(rb"\1", message) for message in _SEPARATOR.split(data) if message.strip())
+    try:
+        for data in chunks(stream, 2**22, _last_start):
+            for message in filter(bytes.strip, _SEPARATOR.split(data)):
+                if _is_deleted(message):
+                    reading.notes[DELETED] += 1
+                else:
+                    yield _ESCAPED.sub(rb"\1", message)
+                reading.position += 1
+    except limits.TooLong:
+        problem = f"the e-mail is longer than the limit of {limits.RECORD_BYTES >> 20} MiB. Remove its attachments"
+        raise BadRecord(reading.file, "record", reading.position + 1, problem) from None

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from scalecat.sources import limits
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.own import as_written, beside, without_views
-from scalecat.sources.records import Column, Reading, choose_columns, first_step, from_columns, with_field_columns
+from scalecat.sources.own import Cells, as_written, without_views
+from scalecat.sources.records import Reading, choose_columns, fields_of, first_step, from_columns
 
 BATCH_ROWS, BATCH_BYTES = 1024, 2**25
 PREFIXED_BYTES = 2**20  # assumed of a value that is stored as its difference from the one before
@@ -97,8 +97,13 @@ def _names_in(feature: Any, path: str) -> dict[str, list[str]]:
     return classes
 
 
-def named(column: Column, names: list[str]) -> Column:
-    """Names in place of numbers. -1 means unlabeled. A column that was rewritten as text stays."""
+def readable(column: Any, names: list[str] | None) -> Cells:
+    """UUIDs as people write them, and the `names` of classes in place of their numbers, of which -1 is unlabeled."""
+    if column.type == pa.uuid():
+        return as_written(column.to_pylist())
+    kind = getattr(column.type, "value_type", column.type)
+    if not names or not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        return column  # Classes may have been rewritten as text.
 
     def name(value: object) -> object:
         if isinstance(value, list):
@@ -109,48 +114,26 @@ def named(column: Column, names: list[str]) -> Column:
             raise Unreadable(f"the class is {value}, and the file names only {len(names)} classes. Export it again")
         return names[int(value)]
 
-    kind = getattr(column.type, "value_type", column.type)
-    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-        return column
     new_kind = pa.list_(pa.string()) if pa.types.is_nested(column.type) else pa.string()
     return pa.array([name(value) for value in column.to_pylist()], new_kind)
 
 
-def row_group_sizes(stream: IO[bytes]) -> list[int]:
-    metadata = pq.read_metadata(stream)
-    return [metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups)]
-
-
-def _needed(names: Sequence[str], reading: Reading) -> list[str]:
-    """The columns that hold the text, the label and the id."""
-    options = reading.options
-    steps = [step for path in options.paths if (step := first_step(names, path)) and step[1]]
-    inside = [path for path in options.paths if first_step(names, path) in steps]
-    used = (choose_columns([*names, *dict.fromkeys(inside)], options) if steps else reading.choose(names)).used
+def _needed(names: Sequence[str], reading: Reading) -> list[int]:
+    """The columns to decode. A missing one is the fault of the file, and not of each record."""
     reading.columns.update(dict.fromkeys(names))
-    return [names[at] for at in sorted({*used, *(at for at, _ in steps)}) if at < len(names)]
-
-
-def readable(table: pa.Table, classes: dict[str, list[str]]) -> pa.Table:
-    """Classes by their names, and UUIDs as people write them."""
-    columns = table.columns
-    for at, field in enumerate(table.schema):
-        if field.name in classes:
-            columns[at] = named(columns[at], classes[field.name])
-        elif field.type == pa.uuid():
-            columns[at] = as_written(columns[at].to_pylist())
-    return pa.table(columns, names=table.column_names)
+    holders = {path: step[0] for path in reading.options.paths if (step := first_step(names, path)) and step[1]}
+    used = choose_columns([*names, *holders], reading.options).used | set(holders.values())
+    return [at for at in range(len(names)) if at in used or reading.own_columns]
 
 
 def read_parquet(stream: IO[bytes], reading: Reading, row_groups: Sequence[int] | None = None) -> Iterator[pa.Table]:
     file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-    names = file.schema_arrow.names
-    needed = _needed(names, reading)
     groups = range(file.num_row_groups) if row_groups is None else row_groups
-    rows = batch_rows(stream, file.metadata, groups, names if reading.own_columns else needed)
-    packed = stream.seek(0, 2)
-    batches = file.iter_batches(rows, row_groups, None if reading.own_columns else needed, use_threads=False)
-    yield from _read_batches(batches, file.schema_arrow, packed, reading)
+    schema = file.schema_arrow
+    needed = _needed(schema.names, reading)
+    names = [schema.field(at).name for at in needed]
+    batches = file.iter_batches(batch_rows(stream, file.metadata, groups, names), row_groups, names, use_threads=False)
+    return _read_batches(batches, schema, needed, stream.seek(0, 2), reading)
 
 
 def read_arrow(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
@@ -159,37 +142,38 @@ def read_arrow(stream: IO[bytes], reading: Reading) -> Iterator[pa.Table]:
     packed = stream.seek(0, 2)
     stream.seek(0)
     reader = pa.ipc.open_file(stream) if is_file else pa.ipc.open_stream(stream)
-    _needed(reader.schema.names, reading)  # A missing column is the fault of the file, and not of each record.
+    needed = _needed(reader.schema.names, reading)
 
     def parts() -> Iterator[pa.RecordBatch]:
         for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
             batch.validate(full=True)  # Arrow trusts the offsets in a file, and would crash on damaged ones.
+            batch = batch.select(needed)
             batch = batch.cast(pa.schema(without_views(pa.struct(batch.schema))))
             for start in range(0, len(batch), BATCH_ROWS):
                 yield batch.slice(start, BATCH_ROWS)
 
-    yield from _read_batches(parts(), reader.schema, packed, reading)
+    return _read_batches(parts(), reader.schema, needed, packed, reading)
 
 
 def _read_batches(
-    batches: Iterable[pa.RecordBatch], schema: pa.Schema, packed: int, reading: Reading
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, needed: list[int], packed: int, reading: Reading
 ) -> Iterator[pa.Table]:
-    """The records of a file of `packed` bytes."""
+    """The records of a file of `packed` bytes. The batches have only the `needed` columns of the schema."""
     names, classes = schema.names, class_names(schema)
 
-    def records(batch: pa.Table) -> pa.Table:
-        cells = readable(with_field_columns(batch, reading.options.paths), classes)
-        columns = reading.choose(cells.column_names)
-        table = from_columns(cells.columns, columns, reading.use_labels)
+    def records(batch: pa.RecordBatch) -> pa.Table:
+        columns = {at: readable(cells, classes.get(names[at])) for at, cells in zip(needed, batch.columns)}
+        fields = fields_of(names, columns.__getitem__, reading.options.paths)
+        fields = {path: readable(cells, classes.get(path)) for path, cells in fields.items()}
+        table = from_columns(names, columns.__getitem__, reading, fields)
         if (pc.max(pc.binary_length(table["text"])).as_py() or 0) > limits.RECORD_BYTES:
             raise limits.TooLong()
-        return beside(table, names, cells.columns) if reading.own_columns else table
+        return table
 
     decoded = 0
-    for part in batches:
-        batch = pa.Table.from_batches([part])
+    for batch in batches:
         # A dictionary comes whole with each batch, and has been counted.
-        decoded += sum(column.nbytes for column in part.columns if not pa.types.is_dictionary(column.type))
+        decoded += sum(column.nbytes for column in batch.columns if not pa.types.is_dictionary(column.type))
         limits.check_expansion(packed, decoded)
         try:
             yield records(batch)

@@ -13,10 +13,6 @@ _UNSEEN = ["script", "style", "template"]
 _WITHIN_WORDS = ["b", "big", "em", "font", "i", "mark", "small", "strong", "tt", "u", "wbr"]
 
 
-def plain_text(text: str) -> str:
-    return text
-
-
 def decode(data: bytes, reading: Reading) -> str:
     encoding = reading.options.encoding or encoding_of(data)
     try:

@@ -5,11 +5,11 @@ import re
 from itertools import islice
 
 from scalecat.sources import limits
-from scalecat.sources.formats.csv import as_lines, read_layout
+from scalecat.sources.formats.csv import as_lines, find_header, read_layout
 from scalecat.sources.formats.json import is_spread_out
 from scalecat.sources.formats.lines import FASTTEXT_LABEL
 from scalecat.sources.formats.mail import is_mailbox
-from scalecat.sources.records import ReadOptions, find_header, listed
+from scalecat.sources.records import ReadOptions, listed
 
 _LINES_SEEN = 200
 _AS_TABLE = "Convert it to CSV or JSON with a record for each document"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from email.message import Message
 
-import pyarrow as pa
 from warcio.archiveiterator import WARCIterator
 from warcio.bufferedreaders import BufferedReader
 from warcio.exceptions import ArchiveLoadFailed
@@ -14,11 +13,10 @@ from scalecat.sources.formats.json import Objects
 from scalecat.sources.formats.mail import decode_as
 from scalecat.sources.formats.text import page_text
 from scalecat.sources.limits import Readable, Unreadable
-from scalecat.sources.records import Reading
+from scalecat.sources.records import Reading, Record
 
 NO_PAGES = "{:,} responses of the crawl are errors, redirects, or neither HTML nor plain text, and were not read"
 _DAMAGED = "the web archive is damaged or cut short after record {:,}. Check that the file is whole"
-_BYTES_AT_ONCE = 2**22
 
 
 def _page(record: ArcWarcRecord, reading: Reading) -> dict[str, str] | None:
@@ -62,8 +60,8 @@ def _whole_records(stream: Readable, reading: Reading) -> Iterator[ArcWarcRecord
     stream.read(1)  # A compressed file that was cut raises its error again.
 
 
-def read_warc(stream: Readable, reading: Reading) -> Iterator[pa.Table]:
-    objects, rows, size = Objects(reading), [], 0
+def read_warc(stream: Readable, reading: Reading) -> Iterator[Record]:
+    objects = Objects(reading)
     for record in _whole_records(stream, reading):
         try:
             page = _page(record, reading)
@@ -71,10 +69,4 @@ def read_warc(stream: Readable, reading: Reading) -> Iterator[pa.Table]:
             reading.reject("record", 1, problem, record.rec_headers.get_header("WARC-Target-URI", ""))
             continue
         if page:
-            rows.append(objects.pick(page))
-            objects.keep(page)
-            size += len(page["text"]) + 256
-        if size > _BYTES_AT_ONCE:
-            yield objects.table(rows)
-            rows, size = [], 0
-    yield objects.table(rows)
+            yield objects.record(page)

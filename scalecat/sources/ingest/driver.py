@@ -13,7 +13,7 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.runtime.blocks import Blocks, held_blocks
 from scalecat.runtime.passes import PLACE, reduce_batches
 from scalecat.runtime.workspace import Workspace
-from scalecat.sources.corpus import Corpus, FileRead
+from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats import NEEDS_EXTRA, lacking_library
 from scalecat.sources.formats.frames import HeldRecords, index_is_id, partitions
 from scalecat.sources.ingest.piece_store import ColumnPart, Job, Report, Write, store_piece
@@ -24,6 +24,7 @@ from scalecat.sources.limits import Unreadable
 from scalecat.sources.records import (
     TICKS_OR_NAMES,
     BadRecord,
+    FileRead,
     Reading,
     choose_columns,
     column_key,
@@ -138,7 +139,7 @@ def _run(
             yield from batch
 
     corpus, seen = Corpus(), Reading(source.options, source.use_labels)
-    seen.skip_files(source.skipped)
+    seen.skipped += source.skipped
     columns: list[ColumnPart] = []
     records = 0  # like `seen.position`, so far in the file that is being sliced
     for i, report in enumerate(reports()):
@@ -156,7 +157,7 @@ def _run(
         for k, (rows, digest) in enumerate(report["blocks"]):
             corpus.blocks.append(CorpusBlock(f"{url}/{report['name']}/{k}", rows, digest, origin, records + 1))
             records += rows
-        corpus.files += [FileRead(*file) for file in report["files"]]
+        corpus.files += [FileRead(*file) for file in report["seen"]["files"]]
         if isinstance(piece, Slice):
             had_bad_records = continues and corpus.files.pop().has_bad_records
             corpus.files.append(FileRead(records, had_bad_records or bool(report["bad"])))
@@ -173,7 +174,7 @@ def _run(
 def _checked(source: Source, corpus: Corpus, seen: Reading) -> Corpus:
     """Tell the user what only the whole source shows."""
     is_empty = len(corpus) == 0 and not source.is_part
-    if seen.columns and seen.skipped_files and is_empty:  # all may have been skipped for lacking the text
+    if seen.columns and seen.skipped and is_empty:  # all may have been skipped for lacking the text
         try:
             choose_columns(list(seen.columns), source.options)
         except Unreadable as problem:
@@ -187,11 +188,11 @@ def _checked(source: Source, corpus: Corpus, seen: Reading) -> Corpus:
         _check_label_columns(source, corpus, seen)
         _find_pool(source, corpus, seen)
     _report_minus_one(corpus.classes, source)
-    corpus.skipped_files += seen.skipped_files
-    if seen.skipped_files:
+    corpus.skipped_files = len(seen.skipped)
+    if seen.skipped:
         warn(
-            f"{source.path}: skipped {seen.skipped_files:,} files that hold no text, were never committed, "
-            f"or lie outside the class folders ({listed(seen.skipped_examples)}). "
+            f"{source.path}: skipped {len(seen.skipped):,} files that hold no text, were never committed, "
+            f"or lie outside the class folders ({listed(seen.skipped[:5])}). "
             "To read one, give it as a source of its own." + (f" {NEEDS_EXTRA}." if lacking_library() else "")
         )
     if seen.scans:
@@ -278,8 +279,7 @@ def _add_seen(seen: Reading, more: Reading, name: str) -> None:
         seen.decoded(encoding, line)
     seen.notes.update({note: count for note, count in more.notes.items() if count})
     seen.scans += more.scans
-    seen.skipped_files += more.skipped_files
-    seen.skipped_examples = [*seen.skipped_examples, *more.skipped_examples][:5]
+    seen.skipped += more.skipped
 
 
 def _check_named_columns(source: Source, columns: list[str]) -> None:

@@ -28,7 +28,6 @@ Details = dict[str, Any]
 _CHANGED_BY_READING = ("atime", "time", "last_accessed_on")  # `time` is SFTP's and SMB's time of access
 _VERSIONS = ("version", "ETag", "etag", "mtime", "created")  # as stores call it, the most telling first
 
-MARKER_BYTES = 2**26  # a model's summary names all its classes
 EXPORTS = "{:,} exports or unfilled sheets that scalecat wrote were passed over. To read one, give it as a source"
 _FOLDER_MARKS = {"scalecat", "scalecat_work", "scalecat_cache"}  # a model or a corpus, a work folder, a cache
 NOT_CLASSES = {"unlabeled", "unlabelled", "unsup"}

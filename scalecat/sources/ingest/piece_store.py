@@ -14,12 +14,11 @@ import xxhash
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import ROW_BYTES, split_rows
 from scalecat.runtime.passes import Place
-from scalecat.sources.corpus import FileRead
 from scalecat.sources.ingest.planning import Piece, text_bytes
 from scalecat.sources.ingest.reading import read_piece
 from scalecat.sources.limits import Unreadable
 from scalecat.sources.own import ALL, Wanted, own_part
-from scalecat.sources.records import BadRecord, Reading, ReadOptions, find_column, with_field_columns
+from scalecat.sources.records import BadRecord, Reading, ReadOptions, fields_of, find_column
 from scalecat.store.corpus import SCHEMA, write_corpus_block
 from scalecat.store.files import read_attributes, write_attributes
 from scalecat.store.groups import write_arrow
@@ -58,7 +57,6 @@ class Report(TypedDict, total=False):
     stopped: dict[str, Any]  # the fields of the BadRecord that stopped it, and then there is nothing else
     name: str  # of the piece
     blocks: list[tuple[int, str]]  # rows and digest
-    files: list[FileRead]  # the whole ones
     column_parts: list[ColumnPart]
     classes: Counter[str]
     empty: int
@@ -77,11 +75,11 @@ def store_piece(piece: Piece, job: Job, place: Place) -> tuple[list[Report], Any
     if write is None and (stored := read_attributes(url)) is not None and "name" in stored:
         return [cast(Report, stored)], job.nothing
     reading = Reading(job.options, job.use_labels, own_columns=bool(job.columns))
-    report: Report = {"name": name, "blocks": [], "files": [], "column_parts": [], "classes": Counter(), "empty": 0}
+    report: Report = {"name": name, "blocks": [], "column_parts": [], "classes": Counter(), "empty": 0}
     blocks, parts, results = report["blocks"], report["column_parts"], []
 
     def records() -> Iterator[pa.Table]:
-        for table in filter(len, read_piece(piece, reading, report["files"])):
+        for table in filter(len, read_piece(piece, reading)):
             if job.columns:
                 parts.append(_store_columns(table, job.columns, f"{job.columns_url}/{place.index}/{len(parts)}"))
             yield table.select(SCHEMA.names)
@@ -126,11 +124,12 @@ def wanted_columns(table: pa.Table, names: Wanted) -> pa.Table:
     if names is ALL:
         return table
     try:
-        table = with_field_columns(table, [name for name in names if "." in name])
-        positions = {name: at for name in names if (at := find_column(table.column_names, name)) is not None}
+        fields = fields_of(table.column_names, table.column, [name for name in names if "." in name])
+        positions = {name: find_column(table.column_names, name) for name in names}
     except Unreadable as problem:
         raise ScalecatError(f"In the sources, {problem}.") from None
-    return table.select(list(positions.values())).rename_columns(list(positions))
+    columns = fields | {name: table.column(at) for name, at in positions.items() if at is not None}
+    return pa.table(columns)
 
 
 def _in_blocks(tables: Iterable[pa.Table], block_size: int) -> Iterator[pa.Table]:

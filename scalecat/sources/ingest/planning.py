@@ -9,6 +9,7 @@ from functools import partial
 from itertools import groupby, pairwise
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from scalecat.runtime.blocks import Blocks, split_rows
 from scalecat.runtime.passes import map_blocks
@@ -17,7 +18,6 @@ from scalecat.sources.formats import compression_of, look_up
 from scalecat.sources.formats.csv import FOOTER_BYTES, Layout, header_bytes, read_layout
 from scalecat.sources.formats.frames import HeldRecords
 from scalecat.sources.formats.json import holds_pairs, is_spread_out
-from scalecat.sources.formats.parquet import row_group_sizes
 from scalecat.sources.formats.unknown import format_by_content
 from scalecat.sources.ingest.listing import File
 from scalecat.sources.ingest.opening import opened
@@ -88,10 +88,11 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
     """No slices where only a reader that starts at the beginning can tell where records end."""
     with opened(file) as stream:
         if file.format == "parquet":
-            sizes = row_group_sizes(stream)
+            metadata = pq.read_metadata(stream)
+            sizes = [metadata.row_group(i).total_byte_size for i in range(metadata.num_row_groups)]
             return [Slice(file, a, b, sum(sizes[a:b])) for a, b in _groups(sizes, options.block_bytes) if a < b]
         text = Utf8Stream(stream, options.encoding)
-        head, encoding, layout, start, end = text.peek(), text.encoding, None, 0, file.size
+        head, encoding, layout, start, end = text.head, text.encoding, None, 0, file.size
         if file.format == "unknown":
             file = replace(file, format=format_by_content(head, options))
         has_line_feeds = re.match(rb"[^\r\n]*\r?\n", head)
