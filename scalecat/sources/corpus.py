@@ -156,8 +156,4 @@ class Corpus:
 
     def values(self, column: str) -> Blocks:
         """NumPy arrays of one column. A missing label is None."""
-        return self.tables([column]).map(_values, column)
-
-
-def _values(table: pa.Table, column: str) -> np.ndarray:
-    return table[column].to_numpy()
+        return self.tables([column]).map(pa.Table.column, column).map(pa.ChunkedArray.to_numpy)

@@ -44,11 +44,6 @@ def parse_module(source: bytes) -> ast.Module:
         return ast.parse(source)
 
 
-def parse_literal(source: str) -> Any:
-    with _PARSING:
-        return ast.literal_eval(source)
-
-
 def stored_set(names: Iterable[str]) -> str:
     return MARK + MARK.join(sorted({name.strip() for name in names} - {"", NO_LABEL}))
 
@@ -66,8 +61,8 @@ def split_cell(cell: str, separator: str | None = None) -> list[str] | None:
     """The names in a cell, or None if it is blank, which means that it is not labelled yet."""
     cell = cell.strip()
     if cell.startswith("[") and cell.endswith("]"):  # as pandas writes a list to CSV
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            items = by_position(parse_literal(cell))
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError), _PARSING:
+            items = by_position(ast.literal_eval(cell))
             if all(isinstance(item, str | int) for item in items):
                 return [str(item) for item in items]
     either = "|".join(re.escape(mark) for mark in (separator, SEPARATOR) if mark)

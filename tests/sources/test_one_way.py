@@ -54,9 +54,7 @@ def rows_of(blocks):
     ("asked", "names", "reads"),
     [
         (ALL, None, 1),
-        (ALL, ["Shop"], 1),
         (["Shop"], ["Shop"], 1),
-        (["day", "Shop"], ["Shop"], 1),
         ((), ["Shop"], 2),
         (["day"], None, 2),
     ],

@@ -22,11 +22,9 @@ def _dictionaries(array: pa.Array) -> Iterator[pa.DictionaryArray]:
         yield array
     elif isinstance(array, pa.ExtensionArray):
         yield from _dictionaries(array.storage)
-    elif pa.types.is_struct(array.type):
-        for field in array.flatten():
-            yield from _dictionaries(field)
     elif pa.types.is_nested(array.type):
-        yield from _dictionaries(array.values)
+        for inner in array.flatten() if pa.types.is_struct(array.type) else [array.values]:
+            yield from _dictionaries(inner)
 
 
 def _measure(file: pq.ParquetFile, group: int, path: str, rows: int) -> Iterator[tuple[int, int]]:

@@ -13,9 +13,9 @@ from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest.driver import column_parts
-from scalecat.sources.ingest.piece_store import ColumnPart, plain_part, wanted_columns
+from scalecat.sources.ingest.piece_store import ColumnPart, wanted_columns
 from scalecat.sources.ingest.source import Source
-from scalecat.sources.label_sets import is_set, shown
+from scalecat.sources.label_sets import shown
 from scalecat.sources.own import ALL, MISFIT, Wanted, as_written
 from scalecat.sources.records import listed
 from scalecat.store.corpus import SCHEMA, CorpusBlock
@@ -30,7 +30,7 @@ def read_columns(
     """All the own columns, or those with the given `names`, cut like `corpus.tables()`.
 
     `corpus` is what `read_sources` made of these sources, less any rows and blocks that were dropped since.
-    A source that has no row left gives no columns. One that did not ask for them in advance is read again.
+    A source that has no row left gives no columns. One that did not ask for just these in advance is read again.
 
     Every block has the same schema. A column that some rows lack is null there, and one whose types disagree
     becomes text. Columns of CSV files are text. Documents that are no table's rows, and those of an ingested
@@ -44,14 +44,13 @@ def read_columns(
     paths = []
     for source, as_read in zip(sources, corpus.by_source(), strict=True):
         if any(block.url in left for block in as_read.blocks):
-            rows = sum(block.stored_rows for block in as_read.blocks)
-            parts = [plain_part(rows)] if source.stored is not None else column_parts(_asking(source, wanted), work)
-            if sum(part["rows"] for part in parts) != rows:
+            parts = column_parts(source.with_columns(wanted), work)
+            if sum(part["rows"] for part in parts) != sum(block.stored_rows for block in as_read.blocks):
                 raise ScalecatError(f"{source.path} changed while it was being read. Run the command again.")
             spans.update(_spans(as_read.blocks, parts))
             all_parts += parts
             paths.append(str(source.path))
-    schema = _common_schema(all_parts, wanted)
+    schema = _common_schema(all_parts)
     for name in names or ():
         if name not in schema.names:
             present = dict.fromkeys(column for part in all_parts for column in part["found"])
@@ -63,20 +62,7 @@ def read_columns(
 
 def schemas_of(sources: Sequence[Source], work: Workspace) -> set[str]:
     """The distinct schemas that `read_columns` has to reconcile for all the columns of these sources."""
-    parts = [plain_part(0) for source in sources if source.stored is not None]
-    for source in sources:
-        if source.stored is None:
-            parts += column_parts(_asking(source, ALL), work)
-    return {part["schema"] for part in parts}
-
-
-def _asking(source: Source, wanted: Wanted) -> Source:
-    """The source itself if the columns that it asked for include those that are wanted."""
-    if wanted is ALL:
-        return source.with_columns(ALL)
-    # Whether a dotted name leads to a field inside a column shows only in the cells, and so only to a task.
-    included = all("." not in name if source.columns is ALL else name in source.columns for name in wanted)
-    return source if included else source.with_columns(wanted)
+    return {part["schema"] for source in sources for part in column_parts(source.with_columns(ALL), work)}
 
 
 def _spans(blocks: Sequence[CorpusBlock], parts: Sequence[ColumnPart]) -> dict[str, list[Span]]:
@@ -92,20 +78,18 @@ def _spans(blocks: Sequence[CorpusBlock], parts: Sequence[ColumnPart]) -> dict[s
     return spans
 
 
-def _common_schema(parts: Sequence[ColumnPart], wanted: Wanted) -> pa.Schema:
-    types: dict[str, dict[pa.DataType, None]] = {}
+def _common_schema(parts: Sequence[ColumnPart]) -> pa.Schema:
+    columns: dict[str, list[pa.Schema]] = {}
     for serialized in dict.fromkeys(part["schema"] for part in parts):
-        schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(serialized)))
-        for column in wanted_columns(pa.Table.from_batches([], schema), wanted).schema:
-            types.setdefault(column.name, {})[column.type] = None
-    return pa.schema([(name, _common_type(list(kinds))) for name, kinds in types.items()])
-
-
-def _common_type(kinds: Sequence[pa.DataType]) -> pa.DataType:
-    try:
-        return pa.unify_schemas([pa.schema([("", kind)]) for kind in kinds], promote_options="permissive").types[0]
-    except MISFIT:
-        return pa.large_string()
+        for column in pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(serialized))):
+            columns.setdefault(column.name, []).append(pa.schema([(column.name, column.type)]))
+    types = {}
+    for name, schemas in columns.items():
+        try:
+            types[name] = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        except MISFIT:
+            types[name] = pa.large_string()
+    return pa.schema(types)
 
 
 def _in_schema(table: pa.Table, rows: int, schema: pa.Schema) -> pa.Table:
@@ -122,17 +106,14 @@ def _in_schema(table: pa.Table, rows: int, schema: pa.Schema) -> pa.Table:
 
 
 def _read_block(block: CorpusBlock, spans: Sequence[Span], schema: pa.Schema, wanted: Wanted) -> pa.Table:
+    if any(url is None for url, _, _ in spans):  # rows whose only columns are the corpus's
+        plain = replace(block, dropped=()).read().select(SCHEMA.names)
+        labels = [label and shown(label) for label in plain["label"].to_pylist()]
+        plain = wanted_columns(plain.set_column(2, "label", pa.array(labels, pa.large_string())), wanted)
     tables, done = [], 0
-    plain = _records(block) if any(url is None for url, _, _ in spans) else SCHEMA.empty_table()
     for url, start, stop in spans:
         table = plain[done : done + stop - start] if url is None else read_arrow(url)["columns"][start:stop]
-        tables.append(_in_schema(wanted_columns(table, wanted), stop - start, schema))
+        tables.append(_in_schema(table, stop - start, schema))
         done += stop - start
     table = pa.concat_tables(tables)
     return table.take(np.delete(np.arange(done), list(block.dropped))) if block.dropped else table
-
-
-def _records(block: CorpusBlock) -> pa.Table:
-    table = replace(block, dropped=()).read().select(SCHEMA.names)
-    labels = [shown(label) if label and is_set(label) else label for label in table["label"].to_pylist()]
-    return table.set_column(2, "label", pa.array(labels, pa.large_string()))

@@ -3,8 +3,9 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import repeat
 from typing import Any
 
 from dask.base import tokenize
@@ -16,7 +17,7 @@ from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats import NEEDS_EXTRA, lacking_library
 from scalecat.sources.formats.frames import HeldRecords, index_is_id, partitions
-from scalecat.sources.ingest.piece_store import ColumnPart, Job, Report, Write, store_piece
+from scalecat.sources.ingest.piece_store import ColumnPart, Job, Report, Write, plain_part, store_piece
 from scalecat.sources.ingest.planning import Slice, text_bytes
 from scalecat.sources.ingest.source import Source
 from scalecat.sources.label_sets import NULLS, count_names, shown, stored_set
@@ -39,29 +40,6 @@ from scalecat.store.state import read_state, write_state
 from scalecat.store.versions import new_generation, open_root
 
 _DOCCANO_KEYS = {"id", "text", "label", "Comments"}
-
-
-def pool_marks(classes: Counter[str], documents: int, json_keys: Collection[str]) -> tuple[tuple[str, ...], str]:
-    """The stored labels that mark the pool, and a note that says so. A source with an empty label has none.
-
-    Only the whole source can show that a label stands for "not labelled yet".
-    """
-    if classes.total() < documents:
-        return (), ""
-    nothing = stored_set([])
-    if classes[nothing] and set(json_keys) >= _DOCCANO_KEYS:
-        return (nothing,), (
-            f"{classes[nothing]:,} documents have the label [], which doccano writes until one is annotated, and were "
-            "read as unlabeled. If no label applies to them, remove the key 'Comments' from the records"
-        )
-    marks = tuple(label for null in NULLS for label in (null, stored_set([null])) if classes[label])
-    marked = sum(classes[label] for label in marks)
-    if 2 * marked <= documents:
-        return (), ""
-    return marks, (
-        f"{marked:,} of {documents:,} labels are {listed(map(shown, marks))}, and were read as no label. "
-        "To keep that as a class, give it another name, or add a record with an empty label"
-    )
 
 
 @dataclass
@@ -110,6 +88,8 @@ def ingest(sources: Sequence[Source], path: PathLike, merge: Callable[[Corpus], 
 
 def column_parts(source: Source, work: Workspace) -> list[ColumnPart]:
     """Where `source.columns` lie. If no read has stored them yet, the source is read for them alone."""
+    if source.stored is not None:
+        return [plain_part(sum(block.stored_rows for block in source.stored), source.columns)]
     url = work.folder("columns", source.key)
     if read_attributes(f"{url}/index") is None:
         no_records = Substitute("read columns", write=lambda *_: ("", 0), nothing=0, longest=lambda *_: math.inf)
@@ -138,33 +118,30 @@ def _run(
                 substitute.total += total
             yield from batch
 
-    corpus, seen = Corpus(), Reading(source.options, source.use_labels)
-    seen.skipped += source.skipped
+    corpus, seen = Corpus(), Reading(source.options, source.use_labels, skipped=list(source.skipped))
     columns: list[ColumnPart] = []
     records = 0  # like `seen.position`, so far in the file that is being sliced
-    for i, report in enumerate(reports()):
-        piece = pieces[i] if source.data is None else None
-        if piece is None:
-            origin, continues = "row", True
-        elif isinstance(piece, Slice):
+    for report, piece in zip(reports(), pieces or repeat(None)):
+        origin = "row" if piece is None else ""  # whole files number their own records
+        continues = piece is None
+        if isinstance(piece, Slice):
             origin, continues = piece.file.name, piece.start > 0
-        else:
-            origin, continues = "", False  # whole files number their own records
         if not continues:
             seen.position, seen.encoding, records = 0, None, 0
         if "stopped" in report:
             raise BadRecord(**report["stopped"]).error(seen.position)
+        more = report["seen"]
         for k, (rows, digest) in enumerate(report["blocks"]):
             corpus.blocks.append(CorpusBlock(f"{url}/{report['name']}/{k}", rows, digest, origin, records + 1))
             records += rows
-        corpus.files += [FileRead(*file) for file in report["seen"]["files"]]
+        corpus.files += [FileRead(*file) for file in more["files"]]
         if isinstance(piece, Slice):
             had_bad_records = continues and corpus.files.pop().has_bad_records
-            corpus.files.append(FileRead(records, had_bad_records or bool(report["bad"])))
+            corpus.files.append(FileRead(records, had_bad_records or bool(more["bad"])))
         corpus.classes.update(report["classes"])
         corpus.empty += report["empty"]
-        corpus.bad += [BadRecord(**{**bad, "position": seen.position + bad["position"]}) for bad in report["bad"]]
-        _add_seen(seen, Reading(source.options, **report["seen"]), f"{source.path}")
+        corpus.bad += [BadRecord(**{**bad, "position": seen.position + bad["position"]}) for bad in more["bad"]]
+        _add_seen(seen, Reading(source.options, **more), f"{source.path}")
         columns += report["column_parts"]
     if source.columns:
         write_state(f"{columns_url}/index", columns)
@@ -173,13 +150,13 @@ def _run(
 
 def _checked(source: Source, corpus: Corpus, seen: Reading) -> Corpus:
     """Tell the user what only the whole source shows."""
-    is_empty = len(corpus) == 0 and not source.is_part
-    if seen.columns and seen.skipped and is_empty:  # all may have been skipped for lacking the text
+    if seen.columns and not source.is_part:
         try:
-            choose_columns(list(seen.columns), source.options)
+            if seen.skipped and len(corpus) == 0:  # all may have been skipped for lacking the text
+                choose_columns(list(seen.columns), source.options)
+            _check_named_columns(source, [*seen.columns, *seen.label_columns])
         except Unreadable as problem:
             raise ScalecatError(f"{source.path}: {problem}.") from None
-    _check_named_columns(source, [*seen.columns, *seen.label_columns])
     label_columns = map(column_key, source.options.label_columns or ["label"])
     if source.use_labels and not source.is_weak and "label" in label_columns:
         check_by_a_person(source.path, seen.columns)
@@ -228,13 +205,30 @@ def no_documents(sources: Sequence[Source]) -> ScalecatError:
 
 
 def _find_pool(source: Source, corpus: Corpus, seen: Reading) -> None:
-    """Take away the labels that only stand for a gap. A row of zeros in several label columns is an answer."""
+    """Take away the labels that only stand for a gap. A source with an empty label has none."""
+    classes, nothing = corpus.classes, stored_set([])
+    if classes.total() < len(corpus):
+        return
+    # A row of zeros in several label columns is an answer.
     is_json = any(file.format in ("json", "jsonl") for file in source.files) and not seen.label_columns
-    marks, note = pool_marks(corpus.classes, len(corpus), seen.columns if is_json else ())
-    if marks:
-        corpus.blocks = [replace(block, pool_marks=marks) for block in corpus.blocks]
-        corpus.classes = Counter({label: count for label, count in corpus.classes.items() if label not in marks})
-        warn(f"{source.path}: {note}.")
+    marks = tuple(label for null in NULLS for label in (null, stored_set([null])) if classes[label])
+    marked = sum(classes[label] for label in marks)
+    if classes[nothing] and is_json and set(seen.columns) >= _DOCCANO_KEYS:
+        marks = (nothing,)
+        warn(
+            f"{source.path}: {classes[nothing]:,} documents have the label [], which doccano writes until one is "
+            "annotated, and were read as unlabeled. If no label applies to them, remove the key 'Comments' from the "
+            "records."
+        )
+    elif 2 * marked > len(corpus):
+        warn(
+            f"{source.path}: {marked:,} of {len(corpus):,} labels are {listed(map(shown, marks))}, and were read as no "
+            "label. To keep that as a class, give it another name, or add a record with an empty label."
+        )
+    else:
+        return
+    corpus.blocks = [replace(block, pool_marks=marks) for block in corpus.blocks]
+    corpus.classes = Counter({label: count for label, count in classes.items() if label not in marks})
 
 
 def _check_label_columns(source: Source, corpus: Corpus, seen: Reading) -> None:
@@ -275,16 +269,15 @@ def _add_seen(seen: Reading, more: Reading, name: str) -> None:
     seen.columns.update(more.columns)
     seen.label_columns.update(more.label_columns)
     seen.other_columns.update(more.other_columns)
-    for encoding, line in more.guessed.items():
-        seen.decoded(encoding, line)
-    seen.notes.update({note: count for note, count in more.notes.items() if count})
+    seen.guessed = more.guessed | seen.guessed  # the first example stays
+    seen.notes += Counter(more.notes)
     seen.scans += more.scans
     seen.skipped += more.skipped
 
 
 def _check_named_columns(source: Source, columns: list[str]) -> None:
     """JSON records may each lack a label or an id, so only the whole source shows a misspelt flag."""
-    if not columns or is_sheet(columns) or source.is_part:
+    if is_sheet(columns):
         return
     named = [(source.options.id_column, "Correct --id-column")]
     if source.use_labels:
@@ -293,11 +286,5 @@ def _check_named_columns(source: Source, columns: list[str]) -> None:
         )
         named += [(name, remedy) for name in source.options.label_columns]
     for name, remedy in named:
-        try:
-            is_missing = name and not find_label_columns(columns, name)
-        except Unreadable:  # half of a range
-            is_missing = True
-        if is_missing:
-            raise ScalecatError(
-                f"{source.path}: there is no column {name!r} (columns found: {listed(columns)}). {remedy}."
-            )
+        if name and not find_label_columns(columns, name):
+            raise Unreadable(f"there is no column {name!r} (columns found: {listed(columns)}). {remedy}")

@@ -18,7 +18,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.sources.formats import DOCUMENTS, Kind, compression_of, format_of, lacking_library, look_up
-from scalecat.sources.ingest.table_folders import is_marker, is_part, logs_around, refuse_logged_tables, uncommitted_in
+from scalecat.sources.ingest.table_folders import MARKER, is_part, logs_around, refuse_logged_tables, uncommitted_in
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET
 from scalecat.store.faults import explained
 from scalecat.store.files import PathLike, is_web, locate, printable
@@ -33,31 +33,25 @@ _FOLDER_MARKS = {"scalecat", "scalecat_work", "scalecat_cache"}  # a model or a 
 NOT_CLASSES = {"unlabeled", "unlabelled", "unsup"}
 # What Hugging Face keeps beside a data set's rows. A cache holds the same rows again, after a `map` or a `filter`.
 _BESIDE_DATA_SET = re.compile(r"(^|/)((state|dataset_info|dataset_dict)\.json|cache-[0-9a-f]{16}\w*\.arrow)$")
+# `~$` begins the lock beside a file that is open in Word or Excel.
+_HIDDEN = re.compile(r"(^|/)(\.|__MACOSX|(~\$[^/]*|Thumbs\.db|desktop\.ini)$)")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-def is_file(fs: AbstractFileSystem, path: str) -> bool:
+def _is_file(fs: AbstractFileSystem, path: str) -> bool:
     """fsspec's own `isfile` answers "no" when the store fails."""
-    if isinstance(fs, LocalFileSystem):
-        return bool(fs.isfile(path))
     try:
-        details = fs.info(path)
+        return bool(fs.isfile(path) if isinstance(fs, LocalFileSystem) else fs.info(path)["type"] == "file")
     except FileNotFoundError:
         return False
-    return bool(details["type"] == "file")
 
 
-def drop_folder_markers(listing: Mapping[str, Details]) -> dict[str, Details]:
+def _without_folder_markers(listing: Mapping[str, Details]) -> dict[str, Details]:
     """Consoles and Hadoop stand an empty object in for a folder: `pos/`, `pos_$folder$`, or `pos` beside `pos/1`."""
-    folders = set()
-    for place in listing:
-        while (place := place.rpartition("/")[0]) and place not in folders:
-            folders.add(place)
-
-    def is_marker(place: str, details: Details) -> bool:
-        return not details["size"] and (place.endswith(("/", "_$folder$")) or place in folders)
-
-    return {place: details for place, details in listing.items() if not is_marker(place, details)}
+    folders = {place for place in listing if place.endswith(("/", "_$folder$"))}
+    parents = {posixpath.dirname(place) for place in listing}
+    folders.update(parent[: slash.start()] for parent in parents for slash in re.finditer("/|$", parent))
+    return {place: details for place, details in listing.items() if details["size"] or place not in folders}
 
 
 def stamp_of(details: Details) -> str:
@@ -65,8 +59,11 @@ def stamp_of(details: Details) -> str:
     return tokenize(sorted((key, str(value)) for key, value in details.items() if key not in _CHANGED_BY_READING))
 
 
-def local_details(status: os.stat_result) -> Details:
-    """A program can put the time of modification back, as `cp -p` does, but not the time of change."""
+def details_of(fs: AbstractFileSystem, path: str, listed: Details | None = None) -> Details:
+    """A program can put a local file's time of modification back, as `cp -p` does, but not its time of change."""
+    if not isinstance(fs, LocalFileSystem):
+        return listed or fs.info(path)
+    status = os.stat(path)
     return {"size": status.st_size, "version": f"{status.st_mtime_ns} {status.st_ctime_ns}"}
 
 
@@ -74,12 +71,6 @@ def version_of(details: Details) -> str:
     """Unlike the stamp, this is the same in a folder's listing and in the answer about one file. It may be empty."""
     version = next((details[key] for key in _VERSIONS if details.get(key)), "")
     return str(version.timestamp() if isinstance(version, datetime) else version).strip('"')
-
-
-def web_name(url: str) -> str:
-    """The file's name, which goes into ids and gives the format. The query string is no part of it."""
-    parts = urlsplit(url)
-    return unquote(posixpath.basename(parts.path.rstrip("/"))) or str(parts.hostname)
 
 
 def is_receipt(name: str) -> bool:
@@ -136,7 +127,7 @@ class File:
     label: str = ""
     alone: bool = False  # whether it is the whole source
     ranges: bool = True  # whether a part can be read without all that lies before it
-    version: str = ""  # what a reader compares: see `changes`
+    version: str = ""  # what a reader compares: see `opening`
 
     @property
     def text_bytes(self) -> int:
@@ -145,24 +136,13 @@ class File:
         return 5 * self.size if is_packed else self.size
 
 
-def is_hidden(name: str) -> bool:
-    if is_marker(name):
-        return True
-    parts = name.split("/")
-    is_lock = parts[-1].startswith("~$")  # beside a file that is open in Word or Excel
-    return is_lock or parts[-1] in ("Thumbs.db", "desktop.ini") or any(p.startswith((".", "__MACOSX")) for p in parts)
-
-
 def is_listed(name: str) -> bool:
-    """Receipts are hidden, but are needed to tell our own outputs."""
-    return not is_hidden(posixpath.dirname(name) if is_receipt(name) else name)
+    """Hidden files are not, except for receipts, which are needed to tell our own outputs."""
+    name = posixpath.dirname(name) if is_receipt(name) else name
+    return not (_HIDDEN.search(name) or MARKER.search(name))
 
 
-def details_of(fs: AbstractFileSystem, path: str, listed: dict[str, Any] | None = None) -> dict[str, Any]:
-    return local_details(os.stat(path)) if isinstance(fs, LocalFileSystem) else listed or fs.info(path)
-
-
-def _walk(fs: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
+def _walk(fs: AbstractFileSystem, path: str) -> dict[str, Details]:
     if not isinstance(fs, LocalFileSystem):
         return dict(fs.find(path, detail=True))
 
@@ -176,7 +156,7 @@ def _walk(fs: AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         for name in names:
             if is_listed(name):
-                listing[f"{folder}/{name}"] = local_details(os.stat(f"{folder}/{name}"))
+                listing[f"{folder}/{name}"] = details_of(fs, f"{folder}/{name}")
     return listing
 
 
@@ -197,64 +177,58 @@ def _without_own_outputs(fs: AbstractFileSystem, base: str, listing: Collection[
     return places.intersection(listing) - ours
 
 
+def _find(fs: AbstractFileSystem, path: str, source: PathLike) -> tuple[str, dict[str, Details]]:
+    """The files of a folder or a glob, and the folder that their names start from."""
+    if is_web(source) and "*" not in path.partition("?")[0]:
+        raise ScalecatError(f"{source} does not exist (HTTP 404). Check the URL.")
+    if fs.isdir(path):
+        return path, _walk(fs, path)
+    if not (wildcard := _WILDCARD.search(path)):
+        raise ScalecatError(f"{source} does not exist. Check the path.")
+    listing = {}
+    for match, details in fs.glob(path, detail=True).items():
+        if details["type"] == "file" or (details.get("islink") and fs.isfile(match)):
+            listing[match] = details_of(fs, match, details)
+        else:
+            listing.update(_walk(fs, match))
+    return posixpath.dirname(path[: wildcard.start()]), listing
+
+
+def _file(fs: AbstractFileSystem, place: str, name: str, details: Details, format: str | None, alone: bool) -> File:
+    is_local, name = isinstance(fs, LocalFileSystem), printable(name)
+    url, stamp = (place, details["version"]) if is_local else (fs.unstrip_protocol(place), stamp_of(details))
+    size, ranges = details["size"] or 0, details.get("partial", True)
+    return File(url, name, size, stamp, format_of(name, format, alone), "", alone, ranges, version_of(details))
+
+
 def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[str]]:
     """The source's files in order of name, and the names of those that are not documents."""
     with explained(source):
-        return _list_files(source, format)
+        fs, path = locate(source)
+        fs.invalidate_cache()
+        if _is_file(fs, path):
+            name = posixpath.basename(path)
+            if is_web(source):  # The name goes into ids and gives the format, so the query string is no part of it.
+                name = unquote(posixpath.basename(urlsplit(path).path.rstrip("/"))) or str(urlsplit(path).hostname)
+            file = _file(fs, path, name, details_of(fs, path), format, alone=True)
+            if file.format != "binary":
+                return sort_out([file])
+            raise ScalecatError(f"{source} is in a format that scalecat does not read. Save it as CSV, .xlsx or text.")
 
-
-def _list_files(source: PathLike, format: str | None) -> tuple[list[File], list[str]]:
-    fs, path = locate(source)
-    fs.invalidate_cache()
-    alone = is_file(fs, path)
-    if alone:
-        base, listing = posixpath.dirname(path), {path: details_of(fs, path)}
-    elif is_web(source) and "*" not in path.partition("?")[0]:
-        raise ScalecatError(f"{source} does not exist (HTTP 404). Check the URL.")
-    elif fs.isdir(path):
-        base, listing = path, _walk(fs, path)
-    elif wildcard := _WILDCARD.search(path):
-        base, listing = posixpath.dirname(path[: wildcard.start()]), {}
-        for match, info in fs.glob(path, detail=True).items():
-            listing.update(
-                {match: details_of(fs, match, info)}
-                if info["type"] == "file" or info.get("islink") and fs.isfile(match)
-                else _walk(fs, match)
-            )
-    else:
-        raise ScalecatError(f"{source} does not exist. Check the path.")
-
-    if not isinstance(fs, LocalFileSystem):
-        listing = drop_folder_markers(listing)
-    inputs = set(listing) if alone else _without_own_outputs(fs, base, listing, is_glob=base != path)
-    abandoned = set() if alone else uncommitted_in(fs, inputs)
-    files = []
-    for place, info in sorted(listing.items()):
-        name = printable(web_name(place) if alone and is_web(source) else place[len(base) :].lstrip("/"))
-        if place in inputs:
-            url = place if isinstance(fs, LocalFileSystem) else fs.unstrip_protocol(place)
-            stamp = info["version"] if isinstance(fs, LocalFileSystem) else stamp_of(info)
-            files.append(
-                File(
-                    url,
-                    name,
-                    info["size"] or 0,
-                    str(stamp),
-                    "binary" if place in abandoned else format_of(name, format, alone),
-                    alone=alone,
-                    ranges=info.get("partial", True),
-                    version=version_of(info),
-                )
-            )
-    if not files:
-        others = " but hidden ones and scalecat's own outputs" if listing else ""
-        raise ScalecatError(f"{source} holds no files{others}. Check the path.")
-
-    if alone and files[0].format == "binary":
-        raise ScalecatError(f"{source} is in a format that scalecat does not read. Save it as CSV, .xlsx or text.")
-    if not alone and (tables := [file.name for file in files if file.format == "parquet" or is_part(file.name)]):
-        refuse_logged_tables(source, [*(file.name for file in files), *logs_around(fs, base, tables)])
-    return sort_out(files)
+        base, listing = _find(fs, path, source)
+        if not isinstance(fs, LocalFileSystem):
+            listing = _without_folder_markers(listing)
+        inputs = _without_own_outputs(fs, base, listing, is_glob=base != path)
+        if not inputs:
+            others = " but hidden ones and scalecat's own outputs" if listing else ""
+            raise ScalecatError(f"{source} holds no files{others}. Check the path.")
+        abandoned, files = uncommitted_in(fs, inputs), []
+        for place in sorted(inputs):
+            file = _file(fs, place, place[len(base) :].lstrip("/"), listing[place], format, alone=False)
+            files.append(replace(file, format="binary") if place in abandoned else file)
+        if tables := [file.name for file in files if file.format == "parquet" or is_part(file.name)]:
+            refuse_logged_tables(source, [*(file.name for file in files), *logs_around(fs, base, tables)])
+        return sort_out(files)
 
 
 def sort_out(files: Sequence[File]) -> tuple[list[File], list[str]]:

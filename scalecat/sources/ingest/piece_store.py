@@ -60,8 +60,7 @@ class Report(TypedDict, total=False):
     column_parts: list[ColumnPart]
     classes: Counter[str]
     empty: int
-    bad: list[dict[str, Any]]
-    seen: dict[str, Any]  # the other fields of its `Reading`, without the options
+    seen: dict[str, Any]  # the fields of its `Reading`, without the options
 
 
 def store_piece(piece: Piece, job: Job, place: Place) -> tuple[list[Report], Any]:
@@ -98,8 +97,8 @@ def store_piece(piece: Piece, job: Job, place: Place) -> tuple[list[Report], Any
     except BadRecord as bad:
         # Only the client can tell how far into the file the piece began.
         return [{"stopped": asdict(bad)}], job.nothing
-    report["bad"] = [asdict(bad) for bad in reading.bad]
-    report["seen"] = {name: value for name, value in vars(reading).items() if name not in ("options", "bad")}
+    report["seen"] = {name: value for name, value in vars(reading).items() if name != "options"}
+    report["seen"]["bad"] = [asdict(bad) for bad in reading.bad]
     if write is None:
         write_attributes(url, dict(report))
     return [report], sum(results, job.nothing)
@@ -107,16 +106,16 @@ def store_piece(piece: Piece, job: Job, place: Place) -> tuple[list[Report], Any
 
 def _store_columns(records: pa.Table, names: Wanted, url: str) -> ColumnPart:
     if (columns := own_part(records)) is None:
-        return plain_part(len(records))
+        return plain_part(len(records), names)
     table = wanted_columns(columns, names)
     write_arrow(url, columns=table)
-    return ColumnPart(
-        rows=len(records), url=url, schema=table.schema.serialize().to_pybytes().hex(), found=columns.column_names
-    )
+    schema = table.schema.serialize().to_pybytes().hex()
+    return ColumnPart(rows=len(records), url=url, schema=schema, found=columns.column_names)
 
 
-def plain_part(rows: int) -> ColumnPart:
-    return ColumnPart(rows=rows, url=None, schema=SCHEMA.serialize().to_pybytes().hex(), found=SCHEMA.names)
+def plain_part(rows: int, names: Wanted) -> ColumnPart:
+    schema = wanted_columns(SCHEMA.empty_table(), names).schema.serialize().to_pybytes().hex()
+    return ColumnPart(rows=rows, url=None, schema=schema, found=SCHEMA.names)
 
 
 def wanted_columns(table: pa.Table, names: Wanted) -> pa.Table:
@@ -129,7 +128,7 @@ def wanted_columns(table: pa.Table, names: Wanted) -> pa.Table:
     except Unreadable as problem:
         raise ScalecatError(f"In the sources, {problem}.") from None
     columns = fields | {name: table.column(at) for name, at in positions.items() if at is not None}
-    return pa.table(columns)
+    return pa.table({name: columns[name] for name in names if name in columns})
 
 
 def _in_blocks(tables: Iterable[pa.Table], block_size: int) -> Iterator[pa.Table]:

@@ -135,14 +135,10 @@ def _between_records(file: File, layout: Layout, cuts: list[int]) -> list[int]:
     A line break may lie inside quotes, which only the bytes before it can tell. So workers follow
     each range under both assumptions, and the answers are chained from the file's start.
     """
-    ranges = list(pairwise(cuts))
-    if len(ranges) < 2:
+    if len(cuts) < 3:
         return cuts
-    scans: Blocks = Blocks(
-        "",
-        tuple(b - a for a, b in ranges),
-        [partial(_follow_quotes, file, layout, a, b, a == cuts[0]) for a, b in ranges],
-    )
+    tasks = [partial(_follow_quotes, file, layout, start, stop, start == cuts[0]) for start, stop in pairwise(cuts)]
+    scans: Blocks = Blocks("", tuple(stop - start for start, stop in pairwise(cuts)), tasks)
     moved, inside = {cuts[0], cuts[-1]}, False
     for start, after_outside, after_inside, first_end in map_blocks("split", tuple, [scans], small=True, unit="bytes"):
         if not inside:

@@ -25,13 +25,7 @@ from scalecat.sources.formats.unknown import format_by_content
 from scalecat.sources.ingest.listing import EXPORTS, File, is_listed, may_mark_output, own_outputs, sort_out
 from scalecat.sources.ingest.opening import blamed, from_start, opened, opened_packed, unpacked
 from scalecat.sources.ingest.planning import Copy, Piece, Slice, WholeFiles
-from scalecat.sources.ingest.table_folders import (
-    is_commit,
-    is_marker,
-    refuse_logged_tables,
-    uncommitted,
-    with_partition,
-)
+from scalecat.sources.ingest.table_folders import COMMIT, MARKER, refuse_logged_tables, uncommitted, with_partition
 from scalecat.sources.records import BadRecord, FileRead, Reading, Record, gathered
 from scalecat.store.corpus import number_missing_ids
 from scalecat.store.files import printable
@@ -123,9 +117,9 @@ def _input_members(stream: IO[bytes], archive: File, reading: Reading) -> list[t
     for name, opener in members(from_start(stream, archive), archive.format):
         if is_listed(name):
             names.append((name, bool(opener)))
-        if opener and (is_commit(name) or may_mark_output(name)):
+        if opener and (COMMIT.search(name) or may_mark_output(name)):
             markers[name] = limits.read_whole(opener(), limits.RECORD_BYTES) or b""
-        elif is_marker(name):
+        elif MARKER.search(name):
             markers[name] = b""
 
     def hashes(wanted: list[str]) -> dict[str, str]:

@@ -17,7 +17,8 @@ from scalecat.errors import ScalecatError
 from scalecat.sources.own import PREFIX, own_part
 from scalecat.sources.records import Reading, find_column
 
-_MARKER = re.compile(
+# The files that a job leaves to record its progress.
+MARKER = re.compile(
     r"(^|/)(_SUCCESS|_(common_)?metadata|_(committed|started)_(vacuum)?\d+|_temporary/.*|.*_\$folder\$)$"
 )
 _LOGS = {
@@ -27,17 +28,8 @@ _LOGS = {
     "a Hudi table": re.compile(r"(^|/)\.hoodie/"),
 }
 _JOB_PART = re.compile(r"(?:^|/)part-\d+-tid-(\d+)-[^/]*$")
-_COMMIT = re.compile(r"(^|/)_committed_(vacuum)?\d+$")
+COMMIT = re.compile(r"(^|/)_committed_(vacuum)?\d+$")
 _NULL = "__HIVE_DEFAULT_PARTITION__"
-
-
-def is_marker(name: str) -> bool:
-    """Whether a job left this file to record its progress."""
-    return _MARKER.search(name) is not None
-
-
-def is_commit(name: str) -> bool:
-    return _COMMIT.search(name) is not None
 
 
 def uncommitted(names: Collection[str], read: Callable[[str], bytes]) -> set[str]:
@@ -49,7 +41,7 @@ def uncommitted(names: Collection[str], read: Callable[[str], bytes]) -> set[str
             started, committed = (posixpath.join(folder, f"_{step}_{part[1]}") for step in ("started", "committed"))
             if started in names and committed not in names:
                 dead.add(name)
-        elif is_commit(name):
+        elif COMMIT.search(name):
             try:
                 dead.update(posixpath.join(folder, gone) for gone in json.loads(read(name) or "{}").get("removed", ()))
             except (ValueError, AttributeError, TypeError):
@@ -122,16 +114,11 @@ def folders_of(paths: Iterable[str]) -> dict[str, str]:
     return {path: bases[path].removeprefix(top).lstrip("/") for path, top in tops.items()}
 
 
-def partition_of(name: str) -> dict[str, str | None]:
-    """The columns that folders such as `day=1` give to a file."""
-    pairs = (folder.partition("=") for folder in name.split("/")[:-1])
-    return {unquote(key): None if value == _NULL else unquote(value) for key, equals, value in pairs if key and equals}
-
-
 def with_partition(tables: Iterator[pa.Table], name: str, reading: Reading) -> Iterator[pa.Table]:
-    """The records of the file `name`, with what its folders say. The file's own values come first."""
-    partition, options = partition_of(name), reading.options
-    keys, values = list(partition), list(partition.values())
+    """The records of the file `name`, with the columns that folders such as `day=1` give. Its own values come first."""
+    pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if folder.find("=") > 0)
+    partition = {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs}
+    keys, values, options = list(partition), list(partition.values()), reading.options
     filled = {}
     if (at := find_column(keys, options.id_column or "id")) is not None:
         filled["id"] = values[at] or ""
@@ -141,12 +128,9 @@ def with_partition(tables: Iterator[pa.Table], name: str, reading: Reading) -> I
         for column, value in filled.items():
             cells = pc.if_else(pc.equal(table[column], ""), pa.scalar(value, pa.large_string()), table[column])
             table = table.set_column(table.column_names.index(column), table.field(column), cells)
-        if partition and (columns := own_part(table)) is not None:
-            for key in keys:
-                if key not in columns.column_names:
-                    table = table.append_column(
-                        PREFIX + key, pa.repeat(pa.scalar(partition[key], "string"), len(table))
-                    )
+        for key, cell in partition.items():
+            if own_part(table) is not None and PREFIX + key not in table.column_names:
+                table = table.append_column(PREFIX + key, pa.repeat(pa.scalar(cell, "string"), len(table)))
         yield table
     if reading.columns:
         reading.columns.update(dict.fromkeys(keys))
