@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from itertools import chain
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -117,6 +118,8 @@ class Columns:
     def record(self, row: Sequence[object], own_columns: dict[str, Any]) -> Record:
         identifier = "" if self.id is None else as_text(row[self.id], "id")
         text = "\n".join([as_text(row[at], "text") for at in self.text])
+        if len(self.labels) == 1 and not self.headers:  # the usual case, which is worth a short cut
+            return identifier, text, self.options.label(row[self.labels[0]]), own_columns
         return identifier, text, self.label([row[at] for at in self.labels]), own_columns
 
     def label(self, cells: Sequence[object]) -> str:
@@ -326,25 +329,28 @@ def _record_table(ids: Cells, texts: Sequence[Cells], labels: Cells) -> pa.Table
 
 
 def from_rows(rows: Sequence[Record]) -> pa.Table:
-    ids, texts, labels = (pa.array([row[at] for row in rows], pa.large_string()) for at in range(3))
-    names = dict.fromkeys(name for row in rows for name in row[3])
-    return beside(_record_table(ids, [texts], labels), names, ([row[3].get(name) for row in rows] for name in names))
+    if not rows:
+        return SCHEMA.empty_table()
+    *fields, own_columns = zip(*rows)
+    ids, texts, labels = (pa.array(values, pa.large_string()) for values in fields)
+    names = dict.fromkeys(chain.from_iterable(own_columns))
+    columns = ([cells.get(name) for cells in own_columns] for name in names)
+    return beside(_record_table(ids, [texts], labels), names, columns)
 
 
 def gathered(items: Iterable[pa.Table | Record]) -> Iterator[pa.Table]:
     """Single records go into tables of a few MiB, since a table for each would be slow. Tables pass as they are."""
     rows, size = [], 0
     for item in items:
-        if isinstance(item, tuple):
+        if is_record := isinstance(item, tuple):
             rows.append(item)
-            size += 256 + len(item[1]) + sum(map(sys.getsizeof, item[3].values()))
-        if rows and (size > 2**22 or isinstance(item, pa.Table)):
+            size += 256 + (sum(map(sys.getsizeof, item[3].values())) if item[3] else 0) + len(item[1])
+        if size > 2**22 or not is_record:
             yield from_rows(rows)
             rows, size = [], 0
-        if isinstance(item, pa.Table):
+        if not is_record:
             yield item
-    if rows:
-        yield from_rows(rows)
+    yield from_rows(rows)
 
 
 def _as_list(cells: Cells) -> list[object]:

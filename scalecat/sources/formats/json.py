@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import orjson
@@ -67,6 +67,17 @@ def _branches(value: Any, path: str, item: Any = None) -> Iterator[tuple[Any, An
         yield from (({**value, key: inner}, last) for inner, last in _branches(value[key], rest, item))
 
 
+def _items(value: object, path: str) -> Iterator[object]:
+    """An item's fields can be named with the path or without it. The id around the list is not the item's."""
+    for whole, item in _branches(value, path):
+        if item is None:
+            yield value
+        else:
+            around = {key: field for key, field in whole.items() if column_key(key) != "id"}
+            holder = list(whole)[first_step(list(whole), path)[0]]  # type: ignore[index]
+            yield {**around, **item, holder: whole[holder]}
+
+
 def is_prodigy(record: dict[str, Any]) -> bool:
     return "answer" in record and ("_task_hash" in record or "_input_hash" in record or "_view_id" in record)
 
@@ -93,19 +104,10 @@ class Objects:
         self.columns: dict[tuple[str, ...], Columns] = {}
         self.paths = reading.options.paths
 
-    def inside(self, value: Any) -> Iterator[Any]:
-        """An object for each item of the lists that the text's path leads through, or else the value itself.
-
-        An item's fields can be named with the path or without it. The id around the list is not the item's.
-        """
-        path = (self.reading.options.text_column or [""])[0]
-        for whole, item in _branches(value, path) if "." in path else [(value, None)]:
-            if item is None:
-                yield value
-            else:
-                around = {key: field for key, field in whole.items() if column_key(key) != "id"}
-                holder = list(whole)[first_step(list(whole), path)[0]]  # type: ignore[index]
-                yield {**around, **item, holder: whole[holder]}
+    def inside(self, value: object) -> Iterable[Any]:
+        """The objects that are records: the value itself, unless the text's path leads through a list."""
+        texts = self.reading.options.text_column
+        return _items(value, texts[0]) if texts and "." in texts[0] else (value,)
 
     def record(self, value: object) -> Record:
         if not isinstance(value, dict):
@@ -244,7 +246,8 @@ def _values(stream: Utf8Stream, reading: Reading) -> Iterator[tuple[object, str]
                 continue
             try:
                 value, end = parser.raw_decode(text, at)
-                value = _mended(value, text[at:end], reading)
+                source = text[at:end]
+                value = _mended(value, source, reading)
             except json.JSONDecodeError as error:
                 if not ended and len(text) - at <= limits.RECORD_BYTES:
                     break  # the rest of it may yet come
@@ -252,7 +255,7 @@ def _values(stream: Utf8Stream, reading: Reading) -> Iterator[tuple[object, str]
                 raise BadRecord(reading.file, "record", reading.position + 1, problem) from None
             except (RecursionError, ValueError):
                 raise BadRecord(reading.file, "record", reading.position + 1, _TOO_DEEP) from None
-            yield value, text[at:end]
+            yield value, source
             at, reading.position = end, reading.position + 1
         text = text[at:] if match else ""
     if in_array:
@@ -263,7 +266,7 @@ def _array_records(stream: Utf8Stream, objects: Objects, may_skip: str | None) -
     reading = objects.reading
     textless: list[tuple[int, str, str]] = []  # records that are bad only if another one turns out to have a text
     for value, text in _values(stream, reading):
-        if _HALF.search(text):  # bytes that did not decode
+        if not text.isascii() and _HALF.search(text):  # bytes that did not decode
             reading.reject("record", 1, undecodable(stream.encoding), text)
             continue
         for one in objects.inside(value):
