@@ -79,7 +79,7 @@ def _stop_list(path: PathLike) -> str:
     return next((str(file) for file in beside if file.is_file()), "english")
 
 
-def reproduce(path: PathLike, stop_words: str | None, largest: int) -> dict[str, Any]:
+def reproduce(path: PathLike, stop_words: str | None = None, largest: int = SIZES[0]) -> dict[str, Any]:
     stories, sizes = read_stories(path), [size for size in SIZES if size <= max(largest, SIZES[-1])]
     (train, labels), (test, truth) = listings(stories, True), listings(stories, False)
     tfidf = Tfidf(TERMS, stop_words=stop_words or _stop_list(path), stem=True, symbols=False)
