@@ -1,7 +1,8 @@
 """`themes`, with default settings.
 
 quality  `themes` with the true number, then `train` on its draft and no label. The normalised mutual information with
-         the true classes, beside k-means on MiniLM. The goal is no less on any corpus, and 0.02 more on average
+         the true classes, beside k-means on MiniLM, which for German is the multilingual one. The goal is no less on
+         any corpus, and 0.02 more on average
 scale    the whole command on a million synthetic queries and on 30,000, beside `ingest`. The goal is that the million
          add only the time of reading them
 """
@@ -18,16 +19,16 @@ from sklearn.metrics import normalized_mutual_info_score
 from benchmarks import corpora, synthetic_texts
 from benchmarks.measure import SCALECAT, run
 from scalecat import Categorizer
-from scalecat.embed.defaults import MINILM, pinned_encoder
+from scalecat.embed.defaults import MINILM, MULTILINGUAL, pinned_encoder
 
-CORPORA = ("banking", "stackoverflow", "clinc", "20ng")
+CORPORA = ("banking", "stackoverflow", "clinc", "german")
 TEXTS = 3000
 FEW = 30_000
 
 
 def drawn(name: str, seed: int) -> tuple[list[str], np.ndarray]:
     """Seeds 0 to 99 share their texts, so that those are encoded once. So do 100 to 199, which are for tuning."""
-    split = corpora.SPLITS[name](0)
+    split = corpora.requests("de-DE") if name == "german" else corpora.SPLITS[name](0)
     rows = np.random.default_rng(seed // 100 * 100).permutation(len(split.labels))[:TEXTS]
     return list(split.texts[rows]), split.labels[rows]
 
@@ -37,7 +38,8 @@ def scores(name: str, seed: int) -> list[float]:
     count = len(set(truth))
     draft = {theme["name"]: theme["description"] for theme in Categorizer(seed=seed).themes(texts, count)}
     ours = Categorizer(classes=draft, seed=seed).fit(texts).predict(texts)
-    peer = KMeans(count, n_init=10, random_state=seed).fit_predict(pinned_encoder(MINILM).encode(texts))
+    vectors = pinned_encoder(MULTILINGUAL if name == "german" else MINILM).encode(texts)
+    peer = KMeans(count, n_init=10, random_state=seed).fit_predict(vectors)
     return [normalized_mutual_info_score(truth, found) for found in (ours, peer)]
 
 
@@ -67,7 +69,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--corpora", nargs="+", choices=corpora.SPLITS, default=CORPORA)
+    parser.add_argument("--corpora", nargs="+", choices=[*corpora.SPLITS, "german"], default=CORPORA)
     parser.add_argument("--documents", type=int, default=1_000_000)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

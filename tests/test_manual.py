@@ -46,7 +46,7 @@ def run_command(line, cli, topics):
     if words[0] == "label":  # it would wait for a person
         answer(pd.read_csv(args.sources[0]).head(30), args.labels, topics)
         return
-    done = cli(*words, *(["--embeddings", "none"] if words[0] == "train" else []))
+    done = cli(*words, *(["--embeddings", "none"] if words[0] in ("train", "themes") else []))
     assert done.status == 0, (line, done.err)
     if words[0] == "suggest" and args.audit:
         answer(pd.read_csv(args.output), args.output, topics)

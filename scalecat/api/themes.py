@@ -107,6 +107,9 @@ def _themes_in(model: BaseCategorizer, opened: Opened, n: int | None, group_by: 
     if n and len(themes) < n:
         warn(f"The texts are too few or too alike for {n:,} themes, so there are {len(themes):,}.")
 
+    if group_by.columns and not compared and themes and not _group_shares(themes[0], sample):
+        warn("No group has enough documents in the sample for its shares. Name two with --compare.")
+
     # The themes are complete here. What follows only adds figures to them.
     summaries = [theme.summary() for theme in themes]
     for summary, theme in zip(summaries, themes if group_by.columns else ()):

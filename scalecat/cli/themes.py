@@ -81,8 +81,7 @@ def describe(result: Result) -> Iterator[str]:
     yield ""
     if result["compared"]:
         yield from _describe_changes(result)
-    elif "groups" in themes[0]:
-        groups = list(themes[0]["groups"])[-SHOWN_GROUPS:]
+    elif groups := list(themes[0].get("groups", ()))[-SHOWN_GROUPS:]:
         rows = [[theme["name"], *(percent(theme["groups"][group]) for group in groups)] for theme in themes]
         yield from table(["theme", *groups], rows)
         yield f"Shown: up to {SHOWN_GROUPS} groups with enough in the sample. --json has all, and --compare tests two."

@@ -1,6 +1,7 @@
 """The phrases that tell some texts from the rest."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ LONGEST_PHRASE = 3  # words
 LONG_WORD = 7  # letters. In any language, most function words are shorter, and frequent.
 FREQUENT = 0.005  # of the texts
 COMMONEST = 20  # words, whose median cohesion is taken for that of a function word
+MOST_USUAL = 0.3  # A higher median shows that the commonest words are topical, as in answers of a few words.
 TOPICAL = 0.08  # For each letter that a word is shorter, its cohesion must be this much further from there to 1.
 SAME_TEXTS = 0.8  # Two phrases say one thing if so many of the texts with either have both.
 # scikit-learn's English list has some words that make good names, and lacks what is left of contractions.
@@ -22,6 +24,7 @@ _NOUNS = {"amount", "bill", "call", "detail", "fire", "interest", "name", "syste
 _STUBS = {"don", "didn", "doesn", "isn", "wasn", "hasn", "haven", "couldn", "won", "ll", "ve", "did", "does", "just"}
 # The terms of these scripts are overlapping runs of characters, so a run of terms is no phrase.
 _UNSPACED = re.compile("[\u0e00-\u11ff\u1780-\u17ff\u3000-\ud7ff]")
+_HIRAGANA = "\u3040-\u309f"  # Japanese writes its function words and endings in these.
 
 
 def telling(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
@@ -33,6 +36,7 @@ def telling(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
 class Phrases:
     """The words and runs of words that several of some texts have."""
 
+    texts: Sequence[str]
     spellings: np.ndarray
     presence: sparse.csc_matrix  # (texts, phrases), of ones
     is_word: np.ndarray
@@ -44,7 +48,7 @@ class Phrases:
         presence = sparse.csr_matrix(entries, (len(texts), len(counted["hashes"]))).tocsc()
         shared = np.flatnonzero(counted["frequency"] > 1)
         spellings = spell(counted, shared).to_numpy(zero_copy_only=False)
-        return cls(spellings, presence[:, shared], shared < len(counted["spelling_ends"]) - 1)
+        return cls(texts, spellings, presence[:, shared], shared < len(counted["spelling_ends"]) - 1)
 
     @property
     def frequency(self) -> np.ndarray:
@@ -65,7 +69,7 @@ class Phrases:
         """Which phrases have no number, and a function word at neither end, unless it is bound there: "top up"."""
         words = np.flatnonzero(self.is_word)
         commonest = words[np.argsort(-self.frequency[words], kind="stable")[:COMMONEST]]
-        usual = np.median(cohesion[commonest]) if len(words) else 0
+        usual = min(np.median(cohesion[commonest]), MOST_USUAL) if len(words) else 0
         missing = LONG_WORD - self.lengths
         is_spread = (missing > 0) & (cohesion < usual + TOPICAL * missing * (1 - usual))
         is_frequent = self.frequency > FREQUENT * self.presence.shape[0]
@@ -75,7 +79,7 @@ class Phrases:
         def is_readable(phrase: str) -> bool:
             parts = phrase.split()
             if _UNSPACED.search(phrase):
-                return len(parts) == 1 and len(phrase.strip("_")) > 1
+                return len(parts) == 1 and len(phrase.strip("_")) > 1 and not re.search(f"[{_HIRAGANA}]", phrase)
             if stop_words.issuperset(parts) or re.search(r"\b\d+\b|\d{7}", phrase):
                 return False
             return all(end not in stop_words or 2 * frequency[phrase] > frequency[end] for end in (parts[0], parts[-1]))
@@ -88,6 +92,8 @@ class Phrases:
         taken: list[tuple[str, set[int]]] = []
         for column in columns:
             phrase, rows = self.spellings[column].strip("_"), set(self.presence[:, column].indices)
+            if _UNSPACED.search(phrase):
+                phrase = _whole_word(phrase, [self.texts[row] for row in sorted(rows)])
             if not any(
                 _overlap(phrase, old) or len(rows & seen) > SAME_TEXTS * len(rows | seen) for old, seen in taken
             ):
@@ -96,6 +102,19 @@ class Phrases:
             if len(chosen) == limit:
                 break
         return chosen
+
+
+def _whole_word(piece: str, texts: Sequence[str]) -> str:
+    """A run of characters, lengthened at each end for as long as most of the `texts` go on alike."""
+    letter = rf"[^\W{_HIRAGANA}]"
+    for pattern in f"{letter}{{}}", f"{{}}{letter}":
+        while len(piece) < 2 * LONG_WORD:
+            matches = (re.search(pattern.format(re.escape(piece)), text) for text in texts)
+            longer = Counter(match[0] for match in matches if match).most_common(1)
+            if not longer or longer[0][1] <= SAME_TEXTS * len(texts):
+                break
+            piece = longer[0][0]
+    return piece
 
 
 def _overlap(first: str, second: str) -> bool:

@@ -33,9 +33,10 @@ NEIGHBOURS = 10
 WORDS_WEIGHT = 0.5  # of the cosine of two texts' words, beside that of their meaning
 WORD_DIMS = 200
 MOST_THEMES, TEXTS_PER_THEME = 20, 15  # where no number is given
-ALIKE = 0.6  # the cosine of two centres from which their clusters are one theme
+ALIKE = 0.5  # the cosine of two centres from which their clusters are one theme
 PHRASES, NAME_PHRASES, EXAMPLES = 8, 3, 3
 DESCRIBED, DESCRIBED_CHARACTERS = 5, 120  # the typical texts in a description
+FEWEST_TESTED = 10  # documents with a phrase. Fewer could hardly pass the test, and would make it stricter for all
 REST = -1  # the side of a document in neither of the compared groups, which are 0 and 1
 
 
@@ -218,8 +219,9 @@ def find_themes(
         )
         themes.append(theme)
 
-    columns = np.flatnonzero(is_readable)
-    shifts = changes(presence[text_of][:, columns], documents["side"].to_numpy()).set_axis(columns)
+    has, sides = presence[text_of], documents["side"].to_numpy()
+    columns = np.flatnonzero(is_readable & (np.ravel(has[sides != REST].sum(axis=0)) >= FEWEST_TESTED))
+    shifts = changes(has[:, columns], sides).set_axis(columns)
     risen = shifts[shifts["verdict"] == "rose"].sort_values("p_value", kind="stable")
     chosen = phrases.distinct(risen.index, PHRASES)
     return themes, [{"phrase": phrase, **risen.loc[column].to_dict()} for phrase, column in chosen.items()]

@@ -48,6 +48,18 @@ def test_themes_are_named_by_their_topics_and_never_by_function_words(language):
     assert themes.to_pandas()["share"].tolist() == pytest.approx([1 / 2, 1 / 3, 1 / 6])
 
 
+def test_short_words_name_the_themes_of_answers_that_have_no_function_words():
+    random, topics = np.random.default_rng(0), ["wait long slow line", "rude staff mean desk", "cost high fee dear"]
+    themes = WORDS.themes([" ".join(random.permutation(topic.split())[:3]) for topic in topics * 60], 3)
+    assert sorted(sorted(theme["terms"]) for theme in themes) == sorted(sorted(topic.split()) for topic in topics)
+
+
+def test_names_are_whole_words_in_a_script_without_spaces():
+    endings = "を", "は", "が", "の"
+    texts = [f"{word}{ending}{i}" for word in ("カレンダー", "天気予報") for ending in endings for i in range(8)]
+    assert {theme["name"] for theme in WORDS.themes(texts, 2)} == {"カレンダー", "天気予報"}
+
+
 def test_non_answers_and_a_form_letter_swell_no_theme():
     themes = WORDS.themes([*answers([150, 100, 50]), *["N/A", "", "no comment"] * 90, *[REPLY] * 200], n=4)
     assert [theme["size"] for theme in themes] == [200, 150, 100, 50]
