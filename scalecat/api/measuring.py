@@ -37,7 +37,6 @@ from scalecat.report.counts import Counts
 from scalecat.report.evaluation import Evaluation
 from scalecat.runtime.blocks import Blocks, held_blocks, side_by_side
 from scalecat.runtime.workspace import workspace
-from scalecat.scored.audit.sample import HeldOut
 from scalecat.scored.audit.sampling import AUDIT_SIZE, Drawn, draw
 from scalecat.scored.audit.sheets import Audit, answered, find_audit
 from scalecat.scored.changes import sides
@@ -95,11 +94,10 @@ def _columns_of(*models: BaseCategorizer | None) -> list[str]:
     return [model.column for model in models if isinstance(model, PredictionColumn)]
 
 
-def has_true_labels(*models: BaseCategorizer | None) -> bool:
-    """False where the column that would be read as the labels holds predictions. The first model reads the source."""
-    assert models[0] is not None
-    label_columns = read_options_of(models[0]).label_columns or ["label"]
-    return set(map(column_key, label_columns)).isdisjoint(map(column_key, _columns_of(*models)))
+def has_true_labels(model: BaseCategorizer, old: BaseCategorizer | None = None) -> bool:
+    """False where the column that would be read as the labels holds predictions."""
+    label_columns = read_options_of(model).label_columns or ["label"]
+    return set(map(column_key, label_columns)).isdisjoint(map(column_key, _columns_of(model, old)))
 
 
 def _loaded(model: "BaseCategorizer | PathLike | None") -> BaseCategorizer | None:
@@ -206,13 +204,13 @@ def draw_audit(
 
 def _stored_labels(model: BaseCategorizer, y: Targets, pile: ScoredPile) -> pa.Array:
     """`y` as a corpus would store it. A number is spelt as the model's class is, so that 2 and 2.0 are one."""
-    classes, n_rows = pile.predictor.leaves.names if pile.predictor.column else model.classes_.tolist(), len(pile)
-    entries, _ = read_targets(y, n_rows, classes, read_options_of(model), is_fitted=True)
+    classes = pile.predictor.leaves.names if pile.predictor.column else model.classes_.tolist()
+    entries, _ = read_targets(y, len(pile), classes, read_options_of(model), is_fitted=True)
     spellings = {label: str(label) for label in classes}
     names = pd.Series([spellings.get(name, str(name)) for name in entries["name"]], entries["row"], object)
     if model.multi_label:
         names = names.groupby(level=0).agg(stored_set)
-    labels = np.full(n_rows, None, object)
+    labels = np.full(len(pile), None, object)
     labels[names.index] = names
     return pa.array(labels, pa.large_string())
 
@@ -246,13 +244,6 @@ def _warn_of_labels(surveyed: Survey) -> None:
             f"{surveyed.only_parent:,} documents are labelled only with a parent, and are left out of the scores. "
             "They count with a --level that their labels reach."
         )
-
-
-def _comparing(counting: Counting, old: BaseCategorizer) -> Comparing:
-    predictor, audit = counting.predictor, counting.audit
-    if audit and counting.learnt and predictor.against:
-        return Comparing(predictor, audit, (counting.learnt, HeldOut.of(audit, predictor.against, old.held_out_)))
-    return Comparing(predictor)
 
 
 class Measuring(BaseCategorizer):
@@ -376,7 +367,8 @@ class Measuring(BaseCategorizer):
         group_by, old = GroupBy.of(by, period, date_format, compare), _loaded(against)
         with remembered_warnings() as warned, _opened(self, X, group_by, old, use_labels=y is None) as opened:
             pile, counting = prepare_count(self, opened, group_by, level, audit, old)
-            comparing, column = old and _comparing(counting, old), pile.predictor.column
+            column = pile.predictor.column
+            comparing = None if old is None else Comparing.of(counting, old.held_out_)
             pile = _with_truth(self, pile, opened, y)
             questions = {"pairs": comparing.tally} if comparing else {}
             answers = pile.ask(
@@ -391,11 +383,7 @@ class Measuring(BaseCategorizer):
         if counts.corrected or counts.by:
             measured |= {"audit": counts.audit, "counted": counts}
         if comparing:
-            with unwarned():  # The counts have warned of the sheets already.
-                sample = counting.sample(answers["tallies"]) if counts.audit else None
-            measured["against"] = comparing.figures(
-                answers["pairs"], sample, (counts.audit or {}).get("not_covered", 0)
-            )
+            measured["against"] = comparing.figures(answers["pairs"], answers["tallies"], counts.audit)
         of_model, name = {}, f"The column {column}" if column else f"Model {opened.model_name}"
         if column:
             measured.pop("calibration_error", None)

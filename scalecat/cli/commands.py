@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from scalecat.api import batch
 from scalecat.api.categorizer import SUGGESTED
+from scalecat.api.command_lines import flags_of
 from scalecat.api.predicting import encoder_of, predictor_of, scored_pile
 from scalecat.api.session import Session, warn_ignored
 from scalecat.cli.arguments import flags_for, inputs_of, running_of, settings_of
@@ -25,7 +26,7 @@ from scalecat.sources.label_sets import NO_LABEL, SEPARATOR, with_lists
 from scalecat.sources.spreadsheet import SHEET
 from scalecat.store.corpus import COLUMNS, open_corpus
 from scalecat.store.versions import check_writable, store_parts
-from scalecat.text.shell import flag_words, shell_words
+from scalecat.text.shell import shell_words
 
 SHOWN_THEMES = 10
 
@@ -35,11 +36,8 @@ def _pool_words(args: Namespace, sources: list[str]) -> list[str]:
     paths = [
         "SOURCE" if "?" in path or without_tokens(path) != path or path.endswith("/stdin") else path for path in sources
     ]
-    flags = [word for column in args.text_column for word in flag_words("--text-column", column)]
-    for name in ("id_column", "format", "encoding"):
-        if value := getattr(args, name):
-            flags += flag_words(f"--{name.replace('_', '-')}", value)
-    return [*paths, *flags]
+    flags = {name: getattr(args, name) for name in ("text_column", "id_column", "format", "encoding")}
+    return [*paths, *flags_of(flags)]
 
 
 def train(args: Namespace) -> Result:
@@ -50,7 +48,7 @@ def train(args: Namespace) -> Result:
 def next_commands(model: str, pile: list[str]) -> Iterator[str]:
     """`pile` is the sources, with the flags that read them."""
     both = shell_words([model, *pile])
-    yield "Next:"
+    yield "\nNext:"
     yield f"  to improve it   scalecat suggest {both} -o sheet.csv"
     yield f"  to measure it   scalecat suggest {both} --audit -n 300 -o audit.csv"
     yield f"  to use it       scalecat predict {both} -o predictions.csv"
@@ -58,7 +56,6 @@ def next_commands(model: str, pile: list[str]) -> Iterator[str]:
 
 def describe_train(result: Result) -> Iterator[str]:
     yield from describe_model(result, result["verbose"])
-    yield ""
     yield from next_commands(result["model"], result["pile"])
 
 

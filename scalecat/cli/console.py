@@ -1,4 +1,4 @@
-"""What people see: progress and warnings on stderr, and tables for stdout."""
+"""What people see: progress and warnings on stderr, and results on stdout."""
 
 import math
 import sys
@@ -6,7 +6,6 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from scalecat.errors import printable, without_tokens
-from scalecat.report.tables import table as table
 
 if TYPE_CHECKING:
     from tqdm import tqdm

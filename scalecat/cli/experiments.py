@@ -7,10 +7,10 @@ from pathlib import Path
 
 from scalecat.api.session import Session, warn_ignored
 from scalecat.cli.arguments import parser, running_of
-from scalecat.cli.console import Result, say, table
+from scalecat.cli.console import Result, say
 from scalecat.errors import ScalecatError
 from scalecat.experiments.docstrings import run_demo
-from scalecat.report.tables import percent
+from scalecat.report.tables import percent, table
 from scalecat.store.files import head
 from scalecat.store.overwriting import FileKind, check_file, write_file
 

@@ -3,9 +3,9 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from scalecat.cli.console import Result, table
+from scalecat.cli.console import Result
 from scalecat.labels.no_answer import NO_ANSWER
-from scalecat.report.tables import percent, rounds_table
+from scalecat.report.tables import percent, rounds_table, table
 from scalecat.runtime.progress import duration
 from scalecat.store.versions import check_present, open_root
 
@@ -13,9 +13,11 @@ MOST_PAIRS, MOST_LISTED = 6, 10
 MOST_CLASSES = 25  # that are listed without --verbose
 
 
-def describe_agreement(summary: Result) -> Iterator[str]:
+def _corrections(result: Result) -> Iterator[str]:
     """Nothing where no two sources overlap, or the summary comes from an earlier release."""
-    pairs = summary.get("agreement", [])
+    if count := result.get("corrected"):
+        yield f"A later source corrected {count:,} {'label' if count == 1 else 'labels'}"
+    pairs = result.get("agreement", [])
     for pair in pairs[:MOST_PAIRS]:
         (first, second), differ = pair["sources"], pair["disagreements"]
         kappa = "" if pair["kappa"] is None else f" (Cohen's kappa {pair['kappa']:.2f})"
@@ -30,12 +32,6 @@ def describe_agreement(summary: Result) -> Iterator[str]:
             yield f"--json lists all {len(differ):,} disagreements."
     if len(pairs) > MOST_PAIRS:
         yield f"--json lists all {len(pairs):,} pairs of sources."
-
-
-def corrections(result: Result) -> Iterator[str]:
-    if count := result.get("corrected"):  # stores of 0.1.0 lack it
-        yield f"A later source corrected {count:,} {'label' if count == 1 else 'labels'}"
-    yield from describe_agreement(result)
 
 
 def _classes(result: Result, verbose: bool) -> Iterator[str]:
@@ -144,7 +140,7 @@ def describe_model(result: Result, verbose: bool = True) -> Iterator[str]:
         yield f"{sum(parents.values()):,} of the labelled documents have only a parent as their label"
     for source in result.get("weak_labels", []):
         yield f"Weak labels: {source['documents']:,} from {source['name']}"
-    yield from corrections(result)
+    yield from _corrections(result)
     parts = _classes(result, verbose), _trust(result), _passed_over(result), _encoders(result)
     for part in (*parts, _workings(result) if verbose else ()):
         if lines := list(part):
@@ -161,7 +157,7 @@ def describe_corpus(result: Result) -> Iterator[str]:
         yield "Multi-label: a document has any number of labels, and counts for each"
     if result["replaced"]:
         yield f"{result['replaced']:,} unlabeled documents were replaced by their labelled copies"
-    yield from corrections(result)
+    yield from _corrections(result)
     if result["classes"]:
         yield ""
         yield from table(["class", "documents"], [[name, f"{n:,}"] for name, n in result["classes"].items()])

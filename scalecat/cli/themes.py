@@ -11,9 +11,9 @@ from scalecat.api.measuring import Opened
 from scalecat.api.running import Running
 from scalecat.api.session import Session
 from scalecat.cli.arguments import inputs_of, running_of, settings_of
-from scalecat.cli.console import Result, table
+from scalecat.cli.console import Result
 from scalecat.outputs.tables import check_output, table_kind, write_tables
-from scalecat.report.tables import percent
+from scalecat.report.tables import percent, table
 from scalecat.scored.groups import GroupBy
 from scalecat.scored.themes import size_in_words
 from scalecat.store.declared import Summary

@@ -1,18 +1,20 @@
 """Which of two models is better. Both are judged on the same documents, so only their disagreements add noise."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from scalecat.errors import unwarned
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.scored.audit.estimates import FEWEST, Estimate, WeightedRows, Z, divide, estimate_total, step_among
 from scalecat.scored.audit.sample import FEWER_ERRORS, AuditSample, HeldOut
-from scalecat.scored.audit.sheets import Audit
+from scalecat.scored.counts import Counting, Tallies
 from scalecat.scored.pile import Predictor, ScoredBlock, most_specific, parents_of
 from scalecat.scored.survey import PrioritySample, class_matrix, classes_in, lowest_of_each
 from scalecat.sources.label_sets import shown, stored_set
@@ -75,17 +77,26 @@ def _paired_scores(rows: pd.DataFrame, unknown: float) -> Summary:
 class Comparing:
     """A comparison in two steps, like `Counting`. It goes by the audit if there is one, and else by the labels."""
 
-    predictor: Predictor  # with its `against`
-    audit: Audit | None = None
-    learnt: tuple[HeldOut, HeldOut] | None = None  # of the new model and the old
+    counting: Counting  # of the new model. Its predictor has the old one as `against`
+    old_learnt: HeldOut | None
+
+    @classmethod
+    def of(cls, counting: Counting, old_held_out: Mapping[str, np.ndarray] | None) -> "Comparing":
+        audit, old = counting.audit, counting.predictor.against
+        return cls(counting, HeldOut.of(audit, old, old_held_out) if audit and old else None)
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.counting.predictor
 
     def tally(self, block: ScoredBlock) -> dict[str, object]:
         """A question for the scored corpus. A row's `key` is its label, or in an audit the hash of its text."""
         is_trained_on = block.is_trained_on | block.against.is_trained_on
-        if self.audit and self.learnt:
-            hashes = np.array([entry.text_hash for entry in self.audit.entries], np.uint64)
-            is_judged = np.isin(block.hashes, hashes) & ~self.audit.coverage.is_new(block.rows)
-            new, old = (learnt.fair_answers(side) for learnt, side in zip(self.learnt, (block, block.against)))
+        audit, learnt = self.counting.audit, self.counting.learnt
+        if audit and learnt and self.old_learnt:
+            hashes = np.array([entry.text_hash for entry in audit.entries], np.uint64)
+            is_judged = np.isin(block.hashes, hashes) & ~audit.coverage.is_new(block.rows)
+            new, old = learnt.fair_answers(block), self.old_learnt.fair_answers(block.against)
             keys, limit = block.hashes, len(hashes)
         else:
             is_judged = block.has_label & ~is_trained_on
@@ -104,20 +115,23 @@ class Comparing:
             "trained_on": int(is_trained_on.sum()),
         }
 
-    def _truth(self, names: list[str]) -> str:
-        return stored_set(map(self.predictor.shared_name, most_specific(names)))
+    def _truth(self, labels: Iterable[Sequence[str]]) -> list[str]:
+        """Stored sets like those of `Predictor.comparable`. A parent that another label lies within is dropped."""
+        shared_name, parents = cache(self.predictor.shared_name), set(parents_of(self.predictor.names))
+        sets = ([name for name in names if name not in parents or name in most_specific(names)] for names in labels)
+        return [stored_set(map(shared_name, names)) for names in sets]
 
     def _labelled_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
         """As in `survey`, a label that stops at a parent is left out."""
         parents = set(parents_of(self.predictor.names))
-        rows["truth"] = [self._truth(classes_in(label)) for label in rows["key"]]
+        rows["truth"] = self._truth(map(classes_in, rows["key"]))
         rows = rows[np.array([parents.isdisjoint(classes_in(label)) for label in rows["truth"]], bool)]
         return rows.assign(weight=rows["documents"], spread=rows["documents"], new_held_out=False, old_held_out=False)
 
     def _audited_rows(self, rows: pd.DataFrame, sample: AuditSample, trained_on: int) -> tuple[pd.DataFrame, float]:
         """The rows that can judge both models, and how many documents are left without a judge."""
-        assert self.learnt and self.predictor.against
-        hashes, learnt = sample.hashes, self.learnt[1]
+        assert self.old_learnt and self.predictor.against
+        hashes, learnt = sample.hashes, self.old_learnt
         is_held_out = np.isin(hashes, learnt.hashes[learnt.is_held_out])
         is_flattered = np.isin(hashes, self.predictor.against.trained_hashes) & ~is_held_out
         is_flattered |= sample.is_unjudged
@@ -127,7 +141,7 @@ class Comparing:
         audited = pd.DataFrame(
             {
                 "key": hashes,
-                "truth": [self._truth(list(compress(sample.classes, row))) for row in sample.for_counts.truth],
+                "truth": self._truth(list(compress(sample.classes, row)) for row in sample.for_counts.truth),
                 "weight": weighted.weights,
                 "spread": weighted.spreads,
                 "new_held_out": sample.is_learnt,
@@ -140,22 +154,26 @@ class Comparing:
         rows = rows.merge(audited[~is_flattered & (weighted.weights > 0)], on="key")
         return rows.assign(weight=rows["weight"] * rows["part"], spread=rows["spread"] * rows["part"]), unknown
 
-    def figures(self, tallies: Mapping, sample: AuditSample | None, not_covered: int = 0) -> Summary:
-        """What `evaluate --json` prints under `against`. The difference is None if no label can judge both models."""
+    def figures(self, tallies: Mapping, counted: Tallies, audited: Summary | None) -> Summary:
+        """What `evaluate --json` prints under `against`. The difference is None if no label can judge both models.
+
+        `counted` and `audited` are the tallies of the count, and its scores by the audit.
+        """
         answers = [(*answer, documents) for answer, documents in sorted(tallies["answers"].items())]
         rows = pd.DataFrame(answers, columns=["key", "new", "old", "documents"], dtype=object).astype(
             {"documents": int}
         )
-        if sample:
-            rows, unknown = self._audited_rows(rows, sample, tallies["trained_on"])
+        if audited:
+            with unwarned():  # The count has warned of the sheets already.
+                rows, unknown = self._audited_rows(rows, self.counting.sample(counted), tallies["trained_on"])
         else:
             rows, unknown = self._labelled_rows(rows), 0
         # To tell that a non-answer is one is too easy to count.
         rows = rows[(rows[["truth", "new", "old"]] != stored_set([NO_ANSWER])).any(axis=1)]
-        documents = int(rows["key"].nunique() if sample else rows["documents"].sum())
+        documents = int(rows["key"].nunique() if audited else rows["documents"].sum())
         scores: Summary = dict.fromkeys(("difference", "low", "high", "accuracy", "old_accuracy")) | {"worse": []}
-        if documents >= (FEWEST if sample else 1) and unknown <= rows["weight"].sum() / 2:
-            scores = _paired_scores(rows, unknown + not_covered)
+        if documents >= (FEWEST if audited else 1) and unknown <= rows["weight"].sum() / 2:
+            scores = _paired_scores(rows, unknown + (audited["not_covered"] if audited else 0))
 
         truth, columns = dict(zip(rows["key"].tolist(), map(shown, rows["truth"]))), tallies["examples"].columns
         fields = zip(*(columns[name][:EXAMPLES].tolist() for name in ("id", "text", "key", "old", "new")))

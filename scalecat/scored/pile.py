@@ -169,9 +169,13 @@ class Predictor:
         return {name: truth[new] for name, new in meant.items()}
 
     def shared_name(self, name: str) -> str:
-        """What a class is called in a comparison. The old model may have renamed or merged it too."""
+        """What a class is called in a comparison. The old model may have renamed it too, or know it as `other`."""
         assert self.against
-        return self.against.classes.renamed(name)
+        old = self.against.classes
+        if name in self.classes.names or name == NO_ANSWER or name in parents_of(self.names):
+            return old.renamed(name)
+        with unwarned():
+            return old.as_truth([name])[name]
 
     def comparable(self, new: np.ndarray, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Both models' `ScoredBlock.predicted` as stored sets, in which one class has one name."""

@@ -8,6 +8,7 @@ import pytest
 
 from scalecat import Categorizer, PredictionColumn, ScalecatError, ScalecatWarning
 from scalecat.cli import main
+from scalecat.scored.audit.estimates import Audited, estimate_counts
 from tests.scored.conftest import CLASSES, run
 
 
@@ -137,3 +138,21 @@ def test_an_open_comparison_names_the_audit_that_settles_it(case, capsys, folder
     assert settled["difference"] == pytest.approx(np.mean(new == truth) - np.mean(old == truth), abs=0.001)
     assert settled["high"] - settled["low"] < (general["high"] - general["low"]) / 5
     assert abs(counts(model.count(frame, aimed))["rest"] - np.sum(truth == "rest")) < 90
+
+
+def test_a_label_that_neither_knows_is_right_for_the_model_that_has_other():
+    texts = ["fees1 fees2", "fees2 fees3", "rent due", "rent paid"]
+    old = Categorizer(embeddings="none", dims=2, other="other").fit(texts, ["fees", "fees", "other", "other"])
+    frame = pd.DataFrame({"text": ["fees1 fees3", "rent due paid"], "said": "fees"})
+    with pytest.warns(ScalecatWarning, match="'rent'"):
+        against = PredictionColumn("said").evaluate(frame, ["fees", "rent"], against=old).scores["against"]
+    assert (against["accuracy"], against["old_accuracy"]) == (0.5, 1)
+
+
+def test_a_small_class_without_a_mistake_in_the_audit_may_still_have_some():
+    predicted = np.eye(50, dtype=bool)[np.arange(200) % 50]
+    weights = np.full(200, 10.0)
+    sample = Audited(weights, weights * 9, np.ones(200, bool), predicted.astype(float), predicted, predicted)
+    _, low, high = estimate_counts(sample, 2000, np.full(50, 40.0), np.full(50, 40))
+    # Four rows in 40 miss ten wrong predictions 3 times in 10, and a tenth of the rest misses 20 members 1 time in 8.
+    assert (low <= 30).all() and (high >= 60).all()

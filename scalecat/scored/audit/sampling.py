@@ -54,7 +54,8 @@ def row_weights(rates: np.ndarray, copies: np.ndarray, next_priority: float) -> 
     return copies / (1 - (1 - np.minimum(1, rates * next_priority)) ** copies)
 
 
-def _predicted(coverage: Coverage, block: ScoredBlock) -> np.ndarray:
+def predicted_counts(coverage: Coverage, block: ScoredBlock) -> np.ndarray:
+    """A question for the scored corpus, about the documents that no audit covers."""
     return block.outcome.given[coverage.is_new(block.rows)].sum(axis=0)
 
 
@@ -62,12 +63,6 @@ def smoothed_shares(predicted: np.ndarray, documents: int) -> np.ndarray:
     """None is zero, since a class that is never predicted may exist."""
     extra = max(1.0, 0.02 * documents / len(predicted))
     return (predicted + extra) / (documents + 2 * extra)
-
-
-def predicted_shares(pile: ScoredPile, coverage: Coverage) -> np.ndarray:
-    """Of the documents that no audit covers."""
-    predicted = pile.ask("count", predicted=partial(_predicted, coverage))["predicted"]
-    return smoothed_shares(predicted, coverage.rest.documents)
 
 
 def _group_sizes(records: pa.Table, coverage: Coverage, place: Place) -> dict[str, int]:
@@ -122,7 +117,7 @@ class Aim(NamedTuple):
     """What a draw is spent on."""
 
     coverage: Coverage
-    shares: np.ndarray  # see `predicted_shares`
+    shares: np.ndarray  # see `smoothed_shares`
     classes: slice
     boosts: Mapping[str, float]
     agreeing_rate: float | None  # if it is spent on the disagreements of two models
@@ -254,7 +249,7 @@ def draw(
         pile, classes = replace(pile, predictor=predictor), slice(code, code + 1)
     questions = {"disagreements": partial(_count_disagreements, coverage)} if old else {}
     counted, documents = (
-        pile.ask("count", predicted=partial(_predicted, coverage), **questions),
+        pile.ask("count", predicted=partial(predicted_counts, coverage), **questions),
         coverage.rest.documents,
     )
     rate = agreeing_rate(counted["disagreements"], documents) if old else None

@@ -26,7 +26,14 @@ from scalecat.runtime.blocks import side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
 from scalecat.scored.audit.design import Coverage, Design, Frame, Region, classes_mark, find_coverage, parse_design
 from scalecat.scored.audit.estimates import FEWEST
-from scalecat.scored.audit.sampling import lowest_priorities, predicted_shares, row_weights, sampling_rates, sheet_of
+from scalecat.scored.audit.sampling import (
+    lowest_priorities,
+    predicted_counts,
+    row_weights,
+    sampling_rates,
+    sheet_of,
+    smoothed_shares,
+)
 from scalecat.scored.pile import ScoredBlock, ScoredPile
 from scalecat.scored.survey import PrioritySample
 from scalecat.sources.label_sets import NO_LABEL, is_set
@@ -105,7 +112,7 @@ def with_design(name: str, sheet: pa.Table, rows: np.ndarray, pile: ScoredPile) 
     """The sheet with its `design`. `rows` are the positions of its documents in the corpus. Three passes."""
     pile = replace(pile, predictor=pile.predictor.as_learnt())  # that release knew of no corrections
     coverage = find_coverage(pile.texts.hashes, [])
-    shares = predicted_shares(pile, coverage)
+    shares = smoothed_shares(pile.ask("count", counts=partial(predicted_counts, coverage))["counts"], len(pile))
     seed = _likeliest_seed(pile, rows[rows >= 0], shares)
     question = partial(_drawn_by_release, seed, shares, len(sheet) + 1)
     answers = pile.ask("audit", drawn=question, trained=partial(_before_training, seed))
