@@ -69,9 +69,10 @@ def add_tallies(*tallies: Tally) -> Tally:
     order = np.argsort(keys, kind="stable")  # This sort only merges runs that are in order already.
     keys = keys[order]
     counts = np.concatenate([counts for _, counts in tallies], dtype=np.int64)[order]
-    is_first = np.ones(len(keys), bool)
-    is_first[1:] = keys[1:] != keys[:-1]
-    return keys[is_first], np.add.reduceat(counts, np.flatnonzero(is_first))
+    is_last = np.ones(len(keys), bool)
+    is_last[:-1] = keys[:-1] != keys[1:]
+    ends = np.flatnonzero(is_last)
+    return keys[ends], np.diff(np.cumsum(counts)[ends], prepend=0)  # This is quicker than `np.add.reduceat`.
 
 
 @dataclass(frozen=True)
