@@ -193,12 +193,10 @@ class Gathered:
         self.folds = (Folds if training.matrix is None else LabelFolds)(all_labels, originals, origins, for_folds)
 
         self.reliabilities = [self._reliability(source, labels[kept]) for source in range(len(training.hints))]
-        start, reserved = len(kept), np.flatnonzero(self.in_pool)[:: constants.RESERVE]
+        start = len(kept)
         for hints, by_fold, (places, _) in zip(training.hints, self.reliabilities, stand_ins):
             names = weak.said_of(hints, self.draw.rows[places]).argmax(axis=1)
-            trust = np.column_stack([each.trust[names] for each in by_fold])
-            trust[np.isin(places, reserved), 1] = 0  # The second fold must meet the reserved rows as new.
-            self.folds.trust[start : start + len(places)] = trust
+            self.folds.trust[start : start + len(places)] = np.column_stack([each.trust[names] for each in by_fold])
             start += len(places)
 
     def _hinted(self, source: int) -> np.ndarray:
