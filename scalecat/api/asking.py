@@ -148,7 +148,9 @@ def ask(
     labels = labelled["names"] if model.multi_label else labelled["names"].map(lambda names: names[0])
     known = pd.concat([labelled[["text"]].assign(label=labels), pool[["id", "text"]]], ignore_index=True)
     unasked, held = pool, len(file.rows)
-    if held and len(pool):
+    if len(pool) == 0:
+        raise ScalecatError("Every document has a label or says nothing. Give some that have no label yet.")
+    if held:
         unasked = pool.drop(match_rows(file.table(), pa.table(pool[["id", "text"]])), errors="ignore")
     room = min(max(n - held, 0), len(unasked))
     sent, failed = unasked[: 0 if client else room], list[int]()

@@ -14,8 +14,9 @@ RETRIES = 5
 FIRST_RETRIES = 3  # until the server has answered once, so that a wrong address shows within seconds
 LONGEST_WAIT = 120  # seconds. The library obeys Retry-After up to this, and beyond it does not try again
 REPLY_TOKENS = 2000  # far more than an answer needs, since some models reason first
-FEWEST_COUNTED = 100  # tokens. No context is so small, so a server that reports fewer is not counting
+FEWEST_COUNTED = 250  # tokens. No context is so small, so a server that reports fewer is not counting
 PROMPT_CUT = "the server cut the prompt"
+_ADDRESS = re.compile(r"https?://([^\s/?#\[\]]*@)?([\w.-]+|\[[\da-fA-F:.]+\])(:(?P<port>\d+))?([/?]\S*)?")
 _LOOPBACK = re.compile(r"(.*\.)?localhost\.?|(::ffff:)?127\.[\d.]+|0\.0\.0\.0|[0:]+1?")
 
 
@@ -41,7 +42,7 @@ class Client:
             import openai
         except ImportError:
             raise ScalecatError("A language model needs its client. Run: pip install 'scalecat[llm]'") from None
-        if not re.fullmatch(r"https?://([^\s/?#]*@)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?([/?]\S*)?", url):
+        if not (address := _ADDRESS.fullmatch(url)) or int(address["port"] or 0) >= 2**16:
             raise ScalecatError("--llm-url is not an address such as http://localhost:11434/v1. Correct it.")
         key, parts = os.environ.get(KEY, "").strip(), urlsplit(url)
         if not re.fullmatch(r"[!-~]*", key):

@@ -1,7 +1,9 @@
 import json
+import socket
 import subprocess
 import sys
 import threading
+import time
 
 import pandas as pd
 import pytest
@@ -41,6 +43,7 @@ def answers():
     return pd.read_csv("answers.csv", keep_default_na=False)
 
 
+@pytest.mark.slow
 def test_answers_in_rounds_train_a_model(server, cli, topics):
     assert cli(*command(server, 60), "--json").json()["answers"] == 60
     assert len(set(server.texts)) == len(server.texts) == 60
@@ -112,6 +115,18 @@ def test_requests_run_side_by_side_and_obey_retry_after(server):
     assert server.requests[1]["time"] - server.requests[0]["time"] >= 1
 
 
+def test_a_request_that_others_keep_overtaking_waits_its_turn(server):
+    def fault(number, text):
+        if number == 1 or text != server.texts[1] or server.texts.count(text) > 7:
+            return None
+        while len(answers()) < 2:
+            time.sleep(0.01)
+        return error(429, "Too many requests", **{"Retry-After-Ms": "1", "Retry-After": "0"})
+
+    server.fault = fault
+    assert ask(server, 3).answers == 3
+
+
 def test_a_long_retry_after_stops_the_run(server):
     server.fault = lambda *_: stand_in.rate_limit(3600)
     with pytest.raises(ScalecatError, match="Wait for its limit"):
@@ -128,7 +143,7 @@ def test_a_refused_field_is_dropped_or_renamed_once(server):
 
 def test_a_prompt_that_the_server_cut_gives_no_label(server):
     texts = [f"short text {at}" for at in range(9)] + ["long " * 5000]
-    server.answers, server.context = dict.fromkeys([*texts, texts[-1][:6000]], "class0"), 200
+    server.answers, server.context = dict.fromkeys([*texts, texts[-1][:6000]], "class0"), 300
     with pytest.warns(ScalecatWarning, match="first 6,000 bytes"):
         assert ask(server, 10, texts).unusable == {"the server cut the prompt": 1}
     assert max(map(len, server.texts)) == 6000
@@ -158,8 +173,8 @@ def test_a_torn_row_and_a_spreadsheet_lose_no_answer(server, folder):
         file.write('"7","half a\nro')
     assert ask(server, 3).asked == 0
     answers().assign(note="mine").to_csv("answers.csv", sep=";", index=False)
-    assert ask(server, 200).asked == 197
-    assert answers()["note"].tolist() == ["mine"] * 3 + [""] * 197
+    assert ask(server, 5).asked == 2
+    assert answers()["note"].tolist() == ["mine"] * 3 + [""] * 2
 
 
 def test_labelled_documents_are_examples_and_copies_and_non_answers_are_skipped(server):
@@ -167,6 +182,8 @@ def test_labelled_documents_are_examples_and_copies_and_non_answers_are_skipped(
     ask(server, 20, texts, ["class0", None, None, None, None, None, None, "(no answer)", None])
     assert sorted(server.texts) == ["a fee", "a refund"]
     assert '"my card" -> {"label": "class0"}' in server.requests[0]["messages"][0]["content"]
+    with pytest.raises(ScalecatError, match="Every document has a label"):
+        ask(server, 20, ["my card", "n/a"], ["class0", None], output="more.csv")
 
 
 def test_levels_and_other(server):
@@ -176,6 +193,7 @@ def test_levels_and_other(server):
     assert '"rest": Any document that fits no other class' in server.requests[0]["messages"][0]["content"]
 
 
+@pytest.mark.slow
 def test_several_labels(server, topics):
     sets = {"class0": [], "class1": ["class1"], "class2": ["class2", "class0"]}
     server.answers = {text: sets[label] for text, label in server.answers.items()}
@@ -228,6 +246,13 @@ def test_a_wrong_key_or_model_is_one_error_without_secrets(server, status, most)
     assert (len(server.requests), server.requests[0]["path"]) == (most, "/v1/chat/completions?token=t0ken-value")
 
 
+@pytest.mark.slow
+def test_a_wrong_address_is_one_error(server):
+    with socket.socket() as deaf, pytest.raises(ScalecatError, match="Cannot reach 127.0.0.1"):
+        deaf.bind(("127.0.0.1", 0))
+        ask(server, 100, url=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
+
+
 def test_the_missing_extra_is_named(server, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
     assert "scalecat[llm]" in cli(*command(server, 5)).refusal()
@@ -252,3 +277,16 @@ def test_the_recorded_answers_of_gpt4_are_replayed(shared, folder):
         ask(server, 120, list(server.answers), classes=classes)
     assert dict(answers()[["text", "label"]].to_numpy()) == {text: server.answers[text] for text in server.texts}
     assert len(answers()) == 120
+
+
+def test_themes_get_names_that_differ_and_that_classes_reads(server, cli):
+    names = {1: f"Fees > {KEY}", 2: "fees", 3: "Cards", 4: "CARDS!", 5: "(no answer)"}
+    server.fault = lambda number, _: completion(json.dumps({"name": names[number], "description": "About\nmoney."}))
+    words = ["themes", "pool.csv", "-n", "3", "--embeddings", "none", "--llm", "tiny", "-o", "draft.csv"]
+    assert "no default server" in cli(*words).refusal()
+    assert "no name of its own" in cli(*words, "--llm-url", server.url).err
+    draft = pd.read_csv("draft.csv")
+    assert draft["label"][:2].tolist() == ["Fees ***", "Cards"]
+    assert draft["description"].str.startswith("About money. ").tolist() == [True, True, False]
+    prompt = Categorizer(classes="draft.csv").ask("pool.csv", n=1, dry_run=True).prompt
+    assert all(f'- "{name}"' in prompt for name in draft["label"])
