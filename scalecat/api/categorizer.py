@@ -40,6 +40,7 @@ from scalecat.features.fitting import make_features
 from scalecat.features.texts import Texts
 from scalecat.labels.targets import Label, Targets
 from scalecat.llm.client import Client
+from scalecat.llm.prompts import name_themes
 from scalecat.reduce.local_pca import LocalPCA
 from scalecat.runtime.blocks import DaskArray, is_dask_array
 from scalecat.runtime.workspace import current_workspace, workspace
@@ -260,6 +261,8 @@ class Categorizer(Measuring):
         period: str | None = None,
         date_format: str | None = None,
         compare: tuple[str, str] | None = None,
+        llm: str | None = None,
+        llm_url: str | None = None,
     ) -> Themes:
         """Groups of similar documents, found without labels in a bounded sample. `X` is read once.
 
@@ -273,13 +276,19 @@ class Categorizer(Measuring):
             The number of themes. By default the texts decide it, up to about 20.
         by, period, date_format, compare : optional
             As in `count`. Of two groups, each theme and phrase is tested for a change beyond chance.
+        llm, llm_url : str, optional
+            As in `ask`. That model is sent each theme's phrases and examples, and names and describes it.
 
         Returns
         -------
         Themes
             A list of mappings, which also has `to_pandas()`.
         """
-        return themes_of(self, X, n, GroupBy.of(by, period, date_format, compare))
+        client = Client(llm, llm_url) if llm or llm_url else None
+        themes = themes_of(self, X, n, GroupBy.of(by, period, date_format, compare))
+        if client:
+            name_themes(client, themes)
+        return themes
 
     def term_clusters(self) -> list[list[str]]:
         """Each cluster's terms, the most frequent first, if the reduction is local PCA. Saving drops the rare ones."""

@@ -326,6 +326,7 @@ def _themes(commands: Commands) -> None:
     add("-o", "--output", metavar="FILE", help=f"also write a draft for --classes: {TABLE_HELP}")
     add("--compare", nargs=2, metavar=("A", "B"), help="with --by, test which themes and phrases grew from A to B")
     grouping(command, "give the themes' shares for each value of this column")
+    language_model(command)
     embeddings(command)
     add("--seed", type=at_least(0), default=0, metavar="N", help="for all random choices (default: 0)")
     reading(command)

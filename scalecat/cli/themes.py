@@ -32,7 +32,8 @@ def run(args: Namespace) -> Result:
         check_output(args.output, DRAFT, session.input_paths())
     with session.open(is_heavy=args.embeddings != "none") as work:
         corpus = session.read_documents(work)
-        themes = settings_of(args).themes(Opened(corpus, session.sources), args.n, group_by)
+        opened = Opened(corpus, session.sources)
+        themes = settings_of(args).themes(opened, args.n, group_by, llm=args.llm, llm_url=args.llm_url)
     if args.output:
         draft = pa.table([[theme[key] for theme in themes] for key in ("name", "description")], DRAFT)
         write_tables(args.output, [draft], args.json, table_kind(DRAFT))

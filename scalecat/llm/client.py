@@ -15,6 +15,7 @@ FIRST_RETRIES = 3  # until the server has answered once, so that a wrong address
 LONGEST_WAIT = 120  # seconds. The library obeys Retry-After up to this, and beyond it does not try again
 REPLY_TOKENS = 2000  # far more than an answer needs, since some models reason first
 FEWEST_COUNTED = 250  # tokens. No context is so small, so a server that reports fewer is not counting
+USUAL_CONTEXTS = (2048, 4096, 8192)  # tokens
 PROMPT_CUT = "the server cut the prompt"
 _ADDRESS = re.compile(r"https?://([^\s/?#\[\]]*@)?([\w.-]+|\[[\da-fA-F:.]+\])(:(?P<port>\d+))?([/?]\S*)?")
 _LOOPBACK = re.compile(r"(.*\.)?localhost\.?|(::ffff:)?127\.[\d.]+|0\.0\.0\.0|[0:]+1?")
@@ -119,7 +120,8 @@ class Client:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise Unanswered(f"{self.host} sent no chat reply. Check --llm-url, which usually ends in /v1.") from None
         self.replies += 1
-        if FEWEST_COUNTED <= tokens_read < words_sent:  # Ollama cuts silently. A word is at least one token.
+        # Ollama cuts silently. Then it has read a full context, or fewer tokens than there were words.
+        if tokens_read in USUAL_CONTEXTS or FEWEST_COUNTED <= tokens_read < words_sent:
             return Reply(problem=PROMPT_CUT)
         if is_refused:
             return Reply(problem="refused")

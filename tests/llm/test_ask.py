@@ -150,6 +150,8 @@ def test_a_prompt_that_the_server_cut_gives_no_label(server):
     with pytest.raises(ScalecatError, match="longer context"):
         ask(server, 100, output="more.csv", classes={"a": "wordy " * 300, "b": ""})
     assert len(server.requests) < 30
+    server.fault = lambda *_: completion('{"label": "class0"}', prompt_tokens=4096)
+    assert ask(server, 1, output="full.csv").unusable == {"the server cut the prompt": 1}
 
 
 @pytest.mark.parametrize("change", [{"llm": "large"}, {"classes": CLASSES | {"class0": "new"}}, {"other": "rest"}])
