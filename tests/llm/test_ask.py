@@ -58,6 +58,7 @@ def test_answers_in_rounds_train_a_model(server, cli, topics):
     assert model.score(topics.test_texts, topics.test_labels) > 0.8
 
 
+@pytest.mark.slow
 def test_a_later_round_asks_about_the_unclear_documents(server):
     clear = [f"topic{code}x1 topic{code}x2 w{at} w{at + 1}" for at in range(100) for code in (0, 1)]
     unclear = [f"topic0x1 topic1x1 v{at} v{at + 1}" for at in range(0, 40, 2)]
@@ -281,6 +282,7 @@ def test_the_recorded_answers_of_gpt4_are_replayed(shared, folder):
     assert len(answers()) == 120
 
 
+@pytest.mark.slow
 def test_themes_get_names_that_differ_and_that_classes_reads(server, cli):
     names = {1: f"Fees > {KEY}", 2: "fees", 3: "Cards", 4: "CARDS!", 5: "(no answer)"}
     server.fault = lambda number, _: completion(json.dumps({"name": names[number], "description": "About\nmoney."}))
