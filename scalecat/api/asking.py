@@ -1,27 +1,29 @@
-"""A language model labels documents in rounds. Its answers so far train the model that chooses the next ones."""
+"""A language model labels documents in rounds. Its answers so far show which to ask about next."""
 
 import math
 from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.base import clone
 
 from scalecat.api.base import BaseCategorizer
-from scalecat.api.fitting import fit_model, label_table
-from scalecat.api.predicting import records_of, scored_pile
+from scalecat.api.fitting import label_table
+from scalecat.api.predicting import records_of
 from scalecat.api.settings import learner_of
-from scalecat.api.weak_labels import weak_sources
-from scalecat.errors import ScalecatError, unwarned, warn
+from scalecat.api.themes import encoder_for
+from scalecat.errors import ScalecatError, warn
 from scalecat.features.texts import Texts, random_numbers
 from scalecat.labels.descriptions import joined_descriptions
 from scalecat.labels.matching import match_rows
 from scalecat.labels.table import LabelTable
 from scalecat.labels.targets import NO_CLASS, Targets
+from scalecat.learn.outcome import margins
+from scalecat.learn.sequel.constants import ONWARD
+from scalecat.learn.sequel.graph import spread
 from scalecat.llm.client import PROMPT_CUT, Client, Unanswered
 from scalecat.llm.prompts import DOCUMENT_BYTES, Prompt, start_of
 from scalecat.outputs.answers import AnswersFile
@@ -29,13 +31,18 @@ from scalecat.runtime.passes import reduce_blocks, take_rows
 from scalecat.runtime.progress import Progress
 from scalecat.runtime.workspace import Workspace
 from scalecat.scored.answers import says_nothing
-from scalecat.scored.suggest import suggestions
+from scalecat.scored.suggest import MOST_GROUPS, representatives
+from scalecat.scored.telling import Phrases
+from scalecat.scored.themes import CHARACTERS, SAMPLE, neighbour_means, points_and_graph
 from scalecat.sources.corpus import Corpus
+from scalecat.sources.label_sets import SEPARATOR
 from scalecat.store.files import PathLike
 from scalecat.store.hashing import hash_strings
-from scalecat.text.documents import Documents, Strings, as_strings
+from scalecat.text.documents import Documents, Strings
 
-POOL = 20_000  # the random documents of a larger corpus that the rounds choose among
+CANDIDATES_PER_ANSWER = 4  # random documents that the rounds choose among
+LARGEST_POOL = 12_000
+SETTLED_WORTH = 0.2  # of a text whose neighbours agree on a label, where one in doubt has 1
 ROUNDS = 5
 SMALLEST_ROUND = 50
 EXAMPLES = 10
@@ -56,15 +63,33 @@ class Asked:
     prompt: str  # the instructions, and then a document
 
 
-def next_documents(model: BaseCategorizer, known: pd.DataFrame, unasked: pd.DataFrame, count: int) -> pd.Index:
-    """The `count` of the `unasked` documents that teach most. They come in random order.
+class Chooser:
+    """Picks the texts that teach most: the typical ones of the regions that are far from any answer, or in doubt.
 
-    `known` is all that may be learnt from, with a person's labels. The answers so far are the model's weak labels.
+    The most doubtful texts alone would teach less, since the language model is most often wrong about those.
     """
-    fit_model(model, known, None)
-    sheet, _ = suggestions(scored_pile(model, as_strings(unasked["text"])), count, model.tfidf_.terms_)
-    picks = unasked.index[sheet["id"].cast(pa.int64()).to_numpy()]
-    return picks.append(unasked.index).unique()[:count]
+
+    def __init__(self, model: BaseCategorizer, texts: list[str]) -> None:
+        texts = [text[:CHARACTERS] for text in texts]
+        self.points, graph = points_and_graph(texts, Phrases.of(texts), encoder_for(model, texts), model.seed)
+        self.graph = neighbour_means(graph).astype(np.float32)
+
+    def next_rows(self, labels: np.ndarray, is_asked: np.ndarray, count: int) -> np.ndarray:
+        """`labels` has each text's label so far, or None. A set of several labels counts as one."""
+        from sklearn.metrics import pairwise_distances_argmin_min  # slow to import, and training does not need it
+
+        names = pd.Series(labels).value_counts().index[:MOST_GROUPS]
+        seeds = names.get_indexer(labels)[:, None] == np.arange(max(len(names), 2))
+        mass = spread(self.graph, seeds, ONWARD) + 1e-9
+        doubt = 1 - margins(mass / mass.sum(axis=1, keepdims=True))
+        worth = SETTLED_WORTH + (1 - SETTLED_WORTH) * doubt
+        if is_asked.any():
+            _, distances = pairwise_distances_argmin_min(self.points, self.points[is_asked])
+            worth *= np.minimum(distances**2 / 2, 1)  # For unit vectors this is 1 less the cosine.
+        rows = np.flatnonzero(~is_asked)
+        rows = rows[np.argsort(-worth[rows], kind="stable")]
+        typical = rows[representatives(self.points[rows], 1 - worth[rows], count)]
+        return pd.unique(np.append(typical, rows))[:count]
 
 
 def _first_drawn(size: int, *parts: pd.DataFrame) -> pd.DataFrame:
@@ -83,10 +108,17 @@ def _labelled(table: LabelTable, texts: Texts) -> pd.DataFrame:
     """A bounded number of the texts that a person labelled, each with its `names`. The classes take turns."""
     entries = table.exact.assign(draw=random_numbers(table.exact["hash"].to_numpy(np.uint64))).sort_values("draw")
     turns = entries.groupby("code").cumcount().to_numpy()
-    rows = entries["row"].iloc[np.argsort(turns, kind="stable")].unique()[:POOL]
+    rows = entries["row"].iloc[np.argsort(turns, kind="stable")].unique()[:SAMPLE]
     names = entries.groupby("row")["name"].agg(lambda names: sorted(set(names) - {NO_CLASS}))
     strings = take_rows("labels", [texts.strings], rows, partial(np.asarray, dtype=object))[0] if len(rows) else []
     return pd.DataFrame({"text": strings, "names": names.loc[rows].to_numpy()}, dtype=object)
+
+
+def _labels_in(file: AnswersFile, pool: pd.DataFrame) -> pd.Series:
+    """The label of each row of the `pool` that has been asked about, or None where the answer was unusable."""
+    rows = match_rows(file.table(), pa.table(pool[["id", "text"]])) if file.rows else np.zeros(0, int)
+    labels = pd.Series([row["label"] or None for row in file.rows], rows, object)
+    return labels[(labels.index >= 0) & ~labels.index.duplicated()]
 
 
 def _send(client: Client, prompt: Prompt, documents: pd.DataFrame, file: AnswersFile) -> list[int]:
@@ -134,40 +166,38 @@ def ask(
     """See `Categorizer.ask`. Without a `client` it is a dry run."""
     if client and output is None:
         raise ScalecatError("The answers need a file, so that none is paid for twice. Name it with --output.")
-    chooser = clone(model).set_params(weak_labels=[], reading=None, cache=model.cache or work.folder("ask", "cache"))
     texts = Texts.of(documents)
-    table = label_table(model, learner_of(chooser), documents, texts, y, [], work)
+    table = label_table(model, learner_of(model), documents, texts, y, [], work)
     labelled, descriptions = _labelled(table, texts), joined_descriptions(table.descriptions)
     classes = dict.fromkeys(table.naming.names, "") | {str(name): text for name, text in descriptions.items()}
     prompt = Prompt(classes, table.naming.other, model.multi_label, labelled[:EXAMPLES].to_numpy().tolist())
     file = AnswersFile(output or f"{work.url}/none.csv", prompt.fingerprint(llm), work)
 
-    size, settled = max(POOL, 2 * n), np.append(table.labelled_hashes, table.unanswered).astype(np.uint64)
+    size, settled = max(LARGEST_POOL, n), np.append(table.labelled_hashes, table.unanswered).astype(np.uint64)
     blocks = [records_of(documents), texts.strings]
     pool = reduce_blocks("draw", _drawn, blocks, settled, size, model.seed, combine=partial(_first_drawn, size))
-    labels = labelled["names"] if model.multi_label else labelled["names"].map(lambda names: names[0])
-    known = pd.concat([labelled[["text"]].assign(label=labels), pool[["id", "text"]]], ignore_index=True)
-    unasked, held = pool, len(file.rows)
     if len(pool) == 0:
         raise ScalecatError("Every document has a label or says nothing. Give some that have no label yet.")
-    if held:
-        unasked = pool.drop(match_rows(file.table(), pa.table(pool[["id", "text"]])), errors="ignore")
-    room = min(max(n - held, 0), len(unasked))
+    unasked = pool.drop(_labels_in(file, pool).index)
+    room = min(max(n - len(file.rows), 0), len(unasked))
     sent, failed = unasked[: 0 if client else room], list[int]()
+    candidates = pool[: max(SAMPLE, CANDIDATES_PER_ANSWER * n)][:LARGEST_POOL]
+    per_round = min(max(SMALLEST_ROUND, math.ceil(n / ROUNDS)), MOST_GROUPS)
+    chooser = cache(lambda: Chooser(model, [*candidates["text"], *labelled["text"]]))
 
     while client and (left := room - len(sent)):
-        count, answers = min(left, max(SMALLEST_ROUND, math.ceil(n / ROUNDS))), file.table().to_pandas()
-        answers = answers.loc[answers["label"].fillna("") != "", ["id", "text", "label"]].sort_values("text")
-        if len(sent) >= SMALLEST_ROUND and len(answers) == 0:
+        if len(sent) >= SMALLEST_ROUND and not any(row["label"] for row in file.rows):
             warn(f"None of the answers in {output} is a class, so no more were asked for. Try another --llm.")
             break
+        count = min(left, per_round - len(sent) % per_round)
         chosen = unasked[unasked["hash"].isin(file.waiting())][:left]
-        if len(chosen) == 0 and (len(answers) == 0 or left == len(unasked)):
-            chosen = unasked[:count]
+        # The first few are random, so that a wrong address or key shows before the long work of choosing.
+        if len(chosen) == 0 and (not file.rows or left == len(unasked) or 2 * n > LARGEST_POOL):
+            chosen = unasked[: count if file.rows else min(count, SIDE_BY_SIDE)]
         elif len(chosen) == 0:
-            chooser.weak_labels = [*weak_sources(model), answers]
-            with unwarned():  # The user never sees this model.
-                chosen = unasked.loc[next_documents(chooser, known, unasked, count)]
+            labels = np.append(_labels_in(file, pool).reindex(candidates.index), labelled["names"].map(SEPARATOR.join))
+            is_asked = np.append(~candidates.index.isin(unasked.index), np.ones(len(labelled), bool))
+            chosen = candidates.iloc[chooser().next_rows(labels, is_asked, count)]
         file.set_waiting([*failed, *chosen["hash"]])
         failed += _send(client, prompt, chosen, file)
         file.set_waiting(failed)

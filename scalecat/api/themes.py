@@ -53,9 +53,9 @@ def _answers(texts: Strings, records: pa.Table, seed: int, side_of: dict[str, in
     return Drawn.of(texts, records, place.start, at, seed, side_of)
 
 
-def _encoder_for(model: BaseCategorizer, texts: Sequence[str]) -> Encoder | None:
+def encoder_for(model: BaseCategorizer, texts: Sequence[str]) -> Encoder | None:
     """`auto` takes the default encoder that knows the language of the texts, if one does."""
-    encoder = find_encoder(model.embeddings)
+    encoder, texts = find_encoder(model.embeddings), texts[:400]  # These are enough to tell the languages by.
     if encoder is None or model.embeddings != "auto":
         return encoder
     if encoder.unknown_share(texts) >= SOME_FOREIGN:
@@ -98,7 +98,7 @@ def _themes_in(model: BaseCategorizer, opened: Opened, n: int | None, group_by: 
         drawn = reduce_blocks("sample", _answers, [texts, records], model.seed, side_of, PLACE)
         if not drawn.totals:
             raise ScalecatError("No document says anything. Name the column that holds the text with --text-column.")
-        encoder = _encoder_for(model, drawn.documents["text"].tolist()[:400])
+        encoder = encoder_for(model, drawn.documents["text"].tolist())
     if compared and not {0, 1} <= drawn.totals.keys():
         warn(f"{compared[0]} and {compared[1]} are not compared, since one of them has no document in any theme.")
         compared = None

@@ -172,17 +172,25 @@ def embeddings(command: ArgumentParser) -> None:
     )
 
 
-def learning(command: ArgumentParser) -> None:
+def classes(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--classes", metavar="FILE", help="a table of class names in `label`, with any keywords in one more column")
     add("--other", metavar="NAME", help="the label for documents of no class; it needs no example")
-    add(
+    add("--rename", action=Renaming, metavar="OLD=NEW", help="rename a label, or merge it with another; repeatable")
+
+
+def seed(command: ArgumentParser) -> None:
+    command.add_argument("--seed", type=at_least(0), default=0, metavar="N", help="for all random choices (default: 0)")
+
+
+def learning(command: ArgumentParser) -> None:
+    classes(command)
+    command.add_argument(
         "--weak-labels",
         action="append",
         metavar="SOURCE",
         help="labels from a language model or from rules, which may be wrong; repeatable",
     )
-    add("--rename", action=Renaming, metavar="OLD=NEW", help="rename a label, or merge it with another; repeatable")
     embeddings(command)
     effort(command, "normal")
 
@@ -328,7 +336,7 @@ def _themes(commands: Commands) -> None:
     grouping(command, "give the themes' shares for each value of this column")
     language_model(command)
     embeddings(command)
-    add("--seed", type=at_least(0), default=0, metavar="N", help="for all random choices (default: 0)")
+    seed(command)
     reading(command)
     running(command, has_blocks=True, has_cache=False)
 
@@ -362,9 +370,11 @@ def _ask(commands: Commands) -> None:
     add("-n", type=at_least(1), required=True, metavar="N", help="the most documents to ask about, in all runs")
     add("-o", "--output", metavar="FILE", help="the answers, for --weak-labels; an existing file is continued")
     add("--dry-run", action="store_true", help="show the prompt and estimate the tokens, and send nothing")
+    classes(command)
+    embeddings(command)
+    seed(command)
     reading(command)
-    learning(command)
-    running(command, has_blocks=True, has_cache=True)
+    running(command, has_blocks=True, has_cache=False)
 
 
 def _train(commands: Commands) -> None:

@@ -119,20 +119,26 @@ def _neighbours(meaning: np.ndarray, words: sparse.csr_matrix) -> sparse.csr_mat
     return (graph + graph.T).tocsr()
 
 
-def _means(graph: sparse.csr_matrix) -> sparse.csr_matrix:
+def neighbour_means(graph: sparse.csr_matrix) -> sparse.csr_matrix:
     """The matrix that takes the mean over each text's neighbours."""
     return sparse.diags(1 / np.maximum(np.ravel(graph.sum(axis=1)), 1)) @ graph
 
 
-def _points(phrases: Phrases, meaning: np.ndarray, seed: int) -> tuple[np.ndarray, sparse.csr_matrix]:
-    """A vector of each text's meaning and words, and the graph of neighbours."""
+def points_and_graph(
+    texts: list[str], phrases: Phrases, encoder: Encoder | None, seed: int
+) -> tuple[np.ndarray, sparse.csr_matrix]:
+    """A vector of each text's meaning and words, and the graph of neighbours. Without an `encoder`, words alone."""
+    meaning = np.zeros((len(texts), 0), np.float32)
+    if encoder is not None:
+        vectors = Embedder(encoder, True, np.array([])).kept_vectors("encode sample", texts)
+        meaning = unit_rows(vectors - vectors.mean(axis=0))
     idf = np.log((1 + len(meaning)) / phrases.frequency[phrases.is_word], dtype=np.float32)
     words = phrases.presence[:, phrases.is_word].multiply(idf).tocsr()
     if not words.shape[1]:
         return meaning, _neighbours(meaning, words)
     graph = _neighbours(meaning, unit_rows(words))
     if meaning.shape[1]:  # A word that texts of like meaning share is about their topic, and counts for more.
-        cohesion = phrases.cohesion(_means(graph))[phrases.is_word]
+        cohesion = phrases.cohesion(neighbour_means(graph))[phrases.is_word]
         words = words.multiply(np.sqrt(cohesion, dtype=np.float32)).tocsr()
         graph = _neighbours(meaning, unit_rows(words))
     left, values, _ = randomized_svd(unit_rows(words), min(WORD_DIMS, *words.shape), n_iter=2, random_state=seed)
@@ -143,7 +149,7 @@ def _cluster(points: np.ndarray, graph: sparse.csr_matrix, count: int | None, se
     """k-means, once each point has moved towards its neighbours. Without a `count`, clusters that are alike merge."""
     from sklearn.cluster import AgglomerativeClustering, KMeans  # slow to import, and training does not need them
 
-    means = _means(graph + sparse.eye(len(points), dtype=np.float32))
+    means = neighbour_means(graph + sparse.eye(len(points), dtype=np.float32))
     smoothed = unit_rows(means @ (means @ points)).astype(np.float32)
     number = min(count or min(MOST_THEMES, len(points) // TEXTS_PER_THEME), len(np.unique(smoothed.round(3), axis=0)))
     if number < 2:
@@ -175,26 +181,22 @@ def find_themes(
 ) -> tuple[list[Theme], list[Summary]]:
     """The themes of `Drawn.weighted` documents, the largest first, and the phrases that rose from side 0 to side 1.
 
-    Copies add to a theme's size, and have no say in what the themes are. Without an `encoder`, words alone count.
+    Copies add to a theme's size, and have no say in what the themes are.
     """
     if documents.empty:
         return [], []
     text_of, distinct = pd.factorize(documents["text"])
     texts, weights = list(distinct), np.bincount(text_of, documents["weight"])
     examples = documents[["id", "row", "text"]].drop_duplicates("text").to_dict("records")
-    meaning = np.zeros((len(texts), 0), np.float32)
-    if encoder is not None:
-        vectors = Embedder(encoder, True, np.array([])).kept_vectors("encode sample", texts)
-        meaning = unit_rows(vectors - vectors.mean(axis=0))
     phrases = Phrases.of(texts)
-    points, graph = _points(phrases, meaning, seed)
+    points, graph = points_and_graph(texts, phrases, encoder, seed)
 
     # A form letter would swell whichever theme it fell in, so it is a theme of its own.
     apart = _form_letters(texts, weights / weights.sum(), (count or MOST_THEMES) // 4)
     clusters = _cluster(points, graph, count and count - len(apart), seed)
     clusters[apart] = clusters.max() + 1 + np.arange(len(apart))
 
-    cohesion = phrases.cohesion(_means(graph))
+    cohesion = phrases.cohesion(neighbour_means(graph))
     is_readable = phrases.are_readable(cohesion)
     merit = is_readable * np.sqrt(cohesion * phrases.lengths)
     presence, sizes, themes = phrases.presence.tocsr(), np.bincount(clusters, weights), list[Theme]()

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -35,7 +36,7 @@ def ask(server, n, X="pool.csv", y=None, output="answers.csv", llm="tiny", url=N
 
 
 def command(server, n):
-    flags = f"--classes classes.csv --llm tiny --llm-url {server.url} -n {n} -o answers.csv --embeddings none --dims 10"
+    flags = f"--classes classes.csv --llm tiny --llm-url {server.url} -n {n} -o answers.csv --embeddings none"
     return ["ask", "pool.csv", *flags.split()]
 
 
@@ -58,13 +59,13 @@ def test_answers_in_rounds_train_a_model(server, cli, topics):
     assert model.score(topics.test_texts, topics.test_labels) > 0.8
 
 
-@pytest.mark.slow
-def test_a_later_round_asks_about_the_unclear_documents(server):
-    clear = [f"topic{code}x1 topic{code}x2 w{at} w{at + 1}" for at in range(100) for code in (0, 1)]
-    unclear = [f"topic0x1 topic1x1 v{at} v{at + 1}" for at in range(0, 40, 2)]
-    server.answers = {text: f"class{text[5]}" for text in clear} | dict.fromkeys(unclear, "neither")
-    ask(server, 51, clear + unclear, classes=dict(list(CLASSES.items())[:2]))
-    assert server.texts[-1] in unclear
+def test_the_rounds_reach_the_small_topics_that_random_questions_miss(server):
+    generator, sizes = np.random.default_rng(0), [200, 200, 6, 6, 6, 6]
+    codes = np.repeat(np.arange(6), sizes)
+    texts = [" ".join(f"topic{code}x{word}" for word in generator.choice(9, 6)) for code in codes]
+    server.answers = {text: f"class{code}" for text, code in zip(texts, codes)}
+    ask(server, 30, texts, classes=[f"class{code}" for code in range(6)])
+    assert answers()["label"].nunique() == 6  # Thirty random ones do that about once in sixty times.
 
 
 @pytest.mark.parametrize("output", ["answers.csv", "answers.jsonl", "answers.parquet", "answers.xlsx"])
