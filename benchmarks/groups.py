@@ -26,7 +26,7 @@ from scalecat.scored.audit.estimates import (
     fitted_to_totals,
 )
 from scalecat.scored.audit.sampling import compared_boosts, row_weights, sampling_rates, smoothed_shares
-from scalecat.scored.changes import UNDECIDED, Change, audited_changes
+from scalecat.scored.groups import UNDECIDED, Change, audited_changes
 
 SIZE = 300
 MONTH = 1000  # documents

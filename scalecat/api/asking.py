@@ -32,8 +32,7 @@ from scalecat.runtime.progress import Progress
 from scalecat.runtime.workspace import Workspace
 from scalecat.scored.answers import says_nothing
 from scalecat.scored.suggest import MOST_GROUPS, representatives
-from scalecat.scored.telling import Phrases
-from scalecat.scored.themes import CHARACTERS, SAMPLE, neighbour_means, points_and_graph
+from scalecat.scored.themes import CHARACTERS, SAMPLE, Phrases, neighbour_means, points_and_graph
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.label_sets import SEPARATOR
 from scalecat.store.files import PathLike

@@ -39,11 +39,10 @@ from scalecat.runtime.blocks import Blocks, held_blocks, side_by_side
 from scalecat.runtime.workspace import workspace
 from scalecat.scored.audit.sampling import AUDIT_SIZE, Drawn, draw
 from scalecat.scored.audit.sheets import Audit, answered, find_audit
-from scalecat.scored.changes import sides
 from scalecat.scored.column import column_pile
 from scalecat.scored.comparison import Comparing
 from scalecat.scored.counts import Counting
-from scalecat.scored.groups import GROUP, By, GroupBy, distinct_groups, group_names
+from scalecat.scored.groups import GROUP, By, GroupBy, distinct_groups, group_names, sides
 from scalecat.scored.pile import ScoredPile
 from scalecat.scored.survey import Survey, scores, survey, typical
 from scalecat.scored.themes import leftovers, summaries

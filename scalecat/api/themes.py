@@ -20,8 +20,7 @@ from scalecat.learn.sequel.constants import SOME_FOREIGN
 from scalecat.runtime.blocks import side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.scored.answers import says_nothing
-from scalecat.scored.changes import last_two_periods, sides
-from scalecat.scored.groups import APART, GROUP, JOINED, GroupBy, distinct_groups, group_names
+from scalecat.scored.groups import APART, GROUP, JOINED, GroupBy, distinct_groups, group_names, last_two_periods, sides
 from scalecat.scored.themes import Drawn, Theme, changes, find_themes, leftovers
 from scalecat.store.declared import Summary
 from scalecat.text.documents import Strings

@@ -18,9 +18,8 @@ from scalecat.outputs.workbook import Sheet, write_workbook
 from scalecat.report.markup import for_notebook
 from scalecat.report.tables import Part, Table, lines_of, percent, table
 from scalecat.scored.audit.sampling import AUDIT_SIZE
-from scalecat.scored.changes import UNDECIDED, Change, sides
 from scalecat.scored.counts import Count, Group
-from scalecat.scored.groups import EMPTY, PERIODS, GroupBy
+from scalecat.scored.groups import EMPTY, PERIODS, UNDECIDED, Change, GroupBy, sides
 from scalecat.store.declared import Summary
 from scalecat.store.files import PathLike
 from scalecat.store.overwriting import FileKind, check_file, write_file

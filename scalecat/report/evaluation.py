@@ -46,8 +46,7 @@ from scalecat.report.markup import (
 )
 from scalecat.report.tables import Part, Table, lines_of, percent, rounds_table
 from scalecat.scored.survey import EXAMPLE_LENGTH, FINE_BINS, Examples, Pair, PrioritySample, Survey, coarse
-from scalecat.scored.telling import telling
-from scalecat.scored.themes import size_in_words
+from scalecat.scored.themes import size_in_words, telling
 from scalecat.sources.label_sets import shown
 from scalecat.store.declared import Summary
 from scalecat.store.files import PathLike, head

@@ -23,8 +23,18 @@ from scalecat.scored.audit.sample import (
     with_no_answer,
 )
 from scalecat.scored.audit.sheets import Audit, answered
-from scalecat.scored.changes import Change, audited_changes, last_two_periods, raw_changes, sides
-from scalecat.scored.groups import APART, JOINED, GroupBy, groups_in, joined_groups
+from scalecat.scored.groups import (
+    APART,
+    JOINED,
+    Change,
+    GroupBy,
+    audited_changes,
+    groups_in,
+    joined_groups,
+    last_two_periods,
+    raw_changes,
+    sides,
+)
 from scalecat.scored.phrases import Common, common_texts
 from scalecat.scored.pile import Predictor, ScoredBlock
 from scalecat.store.declared import Summary

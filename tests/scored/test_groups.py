@@ -11,7 +11,7 @@ import pytest
 from scalecat import Categorizer, ScalecatError
 from scalecat.cli import main
 from scalecat.scored.audit.estimates import Audited, Estimate, estimate_precision, estimate_recall
-from scalecat.scored.changes import audited_changes
+from scalecat.scored.groups import audited_changes
 
 CLASSES = ["common", "rare", "usual"]
 

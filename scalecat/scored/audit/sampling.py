@@ -20,8 +20,7 @@ from scalecat.features.texts import fingerprint
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.scored.audit.design import Coverage, Design, Frame, aim_mark, classes_mark
 from scalecat.scored.audit.estimates import FEWEST, Z
-from scalecat.scored.changes import sides
-from scalecat.scored.groups import APART, GroupBy, groups_in, joined_groups
+from scalecat.scored.groups import APART, GroupBy, groups_in, joined_groups, sides
 from scalecat.scored.phrases import Common, common_texts
 from scalecat.scored.pile import ScoredBlock, ScoredPile
 from scalecat.scored.predictions import with_class
