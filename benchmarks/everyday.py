@@ -1,58 +1,52 @@
-"""A first and a second `train` with default flags: `python -m benchmarks.everyday [--against CHECKOUT]`.
+"""`train`, `predict` and a second `train`, with default flags: `python -m benchmarks.everyday [CORPUS ...]`.
 
-The first starts with an empty cache of vectors, and the second has 20 more labels. With `--against`, the first is
-also run by the code in that folder. Accuracy is on up to 3,000 test documents.
+The first starts with an empty cache of vectors, and the second has 20 more labels. The peer trains and predicts too.
+It is the MiniLM script on short texts, and the scikit-learn script on reviews. Accuracy is on up to 3,000 test
+documents.
 """
 
 import argparse
-import json
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import corpora
-from benchmarks.measure import SCALECAT, checkout, run
+from benchmarks.measure import MINILM, PEER, SCALECAT, accuracy, report, run
 
-JOBS = {"banking": (385, True), "sst2": (100, False), "imdb": (200, False)}  # the labels, and whether in equal numbers
+# The number of labels, whether the classes get equal numbers, and the peer.
+JOBS = {"banking": (385, True, MINILM), "sst2": (100, False, MINILM), "imdb": (200, False, PEER)}
 MORE, TEST = 20, 3000
 
 
-def compare(name: str, folder: Path, other: Path | None) -> None:
+def compare(name: str, folder: Path) -> None:
     split = corpora.SPLITS[name](0)
-    count, equal = JOBS[name]
+    count, equal, peer = JOBS[name]
     texts, y = corpora.all_reviews() if name == "imdb" else (split.texts, split.draw(count, 0, equal))
     tested = np.random.default_rng(0).permutation(len(split.test_texts))[:TEST]
     test = corpora.write_jsonl(folder / "test.jsonl", split.test_texts[tested], split.test_labels[tested])
-    corpus, vectors = corpora.write_jsonl(folder / "train.jsonl", texts, y), folder / "vectors"
+    corpus = corpora.write_jsonl(folder / "train.jsonl", texts, y)
+    model, script, output, peer_output = (folder / name for name in ("model", "script", "ours.csv", "peer.csv"))
 
-    def train(program: tuple, model: str) -> float:
-        return run(*program, "train", corpus, "-o", folder / model, vectors=vectors).seconds
+    def seconds(*words: object) -> float:
+        return run(*SCALECAT, *words, vectors=folder / "vectors").seconds
 
-    def accuracy(program: tuple, model: str) -> float:
-        printed = run(*program, "evaluate", folder / model, test, "--json", vectors=vectors).stdout
-        return 100 * json.loads(printed)["accuracy"]
+    train, predict = seconds("train", corpus, "-o", model), seconds("predict", model, corpus, "-o", output)
+    theirs = run(*peer, "train", corpus, script).seconds + run(*peer, "predict", script, corpus, peer_output).seconds
+    seconds("predict", model, test, "-o", output)
+    run(*peer, "predict", script, test, peer_output)
+    scores = [accuracy(path, split.test_labels[tested]) for path in (output, peer_output)]
 
-    first = train(SCALECAT, "first")
-    line = f"{name}: {first:.1f} s, accuracy {accuracy(SCALECAT, 'first'):.1f}."
-    if other:
-        program = checkout(other)
-        theirs = train(program, "theirs")
-        line += (
-            f" That is {first / theirs:.2f} of the other's {theirs:.1f} s, accuracy {accuracy(program, 'theirs'):.1f}."
-        )
     more = np.random.default_rng(0).choice(np.flatnonzero(np.equal(y[: len(split.labels)], None)), MORE, replace=False)
     y[more] = split.labels[more]
-    corpora.write_jsonl(corpus, texts, y)
-    second = train(SCALECAT, "second")
-    print(f"{line} The second takes {second:.1f} s, {second / first:.2f} of the first.", flush=True)
+    second = seconds("train", corpora.write_jsonl(corpus, texts, y), "-o", model)
+    note = f"train {train:.1f} s, predict {predict:.1f} s, second train {second:.1f} s."
+    report(name, train + predict, theirs, f"{note} Accuracy {scores[0]:.1f}, peer {scores[1]:.1f}.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", nargs="*", default=list(JOBS))
-    parser.add_argument("--against", type=Path)
-    arguments = parser.parse_args()
-    for name in arguments.corpora:
+    for name in parser.parse_args().corpora:
         with tempfile.TemporaryDirectory() as scratch:
-            compare(name, Path(scratch), arguments.against)
+            compare(name, Path(scratch))

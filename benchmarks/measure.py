@@ -2,7 +2,6 @@
 
 import csv
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,19 +27,12 @@ class Run:
     stdout: str
     total_gib: float  # the peak of all processes together, with shared pages counted once (PSS)
     largest_gib: float  # the peak of the largest process (RSS)
-    disk_bytes: int  # the peak use of the disk that holds the temporary folder
-
-
-def checkout(folder: Path) -> tuple[str, ...]:
-    """The command of the scalecat in another folder, with its own built encoders. -P keeps this one off the path."""
-    environment = f"PYTHONPATH={folder}", f"HF_ASSETS_CACHE={folder}/.cache/assets"
-    return ("env", *environment, sys.executable, "-P", "-m", "scalecat")
 
 
 def run(*command: Any, memory: bool = False, vectors: Path | str = "off") -> Run:
     """With `memory`, all of the command's processes are sampled a few times a second. `vectors` is their cache."""
     environment = os.environ | {"SCALECAT_VECTOR_CACHE": str(vectors)}
-    total = largest = disk = 0
+    total = largest = 0
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = psutil.Popen([str(word) for word in command], stdout=out, stderr=errors, env=environment)
@@ -48,7 +40,6 @@ def run(*command: Any, memory: bool = False, vectors: Path | str = "off") -> Run
             with suppress(psutil.Error):
                 sizes = [p.memory_full_info() for p in (process, *process.children(recursive=True))]
                 total, largest = max(total, sum(s.pss for s in sizes)), max(largest, *(s.rss for s in sizes))
-            disk = max(disk, shutil.disk_usage(tempfile.gettempdir()).used)
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                 process.wait(0.5)
         status = process.wait()
@@ -56,7 +47,7 @@ def run(*command: Any, memory: bool = False, vectors: Path | str = "off") -> Run
         out.seek(0), errors.seek(0)
         if status:
             raise RuntimeError(f"{command} failed:\n{errors.read()[-3000:]}")
-        return Run(seconds, out.read(), total / GIB, largest / GIB, disk)
+        return Run(seconds, out.read(), total / GIB, largest / GIB)
 
 
 def race(calls: dict[str, Callable[[], Any]], repeats: int) -> tuple[dict[str, float], dict[str, Any]]:

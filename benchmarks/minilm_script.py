@@ -1,19 +1,16 @@
 """What a user of sentence embeddings would write: MiniLM's vectors, and logistic regression on the labels alone.
 
-python minilm_script.py encode CORPUS.jsonl VECTORS.npy
 python minilm_script.py train CORPUS.jsonl MODEL
 python minilm_script.py predict MODEL CORPUS.jsonl OUTPUT.csv
 """
 
 import csv
-import hashlib
 import os
 import pickle
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -26,7 +23,6 @@ MODEL, WEIGHTS = "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
 MAX_TOKENS, DIMS = 128, 384
 BATCH_TOKENS = 512
 CHUNK = 20_000  # texts that are tokenised and sorted at a time
-CACHE = Path(__file__).resolve().parent.parent / ".cache" / "minilm"
 
 
 def fetch(name: str) -> str:
@@ -73,35 +69,13 @@ def vectors(texts: Sequence[str]) -> np.ndarray:
     return found
 
 
-def memoised_vectors(texts: Sequence[str]) -> np.ndarray:
-    """`vectors`, kept on disk for the accuracy benchmarks. Nothing that is timed uses this."""
-    key = hashlib.sha256(orjson.dumps([MODEL, WEIGHTS, MAX_TOKENS, list(texts)])).hexdigest()
-    path = CACHE / f"{key[:32]}.npy"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.npy")
-        np.save(partial, vectors(texts))
-        partial.replace(path)
-    return np.load(path)
-
-
 def classifier() -> LogisticRegression:
     return LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
-
-
-def fit_memoised(texts: np.ndarray, y: np.ndarray) -> LogisticRegression:
-    """Only the texts whose label is not None are encoded."""
-    known = np.not_equal(y, None)
-    return classifier().fit(memoised_vectors(texts[known]), y[known])
 
 
 def read(path: str) -> list[dict[str, str]]:
     with open(path, "rb") as file:
         return [orjson.loads(line) for line in file]
-
-
-def encode(corpus: str, output: str) -> None:
-    np.save(output, vectors([record["text"] for record in read(corpus)]))
 
 
 def train(corpus: str, model: str) -> None:
@@ -126,4 +100,4 @@ def predict(model: str, corpus: str, output: str) -> None:
 
 
 if __name__ == "__main__":
-    {"encode": encode, "train": train, "predict": predict}[sys.argv[1]](*sys.argv[2:])
+    {"train": train, "predict": predict}[sys.argv[1]](*sys.argv[2:])

@@ -1,4 +1,4 @@
-"""`ingest` of one 2 GB CSV and of a gzip JSONL as large, beside PyArrow only reading them. Synthetic, from `grown`."""
+"""`ingest` of a large CSV and of a gzip JSONL as large, beside PyArrow only reading them. Synthetic, from `grown`."""
 
 import argparse
 import tempfile
@@ -11,9 +11,7 @@ import pyarrow.csv
 import pyarrow.json
 
 from benchmarks import grown
-from benchmarks.measure import SCALECAT, report, run
-from scalecat.sources.ingest import Source, ingest
-from scalecat.sources.records import ReadOptions
+from benchmarks.measure import SCALECAT, run
 
 SCHEMA = pa.schema([(name, pa.string()) for name in ("id", "text", "label")])
 
@@ -42,28 +40,17 @@ def compare(path: Path, megabytes: float, read: Any) -> None:
     )
 
 
-def compare_cpu_time(path: Path, megabytes: float, read: Any) -> None:
-    start = time.process_time()
-    rows = len(ingest([Source(path, ReadOptions())], f"{path}.zarr", merge=lambda corpus: corpus))
-    middle = time.process_time()
-    assert rows == sum(len(batch) for batch in read(path))
-    report(f"{path.name}, {megabytes:,.0f} MB, CPU time", middle - start, time.process_time() - middle)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--documents", type=int, default=1_500_000, help="the default makes 2 GB")
-    parser.add_argument("--cpu-time", action="store_true", help="count CPU time, in this process and without a cluster")
-    options = parser.parse_args()
-    documents, measure = options.documents, compare_cpu_time if options.cpu_time else compare
+    parser.add_argument("--documents", type=int, default=500_000)
+    documents = parser.parse_args().documents
     with tempfile.TemporaryDirectory() as scratch:
-        small = grown.corpus(Path(scratch), 300)
-        ingest([Source(small, ReadOptions())], f"{small}.zarr", merge=lambda corpus: corpus)  # import and compile
+        run(*SCALECAT, "ingest", grown.corpus(Path(scratch), 300), "-o", Path(scratch, "small.zarr"))  # compile
         jsonl, table = grown.corpus(Path(scratch), documents), Path(scratch, "grown.csv")
         with pyarrow.csv.CSVWriter(table, SCHEMA) as writer:
             for batch in read_jsonl(jsonl):
                 writer.write(batch)
-        measure(table, table.stat().st_size / 1e6, read_csv)
+        compare(table, table.stat().st_size / 1e6, read_csv)
         megabytes = jsonl.stat().st_size / 1e6
         run("gzip", "-1", jsonl)
-        measure(jsonl.with_suffix(".jsonl.gz"), megabytes, read_jsonl)
+        compare(jsonl.with_suffix(".jsonl.gz"), megabytes, read_jsonl)

@@ -6,8 +6,8 @@ and write files, each cut into `FAN` ranges of keys. Then a task reads one range
 files, which is about as much as one whole file. If there were more files than that, it writes its
 sum, cut into finer ranges, for another level. So each level has about as many tasks as there are files.
 
-Dask's own shuffle, with a `groupby`, took 3.4 times the CPU time on 84 blocks of 100,000 synthetic keys
-(`python -m benchmarks.many_workers shuffle`). The blocks here are sorted already, so they only need merging.
+Dask's own shuffle, with a `groupby`, took 3.4 times the CPU time on 84 blocks of 100,000 synthetic keys.
+The blocks here are sorted already, so they only need merging.
 """
 
 import math

@@ -1,6 +1,6 @@
 """An audit goes on serving as the model, the classes and the pile change. The texts are synthetic.
 
-These tests look at one audit each. `python -m benchmarks.audits histories` measures how often the intervals hold.
+These tests look at one audit each.
 """
 
 import json

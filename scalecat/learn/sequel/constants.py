@@ -1,4 +1,4 @@
-"""Every tunable number of the default learner. `python -m benchmarks.constants` prints what each earns.
+"""Every tunable number of the default learner. `python -m benchmarks.accuracy` shows what a change does.
 
 Predicting reads none of them. A model stores those that it needs, so tuning one changes no saved model.
 """
