@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from scalecat.api.base import BaseCategorizer
 from scalecat.api.fitting import label_table
-from scalecat.api.predicting import records_of
-from scalecat.api.settings import learner_of
+from scalecat.api.inputs import records_of
+from scalecat.api.settings import BaseCategorizer, learner_of
 from scalecat.api.themes import encoder_for
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.texts import Texts, random_numbers

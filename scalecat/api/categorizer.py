@@ -14,24 +14,24 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from scalecat.api.asking import Asked, ask
-from scalecat.api.base import Data, redacted_summary
 from scalecat.api.fitting import fit_model
-from scalecat.api.frames import as_frame, classified_partition, for_each_partition, is_dask_frame
+from scalecat.api.inputs import documents_in, records_of, source_for
 from scalecat.api.measuring import Measuring
 from scalecat.api.predicting import (
-    documents_in,
+    as_frame,
+    classified_partition,
     encoder_of,
     explainer_of,
     for_each_document,
+    for_each_partition,
+    is_dask_frame,
     predicted_table,
     predictions_of,
     prepared,
-    records_of,
     scored_pile,
-    source_for,
     viewer_of,
 )
-from scalecat.api.settings import reducer_of, tfidf_of
+from scalecat.api.settings import Data, redacted_summary, reducer_of, tfidf_of
 from scalecat.api.themes import Themes, themes_of
 from scalecat.embed.loading import portable_choice
 from scalecat.errors import ScalecatError

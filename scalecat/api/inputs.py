@@ -7,34 +7,45 @@ source, read with it, shows so. A flag that the user gives is never tried: it wi
 import codecs
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
+from itertools import accumulate
 from typing import Any
 from urllib.parse import urlsplit
 
 import pyarrow as pa
 from dask.base import is_dask_collection
 
-from scalecat.api.base import BaseCategorizer
+from scalecat.api.settings import BaseCategorizer, Data, read_options_of
 from scalecat.errors import ScalecatError, unwarned
+from scalecat.features.texts import Texts, numbered_records
+from scalecat.labels.reading import read_pile
 from scalecat.labels.sheet import is_audit_sheet, is_labels_file, labels_header
+from scalecat.runtime.blocks import Blocks, is_lazy
+from scalecat.runtime.workspace import workspace
+from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats import format_of
-from scalecat.sources.formats.frames import HeldRecords
+from scalecat.sources.formats.frames import HeldRecords, holds_records
 from scalecat.sources.ingest import Source
+from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.ingest.opening import opened
 from scalecat.sources.ingest.planning import WholeFiles
 from scalecat.sources.ingest.reading import read_piece
 from scalecat.sources.ingest.source import holds_label_sets
 from scalecat.sources.ingest.table_folders import folders_of
 from scalecat.sources.limits import Unreadable
+from scalecat.sources.own import All
 from scalecat.sources.records import BadRecord, Reading, ReadOptions, column_key
 from scalecat.sources.spreadsheet import AUDIT_SHEET
 from scalecat.store.declared import Summary
 from scalecat.store.files import head
+from scalecat.text.documents import Documents, as_strings
 
 FLAGS = ("text_column", "label_column", "id_column", "label_separator", "format", "encoding")
 FILES, ROWS, BYTES = 20, 1000, 2**22  # that make the start of a source
+_TABLE_SUFFIX = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|txt)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 JSON_ROWS = 100_000  # a JSON record may lack its label, so the first that has one can come late
 
 
@@ -244,3 +255,93 @@ def _as_written(path: str, options: ReadOptions) -> ReadOptions:
     if (options.format or options.encoding) and is_labels_file(path) and head(path).startswith(codecs.BOM_UTF8):
         return replace(options, format=None, encoding=None)
     return options
+
+
+def _names_a_file(text: object) -> bool:
+    if not isinstance(text, str):
+        return isinstance(text, os.PathLike)
+    # A sentence may end in a file's name, so a name with a space counts only if the file exists.
+    return _TABLE_SUFFIX.search(text[-20:]) is not None and (len(text.split()) == 1 or os.path.isfile(text))
+
+
+def is_source(X: object) -> bool:
+    """Whether `X` has to be read, as against texts in a list or an array. A list of files is neither."""
+    if isinstance(X, list | tuple) and X and all(map(_names_a_file, X)):
+        raise ScalecatError(
+            f"A list is taken for documents, but this one names files, such as {str(X[0])!r}. Give one path, which may "
+            "be a folder or a pattern such as 'data/*.csv'. If the names are the documents, give them as an array."
+        )
+    return isinstance(X, str | os.PathLike) or holds_records(X)
+
+
+def listed_source(X: object, options: ReadOptions, use_labels: bool, columns: Sequence[str] | All = ()) -> Source:
+    """A string is a path, though it is often meant as a document."""
+    remedy = "A string is taken for a path. If it is a document, pass a list: [text]."
+    if isinstance(X, str) and not X.strip():
+        raise ScalecatError(f"The path is empty. {remedy}")
+    try:
+        source = Source(X, options, use_labels, columns)
+    except (ValueError, OSError) as error:
+        if not isinstance(X, str) or os.path.lexists(X) or re.fullmatch(r"\w+://\S+", X):
+            raise
+        cause = error if isinstance(error, ScalecatError) and len(X) < 200 else f"There is no file {X[:60]!r}."
+        raise ScalecatError(f"{cause} {remedy}") from None
+    source.offers_unlabeled = False  # only the commands have that flag
+    return source
+
+
+def source_for(
+    model: BaseCategorizer, X: object, use_labels: bool = False, columns: Sequence[str] | All = ()
+) -> Source:
+    """The `reading` that the model was fitted with applies where it fits. What was set since then always applies."""
+    options, remembered = read_options_of(model), getattr(model, "summary_", {}).get("reading", {})
+    unchanged = [name for name, value in flags_in(options).items() if remembered.get(name) == value]
+    options = replace(options, **{name: getattr(ReadOptions(), name) for name in unchanged})
+    return as_remembered(model, listed_source(X, options, use_labels, columns), X)
+
+
+@contextmanager
+def documents_in(model: BaseCategorizer, X: Data, use_labels: bool = False) -> Iterator[Corpus | Documents]:
+    """A source is read into a work folder, which lasts as long as this."""
+    if is_source(X):
+        with workspace(model.work_dir) as work:
+            yield read_pile([source_for(model, X, use_labels)], work)
+    else:
+        yield X if is_lazy(X) or isinstance(X, Corpus) else as_strings(X)
+
+
+def records_of(documents: Corpus | Documents) -> Blocks[pa.Table]:
+    """Their ids and labels."""
+    if isinstance(documents, Corpus):
+        return documents.tables(["id", "label"])
+    return numbered_records(Texts.strings_of(documents))
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Documents that have been read into the open workspace. The commands and the page give this as `X`."""
+
+    documents: Corpus | Documents
+    sources: Sequence[Source] = ()  # They hold the columns to count by.
+    model_name: str = "in memory"
+    warnings: Sequence[str] = ()  # of the reading
+
+    @property
+    def labels(self) -> Mapping[str, int]:
+        """How many documents came with each label."""
+        return self.documents.classes if isinstance(self.documents, Corpus) else {}
+
+    def columns(self, names: Sequence[str]) -> Blocks[pa.Table]:
+        if not self.sources or not isinstance(self.documents, Corpus):
+            raise ScalecatError(f"Plain texts have no column {names[0]!r}. Give a file or a data frame.")
+        with workspace() as work:
+            return read_columns(self.sources, self.documents, work, list(names))
+
+    @property
+    def source_starts(self) -> list[int]:
+        """The first row of each source."""
+        corpus = self.documents
+        if not isinstance(corpus, Corpus):
+            return [0]
+        sizes = [sum(block.rows for block in corpus.blocks_of(at)) for at in range(len(corpus.by_source()))]
+        return [0, *accumulate(sizes[:-1])]

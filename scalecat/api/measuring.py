@@ -4,9 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,18 +14,9 @@ import pandas as pd
 import pyarrow as pa
 from dask.base import tokenize
 
-from scalecat.api.base import BaseCategorizer, Data
-from scalecat.api.inputs import name_of
-from scalecat.api.predicting import (
-    check_familiar,
-    documents_in,
-    encoder_of,
-    is_source,
-    records_of,
-    scored_pile,
-    source_for,
-)
-from scalecat.api.settings import read_options_of
+from scalecat.api.inputs import Opened, documents_in, is_source, name_of, records_of, source_for
+from scalecat.api.predicting import check_familiar, encoder_of, scored_pile
+from scalecat.api.settings import BaseCategorizer, Data, read_options_of
 from scalecat.errors import ScalecatError, printable, remembered_warnings, unwarned, warn
 from scalecat.features.texts import Texts, repeated_texts
 from scalecat.labels.classes import Classes, respelt
@@ -35,7 +26,7 @@ from scalecat.labels.targets import Targets, read_targets
 from scalecat.learn.repeats import is_much_repeated
 from scalecat.report.counts import Counts
 from scalecat.report.evaluation import Evaluation
-from scalecat.runtime.blocks import Blocks, held_blocks, side_by_side
+from scalecat.runtime.blocks import held_blocks, side_by_side
 from scalecat.runtime.workspace import workspace
 from scalecat.scored.audit.sampling import AUDIT_SIZE, Drawn, draw
 from scalecat.scored.audit.sheets import Audit, answered, find_audit
@@ -46,47 +37,13 @@ from scalecat.scored.groups import GROUP, By, GroupBy, distinct_groups, group_na
 from scalecat.scored.pile import ScoredPile
 from scalecat.scored.survey import Survey, scores, survey, typical
 from scalecat.scored.themes import leftovers, summaries
-from scalecat.sources.corpus import Corpus
-from scalecat.sources.ingest import Source
-from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.label_sets import count_names, is_set, report_joined, stored_set
 from scalecat.sources.records import column_key
 from scalecat.store.files import PathLike
 from scalecat.store.state import load_model
-from scalecat.text.documents import Documents
 
 Sheet: TypeAlias = PathLike | pd.DataFrame | pa.Table
 Sheets: TypeAlias = Sheet | Sequence[Sheet] | None
-
-
-@dataclass(frozen=True)
-class Opened:
-    """Documents that have been read into the open workspace. The commands and the page give this as `X`."""
-
-    documents: Corpus | Documents
-    sources: Sequence[Source] = ()  # They hold the columns to count by.
-    model_name: str = "in memory"
-    warnings: Sequence[str] = ()  # of the reading
-
-    @property
-    def labels(self) -> Mapping[str, int]:
-        """How many documents came with each label."""
-        return self.documents.classes if isinstance(self.documents, Corpus) else {}
-
-    def columns(self, names: Sequence[str]) -> Blocks[pa.Table]:
-        if not self.sources or not isinstance(self.documents, Corpus):
-            raise ScalecatError(f"Plain texts have no column {names[0]!r}. Give a file or a data frame.")
-        with workspace() as work:
-            return read_columns(self.sources, self.documents, work, list(names))
-
-    @property
-    def source_starts(self) -> list[int]:
-        """The first row of each source."""
-        corpus = self.documents
-        if not isinstance(corpus, Corpus):
-            return [0]
-        sizes = [sum(block.rows for block in corpus.blocks_of(at)) for at in range(len(corpus.by_source()))]
-        return [0, *accumulate(sizes[:-1])]
 
 
 def _columns_of(*models: BaseCategorizer | None) -> list[str]:

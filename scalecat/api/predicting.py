@@ -1,32 +1,33 @@
-"""How a fitted categoriser is run: its documents are read, viewed, and scored a block at a time by its `Predictor`."""
+"""How a fitted categoriser is run: its documents are viewed, and scored a block at a time by its `Predictor`.
+
+A Dask data frame is scored partition by partition, and so stays lazy.
+"""
 
 import operator
-import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 from weakref import WeakKeyDictionary
 
+import dask
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from sklearn.utils.validation import check_is_fitted
 
-from scalecat.api.base import BaseCategorizer, Data
-from scalecat.api.frames import for_each_partition, indexed_array, is_dask_frame
-from scalecat.api.inputs import as_remembered, flags_in
-from scalecat.api.settings import effort_of, read_options_of
+from scalecat.api.inputs import documents_in, is_source, records_of, source_for
+from scalecat.api.settings import BaseCategorizer, Data, effort_of
 from scalecat.embed.encoder import Encoder
 from scalecat.errors import ScalecatError
 from scalecat.features.cache import ViewStore, open_cache
-from scalecat.features.texts import Texts, numbered_records
+from scalecat.features.texts import Texts
 from scalecat.features.views import Viewer, Views
 from scalecat.labels.classes import respelt
 from scalecat.labels.reading import read_pile
 from scalecat.learn.sequel import Sequel
-from scalecat.outputs.scoring import Predicted, Scoring, View, score_block, score_sources
+from scalecat.outputs.scoring import PREFIX, Predicted, Scoring, View, beside_names, score_block, score_sources
 from scalecat.runtime.blocks import ROW_BYTES, SMALL_BLOCK_BYTES, Blocks, is_lazy
 from scalecat.runtime.execute import one_blas_thread
 from scalecat.runtime.matrices import Matrix
@@ -35,77 +36,14 @@ from scalecat.scored.answers import Corrections
 from scalecat.scored.pile import Predictor, Question, ScoredBlock, ScoredPile
 from scalecat.scored.predictions import Explainer, Predictions, RowOptions, with_class
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.formats.frames import holds_records
+from scalecat.sources.formats.frames import HeldRecords
 from scalecat.sources.ingest import ALL, Source, read_sources
 from scalecat.sources.ingest.columns import read_columns
-from scalecat.sources.label_sets import count_names
-from scalecat.sources.own import All
-from scalecat.sources.records import ReadOptions
+from scalecat.sources.label_sets import count_names, names_in
+from scalecat.sources.records import Reading, ReadOptions
 from scalecat.store.declared import Storable
 from scalecat.text.documents import Documents, Strings, as_strings
 from scalecat.text.unfamiliar import FEWEST, TextSample
-
-_TABLE_SUFFIX = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|txt)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
-
-
-def _names_a_file(text: object) -> bool:
-    if not isinstance(text, str):
-        return isinstance(text, os.PathLike)
-    # A sentence may end in a file's name, so a name with a space counts only if the file exists.
-    return _TABLE_SUFFIX.search(text[-20:]) is not None and (len(text.split()) == 1 or os.path.isfile(text))
-
-
-def is_source(X: object) -> bool:
-    """Whether `X` has to be read, as against texts in a list or an array. A list of files is neither."""
-    if isinstance(X, list | tuple) and X and all(map(_names_a_file, X)):
-        raise ScalecatError(
-            f"A list is taken for documents, but this one names files, such as {str(X[0])!r}. Give one path, which may "
-            "be a folder or a pattern such as 'data/*.csv'. If the names are the documents, give them as an array."
-        )
-    return isinstance(X, str | os.PathLike) or holds_records(X)
-
-
-def listed_source(X: object, options: ReadOptions, use_labels: bool, columns: Sequence[str] | All = ()) -> Source:
-    """A string is a path, though it is often meant as a document."""
-    remedy = "A string is taken for a path. If it is a document, pass a list: [text]."
-    if isinstance(X, str) and not X.strip():
-        raise ScalecatError(f"The path is empty. {remedy}")
-    try:
-        source = Source(X, options, use_labels, columns)
-    except (ValueError, OSError) as error:
-        if not isinstance(X, str) or os.path.lexists(X) or re.fullmatch(r"\w+://\S+", X):
-            raise
-        cause = error if isinstance(error, ScalecatError) and len(X) < 200 else f"There is no file {X[:60]!r}."
-        raise ScalecatError(f"{cause} {remedy}") from None
-    source.offers_unlabeled = False  # only the commands have that flag
-    return source
-
-
-def source_for(
-    model: BaseCategorizer, X: object, use_labels: bool = False, columns: Sequence[str] | All = ()
-) -> Source:
-    """The `reading` that the model was fitted with applies where it fits. What was set since then always applies."""
-    options, remembered = read_options_of(model), getattr(model, "summary_", {}).get("reading", {})
-    unchanged = [name for name, value in flags_in(options).items() if remembered.get(name) == value]
-    options = replace(options, **{name: getattr(ReadOptions(), name) for name in unchanged})
-    return as_remembered(model, listed_source(X, options, use_labels, columns), X)
-
-
-@contextmanager
-def documents_in(model: BaseCategorizer, X: Data, use_labels: bool = False) -> Iterator[Corpus | Documents]:
-    """A source is read into a work folder, which lasts as long as this."""
-    if is_source(X):
-        with workspace(model.work_dir) as work:
-            yield read_pile([source_for(model, X, use_labels)], work)
-    else:
-        yield X if is_lazy(X) or isinstance(X, Corpus) else as_strings(X)
-
-
-def records_of(documents: Corpus | Documents) -> Blocks[pa.Table]:
-    """Their ids and labels."""
-    if isinstance(documents, Corpus):
-        return documents.tables(["id", "label"])
-    return numbered_records(Texts.strings_of(documents))
 
 
 def viewer_of(model: BaseCategorizer) -> Viewer:
@@ -273,3 +211,73 @@ def predicted_table(model: BaseCategorizer, X: Data, options: RowOptions) -> Pre
     with documents_in(model, X) as documents:
         inputs: list[Blocks] = [views_of(model, documents), records_of(documents)]
         return Scoring(inputs, partial(score_block, predictions), model.warn_if_unfamiliar).whole()
+
+
+Pandas: TypeAlias = pd.DataFrame | pd.Series
+OnPartition: TypeAlias = Callable[[Pandas, Views, pa.Table], Pandas]  # the table holds the partition's records
+
+
+def is_dask_frame(X: object) -> bool:
+    return dask.is_dask_collection(X) and hasattr(X, "index") and hasattr(X, "map_partitions")
+
+
+def _on_partition(part: Pandas, function: OnPartition, view: View, options: ReadOptions, use_labels: bool) -> Pandas:
+    records = pa.concat_tables(HeldRecords(part).read(Reading(options, use_labels=use_labels)))
+    return function(part, view(records["text"]), records)
+
+
+def for_each_partition(
+    X: Pandas, function: OnPartition, view: View, options: ReadOptions, use_labels: bool = False
+) -> Pandas:
+    """`X` is a Dask data frame or series, and so is the result."""
+    meta = _on_partition(X._meta, function, view, options, use_labels)  # a missing text column is found now
+    shared = [dask.delayed(part, traverse=False) for part in (function, view)]
+    return X.map_partitions(_on_partition, *shared, options, use_labels, meta=meta)
+
+
+def indexed_array(
+    function: Callable[[Views], np.ndarray], classes: np.ndarray, part: Pandas, views: Views, records: pa.Table
+) -> Pandas:
+    """What `function` gives, with the partition's index: a label for each document, or a column for each class."""
+    values = function(views)
+    if values.ndim == 1:
+        return pd.Series(values, index=part.index, name="label")
+    return pd.DataFrame(values, index=part.index, columns=classes)
+
+
+def classified_partition(
+    predictions: Predictions, classes: np.ndarray, part: Pandas, views: Views, records: pa.Table
+) -> pd.DataFrame:
+    """A partition does not know how many rows come before it, so its index stands in for a missing id."""
+    ids = pc.if_else(pc.equal(records["id"], ""), pa.array(map(str, part.index), records["id"].type), records["id"])
+    typed = {name for label in records["label"].unique().to_pylist() for name in names_in(label or "")}
+    # One name at a time, so that no spelling depends on what else is in the partition.
+    records = respelt(records, {name: predictions.predictor.meant([name])[name] for name in typed})
+    predicted = Predicted.of(predictions(views, records), ids)
+    return as_frame(predicted, classes, part, predictions.options.keep_columns)
+
+
+def _as_fitted(cell: str | list[str] | None, class_named: dict[str, object]) -> object:
+    """The table has names, and the model's classes may be numbers."""
+    if isinstance(cell, list):
+        return [class_named.get(name, name) for name in cell]
+    return cell and class_named.get(cell, cell)
+
+
+def as_frame(predicted: Predicted, classes: np.ndarray, X: object, keep_columns: bool) -> pd.DataFrame:
+    """With the index of a pandas `X`, and perhaps its columns. Any other `X` is indexed by position."""
+    table, rows = predicted
+    frame, class_named = table.to_pandas(), {str(label): label for label in classes.tolist()}
+    # Any columns of a file come first, and ours begin with the last id.
+    first = max(at for at, name in enumerate(table.column_names) if name.replace(PREFIX, "") == "id")
+    for name in table.column_names[first:]:
+        if re.fullmatch(r"label(_\d+)?", name.replace(PREFIX, "")):
+            cells = (_as_fitted(cell, class_named) for cell in table[name].to_pylist())
+            frame[name] = np.fromiter(cells, object, len(table))
+    if not isinstance(X, Pandas):
+        return frame.set_axis(rows)
+    frame.index = X.index[rows]
+    if not keep_columns:
+        return frame
+    columns = X.to_frame(X.name or "text") if isinstance(X, pd.Series) else X
+    return pd.concat([columns.iloc[rows], frame.set_axis(beside_names(frame, columns), axis=1)], axis=1)

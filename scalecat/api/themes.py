@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from scalecat.api.base import BaseCategorizer, Data
-from scalecat.api.measuring import Opened, _opened, _with_column
-from scalecat.api.predicting import encoder_of, records_of, scored_pile
+from scalecat.api.inputs import Opened, records_of
+from scalecat.api.measuring import _opened, _with_column
+from scalecat.api.predicting import encoder_of, scored_pile
+from scalecat.api.settings import BaseCategorizer, Data
 from scalecat.embed.defaults import MULTILINGUAL, default_encoder
 from scalecat.embed.encoder import Encoder
 from scalecat.embed.loading import find_encoder

@@ -27,13 +27,13 @@ from scalecat.runtime.progress import watching
 # For each command, the function that runs it and the one that puts its result in words.
 COMMANDS = {
     "demo": ("experiments:demo", "experiments:describe_demo"),
-    "themes": ("themes:run", "themes:describe"),
+    "themes": ("commands:themes", "commands:describe_themes"),
     "label": ("label:run", "label:describe"),
-    "ask": ("ask:run", "ask:describe"),
+    "ask": ("commands:ask", "commands:describe_ask"),
     "train": ("commands:train", "commands:describe_train"),
     "suggest": ("commands:suggest", "commands:describe_suggest"),
-    "evaluate": ("measuring:evaluate", "measuring:describe_evaluate"),
-    "count": ("measuring:count", "measuring:describe_count"),
+    "evaluate": ("commands:evaluate", "commands:describe_evaluate"),
+    "count": ("commands:count", "commands:describe_count"),
     "predict": ("commands:predict", "commands:describe_predict"),
     "info": ("stored:info", "stored:describe_info"),
     "ingest": ("commands:ingest", "stored:describe_corpus"),

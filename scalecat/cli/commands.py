@@ -1,34 +1,149 @@
-"""The commands that train, predict and suggest, and those that store and export a corpus."""
+"""The commands that run jobs. Each returns what `--json` prints, and its `describe_` function puts that in words."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from pathlib import PurePath
+from typing import Any
 
 import pyarrow as pa
 
-from scalecat.api import batch
+from scalecat.api import asking
+from scalecat.api import session as jobs
 from scalecat.api.categorizer import SUGGESTED
-from scalecat.api.command_lines import flags_of
+from scalecat.api.command_lines import audit_command, command_line, flags_of, group_flags, with_audit_command
+from scalecat.api.inputs import Inputs, Opened, flags_in, name_of
+from scalecat.api.measuring import Measuring, PredictionColumn, draw_audit, has_true_labels
 from scalecat.api.predicting import encoder_of, predictor_of, scored_pile
-from scalecat.api.session import Session, warn_ignored
+from scalecat.api.running import Running
+from scalecat.api.session import Session, files_of, warn_ignored
 from scalecat.cli.arguments import flags_for, inputs_of, running_of, settings_of
 from scalecat.cli.console import Result
-from scalecat.cli.measuring import write_audit
 from scalecat.cli.stored import describe_model
-from scalecat.cli.themes import describe_theme
 from scalecat.errors import ScalecatError, warn, without_tokens
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.reading import read_pile, store_corpus
+from scalecat.llm.client import Client
 from scalecat.outputs.tables import check_output, label_choices, table_kind, write_tables
+from scalecat.report.counts import MOST_ROWS, Counts, check_counts_output, summary, write_counts
+from scalecat.report.evaluation import REPORT, is_undecided, summary_of_scores
+from scalecat.report.tables import lines_of, percent, table
+from scalecat.scored.audit.sampling import AUDIT_SIZE
+from scalecat.scored.groups import GroupBy
 from scalecat.scored.predictions import RowOptions, with_class
 from scalecat.scored.suggest import suggestions
+from scalecat.scored.themes import size_in_words
 from scalecat.sources.ingest.source import holds_label_sets
 from scalecat.sources.label_sets import NO_LABEL, SEPARATOR, with_lists
-from scalecat.sources.spreadsheet import SHEET
+from scalecat.sources.spreadsheet import AUDIT_COLUMNS, SHEET
 from scalecat.store.corpus import COLUMNS, open_corpus
+from scalecat.store.declared import Summary
+from scalecat.store.overwriting import check_file, check_not_input
 from scalecat.store.versions import check_writable, store_parts
 from scalecat.text.shell import shell_words
 
+DRAFT = ("label", "description")
+SHOWN_EXAMPLES = 2  # of each theme
+SHOWN_GROUPS = 6  # the last ones
+LINE = 100  # characters of an example
 SHOWN_THEMES = 10
+
+
+def themes(args: Namespace) -> Result:
+    group_by = GroupBy.of(args.by, args.period, args.date_format, args.compare)
+    running, inputs = running_of(args), inputs_of(args)
+    session = Session("themes", running, inputs, use_labels=False, also_writes=[args.output], columns=group_by.columns)
+    if args.output:
+        check_output(args.output, DRAFT, session.input_paths())
+    with session.open(is_heavy=args.embeddings != "none") as work:
+        corpus = session.read_documents(work)
+        opened = Opened(corpus, session.sources)
+        themes = settings_of(args).themes(opened, args.n, group_by, llm=args.llm, llm_url=args.llm_url)
+    if args.output:
+        draft = pa.table([[theme[key] for theme in themes] for key in ("name", "description")], DRAFT)
+        write_tables(args.output, [draft], args.json, table_kind(DRAFT))
+    result = {**themes.about, "themes": list(themes), "output": args.output}
+    return result | {"next": _next_commands(args, result, replace(group_by, compare=result["compared"]))}
+
+
+def _next_commands(args: Namespace, result: Result, group_by: GroupBy) -> list[str]:
+    """From the draft to a model, and on to an audit of the theme whose rise is surest."""
+    inputs = inputs_of(args)
+    inputs = replace(inputs, sources=["SOURCE" if path.endswith("/stdin") else path for path in inputs.sources])
+    flags = ["--classes", args.output or "classes.csv", "-o", "model"]
+    if args.embeddings != "auto":
+        flags += ["--embeddings", args.embeddings]
+    commands = [command_line(["train"], inputs, flags, Running())]
+    if risen := [theme for theme in result["themes"] if theme.get("change", {}).get("verdict") == "rose"]:
+        name = min(risen, key=lambda theme: theme["change"]["p_value"])["name"]
+        flags = ["--audit", *group_flags(group_by), "--for", name, "-o", "audit.csv"]
+        commands.append(command_line(["suggest", "model"], inputs, flags, Running()))
+    return commands
+
+
+def describe_theme(theme: Summary) -> Iterator[str]:
+    yield f"  {theme['name']}: {size_in_words(theme)} documents, {percent(theme['share'])}"
+    if theme["terms"]:
+        yield f"      phrases: {', '.join(theme['terms'])}"
+    for example in theme["examples"][:SHOWN_EXAMPLES]:
+        yield "      > " + " ".join(example["text"].split())[:LINE]
+
+
+def _describe_changes(result: Result) -> Iterator[str]:
+    shifts = {theme["name"]: theme["change"] for theme in result["themes"]}
+    shifts |= {f'the phrase "{shift["phrase"]}"': shift for shift in result["rising_phrases"]}
+    rows = [
+        [name, percent(shift["before"]), percent(shift["after"]), shift["verdict"]] for name, shift in shifts.items()
+    ]
+    yield from table(["theme", *result["compared"], "change"], rows)
+    yield "A rise or fall is beyond chance, with an allowance for all that were tested. It is a lead for an audit."
+
+
+def describe_themes(result: Result) -> Iterator[str]:
+    themes = result["themes"]
+    yield f"Themes of {result['covered']:,} documents, the largest first:"
+    for theme in themes:
+        yield from describe_theme(theme)
+    yield ""
+    if result["compared"]:
+        yield from _describe_changes(result)
+    elif groups := list(themes[0].get("groups", ()))[-SHOWN_GROUPS:]:
+        rows = [[theme["name"], *(percent(theme["groups"][group]) for group in groups)] for theme in themes]
+        yield from table(["theme", *groups], rows)
+        yield f"Shown: up to {SHOWN_GROUPS} groups with enough in the sample. --json has all, and --compare tests two."
+    if result["sampled"] < result["covered"]:
+        yield f"Sizes and shares are estimates from a random {result['sampled']:,} documents."
+    if no_answer := result["documents"] - result["covered"]:
+        yield f"{no_answer:,} more documents say nothing, and are in no theme and no share."
+    if result["output"]:
+        yield f"Wrote a draft of classes to {result['output']}. Rename, merge or delete its rows. Next:"
+    else:
+        yield "For a draft of classes to edit, run this again with -o classes.csv. Next:"
+    yield from (f"  {command}" for command in result["next"])
+
+
+def ask(args: Namespace) -> Result:
+    client = None if args.dry_run else Client(args.llm, args.llm_url)
+    inputs = inputs_of(args)
+    model = settings_of(args).set_params(multi_label=inputs.is_multi_label())
+    session = Session("ask", running_of(args), inputs, args.output if client else None, also_reads=files_of(model))
+    if args.output:
+        check_not_input(args.output, session.input_paths())
+    with session.open() as work:
+        asked = asking.ask(model, read_pile(session.sources, work), None, args.n, client, args.llm, args.output, work)
+    return {"output": args.output, "llm": args.llm, "dry_run": args.dry_run, **asdict(asked)}
+
+
+def describe_ask(result: Result) -> Iterator[str]:
+    asked, output = result["asked"], result["output"]
+    if result["dry_run"]:
+        yield from result["prompt"].split("\n")
+        yield f"\nNothing was sent. A run would make {asked:,} requests, of about {result['tokens']:,} tokens in all."
+        return
+    yield f"Asked {result['llm']} about {asked:,} documents. {output} holds {result['answers']:,} answers."
+    for problem, count in result["unusable"].items():
+        yield f"  {count:,} count as no label: {problem}"
+    yield f"Next, train on the same sources and classes with --weak-labels {shell_words([output])}"
 
 
 def _pool_words(args: Namespace, sources: list[str]) -> list[str]:
@@ -41,7 +156,7 @@ def _pool_words(args: Namespace, sources: list[str]) -> list[str]:
 
 
 def train(args: Namespace) -> Result:
-    result = batch.train(inputs_of(args), settings_of(args), args.output, running_of(args))
+    result = jobs.train(inputs_of(args), settings_of(args), args.output, running_of(args))
     return {**result, "pile": _pool_words(args, result["pile"]), "verbose": args.verbose}
 
 
@@ -61,7 +176,7 @@ def describe_train(result: Result) -> Iterator[str]:
 
 def predict(args: Namespace) -> Result:
     rows = RowOptions(**flags_for(RowOptions, args))
-    return batch.predict(args.model, inputs_of(args), args.output, running_of(args), rows, args.json)
+    return jobs.predict(args.model, inputs_of(args), args.output, running_of(args), rows, args.json)
 
 
 def describe_predict(result: Result) -> Iterator[str]:
@@ -153,3 +268,100 @@ def export(args: Namespace) -> Result:
 
 def describe_export(result: Result) -> Iterator[str]:
     yield f"Wrote {result['documents']:,} documents to {result['output']}."
+
+
+def _session(args: Namespace, use_labels: bool = False, **paths: Any) -> tuple[Session, Measuring, GroupBy]:
+    """The session, the model or the column that it measures, and the groups."""
+    inputs, group_by = inputs_of(args), GroupBy.of(args.by, args.period, args.date_format, args.compare)
+    column, columns = None, list(group_by.columns)
+    if args.predictions is not None:
+        column = PredictionColumn(args.predictions, inputs.is_multi_label(), flags_in(inputs))
+        columns = list(dict.fromkeys([*columns, args.predictions]))
+        use_labels = use_labels and has_true_labels(column)
+    paths.update(model_path=args.model, against=vars(args).get("against"))
+    session = Session(args.command, running_of(args), inputs, use_labels=use_labels, columns=columns, **paths)
+    return session, column or session.model, group_by
+
+
+def _model_words(args: Namespace, spell: Callable[[str], str] = str) -> list[str]:
+    return flags_of({"predictions": args.predictions}) or [spell(args.model)]
+
+
+def write_audit(args: Namespace) -> Result:
+    size, seed = args.n or AUDIT_SIZE, args.seed or 0
+    session, model, group_by = _session(args, output=args.output, also_reads=args.after)
+    if args.for_class is not None and args.model:
+        with_class(predictor_of(model), args.for_class)  # A wrong name is refused before the corpus is read.
+    check_output(args.output, AUDIT_COLUMNS, session.input_paths())
+    with session.opened() as opened:
+        old = session.models.get(args.against)
+        (sheet, margin), classes = draw_audit(model, opened, size, seed, args.after, args.for_class, group_by, old)
+        rows = write_tables(args.output, [sheet], args.json, table_kind(AUDIT_COLUMNS), label_choices(classes))
+    result = {"output": args.output, "documents": rows, "audit": True, "seed": seed, "multi_label": model.multi_label}
+    return result | {"margin": margin, "for": args.for_class, "compare": args.compare, "against": args.against}
+
+
+def count(args: Namespace) -> Result:
+    session, model, group_by = _session(args, also_reads=args.audit, also_writes=[args.output])
+    if args.output:
+        check_counts_output(args.output, session.input_paths())
+    with session.opened() as opened:
+        counted = model.count(opened, args.audit, group_by, level=args.level)
+    counted = with_audit_command(counted, _model_words(args), session.inputs)
+    if not args.output:
+        return counted
+    made_from = {
+        "Model": [args.model or f"the column {args.predictions}"],
+        "Documents": [source.path for source in opened.sources],
+        "Audit": args.audit,
+    }
+    made_from = {role: [name_of(path) for path in paths or ()] for role, paths in made_from.items()}
+    write_counts(args.output, counted, made_from, args.json)
+    return counted | {"output": args.output}
+
+
+def describe_count(result: Result) -> Iterator[str]:
+    yield from lines_of(summary(Counts(**result)))
+    if output := result.get("output"):
+        yield f"Wrote {len(result['counts']):,} rows to {output}."
+    elif len(result["counts"]) > MOST_ROWS:
+        yield f"For all {len(result['counts']):,} rows, give -o counts.xlsx or -o counts.csv."
+
+
+def _with_commands(scores: Result, args: Namespace, inputs: Inputs, spell: Callable[[str], str] = str) -> Result:
+    """The scores, with the commands of the audits that would settle what they leave open. `spell` writes a path."""
+    scores, model = dict(scores), _model_words(args, spell)
+    inputs = replace(inputs, sources=list(map(spell, inputs.sources)))
+    if counted := scores.get("counted"):
+        scores["counted"] = with_audit_command(counted, model, inputs)
+    if "against" in scores and is_undecided(against := scores["against"]):
+        if scores["labelled"] == scores["documents"] and not args.audit:  # A test set has nothing left to label.
+            inputs = replace(inputs, sources=["SOURCE"])
+        command = audit_command(model, inputs, flags_of({"against": spell(args.against)}), AUDIT_SIZE, "disagreements")
+        scores["against"] = against | {"audit_command": command}
+    return scores
+
+
+def evaluate(args: Namespace) -> Result:
+    session, model, group_by = _session(args, use_labels=True, also_reads=args.audit, also_writes=[args.report])
+    if args.report:
+        check_file(args.report, REPORT, session.input_paths())
+    with session.opened() as opened:
+        if not (opened.labels or args.report or args.audit or args.against):
+            raise ScalecatError(
+                "No document has a label to score against. Name the column with --label-column, "
+                "or ask for a --report, which needs none."
+            )
+        old = session.models.get(args.against)
+        evaluation = model.evaluate(opened, audit=args.audit, by=group_by, level=args.level, against=old)
+    if args.report:
+        # A report is handed on, so its commands name no folder.
+        scores = _with_commands(evaluation.scores, args, session.inputs, lambda path: PurePath(path).name)
+        replace(evaluation, scores=scores, counts=scores.get("counted", evaluation.counts)).report(args.report)
+    return _with_commands(evaluation.scores, args, session.inputs) | {"report": args.report}
+
+
+def describe_evaluate(result: Result) -> Iterator[str]:
+    yield from lines_of(summary_of_scores(result))
+    if result["report"]:
+        yield f"\nThe report is in {result['report']}."

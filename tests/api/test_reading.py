@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from scalecat import Categorizer, Workspace
-from scalecat.api.predicting import documents_in
+from scalecat.api.inputs import documents_in
 from scalecat.cli import main
 from scalecat.errors import ScalecatError, ScalecatWarning
 from scalecat.labels.descriptions import describe_classes

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from scalecat import Categorizer, ScalecatError
-from scalecat.api.batch import files_of
-from scalecat.api.predicting import documents_in
+from scalecat.api.inputs import documents_in
+from scalecat.api.session import files_of
 from scalecat.labels.classes import Classes, spelt
 from scalecat.labels.table import LabelTable, WeakLabels
 from scalecat.labels.targets import entries_of
@@ -40,7 +40,7 @@ def test_weak_labels_alone_give_the_classes_and_label_nothing(columns, multi_lab
 
 
 def test_a_bounded_part_of_the_texts_that_the_pile_lacks_joins_the_pool(monkeypatch):
-    monkeypatch.setattr("scalecat.api.weak_labels.MOST_KEPT", 70)
+    monkeypatch.setattr("scalecat.api.fitting.MOST_KEPT", 70)
     model = categorizer(weak_labels=[pd.DataFrame({"text": TEXTS[30:], "label": TRUTH[30:]})] * 2).fit(TEXTS[:30])
     assert (model.summary_["documents"], model.summary_["repeats"]) == (100, 0)
     assert model.score(TEXTS[:30], TRUTH[:30]) > 0.9

@@ -10,7 +10,7 @@ from openpyxl import load_workbook
 
 from scalecat import Categorizer
 from scalecat.cli import main
-from scalecat.cli.measuring import describe_count
+from scalecat.cli.commands import describe_count
 from scalecat.report.counts import counts_table, first_day
 from tests.scored.conftest import run
 

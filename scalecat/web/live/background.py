@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from scalecat.api.measuring import Opened, prepare_count
+from scalecat.api.inputs import Opened
+from scalecat.api.measuring import prepare_count
 from scalecat.api.predicting import scored_pile
 from scalecat.api.session import Session, model_for
 from scalecat.errors import ScalecatError, remembered_warnings, unwarned, without_tokens

@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from scalecat import __version__
-from scalecat.api.batch import files_of, predict, train
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.command_lines import command_line, flags_of, group_flags
 from scalecat.api.inputs import Inputs
 from scalecat.api.measuring import listed_sheets
 from scalecat.api.running import Running
-from scalecat.api.session import Session
+from scalecat.api.session import Session, files_of, predict, train
 from scalecat.errors import ScalecatError, is_bad_input, remembered_warnings, warn
 from scalecat.report.evaluation import REPORT
 from scalecat.scored.groups import GroupBy

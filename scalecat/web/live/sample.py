@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from scalecat.api.categorizer import Categorizer
-from scalecat.api.fitting import settle_names
+from scalecat.api.fitting import read_weak_labels, settle_names
 from scalecat.api.settings import learner_of, reducer_of, tfidf_of
-from scalecat.api.weak_labels import read_weak_labels
 from scalecat.embed.encoder import Encoder
 from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError, warn
