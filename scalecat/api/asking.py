@@ -22,7 +22,7 @@ from scalecat.labels.table import LabelTable
 from scalecat.labels.targets import NO_CLASS, Targets
 from scalecat.learn.outcome import margins
 from scalecat.learn.sequel.constants import ONWARD
-from scalecat.learn.sequel.graph import spread
+from scalecat.linalg.neighbours import spread
 from scalecat.llm.client import PROMPT_CUT, Client, Unanswered
 from scalecat.llm.prompts import DOCUMENT_BYTES, Prompt, start_of
 from scalecat.outputs.answers import AnswersFile

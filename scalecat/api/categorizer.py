@@ -35,8 +35,7 @@ from scalecat.api.settings import Data, redacted_summary, reducer_of, tfidf_of
 from scalecat.api.themes import Themes, themes_of
 from scalecat.embed.loading import portable_choice
 from scalecat.errors import ScalecatError
-from scalecat.features.cache import FeatureArrays, ViewStore, feature_arrays, open_cache
-from scalecat.features.fitting import make_features
+from scalecat.features.fitting import FeatureArrays, ViewStore, feature_arrays, make_features, open_cache
 from scalecat.features.texts import Texts
 from scalecat.labels.targets import Label, Targets
 from scalecat.llm.client import Client

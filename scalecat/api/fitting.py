@@ -23,9 +23,8 @@ from scalecat.api.settings import (
 )
 from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError, warn
-from scalecat.features.cache import open_cache
 from scalecat.features.embedded import Embedder
-from scalecat.features.fitting import Features, make_features
+from scalecat.features.fitting import Features, make_features, open_cache
 from scalecat.features.texts import Texts, first_rows, occurrences, random_numbers
 from scalecat.labels.classes import Classes, Label, parents_among
 from scalecat.labels.descriptions import Descriptions, describe_classes, joined_descriptions

@@ -21,7 +21,7 @@ from scalecat.api.inputs import documents_in, is_source, records_of, source_for
 from scalecat.api.settings import BaseCategorizer, Data, effort_of
 from scalecat.embed.encoder import Encoder
 from scalecat.errors import ScalecatError
-from scalecat.features.cache import ViewStore, open_cache
+from scalecat.features.fitting import ViewStore, open_cache
 from scalecat.features.texts import Texts
 from scalecat.features.views import Viewer, Views
 from scalecat.labels.classes import respelt

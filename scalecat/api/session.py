@@ -26,7 +26,7 @@ from scalecat.api.predicting import predictions_of, predicts_with_encoder, scori
 from scalecat.api.running import PRELOAD, Running, is_heavy_training
 from scalecat.api.settings import read_options_of
 from scalecat.errors import RunError, ScalecatError, is_bad_input, remembered_warnings, unwarned, warn
-from scalecat.features.cache import writing_to
+from scalecat.features.fitting import writing_to
 from scalecat.labels.reading import read_for_training, read_pile
 from scalecat.linalg.eigen import block_width
 from scalecat.outputs.parts import Outcome, PartFolder, is_folder, update_folder

@@ -1,26 +1,19 @@
-"""What the learners share: a reducer, half-labelled input of any kind, and prediction by blocks."""
+"""What the learners share: a reducer, half-labelled input of any kind, held-out labels, and prediction by blocks."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
+import xxhash
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Tags
 
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
-from scalecat.labels.targets import (
-    Hints,
-    Label,
-    Labels,
-    ScoredOnLabels,
-    Targets,
-    as_lists,
-    find_labels,
-)
-from scalecat.learn.held_out import nothing_held_out
+from scalecat.labels.targets import Hints, Label, Labels, ScoredOnLabels, Targets, as_lists, find_labels
 from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block, Seed, is_sparse
 from scalecat.reduce.base import Reducer
@@ -33,6 +26,44 @@ from scalecat.store.declared import Storable, Summary
 from scalecat.text.documents import Strings
 
 Scorer: TypeAlias = Callable[[Views], np.ndarray]
+
+
+class HeldOut(NamedTuple):
+    positions: np.ndarray  # among the labels
+    probabilities: np.ndarray  # (positions, classes)
+
+    def for_labels(self, stand_ins: np.ndarray) -> "HeldOut":
+        """In the labels' order, where label `i` takes the row of the position `stand_ins[i]`, if that has one."""
+        order = np.argsort(self.positions)
+        labels = np.flatnonzero(np.isin(stand_ins, self.positions))
+        rows = order[np.searchsorted(self.positions[order], stand_ins[labels])]
+        return HeldOut(labels, self.probabilities[rows].astype(np.float32))
+
+
+def nothing_held_out(n_classes: int) -> HeldOut:
+    return HeldOut(np.zeros(0, int), np.zeros((0, n_classes), np.float32))
+
+
+def first_copies(terms: sparse.csr_matrix) -> np.ndarray:
+    """For each row, the first that equals it. Rows without a term are not copies of one another."""
+    terms, firsts = terms.sorted_indices(), dict[int, int]()
+    originals = np.arange(terms.shape[0])
+    for row in np.flatnonzero(np.diff(terms.indptr)):
+        own = slice(terms.indptr[row], terms.indptr[row + 1])
+        content = xxhash.xxh3_128_intdigest(terms.indices[own].tobytes() + terms.data[own].round(5).tobytes())
+        originals[row] = firsts.setdefault(content, int(row))
+    return originals
+
+
+def helps(gains: np.ndarray, cost: float = 0.0) -> bool:
+    """The paired test that decides every "does this help?": the one-standard-error rule.
+
+    `gains` has, for each held-out label, how much better it is fitted with the thing than without. Their mean, less
+    its standard error, must exceed the `cost`. A negative cost gives the benefit of the doubt.
+    """
+    if len(gains) == 0:
+        return cost < 0
+    return bool(gains.mean() - gains.std() / np.sqrt(len(gains)) > cost)
 
 
 @dataclass(frozen=True)

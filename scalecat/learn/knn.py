@@ -11,8 +11,8 @@ from scalecat.errors import ScalecatError
 from scalecat.features.views import REDUCED, Views
 from scalecat.learn.base import Learner, Scorer, Training
 from scalecat.linalg.kernels import TILE, Side, document_frequency, head_of
+from scalecat.linalg.neighbours import empty_heaps, offer, ranked
 from scalecat.linalg.products import unit_rows
-from scalecat.linalg.top_k import empty_heaps, offer, ranked
 from scalecat.linalg.types import Block
 from scalecat.reduce.base import Reducer
 from scalecat.runtime.passes import reduce_blocks

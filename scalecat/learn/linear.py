@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from scalecat.features.views import REDUCED, Views
-from scalecat.learn.base import Learner, Scorer, Training, flat_where_blank
-from scalecat.learn.held_out import HeldOut, first_copies
+from scalecat.learn.base import HeldOut, Learner, Scorer, Training, first_copies, flat_where_blank
 from scalecat.learn.outcome import softmax
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from sklearn.base import clone
 
 from scalecat.labels.targets import Labels
-from scalecat.learn.held_out import helps
+from scalecat.learn.base import helps
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.passes import take_rows
 from scalecat.text.counts import Lookup, count_terms, weigh

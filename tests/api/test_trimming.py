@@ -6,8 +6,7 @@ import pytest
 from scalecat import Categorizer, Tfidf, Trimmer, Workspace
 from scalecat.api.predicting import viewer_of
 from scalecat.cli.stored import describe_model
-from scalecat.features.cache import open_cache
-from scalecat.features.fitting import make_features
+from scalecat.features.fitting import make_features, open_cache
 from scalecat.features.texts import Texts
 from scalecat.features.views import READ, TEXT
 from scalecat.labels.targets import Labels

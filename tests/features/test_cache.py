@@ -17,7 +17,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer, ScalecatError, Workspace
-from scalecat.features import cache, fitting
+from scalecat.features import fitting
 from scalecat.features.texts import fingerprint, first_copies
 from scalecat.labels.reading import read_for_training
 from scalecat.runtime.blocks import as_blocks
@@ -182,9 +182,9 @@ def test_a_full_disk_is_blamed_on_the_cache(files, monkeypatch):
 
 def test_two_first_users_share_a_cache(folder, monkeypatch):
     def children_after_the_other_run(url):
-        monkeypatch.setattr(cache, "children", children)
-        cache.open_cache(url)
+        monkeypatch.setattr(fitting, "children", children)
+        fitting.open_cache(url)
         return children(url)
 
-    monkeypatch.setattr(cache, "children", children_after_the_other_run)
-    assert cache.open_cache("cache") == str(folder / "cache")
+    monkeypatch.setattr(fitting, "children", children_after_the_other_run)
+    assert fitting.open_cache("cache") == str(folder / "cache")

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from scalecat.features.views import EMBEDDED, TERMS
-from scalecat.learn.sequel.gate import blind_to_language
-from scalecat.learn.sequel.stage import Rows, Stage
+from scalecat.learn.sequel.model import Rows, Stage
+from scalecat.learn.sequel.scope import blind_to_language
 
 
 def rows_of(vectors):

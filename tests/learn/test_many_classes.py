@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from scalecat import Categorizer
-from scalecat.learn.sequel import constants, graph, stage
+from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.regression import fit_logistic
-from scalecat.linalg import products
+from scalecat.linalg import neighbours, products
 from scalecat.runtime import passes
 from scalecat.runtime.passes import Place
 from tests.fixtures.tiny_encoder import write_encoder
@@ -39,11 +39,11 @@ def test_the_graph_and_spreading_match_numpy(count):
     degrees = links.sum(axis=1) + 1e-9
     expected, found = (
         links / np.sqrt(np.outer(degrees, degrees)),
-        graph.neighbour_graph(points, constants.NEIGHBOURS, tile=16),
+        neighbours.neighbour_graph(points, constants.NEIGHBOURS, tile=16),
     )
     np.testing.assert_allclose(found.toarray(), expected, atol=1e-5)
     paths = sum(np.linalg.matrix_power(constants.ONWARD * expected, n) for n in range(16))
-    np.testing.assert_allclose(graph.spread(found, np.eye(2), constants.ONWARD, steps=15), paths[:, :2], atol=1e-4)
+    np.testing.assert_allclose(neighbours.spread(found, np.eye(2), constants.ONWARD, steps=15), paths[:, :2], atol=1e-4)
 
 
 @pytest.mark.parametrize("width", [1, 15, 1000])
@@ -82,8 +82,8 @@ def test_sparse_term_weights_are_as_accurate_and_are_stored(with_encoder, monkey
 
     in_full = fit().score(texts[720:], classes[720:])
     monkeypatch.setattr(constants, "MOST_SCORES", 30_000)
-    monkeypatch.setattr(stage, "CLASSES_PER_TERM", 4)
-    monkeypatch.setattr(stage, "MOST_NUMBERS", 12_000)
+    monkeypatch.setattr("scalecat.learn.sequel.model.CLASSES_PER_TERM", 4)
+    monkeypatch.setattr("scalecat.learn.sequel.model.MOST_NUMBERS", 12_000)
     monkeypatch.setattr(passes, "MOST_NUMBERS", 4000)
     model = fit()
     assert sparse.issparse(model.learner_.student_["stage"]["weights"]["terms"])

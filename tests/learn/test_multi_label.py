@@ -13,9 +13,8 @@ from scalecat.embed.loading import find_encoder
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, TEXT
 from scalecat.labels.targets import Labels
-from scalecat.learn.sequel import constants, regression, stage
-from scalecat.learn.sequel.model import Model
-from scalecat.learn.sequel.stage import Rows, Stage
+from scalecat.learn.sequel import constants, regression
+from scalecat.learn.sequel.model import Model, Rows, Stage
 from scalecat.runtime.blocks import as_blocks
 from scalecat.runtime.matrices import Matrix
 from scalecat.text.documents import as_strings, text_blocks
@@ -108,7 +107,7 @@ def test_blank_and_empty_blocks(features):
 
 def test_weights_that_are_kept_sparse(features, monkeypatch):
     monkeypatch.setattr(constants, "MOST_SCORES", 1000)
-    monkeypatch.setattr(stage, "CLASSES_PER_TERM", 1)
+    monkeypatch.setattr("scalecat.learn.sequel.model.CLASSES_PER_TERM", 1)
     model = fit(features)
     assert sparse.issparse(model.student_["stage"]["weights"][TERMS])
     assert micro_f1(model, features) > 0.85

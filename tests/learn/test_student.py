@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 
 from scalecat.learn.sequel import constants
-from scalecat.learn.sequel.calibration import Calibrated
-from scalecat.learn.sequel.model import Model
-from scalecat.learn.sequel.stage import Stage
-from scalecat.learn.sequel.student import choose_threshold
+from scalecat.learn.sequel.calibration import Calibrated, choose_threshold
+from scalecat.learn.sequel.model import Model, Stage
 
 
 def test_the_encoders_read_their_share_of_the_corpus_and_not_of_a_sample_that_favours_doubtful_rows():

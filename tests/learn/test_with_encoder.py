@@ -20,7 +20,7 @@ from scalecat.experiments import docstrings, trials
 from scalecat.features import embedded
 from scalecat.features.embedded import Embedder
 from scalecat.learn.outcome import margins
-from scalecat.learn.sequel import constants, student
+from scalecat.learn.sequel import calibration, constants
 from scalecat.runtime import memory
 from tests.budgets import budgets
 from tests.fixtures.tiny_encoder import write_encoder
@@ -277,7 +277,7 @@ def test_held_out_labels_silence_names_that_mislead(taught):
 
 def test_the_budget_for_the_pile_bounds_what_is_read_and_best_says_what_that_costs(taught, monkeypatch):
     monkeypatch.setattr(constants, "BUDGETS", budgets(prediction=30))
-    monkeypatch.setattr(student, "_lost", lambda own, *_: np.full(len(own), 0.1))
+    monkeypatch.setattr(calibration, "_lost", lambda own, *_: np.full(len(own), 0.1))
     choice = fit().summary_["embeddings"]
     assert choice["share_encoded"] * choice["tokens_per_document"] * len(TEXTS) == pytest.approx(30)
     assert choice["best"]["tokens"] == round(choice["tokens_per_document"] * len(TEXTS))

@@ -13,7 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from scalecat import ScalecatError, ScalecatWarning
 from scalecat.cli import main
-from scalecat.features.cache import open_cache
+from scalecat.features.fitting import open_cache
 from scalecat.labels.reading import store_corpus
 from scalecat.outputs.tables import table_kind
 from scalecat.runtime.workspace import Workspace

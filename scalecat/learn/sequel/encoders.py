@@ -13,13 +13,13 @@ from scalecat.embed.defaults import E5, MULTILINGUAL
 from scalecat.embed.encoder import Encoder
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import EMBEDDED, TERMS, embedded_views
-from scalecat.learn.held_out import helps
+from scalecat.learn.base import helps
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence, Gathered
 from scalecat.learn.sequel.experts import Experts, encoder_experts, word_experts
 from scalecat.learn.sequel.folds import Folds, Origin
 from scalecat.learn.sequel.mixing import ScoredStage, mix_experts, standardised
-from scalecat.learn.sequel.stage import TERM_VECTORS, centred, fits_dense
+from scalecat.learn.sequel.model import TERM_VECTORS, centred, fits_dense
 from scalecat.linalg.products import unit_rows
 from scalecat.store.declared import Summary
 

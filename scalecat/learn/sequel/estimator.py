@@ -9,17 +9,15 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.features.views import REDUCED, TERMS
 from scalecat.labels.classes import in_words, some_of, top_parents
 from scalecat.labels.targets import Label
-from scalecat.learn.base import Learner, Named, Scorer, Training
-from scalecat.learn.held_out import HeldOut
+from scalecat.learn.base import HeldOut, Learner, Named, Scorer, Training
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.encoders import Encoders, with_encoders
 from scalecat.learn.sequel.evidence import Evidence, Gathered
 from scalecat.learn.sequel.folds import Folds, Origin, fold_count
 from scalecat.learn.sequel.learning import FITS_NO_CLASS, Learnt, Plan, learn_classes, learn_with_gate
-from scalecat.learn.sequel.model import Cascade, Model
+from scalecat.learn.sequel.model import Cascade, Model, fits_dense
 from scalecat.learn.sequel.scope import needs_gate
 from scalecat.learn.sequel.shares import Shares, known_shares
-from scalecat.learn.sequel.stage import fits_dense
 from scalecat.linalg.products import MOST_SUMS
 from scalecat.linalg.types import Seed
 from scalecat.reduce.base import Reducer, generator_from

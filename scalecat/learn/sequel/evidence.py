@@ -8,12 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scalecat.features.views import REDUCED, TERMS, embedded_among
-from scalecat.learn.base import Training
-from scalecat.learn.held_out import first_copies
+from scalecat.learn.base import Training, first_copies
 from scalecat.learn.sequel import constants, weak
 from scalecat.learn.sequel.folds import Folds, LabelFolds, Origin
-from scalecat.learn.sequel.graph import neighbour_graph, spread
-from scalecat.learn.sequel.stage import Rows, Stage
+from scalecat.learn.sequel.model import Rows, Stage
+from scalecat.linalg.neighbours import neighbour_graph, spread
 from scalecat.linalg.products import unit_rows
 from scalecat.runtime.passes import take_rows
 from scalecat.text.documents import Strings

@@ -8,14 +8,21 @@ from sklearn.base import BaseEstimator
 from scalecat.features.views import TERMS
 from scalecat.learn.base import Training
 from scalecat.learn.sequel import constants, scope
-from scalecat.learn.sequel.calibration import Calibrated, calibrate, estimate_accuracy, suspects, with_best_cut
+from scalecat.learn.sequel.calibration import (
+    Calibrated,
+    Threshold,
+    calibrate,
+    choose_threshold,
+    estimate_accuracy,
+    student_and_teacher,
+    suspects,
+    with_best_cut,
+)
 from scalecat.learn.sequel.encoders import Encoders
 from scalecat.learn.sequel.evidence import Evidence
-from scalecat.learn.sequel.gate import behind_gate, fit_gate, let_in
-from scalecat.learn.sequel.model import Model
+from scalecat.learn.sequel.model import Model, Stage
 from scalecat.learn.sequel.rounds import Rounds
-from scalecat.learn.sequel.stage import Stage
-from scalecat.learn.sequel.student import Threshold, choose_threshold, student_and_teacher
+from scalecat.learn.sequel.scope import behind_gate, fit_gate, let_in
 from scalecat.store.declared import Summary
 
 FITS_NO_CLASS = "much of the pool seems to fit no class"

@@ -12,7 +12,7 @@ from scalecat.features.views import embedded_views
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.folds import Folds
-from scalecat.learn.sequel.stage import Stage, weighted_sum
+from scalecat.learn.sequel.model import Stage, weighted_sum
 
 
 @dataclass(frozen=True)

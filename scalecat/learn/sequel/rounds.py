@@ -7,11 +7,10 @@ from scalecat.learn.base import Training
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
-from scalecat.learn.sequel.experts import encoder_experts, word_experts
+from scalecat.learn.sequel.experts import LabelledPool, encoder_experts, label_pool, word_experts
 from scalecat.learn.sequel.mixing import ScoredStage, mix_experts, standardised
-from scalecat.learn.sequel.pool import LabelledPool, label_pool
+from scalecat.learn.sequel.model import Stage, weighted_sum
 from scalecat.learn.sequel.shares import at_shares, completed, estimate_shares
-from scalecat.learn.sequel.stage import Stage, weighted_sum
 from scalecat.runtime.progress import announce
 from scalecat.store.declared import Summary
 

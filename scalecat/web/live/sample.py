@@ -17,8 +17,7 @@ from scalecat.api.settings import learner_of, reducer_of, tfidf_of
 from scalecat.embed.encoder import Encoder
 from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError, warn
-from scalecat.features.cache import open_cache
-from scalecat.features.fitting import make_features
+from scalecat.features.fitting import make_features, open_cache
 from scalecat.features.texts import Texts, occurrences
 from scalecat.features.views import TERMS, Views
 from scalecat.labels.classes import plain

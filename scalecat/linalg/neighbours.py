@@ -1,12 +1,15 @@
-"""Each query's k most similar references so far, as a heap of 64-bit keys.
+"""Nearest neighbours, their graph, and label spreading over it (Zhou et al., 2004).
 
-A key is the similarity, rounded to 2⁻²³, above the reference's number counted downwards. So the
-earlier of two equally similar references wins, in whatever order they are met.
+Each query's k most similar references so far are a heap of 64-bit keys. A key is the similarity, rounded to 2⁻²³, above
+the reference's number counted downwards. So the earlier of two equally similar ones wins, whichever is met first.
 """
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
 
 from scalecat.linalg.compiling import compiled
+from scalecat.linalg.products import Panels, times
 
 _STEPS = 2.0**23
 _BITS = 38
@@ -81,3 +84,35 @@ def ranked(heaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Similarities and references' numbers, the most similar first."""
     keys = np.sort(heaps, axis=1)[:, ::-1]
     return (keys >> _BITS) / _STEPS, _LAST - (keys & _LAST)
+
+
+def neighbour_graph(points: np.ndarray, k: int, tile: int = 1024) -> sparse.csr_matrix:
+    """Links between each unit vector and its `k` nearest others, weighted by cosine cubed and normalised by degree."""
+    count = len(points)
+    heaps = empty_heaps(count, min(k + 1, count))
+    for queries in gen_batches(count, tile):
+        for references in gen_batches(queries.stop, tile):  # the tiles below the diagonal serve both ways
+            cosines = points[queries] @ points[references].T
+            offer(heaps[queries], cosines, references.start, None)
+            if references != queries:
+                offer(heaps[references], np.ascontiguousarray(cosines.T), queries.start, None)
+    cosines, neighbours = ranked(heaps)
+    rows = np.broadcast_to(np.arange(count)[:, None], neighbours.shape)
+    weights = np.where(neighbours == rows, 0, np.maximum(cosines, 0) ** 3)
+    links = sparse.csr_matrix((weights.ravel(), (rows.ravel(), neighbours.ravel())), (count, count))
+    links = links + links.T
+    scale = sparse.diags(1 / np.sqrt(links @ np.ones(count) + 1e-9))
+    graph = sparse.csr_matrix(scale @ links @ scale, dtype=np.float32)
+    graph.indices = graph.indices.astype(np.int32)
+    return graph
+
+
+def spread(graph: sparse.csr_matrix, seeds: np.ndarray, onward: float, steps: int = 15) -> np.ndarray:
+    """The mass that reaches each node. `seeds` has a row for each of the first nodes."""
+    start = np.zeros((graph.shape[0], seeds.shape[1]), np.float32)
+    start[: len(seeds)] = seeds
+    step, source = graph * np.float32(onward), Panels.of(start)
+    mass = source
+    for _ in range(steps):
+        mass = times(step, mass) + source
+    return mass.dense()
