@@ -7,7 +7,6 @@ PRELOAD = "scalecat.api.preload"
 FEW_BYTES = 8 * 2**20  # threads get through so little text in less time than workers take to start
 FEW_BYTES_OF_HEAVY_WORK = 2**17
 MOST_THREADS = 4  # on more cores, what still holds the GIL would make threads wait for each other
-EFFORTS = ("fast", "normal", "best")
 
 
 def is_heavy_training(method: str, embeddings: object, reduce: str | None) -> bool:

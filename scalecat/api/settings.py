@@ -11,7 +11,6 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from scalecat.api.running import EFFORTS
 from scalecat.errors import ScalecatError, warn
 from scalecat.labels.classes import Classes
 from scalecat.labels.descriptions import ClassNames
@@ -146,7 +145,7 @@ def _reduction(model: BaseCategorizer) -> str:
 
 
 def effort_of(model: BaseCategorizer) -> str:
-    if model.effort not in EFFORTS:
+    if model.effort not in ("fast", "normal", "best"):
         raise ScalecatError(f"There is no effort {model.effort!r}. Choose fast, normal or best.")
     return model.effort
 

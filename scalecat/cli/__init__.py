@@ -12,47 +12,15 @@ import uuid
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pkgutil import resolve_name
-
-import psutil
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 
 from scalecat.api.running import PRELOAD
-from scalecat.cli.arguments import expects_processes, parser
+from scalecat.cli.arguments import COMMANDS, expects_processes, parser
 from scalecat.cli.console import Terminal, say, show_warning, shown
 from scalecat.errors import ScalecatError, ScalecatWarning, showing_flags
 from scalecat.runtime.forkserver import defer_import, start_early, tune_allocator
 from scalecat.runtime.progress import watching
-
-# For each command, the function that runs it and the one that puts its result in words.
-COMMANDS = {
-    "demo": ("experiments:demo", "experiments:describe_demo"),
-    "themes": ("commands:themes", "commands:describe_themes"),
-    "label": ("label:run", "label:describe"),
-    "ask": ("commands:ask", "commands:describe_ask"),
-    "train": ("commands:train", "commands:describe_train"),
-    "suggest": ("commands:suggest", "commands:describe_suggest"),
-    "evaluate": ("commands:evaluate", "commands:describe_evaluate"),
-    "count": ("commands:count", "commands:describe_count"),
-    "predict": ("commands:predict", "commands:describe_predict"),
-    "info": ("stored:info", "stored:describe_info"),
-    "ingest": ("commands:ingest", "stored:describe_corpus"),
-    "export": ("commands:export", "commands:describe_export"),
-    "reproduce": ("experiments:reproduce", "experiments:describe_reproduce"),
-}
-LEAST_ADDRESS_SPACE = 1.5e9  # bytes. With less, compiled libraries abort the process and leave no error to catch
-LIMITED = (
-    "`ulimit -v` allows {:,} kB of address space, and the libraries reserve far more than they use. "
-    "Lift that limit, and bound the memory with --memory-limit."
-)
-
-
-def _address_space() -> int | None:
-    """The bytes that `ulimit -v` allows, if it is set."""
-    if not hasattr(psutil, "RLIMIT_AS"):
-        return None
-    limit, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
-    return None if limit == psutil.RLIM_INFINITY else limit
 
 
 def entry_point() -> int:
@@ -75,50 +43,45 @@ def entry_point() -> int:
 @showing_flags()
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
-    limit = _address_space()
-    if limit and limit < LEAST_ADDRESS_SPACE and args.command != "info":
-        say(f"scalecat: error: {LIMITED.format(limit // 1024)}")
-        return 2
     if expects_processes(args):
         start_early(PRELOAD)
     try:
         from scalecat.store.overwriting import forced  # not at the top: `--help` needs no fsspec
 
-        run, describe = (resolve_name(f"scalecat.cli.{name}") for name in COMMANDS[args.command])
+        module = import_module(f"scalecat.cli.{COMMANDS[args.command].module}")
+        run, describe = getattr(module, args.command), getattr(module, f"describe_{args.command}")
         with warnings.catch_warnings(), _spooled(args), forced(getattr(args, "force", False)), watching(Terminal()):
             warnings.simplefilter("always", ScalecatWarning)
             warnings.showwarning = show_warning
             result = run(args)
-        told = json.dumps(result, indent=2) if args.json else "\n".join(map(shown, describe(result)))
         if getattr(args, "output", None) != "-":
-            print(told)
+            print(json.dumps(result, indent=2) if args.json else "\n".join(map(shown, describe(result))))
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except ScalecatError as error:
-        say(f"scalecat: error: {error}")
-        return 2
-    except Exception as error:
-        if limit and not isinstance(error, OSError):  # a library that cannot load or start a thread raises anything
-            say(f"scalecat: error: {type(error).__name__}: {error}. {LIMITED.format(limit // 1024)}")
-            return 2
-        if isinstance(error, MemoryError):
-            say("scalecat: error: The memory ran out. Give a smaller --block-size, or use a larger machine.")
-            return 2
-        from scalecat.store.faults import explain
-
-        if clear := explain(error):
-            say(f"scalecat: error: {clear}")
-        elif isinstance(error, OSError):
-            say(f"scalecat: error: {error}. Check the path, its permissions and the free space, then run again.")
-        else:
-            raise
-        return 2
     except KeyboardInterrupt:
         say("scalecat: interrupted. The same command resumes from what was finished.")
         return 130
+    except Exception as error:
+        if not (message := _message_of(error)):
+            raise
+        say(f"scalecat: error: {message}")
+        return 2
     return 0
+
+
+def _message_of(error: Exception) -> object:
+    """The cause and the remedy, if the user can put the matter right."""
+    from scalecat.store.faults import explain
+
+    if isinstance(error, ScalecatError):
+        return error
+    if isinstance(error, MemoryError):
+        return "The memory ran out. Give a smaller --block-size, or use a larger machine."
+    if isinstance(error, OSError) and not explain(error):
+        return f"{error}. Check the path, its permissions and the free space, then run again."
+    return explain(error)
 
 
 @contextmanager
@@ -130,28 +93,17 @@ def _spooled(args: Namespace) -> Iterator[None]:
         return
     if count > 1:
         raise ScalecatError("Standard input can be read only once. Give `-` once.")
-    from scalecat.store.files import write_whole
+    from scalecat.store.files import absolute, remove, write_whole
+    from scalecat.store.private import private_folder
 
-    with _folder(args.work_dir) as folder:
+    with ExitStack() as stack:
+        if args.work_dir is None:
+            folder = stack.enter_context(private_folder())
+        else:  # Workers on other machines may have to see it.
+            folder = f"{absolute(args.work_dir)}/scalecat-{uuid.uuid4().hex[:12]}"
+            stack.callback(remove, folder)
         with write_whole(f"{folder}/stdin") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
         for paths in lists:
             paths[:] = [f"{folder}/stdin" if path == "-" else path for path in paths]
         yield
-
-
-@contextmanager
-def _folder(work_dir: str | None) -> Iterator[str]:
-    """Private, unless the user names a folder, which workers on other machines may have to see."""
-    from scalecat.store.files import absolute, remove
-    from scalecat.store.private import private_folder
-
-    if work_dir is None:
-        with private_folder() as folder:
-            yield folder
-        return
-    folder = f"{absolute(work_dir)}/scalecat-{uuid.uuid4().hex[:12]}"
-    try:
-        yield folder
-    finally:
-        remove(folder)

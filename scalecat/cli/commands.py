@@ -19,7 +19,7 @@ from scalecat.api.running import Running
 from scalecat.api.session import Session, files_of, warn_ignored
 from scalecat.cli.arguments import flags_for, inputs_of, running_of, settings_of
 from scalecat.cli.console import Result
-from scalecat.cli.stored import describe_model
+from scalecat.cli.stored import describe_corpus, describe_model
 from scalecat.errors import ScalecatError, warn, without_tokens
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.reading import read_pile, store_corpus
@@ -253,6 +253,9 @@ def ingest(args: Namespace) -> Result:
     check_writable(args.output, "corpus", session.input_paths(at_risk))
     with session.open():
         return {"corpus": args.output, **store_corpus(session.sources, args.output).summary()}
+
+
+describe_ingest = describe_corpus
 
 
 def export(args: Namespace) -> Result:

@@ -28,13 +28,13 @@ def _announce(address: str, as_json: bool) -> None:
         open_page(address)
 
 
-def run(args: Namespace) -> Result:
+def label(args: Namespace) -> Result:
     grouping = GroupBy.of(args.by, args.period, args.date_format, args.compare)
     jobs = PileJobs(inputs_of(args), args.labels, settings_of(args), running_of(args), args.output, grouping)
     return run_page(jobs, args.port, partial(_announce, as_json=args.json))
 
 
-def describe(result: Result) -> Iterator[str]:
+def describe_label(result: Result) -> Iterator[str]:
     yield f"{result['labels_file']} holds {result['labelled']:,} labels. The same command goes on from them."
     if result["labelled"] and result["commands"]:
         yield "To train on them:"

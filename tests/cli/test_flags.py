@@ -97,7 +97,7 @@ def test_no_flag_keeps_only_its_last_value(name):
 
 
 def test_a_flag_given_twice_works_or_is_refused(capsys):
-    assert arguments("count m s --label-column a").label_column == "a"
+    assert arguments("count m s --label-column a").label_column == ["a"]
     assert arguments("count m s --label-column a --label-column b").label_column == ["a", "b"]
     for line in ("count m s --period day --period week", "train s -o a --output b", "train s -o m --seed 0 --seed 1"):
         with pytest.raises(SystemExit):

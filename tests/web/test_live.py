@@ -3,7 +3,6 @@ import shlex
 import threading
 from collections import defaultdict
 from contextlib import contextmanager
-from pkgutil import resolve_name
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer, Workspace
 from scalecat.api.inputs import Inputs
 from scalecat.api.running import Running
-from scalecat.cli import COMMANDS
+from scalecat.cli import commands
 from scalecat.cli.arguments import parser
 from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError
@@ -55,7 +54,7 @@ def parsed(command):
 
 def run(command):
     args = parsed(command)
-    return resolve_name(f"scalecat.cli.{COMMANDS[args.command][0]}")(args)
+    return getattr(commands, args.command)(args)
 
 
 def truth(topics, rows):
