@@ -16,8 +16,8 @@ from scalecat.api.settings import BaseCategorizer, learner_of
 from scalecat.api.themes import encoder_for
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.texts import Texts, random_numbers
-from scalecat.labels.descriptions import joined_descriptions
 from scalecat.labels.matching import match_rows
+from scalecat.labels.sheet import joined_descriptions
 from scalecat.labels.table import LabelTable
 from scalecat.labels.targets import NO_CLASS, Targets
 from scalecat.learn.outcome import margins

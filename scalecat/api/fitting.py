@@ -27,9 +27,9 @@ from scalecat.features.embedded import Embedder
 from scalecat.features.fitting import Features, make_features, open_cache
 from scalecat.features.texts import Texts, first_rows, occurrences, random_numbers
 from scalecat.labels.classes import Classes, Label, parents_among
-from scalecat.labels.descriptions import Descriptions, describe_classes, joined_descriptions
 from scalecat.labels.matching import find_marked, marks_of_rows
 from scalecat.labels.reading import agreement, read_for_training, read_pile
+from scalecat.labels.sheet import Descriptions, describe_classes, joined_descriptions
 from scalecat.labels.table import LabelTable, WeakLabels, question_classes, respelt_labels
 from scalecat.labels.targets import NO_CLASS, Targets, codes_of, read_targets, stored_entries
 from scalecat.learn.base import Learner, Named, Part

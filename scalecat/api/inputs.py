@@ -31,9 +31,8 @@ from scalecat.sources.formats.frames import HeldRecords, holds_records
 from scalecat.sources.ingest import Source
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.ingest.opening import opened
-from scalecat.sources.ingest.planning import WholeFiles
 from scalecat.sources.ingest.reading import read_piece
-from scalecat.sources.ingest.source import holds_label_sets
+from scalecat.sources.ingest.source import WholeFiles, holds_label_sets
 from scalecat.sources.ingest.table_folders import folders_of
 from scalecat.sources.limits import Unreadable
 from scalecat.sources.own import All

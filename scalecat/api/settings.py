@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.labels.classes import Classes
-from scalecat.labels.descriptions import ClassNames
+from scalecat.labels.sheet import ClassNames
 from scalecat.labels.targets import Label, ScoredOnLabels
 from scalecat.learn.base import Learner
 from scalecat.learn.knn import CosineKNN

@@ -10,8 +10,8 @@ import pandas as pd
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.texts import first_rows
 from scalecat.labels.classes import Classes, Label, parents_among, plain, report_typos, some_of, spelt, stands_for
-from scalecat.labels.descriptions import Descriptions
 from scalecat.labels.no_answer import NO_ANSWER
+from scalecat.labels.sheet import Descriptions
 from scalecat.labels.targets import NO_CLASS, Hints, Labels, class_array, codes_of, encode
 from scalecat.runtime.blocks import Blocks
 from scalecat.store.declared import Summary

@@ -18,7 +18,7 @@ import s3fs
 from scalecat import Categorizer
 from scalecat.cli import main
 from scalecat.outputs import parts, scoring
-from scalecat.sources.ingest import piece_store
+from scalecat.sources.ingest import driver
 from scalecat.text.counts import Lookup
 from tests.store.test_s3 import needs_weed, s3  # noqa: F401
 
@@ -52,7 +52,7 @@ def test_direct_reading_equals_the_stored_corpus_and_stores_no_text(run, model, 
     with open("pile.jsonl", "a") as file:
         file.write('{broken\n{"text": "last"}\n')
     stored = run("pile.jsonl", "test.jsonl", "-o", "-", "--cache", "cache", *flags)
-    monkeypatch.setattr(piece_store, "write_corpus_block", interrupt)
+    monkeypatch.setattr(driver, "write_corpus_block", interrupt)
     assert run("pile.jsonl", "test.jsonl", "-o", "-", *flags) == stored
     assert stored[0] == (0 if flags else 2) and "pile.jsonl, line" in stored[2]
     assert ("pile.jsonl:" in stored[1]) == bool(flags)
@@ -61,8 +61,8 @@ def test_direct_reading_equals_the_stored_corpus_and_stores_no_text(run, model, 
 def test_a_long_piece_is_stored_for_all_workers_to_score(run, monkeypatch):
     Path("long.jsonl.gz").write_bytes(gzip.compress(Path("pile.jsonl").read_bytes()))
     expected = run("long.jsonl.gz", "pile.jsonl", "-o", "-", "--cache", "cache")
-    written, write = [], piece_store.write_corpus_block
-    monkeypatch.setattr(piece_store, "write_corpus_block", lambda *block: written.append(block[1]) or write(*block))
+    written, write = [], driver.write_corpus_block
+    monkeypatch.setattr(driver, "write_corpus_block", lambda *block: written.append(block[1]) or write(*block))
     assert run("long.jsonl.gz", "pile.jsonl", "-o", "-") == expected
     assert len(written) > 2 and sum(map(len, written)) == len(Path("pile.jsonl").read_text().splitlines())
 

@@ -10,8 +10,8 @@ from scalecat import Categorizer, Workspace
 from scalecat.api.inputs import documents_in
 from scalecat.cli import main
 from scalecat.errors import ScalecatError, ScalecatWarning
-from scalecat.labels.descriptions import describe_classes
-from scalecat.sources.ingest import piece_store
+from scalecat.labels.sheet import describe_classes
+from scalecat.sources.ingest import driver
 from tests.scored.conftest import run
 
 TEXTS = ["гол в матче", "акции банка упали", "поздний гол в матче", "акции банка выросли"] * 2
@@ -98,7 +98,7 @@ def test_several_other_columns_are_asked_about(folder):
 def test_a_file_of_labels_with_a_bad_record_is_parsed_once_and_not_counted(files, capsys, monkeypatch, last):
     (files / "pile.csv").write_text("id,text\n" + "".join(f"{i},text {i}\n" for i in range(9)))
     (files / "labels.jsonl").write_text(f'{{"id": "1", "text": "text 1", "label": "a"}}\n{last}\n')
-    pieces, read_piece = [], piece_store.read_piece
-    monkeypatch.setattr(piece_store, "read_piece", lambda *given: pieces.append(1) or read_piece(*given))
+    pieces, read_piece = [], driver.read_piece
+    monkeypatch.setattr(driver, "read_piece", lambda *given: pieces.append(1) or read_piece(*given))
     assert run(capsys, "count", "model", "pile.csv", "labels.jsonl", "--skip-bad")["documents"] == 9
     assert len(pieces) == 2

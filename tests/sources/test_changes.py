@@ -11,7 +11,7 @@ import pytest
 
 from scalecat import ScalecatError
 from scalecat.cli import main
-from scalecat.sources.ingest import Source, piece_store
+from scalecat.sources.ingest import Source, driver
 from scalecat.sources.ingest.reading import read_piece
 from scalecat.sources.records import Reading, ReadOptions
 from tests.sources.test_urls import web  # noqa: F401
@@ -88,7 +88,7 @@ def test_predict_writes_nothing_and_the_next_run_reads_the_new_file(files, monke
             renamed("a.csv")
         return read_piece(piece, *arguments)
 
-    monkeypatch.setattr(piece_store, "read_piece", changing)
+    monkeypatch.setattr(driver, "read_piece", changing)
     command = ["predict", "model", "a.csv", "-o", "out.csv", "--block-size", "1kB", "--keep-columns"]
     assert main(command) == 2
     assert CHANGED in capsys.readouterr().err and not Path("out.csv").exists()

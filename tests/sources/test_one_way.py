@@ -15,10 +15,10 @@ from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import realise
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources import ingest
-from scalecat.sources.ingest import ALL, ReadOptions, Source, opening, piece_store, read_sources
+from scalecat.sources.ingest import ALL, ReadOptions, Source, driver, opening, read_sources
 from scalecat.sources.ingest.columns import read_columns
 
-ORDER = ["table_folders", "listing", "opening", "planning", "source", "reading", "piece_store", "driver", "columns"]
+ORDER = ["table_folders", "listing", "opening", "source", "reading", "driver", "columns"]
 ROWS = [{"text": f"text {i}", "shop": f"shop {i % 7}", "day": f"day {i}"} for i in range(40)]
 
 
@@ -90,7 +90,7 @@ def test_columns_follow_the_rows_that_are_left(opens, asked):
 
 def test_a_resumed_run_has_the_columns_of_the_pieces_that_it_skips(opens, monkeypatch):
     sources = [Source("pile.csv", ReadOptions(block_size=400), columns=ALL)]
-    read, read_piece = [], piece_store.read_piece
+    read, read_piece = [], driver.read_piece
 
     def interrupted_once(piece, *arguments):
         read.append(piece)
@@ -98,7 +98,7 @@ def test_a_resumed_run_has_the_columns_of_the_pieces_that_it_skips(opens, monkey
             raise KeyboardInterrupt
         return read_piece(piece, *arguments)
 
-    monkeypatch.setattr(piece_store, "read_piece", interrupted_once)
+    monkeypatch.setattr(driver, "read_piece", interrupted_once)
     with Workspace(None) as work:
         with pytest.raises(KeyboardInterrupt):
             read_sources(sources, work)

@@ -1,12 +1,11 @@
 """Read sources in parallel into a corpus. A source takes four steps, and each imports only from earlier ones.
 
 1. list    `listing` finds its `File`s, helped by `table_folders`
-2. plan    `planning` shares them out into pieces, one for each task. `opening` opens a file, here and in step 3,
-           and stops the run if the file is no longer as it was listed
+2. plan    a `source` holds them, and shares them out into pieces, one for each task. `opening` opens a file, here and
+           in step 3, and stops the run if the file is no longer as it was listed
 3. read    `reading` turns a piece into tables of records
-4. store   `piece_store` writes those as blocks, with any own columns that were asked for, and gives a `Report`
+4. store   the `driver` has those written as blocks, with any own columns that were asked for, and makes the corpus
 
-A `source` holds what step 1 found. The `driver` takes it through the rest, and adds the reports up into a corpus.
 Afterwards `columns` lines the stored columns up with that corpus.
 """
 

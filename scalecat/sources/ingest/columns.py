@@ -12,8 +12,7 @@ from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.ingest.driver import column_parts
-from scalecat.sources.ingest.piece_store import ColumnPart, wanted_columns
+from scalecat.sources.ingest.driver import ColumnPart, column_parts, wanted_columns
 from scalecat.sources.ingest.source import Source
 from scalecat.sources.label_sets import shown
 from scalecat.sources.own import ALL, MISFIT, Wanted, as_written

@@ -24,7 +24,7 @@ from scalecat.sources.formats.text import is_page, page_text
 from scalecat.sources.formats.unknown import format_by_content
 from scalecat.sources.ingest.listing import EXPORTS, File, is_listed, may_mark_output, own_outputs, sort_out
 from scalecat.sources.ingest.opening import blamed, from_start, opened, opened_packed, unpacked
-from scalecat.sources.ingest.planning import Copy, Piece, Slice, WholeFiles
+from scalecat.sources.ingest.source import Copy, Piece, Slice, WholeFiles
 from scalecat.sources.ingest.table_folders import COMMIT, MARKER, refuse_logged_tables, uncommitted, with_partition
 from scalecat.sources.records import BadRecord, FileRead, Reading, Record, gathered
 from scalecat.store.corpus import number_missing_ids

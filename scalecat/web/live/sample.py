@@ -21,8 +21,8 @@ from scalecat.features.fitting import make_features, open_cache
 from scalecat.features.texts import Texts, occurrences
 from scalecat.features.views import TERMS, Views
 from scalecat.labels.classes import plain
-from scalecat.labels.descriptions import describe_classes
 from scalecat.labels.no_answer import NO_ANSWER
+from scalecat.labels.sheet import describe_classes
 from scalecat.learn.working_set import Chosen, search
 from scalecat.runtime.execute import in_this_thread
 from scalecat.runtime.passes import PLACE, Place, gather, reduce_blocks, take_rows
