@@ -134,14 +134,15 @@ class Past:
         self.editor, self.answers, self.history = editor, editor.answers, editor.history
 
     def _summary(self, change: Change) -> Json:
-        """A change of a single document names it."""
-        summary: Json = {"id": change.id, "what": change.what}
+        """A change of a single document has its text and former labels, so that Undo shows it at once."""
+        summary: Json = {"id": change.id, "kind": change.kind, "what": change.what}
         edits = [edit for edit in change.edits[:5] if edit.sheet in ON_DOCUMENTS]
         if change.renaming is None and len({edit.place for edit in edits}) == 1:
             edit = edits[0]
             sheet, key = (AUDIT, edit.id) if edit.sheet == AUDIT else (LABELS, self.answers.key(edit.place))
-            summary |= {"sheet": sheet, "document": key, "text": edit.text[:EXCERPT]}
-        return summary
+            before = None if edit.sheet == SKIPPED else self.answers.cells.names(edit.before)
+            summary |= {"sheet": sheet, "document": key, "text": edit.text, "before": before}
+        return summary | {"position": self.history.positions[change.id]}
 
     def undoable(self, tab: str) -> list[Json]:
         """The latest changes of this tab, and before them those of earlier starts. The oldest comes first."""
@@ -149,7 +150,7 @@ class Past:
         changes = (
             change
             for change in reversed(history.changes)
-            if change.kind == "page"
+            if (change.kind == "page" or change.tab)  # History's "Take back" names its tab, and Undo does not.
             and (change.tab == tab or history.positions[change.id] < history.inherited)
             and history.stands(change)
             and change.id not in self.editor.passed_over
@@ -163,7 +164,6 @@ class Past:
         for change in query.page(self.history.changes[::-1], 25):
             edits = [edit for edit in change.edits if edit.sheet in (LABELS, AUDIT) and edit.before != edit.after]
             details = {
-                "kind": change.kind,
                 "time": change.time,
                 "stands": self.history.stands(change),
                 "edited": len(edits),
