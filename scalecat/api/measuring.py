@@ -35,7 +35,7 @@ from scalecat.scored.comparison import Comparing
 from scalecat.scored.counts import Counting
 from scalecat.scored.groups import GROUP, By, GroupBy, distinct_groups, group_names, sides
 from scalecat.scored.pile import ScoredPile
-from scalecat.scored.survey import Survey, scores, survey, typical
+from scalecat.scored.survey import Survey, scores, survey
 from scalecat.scored.themes import leftovers, summaries
 from scalecat.sources.label_sets import count_names, is_set, report_joined, stored_set
 from scalecat.sources.records import column_key
@@ -327,9 +327,7 @@ class Measuring(BaseCategorizer):
             comparing = None if old is None else Comparing.of(counting, old.held_out_)
             pile = _with_truth(self, pile, opened, y)
             questions = {"pairs": comparing.tally} if comparing else {}
-            answers = pile.ask(
-                "evaluate", **questions, survey=survey, tallies=counting.tally, typical=typical, leftovers=leftovers
-            )
+            answers = pile.ask("evaluate", **questions, survey=survey, tallies=counting.tally, leftovers=leftovers)
             surveyed = answers["survey"]
             if not surveyed.pairs and not column:  # With labels, the scores tell how well the model fits.
                 check_familiar(self, opened.documents)
@@ -344,7 +342,7 @@ class Measuring(BaseCategorizer):
         if column:
             measured.pop("calibration_error", None)
         else:
-            features = self.learner_.block_features(self.tfidf_.no_rows())(surveyed.sample.columns[0])
+            features = self.learner_.block_features(self.tfidf_.no_rows())(surveyed.sample["weights"])
             of_model = {"training": self.summary_, "terms": self.tfidf_.terms_, "features": features}
             of_model["themes"] = partial(summaries, answers["leftovers"], encoder_of(self))
         paths = ", ".join(name_of(source.path) for source in opened.sources)
@@ -353,7 +351,6 @@ class Measuring(BaseCategorizer):
             counts,
             surveyed,
             **of_model,
-            typical=answers["typical"],
             title=printable(f"{name} on {paths or 'texts in memory'}"),
             warnings=[*opened.warnings, *warned],
         )

@@ -98,7 +98,7 @@ def _themes_in(model: BaseCategorizer, opened: Opened, n: int | None, group_by: 
         drawn = reduce_blocks("sample", _answers, [texts, records], model.seed, side_of, PLACE)
         if not drawn.totals:
             raise ScalecatError("No document says anything. Name the column that holds the text with --text-column.")
-        encoder = encoder_for(model, drawn.documents["text"].tolist())
+        encoder = encoder_for(model, drawn.sample["text"].tolist())
     if compared and not {0, 1} <= drawn.totals.keys():
         warn(f"{compared[0]} and {compared[1]} are not compared, since one of them has no document in any theme.")
         compared = None

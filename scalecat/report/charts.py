@@ -1,208 +1,171 @@
-"""Charts as inline SVG and HTML. The browser sets their text, so labels in any script have their letters."""
+"""The numbers behind the report's charts and tables. The templates draw them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import date
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from scalecat.report.counts import Counts, count_cells, count_header, first_day, share
-from scalecat.report.markup import Markup, class_name, note, scrolling, table, tag
-from scalecat.scored.counts import Count, Group
+from scalecat.linalg.products import unit_rows
+from scalecat.linalg.types import Block
+from scalecat.report.counts import Counts, first_day, only_some, share
+from scalecat.report.tables import Table, percent, short
 from scalecat.scored.groups import EMPTY, JOINED
+from scalecat.scored.survey import FINE_BINS, Pair, Survey, coarse
+from scalecat.scored.themes import telling
 
-BLUE, ORANGE = "#2563a8", "#c2410c"
-FITS_A_PHONE = 6  # columns of a matrix
-WIDTH, HEIGHT, MARGIN = 280, 240, 50  # a curve fits a phone without shrinking
-LINE_COLOURS = BLUE, ORANGE, "#00875f", "#c59a00", "#b5539c", "#333333"
-COURSE_WIDTH, COURSE_HEIGHT = 240, 110  # of the chart of a class over time
-LEFT, TOP = 48, 10
-BOTTOM = TOP + COURSE_HEIGHT
-NAMES_APART = 24  # pixels between two dates that are named
+MOST_IN_MATRIX = 24  # classes
+MOST_LINES = 6  # of a chart, which has as many colours
+TELLING_TERMS = 10
+FEWEST_MAPPED = 5  # documents
+THRESHOLDS = (0, 50, 60, 70, 80, 90, 95, 99)  # confidences, in percent
+DATES_APART = 0.1  # the share of an axis between two dates that are named
 LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}  # days
 FEWEST = 10  # documents. Among larger groups, the interval of a smaller one would flatten the whole chart
 
 
-def _colour(index: int) -> str:
-    return f"hsl({(212 + index * 137.5) % 360:.0f} 65% {(42, 58, 32)[index % 3]}%)"
+class Plot(NamedTuple):
+    """A point has an `x` from 0 to 1 and a `share`, and says whether it `is_joined` to the one before."""
+
+    lines: list[list[dict[str, Any]]]
+    ticks: dict[str, float]
+    floor: float
+    top: float
 
 
-def short(name: str, length: int = 24) -> str:
-    return name if len(name) <= length else f"{name[: length - 1]}…"
+class Courses(NamedTuple):
+    plots: dict[str, Plot]  # by class
+    lines: list[str]  # their names
+    note: str  # on what is left out
 
 
-def _svg(width: float, height: float, title: str, *marks: Markup) -> Markup:
-    return tag("svg", *marks, width=width, height=height, viewBox=f"0 0 {width} {height}", role="img", aria_label=title)
+class Confusion(NamedTuple):
+    documents: int
+    truth: str
+    guess: str
+    examples: list[str]
 
 
-def _swatch(colour: str) -> Markup:
-    return tag("span", "●", style=f"color:{colour}")
+def _curve(xs: np.ndarray, shares: np.ndarray, floor: float) -> Plot:
+    line = [{"x": x, "share": y, "is_joined": True} for x, y in zip(xs, shares)]
+    return Plot([line], {f"{x:.0%}": x for x in np.linspace(0, 1, 6)}, floor, 1)
 
 
-def figure(name: str, content: Markup) -> Markup:
-    return tag("figure", tag("figcaption", class_name(name)), content)
+def calibration(survey: Survey) -> Plot:
+    bins = coarse(survey.labelled_bins)
+    documents, confidence, correct = bins[:, bins[0] > 0]
+    return _curve(confidence / documents, correct / documents, floor=0)
 
 
-def _at(x: float, y: float) -> tuple[float, float]:
-    return round(MARGIN + x * WIDTH, 1), round(10 + (1 - y) * HEIGHT, 1)
+def coverage(survey: Survey) -> tuple[Table, Plot | None]:
+    """What each threshold of confidence keeps, and with labels how accurate that is."""
+    kept = survey.confidences[::-1].cumsum()[::-1]
+    checked, _, right = survey.labelled_bins[:, ::-1].cumsum(axis=1)[:, ::-1]
+    bins, plot = [threshold * FINE_BINS // 100 for threshold in THRESHOLDS], None
+    columns = {"confidence at least": [f"{at / FINE_BINS:.2f}" for at in bins]}
+    columns["coverage"] = [percent(kept[at] / kept[0]) for at in bins]
+    if survey.pairs:
+        columns["accuracy"] = [percent(right[at] / checked[at] if checked[at] else None) for at in bins]
+        accuracy = right[checked > 0] / checked[checked > 0]
+        just_below = np.floor(accuracy.min() * 10 - 0.01).clip(0) / 10
+        plot = _curve(kept[checked > 0] / kept[0], accuracy, floor=just_below)
+    if 0 < checked[0] < kept[0]:
+        columns["labelled"] = [f"{checked[at]:,.0f}" for at in bins]
+    return Table(list(columns), list(zip(*columns.values()))), plot
 
 
-def _line(points: Sequence[tuple[float, float]], stroke: str, width: float = 1) -> Markup:
-    return tag(
-        "polyline", points=" ".join(f"{x},{y}" for x, y in points), fill="none", stroke=stroke, stroke_width=width
-    )
-
-
-def curve(x: np.ndarray, y: np.ndarray, x_name: str, y_name: str, diagonal: bool = False) -> Markup:
-    """Shares against shares. Without a `diagonal`, the upright axis begins just under the lowest."""
-    floor = 0 if diagonal else min(np.floor(y.min() * 10 - 0.01).clip(0) / 10, 0.9)
-    marks = [_line([_at(0, 0), _at(1, 1)], "#99a")] if diagonal else []
-    for step in np.linspace(0, 1, 6):
-        (left, level), (across, bottom) = _at(0, step), _at(step, 0)
-        marks += [
-            _line([(left, level), _at(1, step)], "#e3e6ec"),
-            tag("text", f"{floor + step * (1 - floor):.0%}", x=left - 5, y=level + 4, text_anchor="end"),
-            tag("text", f"{step:.0%}", x=across, y=bottom + 16, text_anchor="middle"),
-        ]
-    points = [_at(a, (b - floor) / (1 - floor)) for a, b in zip(x, y)]
-    marks += [_line(points, BLUE, 2), *(tag("circle", cx=a, cy=b, r=2.5, fill=BLUE) for a, b in points)]
-    marks.append(tag("text", x_name, x=MARGIN + WIDTH / 2, y=HEIGHT + 46, text_anchor="middle"))
-    marks.append(tag("text", y_name, transform=f"translate(12 {HEIGHT / 2}) rotate(-90)", text_anchor="middle"))
-    return scrolling(_svg(WIDTH + MARGIN + 25, HEIGHT + 55, f"{y_name} against {x_name}", *marks))
-
-
-def _cell(count: int, total: int, right: bool) -> Markup:
-    if not count:
-        return tag("td")
-    opacity = round(255 * (0.07 + 0.55 * (count / total) ** 0.5))
-    return tag("td", f"{count:,}", style=f"background:{BLUE if right else ORANGE}{opacity:02x}")
-
-
-def heat_map(counts: np.ndarray, names: Sequence[str], columns: Sequence[str] | None = None) -> Markup:
-    """Rows are true classes, each shaded by its own total. It is a table, so that cells grow to fit their text."""
-    heads = (tag("th", class_name(name), scope="col") for name in columns or names)
-    rows = [tag("tr", tag("td"), *heads)]
-    for i, (name, row) in enumerate(zip(names, counts)):
-        cells = (_cell(count, row.sum(), i == j) for j, count in enumerate(row))
-        rows.append(tag("tr", tag("th", class_name(name), scope="row"), *cells))
-    hint = tag("p", "Scroll sideways for more columns.", class_="note sideways") if len(rows) > FITS_A_PHONE else ""
-    return Markup(hint + scrolling(tag("table", *rows, class_="matrix")))
-
-
-def scatter(points: np.ndarray, codes: np.ndarray, names: Sequence[str]) -> Markup:
-    """A reader picks a class in the legend, and the others fade. Style rules do that, since the page has no script."""
-    points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9) * (880, 480) + 10
-    groups, rules = [], []
-    keys = [tag("label", tag("input", type="radio", name_="map", checked=""), tag("i", "all classes"))]
-    for code in np.unique(codes):
-        dots = [tag("circle", cx=f"{x:.0f}", cy=f"{y:.0f}", r=3.5) for x, y in points[codes == code]]
-        groups.append(tag("g", tag("title", names[code]), *dots, fill=_colour(code), id=f"dots{code}"))
-        button = tag("input", type="radio", name_="map", id=f"pick{code}")
-        keys.append(tag("label", button, _swatch(_colour(code)), class_name(names[code]), class_="key"))
-        rules.append(f".map:has(#pick{code}:checked) #dots{code}{{opacity:1;stroke:#1c2430;stroke-width:2}}")
-    style, legend = tag("style", Markup("".join(rules))), tag("div", *keys, class_="keys scroll")
-    return tag("div", style, _svg(900, 500, "map of a sample", *groups), legend, class_="map")
-
-
-def _top_of_axis(rows: Sequence[Count]) -> float:
+def top_of_axis(rows: Sequence[Mapping[str, Any]]) -> float:
     """A round share that no interval passes."""
     most = max(0.001, *(row["share_high"] or row["share"] for row in rows))
     unit = 10 ** np.floor(np.log10(most / 2))
     return min(float(np.ceil(most / unit) * unit), 1)
 
 
-def _axes(top: float, across: dict[str, float]) -> Iterator[Markup]:
-    for step in (0, 0.5, 1):
-        y = BOTTOM - COURSE_HEIGHT * step
-        yield tag("path", d=f"M{LEFT} {y}h{COURSE_WIDTH + 16}", stroke="#dde")
-        yield tag("text", f"{100 * top * step:.3g}%", x=LEFT - 4, y=y + 4, text_anchor="end")
-    last_named = np.inf
-    for period, x in reversed(across.items()):  # from the latest, which matters most
-        if last_named - x >= NAMES_APART:
-            last_named = x
-            yield tag("path", d=f"M{x} {BOTTOM}v4", stroke="#99a")
-            turned = f"translate({x + 3} {BOTTOM + 13}) rotate(-45)"
-            yield tag("text", period, transform=turned, text_anchor="end", class_="date")
+def courses(counted: Counts, classes: Sequence[str]) -> Courses | None:
+    """Each class over time, or None without two periods. Other columns of `by` give a line for each value.
+
+    Periods lie at their true distances, and a line joins only neighbours.
+    """
+    if (at := counted.dated) is None:
+        return None
+    rows = pd.DataFrame([row for row in counted.counts if row["label"] in classes])
+    rows["period"] = [values[at] for values in rows["values"]]
+    rows["line"] = [JOINED.join(values[:at] + values[at + 1 :]) for values in rows["values"]]
+    rows["tip"] = [f"{row.group}: {share(row.share)} of {row.documents:,}" for row in rows.itertuples()]
+    is_large = rows["documents"] >= min(FEWEST, rows["documents"].median() / 5)
+    rows = rows[is_large & (rows["period"] != EMPTY)].sort_values("period", kind="stable")
+    if rows["period"].nunique() < 2:
+        return None
+    days = rows["period"].map(lambda period: first_day(period, counted.period).toordinal())
+    rows["x"] = (days - days.min()) / (days.max() - days.min())
+    rows["is_joined"] = days.groupby([rows["label"], rows["line"]]).diff() <= LONGEST_PERIOD[str(counted.period)]
+
+    ticks: dict[str, float] = {}
+    for period, x in zip(rows["period"][::-1], rows["x"][::-1]):  # from the latest, which matters most
+        if min(ticks.values(), default=np.inf) - x >= DATES_APART:
+            ticks[period] = x
+    sizes = rows[rows["label"] == classes[0]].groupby("line", sort=False)["documents"].sum()
+    names, plots = list(sizes.nlargest(MOST_LINES).index), {}
+    for label in classes:
+        lines = [rows[(rows["label"] == label) & (rows["line"] == name)].to_dict("records") for name in names]
+        plots[label] = Plot(lines, ticks, 0, top_of_axis(list(chain(*lines))))
+    notes = list(only_some(names, sizes, "lines"))
+    if left_out := counted.documents - sizes.sum():
+        notes.append(f"Documents without a date, or in a very small group, are not drawn: there are {left_out:,}.")
+    return Courses(plots, names, " ".join(notes))
 
 
-def _course(name: str, lines: Sequence[Sequence[Count]], days: dict[str, date], counted: Counts, at: int) -> Markup:
-    """Periods lie at their true distances, and a line joins only neighbours. `days` has each period's first."""
-    top, start, stop = _top_of_axis([row for line in lines for row in line]), min(days.values()), max(days.values())
-    across = {
-        period: round(LEFT + 8 + COURSE_WIDTH * (day - start) / (stop - start), 1) for period, day in days.items()
-    }
-    marks, thickness = list(_axes(top, across)), 5 if len(lines) == 1 else 2
-
-    def height(fraction: float) -> float:
-        return round(BOTTOM - COURSE_HEIGHT * fraction / top, 1)
-
-    for index, (line, colour) in enumerate(zip(lines, LINE_COLOURS)):
-        path, previous = [], date.min
-        for row in line:
-            period = row["values"][at]
-            x = across[period] + 2 * index - (len(lines) - 1)  # side by side, so that no interval hides another
-            is_next = (days[period] - previous).days <= LONGEST_PERIOD[str(counted.period)]
-            path.append(f"{'L' if is_next else 'M'}{x} {height(row['share'])}")
-            previous = days[period]
-            if row["share_low"] is not None and row["share_high"] is not None:
-                interval = f"M{x} {height(row['share_low'])}V{height(row['share_high'])}"
-                marks.append(tag("path", d=interval, stroke=colour, stroke_width=thickness, opacity=0.3))
-            tip = tag("title", f"{row['group']}: {share(row['share'])} of {row['documents']:,}")
-            marks.append(tag("circle", tip, cx=x, cy=height(row["share"]), r=2.5, fill=colour))
-        marks.append(tag("path", d="".join(path), fill="none", stroke=colour))
-    return figure(name, _svg(LEFT + COURSE_WIDTH + 20, BOTTOM + 72, name, *marks))
+def confusions(survey: Survey) -> list[Confusion]:
+    """The most frequent first."""
+    examples = defaultdict(list)
+    for truth, guess, text in zip(survey.examples["truth"], survey.examples["guess"], survey.examples["text"]):
+        examples[truth, guess].append(short(text))
+    mistakes = sorted((-documents, pair) for pair, documents in survey.pairs.items() if pair[0] != pair[1])
+    return [Confusion(survey.pairs[pair], *pair, examples[pair]) for _, pair in mistakes]
 
 
-def courses(counted: Counts, classes: Sequence[str], at: int) -> Iterator[Markup]:
-    """A chart for each class, or nothing without two periods. Other columns of `by` give a line for each value."""
+def confusion_matrix(pairs: Counter[Pair], mistakes: list[Confusion]) -> tuple[np.ndarray, list[str], int]:
+    """The counts, the classes that have rows of their own, and how many others share the last row.
 
-    def line_of(row: Count | Group) -> str:
-        return JOINED.join(row["values"][:at] + row["values"][at + 1 :])
-
-    fewest = min(FEWEST, np.median([group["documents"] for group in counted.groups]) / 5)
-
-    def is_drawn(row: Count | Group) -> bool:
-        return bool(row["values"][at] != EMPTY and row["documents"] >= fewest)
-
-    sizes, days = Counter[str](), {}
-    for group in sorted(filter(is_drawn, counted.groups), key=lambda group: group["values"][at]):
-        days[group["values"][at]] = first_day(group["values"][at], counted.period)
-        sizes[line_of(group)] += group["documents"]
-    if len(days) < 2:
-        return
-    rows = defaultdict(list)
-    for row in sorted(filter(is_drawn, counted.counts), key=lambda row: row["values"][at]):
-        rows[row["label"], line_of(row)].append(row)
-    lines = [line for line, _ in sizes.most_common(len(LINE_COLOURS))]
-
-    words = "Each class has its own scale. "
-    words += "Upright bars are 90% intervals." if counted.corrected else "These are raw shares."
-    if len(lines) < len(sizes):
-        words += f" The lines are the {len(lines)} largest of {len(sizes):,}."
-    if left_out := counted.documents - sizes.total():
-        words += f" Documents without a date, or in a very small group, are not drawn: there are {left_out:,}."
-    yield note(words)
-    if lines != [""]:
-        keys = (tag("span", _swatch(colour), " ", line) for line, colour in zip(lines, LINE_COLOURS))
-        yield tag("p", *keys, class_="beside legend")
-    charts = (_course(name, [rows[name, line] for line in lines], days, counted, at) for name in classes)
-    yield tag("div", *charts, class_="beside")
+    Those others have two columns, so that their mistakes stay off the diagonal.
+    """
+    by_interest = list(dict.fromkeys(chain(*((wrong.truth, wrong.guess) for wrong in mistakes), *sorted(pairs))))
+    names = sorted(by_interest[:MOST_IN_MATRIX])
+    position, rest = {name: at for at, name in enumerate(names)}, len(names)
+    counts = np.zeros((rest + 1, rest + 2), int)
+    for (truth, guess), count in pairs.items():
+        counts[position.get(truth, rest), position.get(guess, rest if truth == guess else rest + 1)] += count
+    return counts, names, len(by_interest) - len(names)
 
 
-def _bar(row: Count, top: float) -> Markup:
-    value, low, high = (f"{(part or 0) / top:.1%}" for part in (row["share"], row["share_low"], row["share_high"]))
-    marks = [tag("rect", y=2, width=value, height=12, fill=BLUE, opacity=0.45)]
-    if row["low"] is not None:
-        marks.append(tag("line", x1=low, x2=high, y1=8, y2=8, stroke="#1c2430", stroke_width=2))
-    return tag("svg", *marks, class_="bar", aria_hidden="true")
+def typical_texts(survey: Survey, classes: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """The commonest class first."""
+    for code in np.argsort(-survey.predicted, kind="stable"):
+        if texts := list(map(short, survey.typical["text"][survey.typical["code"] == code])):
+            yield classes[code], texts
 
 
-def bars(name: str, names: Sequence[str], rows: Sequence[Count], counted: Counts, counts: bool = False) -> Markup:
-    """A table of shares that fits a phone: each bar lies under its name."""
-    top, lines = _top_of_axis(rows), []
-    shown = 2 if counted.corrected else 1  # columns: the share and its interval
-    if counts:
-        shown += 1
-    for row_name, row in zip(names, rows):
-        lines.append([Markup(class_name(row_name) + _bar(row, top)), *count_cells(row)[:shown]])
-    return table([name, *count_header(counted)[:shown]], lines, stacks=False, class_="shares")
+def telling_terms(survey: Survey, terms: np.ndarray) -> Iterator[str]:
+    """Those of each class."""
+    by_class = sparse.csr_matrix(survey.term_sums.matrix.T)
+    total = np.ravel(by_class.sum(axis=0))
+    for code, size in enumerate(survey.predicted):
+        sums = by_class[code].toarray()[0]
+        inside, outside = sums / max(size, 1), np.maximum(total - sums, 0) / max(survey.confidences.sum() - size, 1)
+        scores = telling(inside, outside) * (terms != "")  # A saved model does not spell its rare terms.
+        yield ", ".join(terms[i] for i in np.argsort(-scores)[:TELLING_TERMS] if scores[i] > 0)
+
+
+def map_of(features: Block, codes: np.ndarray) -> dict[int, np.ndarray]:
+    """Each class's points in the unit square. It is empty where there is too little to draw."""
+    from sklearn.manifold import TSNE  # slow to import, and only a report needs it
+
+    if len(codes) < FEWEST_MAPPED or features.shape[1] == 0:
+        return {}
+    layout = TSNE(perplexity=min(30, (len(codes) - 1) / 3), init="random", max_iter=500, random_state=0)
+    points = layout.fit_transform(unit_rows(features))
+    points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
+    return {code: points[codes == code] for code in np.unique(codes).tolist()}

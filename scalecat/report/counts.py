@@ -2,7 +2,7 @@
 
 import datetime
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 
 import numpy as np
 import pandas as pd
@@ -173,6 +173,11 @@ def chief_groups(counted: Counts, most: int) -> list[Group]:
     return [groups[at] for at in sorted(sorted(range(len(groups)), key=rank)[-most:])]
 
 
+def only_some(shown: Sized, whole: Sized, things: str, which: str = "largest") -> Iterator[str]:
+    if len(shown) < len(whole):
+        yield f"These are the {which} {len(shown)} of {len(whole):,} {things}."
+
+
 def share(fraction: float) -> str:
     """A rare class of a large corpus does not show as 0."""
     if 0 < fraction < 0.0001:
@@ -340,11 +345,8 @@ def _summary_of_groups(counted: Counts) -> Iterator[Part]:
     kind = "Shares, with the longer side of their 90% intervals," if counted.corrected else "Raw shares"
     yield f"{kind} by {grouping_in_words(counted)}:"
     yield shares
-    if len(groups) < len(counted.groups):
-        which = "largest" if counted.dated is None else "latest"
-        yield f"These are the {which} {len(groups)} of {len(counted.groups):,} groups."
-    if len(counted.totals) > MOST_CLASSES:
-        yield f"These are the largest {MOST_CLASSES} of {len(counted.totals):,} classes."
+    yield from only_some(groups, counted.groups, "groups", "largest" if counted.dated is None else "latest")
+    yield from only_some(counted.totals[:MOST_CLASSES], counted.totals, "classes")
 
 
 def _summary_of_changes(counted: Counts) -> Iterator[Part]:
@@ -361,8 +363,7 @@ def summary(counted: Counts, with_accuracy: bool = True) -> Iterator[Part]:
     """What is printed. Its length is bounded, whatever the numbers of classes and groups."""
     header, largest = count_header(counted), largest_first(counted.totals)[:MOST_ROWS]
     yield Table(["class", *header], [[row["label"], *count_cells(row)] for row in largest])
-    if len(counted.totals) > MOST_ROWS:
-        yield f"These are the largest {MOST_ROWS} of {len(counted.totals):,} classes."
+    yield from only_some(largest, counted.totals, "classes")
     yield ""
     if counted.by:
         if len(counted.counts) > MOST_ROWS:

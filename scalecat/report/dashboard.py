@@ -12,8 +12,7 @@ from tornado.ioloop import IOLoop
 from tornado.web import RequestHandler
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
-from scalecat.report.markup import Markup, page, table, tag
-from scalecat.report.tables import rounds_table
+from scalecat.report.markup import render
 
 TOPIC = "scalecat"
 ENDED_RUNS_SHOWN = 3
@@ -24,60 +23,10 @@ ENDINGS = {
     "stopped": "was interrupted.",
     "died": "has died: it left the scheduler before it had finished.",
 }
-
-# The tab asks for news every second. It never reloads, so it outlives the scheduler.
-SCRIPT = """
-const runs = document.getElementById("runs");
-const socket = new WebSocket(location.origin.replace("http", "ws") + location.pathname + "/news");
-const timer = setInterval(() => socket.readyState === WebSocket.OPEN && socket.send(""), 1000);
-socket.onmessage = (message) => { runs.innerHTML = message.data; };
-socket.onclose = () => {
-  clearInterval(timer);
-  for (const status of runs.querySelectorAll(".running")) {
-    status.textContent = `${status.dataset.command} has died, or its scheduler cannot be reached.`;
-    status.className = "warning";
-  }
-  document.getElementById("link").textContent = "The scheduler no longer answers. Reload this page for a later run.";
-};
-"""
-
 State = dict[str, Any]
 EVERY_SECONDS = 1.0
 PATIENCE = 2.0  # seconds that an ending run waits for the scheduler to take note
 STAGES_SHOWN = 12
-
-
-def _status(state: State) -> Markup:
-    command, stages = state["command"], state["stages"]
-    if state["status"] in ENDINGS:
-        style = "ended" if state["status"] == "finished" else "warning"
-        return tag("p", f"{command} {ENDINGS[state['status']]}", class_=style)
-    if not stages:
-        doing = "is starting."
-    elif stages[-1]["done"] < stages[-1]["total"]:
-        doing = f"is running: {stages[-1]['stage']}, for {state['pass_seconds']:,.0f} s so far."
-    else:
-        doing = f"is running: the step after {stages[-1]['stage']}."
-    return tag("p", f"{command} {doing}", class_="running", data_command=command)
-
-
-def _stage_row(stage: dict[str, Any]) -> list[object]:
-    done, total = stage["done"], stage["total"]
-    speed = f"{done / max(stage['seconds'], 1e-3):,.0f} {stage['unit']} a second" if done else ""
-    bar = tag("progress", value=done, max=max(total, 1))
-    return [stage["stage"], stage["passes"], bar, f"{done:,} of {total:,}", speed]
-
-
-def _run(state: State) -> Markup:
-    updated = f"Last update: {state['updated']}."
-    silence = time.monotonic() - state["received"]
-    if state["status"] not in ENDINGS and silence > SILENT_SECONDS:
-        updated += f" Nothing has been heard from it for {silence:,.0f} s."
-    parts = [_status(state), tag("p", updated, class_="note")]
-    parts.append(table(["stage", "pass", "", "done", "speed"], map(_stage_row, state["stages"])))
-    if state["rounds"]:
-        parts += [tag("h2", "SEQUEL's rounds"), table(*rounds_table(state["rounds"]))]
-    return tag("section", *parts)
 
 
 class Board:
@@ -96,7 +45,7 @@ class Board:
             for tab in list(self.tabs):
                 tab.show(html)
 
-    def html(self) -> Markup:
+    def html(self) -> str:
         """The latest run comes first."""
         for state in self.runs.values():
             if state["status"] not in ENDINGS and state["client"] not in self.scheduler.clients:
@@ -104,7 +53,8 @@ class Board:
         ended = [run for run, state in self.runs.items() if state["status"] in ENDINGS]
         for run in ended[:-ENDED_RUNS_SHOWN]:
             del self.runs[run]
-        return Markup("<hr>".join(map(_run, reversed(self.runs.values()))))
+        runs = list(reversed(self.runs.values()))
+        return render("runs.html", runs=runs, endings=ENDINGS, now=time.monotonic(), silent_seconds=SILENT_SECONDS)
 
 
 class _Page(RequestHandler):
@@ -112,8 +62,7 @@ class _Page(RequestHandler):
         self.board = board
 
     def get(self) -> None:
-        link = tag("p", tag("a", "Dask's status page", href="status"), id="link")
-        self.write(page("scalecat", link, tag("div", self.board.html(), id="runs"), script=SCRIPT))
+        self.write(render("dashboard.html", runs=self.board.html()))
 
 
 class _News(WebSocketHandler):

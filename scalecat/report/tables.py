@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from scalecat.errors import printable
 
+EXAMPLE_LENGTH = 140  # characters
 _ROUNDS = {
     "round": ("round", "{}"),
     "class": ("class", "{}"),
@@ -44,6 +45,10 @@ def lines_of(parts: Iterable[Part]) -> Iterator[str]:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
+
+
+def short(text: str) -> str:
+    return text if len(text) <= EXAMPLE_LENGTH else f"{text[: EXAMPLE_LENGTH - 1]}…"
 
 
 def rounds_table(rounds: Sequence[dict[str, Any]]) -> Table:

@@ -16,8 +16,7 @@ from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.runtime.blocks import Blocks, side_by_side
 from scalecat.runtime.passes import reduce_blocks
 from scalecat.scored.answers import Answers, Corrections, phrase_hashes, says_nothing
-from scalecat.scored.pile import Predictor, ScoredPile
-from scalecat.scored.survey import classes_in
+from scalecat.scored.pile import Predictor, ScoredPile, classes_in
 from scalecat.sources.limits import Unreadable
 from scalecat.sources.records import ReadOptions
 from scalecat.text.documents import Strings

@@ -15,8 +15,8 @@ from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.scored.audit.estimates import FEWEST, Estimate, WeightedRows, Z, divide, estimate_total, step_among
 from scalecat.scored.audit.sample import FEWER_ERRORS, AuditSample, HeldOut
 from scalecat.scored.counts import Counting, Tallies
-from scalecat.scored.pile import Predictor, ScoredBlock, most_specific, parents_of
-from scalecat.scored.survey import PrioritySample, class_matrix, classes_in, lowest_of_each
+from scalecat.scored.pile import Predictor, ScoredBlock, classes_in, most_specific, parents_of
+from scalecat.scored.survey import class_matrix
 from scalecat.sources.label_sets import shown, stored_set
 from scalecat.store.declared import Summary
 
@@ -106,11 +106,9 @@ class Comparing:
         at = np.flatnonzero(is_judged)
         # Changed answers that have a label are shown before any that have none.
         priorities = np.where(new != old, block.hashes / 2.0**64 + ~is_judged, np.inf)
-        first = lowest_of_each(priorities, block.hashes, limit)
-        examples = {"id": block.ids(first), "text": block.excerpts(first), "new": new[first], "old": old[first]}
         return {
             "answers": Counter(zip(keys[at].tolist(), new[at], old[at])),
-            "examples": PrioritySample(limit, priorities[first], block.hashes[first], examples | {"key": keys[first]}),
+            "examples": block.sample(limit, priorities, text=block.excerpts, label=keys, old=old, new=new),
             "changed": int((new != old).sum()),
             "trained_on": int(is_trained_on.sum()),
         }
@@ -118,8 +116,7 @@ class Comparing:
     def _truth(self, labels: Iterable[Sequence[str]]) -> list[str]:
         """Stored sets like those of `Predictor.comparable`. A parent that another label lies within is dropped."""
         shared_name, parents = cache(self.predictor.shared_name), set(parents_of(self.predictor.names))
-        sets = ([name for name in names if name not in parents or name in most_specific(names)] for names in labels)
-        return [stored_set(map(shared_name, names)) for names in sets]
+        return [stored_set(map(shared_name, most_specific(names, parents))) for names in labels]
 
     def _labelled_rows(self, rows: pd.DataFrame) -> pd.DataFrame:
         """As in `survey`, a label that stops at a parent is left out."""
@@ -160,9 +157,8 @@ class Comparing:
         `counted` and `audited` are the tallies of the count, and its scores by the audit.
         """
         answers = [(*answer, documents) for answer, documents in sorted(tallies["answers"].items())]
-        rows = pd.DataFrame(answers, columns=["key", "new", "old", "documents"], dtype=object).astype(
-            {"documents": int}
-        )
+        rows = pd.DataFrame(answers, columns=["key", "new", "old", "documents"], dtype=object)
+        rows = rows.astype({"documents": int})
         if audited:
             with unwarned():  # The count has warned of the sheets already.
                 rows, unknown = self._audited_rows(rows, self.counting.sample(counted), tallies["trained_on"])
@@ -175,8 +171,8 @@ class Comparing:
         if documents >= (FEWEST if audited else 1) and unknown <= rows["weight"].sum() / 2:
             scores = _paired_scores(rows, unknown + (audited["not_covered"] if audited else 0))
 
-        truth, columns = dict(zip(rows["key"].tolist(), map(shown, rows["truth"]))), tallies["examples"].columns
-        fields = zip(*(columns[name][:EXAMPLES].tolist() for name in ("id", "text", "key", "old", "new")))
+        truth = dict(zip(rows["key"].tolist(), map(shown, rows["truth"])))
+        fields = zip(*(tallies["examples"][name][:EXAMPLES].tolist() for name in ("id", "text", "label", "old", "new")))
         examples = [
             {"id": id_, "text": text, "label": truth.get(key), "old": shown(old), "new": shown(new)}
             for id_, text, key, old, new in fields

@@ -4,7 +4,7 @@ A question is a function of a `ScoredBlock`. Its answers for the blocks are adde
 grow with the number of documents.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -21,12 +21,15 @@ from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.targets import label_lists
 from scalecat.learn.base import Scorer, predicted_classes
 from scalecat.learn.outcome import Outcome, decide, margins
+from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks, U, side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, sliced, take_rows
 from scalecat.scored.answers import Answers, Corrections, has_known_terms
-from scalecat.sources.label_sets import stored_set
+from scalecat.scored.priority_sample import PrioritySample
+from scalecat.sources.label_sets import is_set, names_in, stored_set
 from scalecat.sources.records import listed
 from scalecat.store.hashing import hash_numbers, hash_strings
+from scalecat.text.documents import Strings
 
 FLAT = 0.01  # the most by which a non-answer's probabilities differ. The learner's order of the classes remains
 OLD = "old "  # begins the names of the views of a model that is compared against
@@ -43,10 +46,15 @@ def parents_of(names: Sequence[str]) -> list[str]:
     return sorted({parent for name in names for parent in ancestors(name)} - set(names))
 
 
-def most_specific(names: Sequence[str]) -> list[str]:
-    """A document's labels, without a parent that another of them lies within."""
-    implied = {parent for name in names for parent in ancestors(name)}
+def most_specific(names: Sequence[str], parents: Container[str]) -> list[str]:
+    """A document's labels, without any of the `parents` that another of them lies within."""
+    implied = {parent for name in names for parent in ancestors(name) if parent in parents}
     return [name for name in names if name not in implied]
+
+
+def classes_in(label: str) -> list[str]:
+    """The classes of a stored label, which is one name or a set of them."""
+    return names_in(label) if is_set(label) else [label]
 
 
 @dataclass(frozen=True)
@@ -102,9 +110,6 @@ class Predictor:
     def decide(self, probabilities: np.ndarray, min_confidence: float = 0.0) -> Outcome:
         return decide(probabilities, min_confidence, self.classes.multi_label)
 
-    def margins(self, probabilities: np.ndarray) -> np.ndarray:
-        return margins(probabilities, self.classes.multi_label)
-
     def log_odds(self, probabilities: np.ndarray, code: int) -> np.ndarray:
         """Of one class. A probability next to 1 has lost its digits, and the sum of the other classes' has not."""
         inside, tiny = probabilities[:, code].astype(float), np.finfo(float).tiny
@@ -156,11 +161,8 @@ class Predictor:
     def as_truth(self, typed: Iterable[str]) -> dict[str, str]:
         """See `Classes.as_truth`."""
         meant = self.meant(typed)
-        if (
-            self.column
-            and set(meant.values()) - {NO_ANSWER}
-            and not set(meant.values()) & {*self.names, *parents_of(self.names)}
-        ):
+        labels = set(meant.values()) - {NO_ANSWER}
+        if self.column and labels and labels.isdisjoint([*self.names, *parents_of(self.names)]):
             raise ScalecatError(
                 f"The column {self.column!r} has none of the labels: it holds {listed(self.names)}, and they are "
                 f"{listed(meant)}. Name the column of the predicted classes, and spell those as the labels do."
@@ -231,6 +233,10 @@ class ScoredBlock:
         return outcome
 
     @cached_property
+    def margins(self) -> np.ndarray:
+        return margins(self.probabilities, self.predictor.classes.multi_label)
+
+    @cached_property
     def predicted(self) -> np.ndarray:
         """The classes that each document gets, with one more column for `(no answer)`."""
         return np.column_stack([self.outcome.given, self.answers.is_missing])
@@ -255,6 +261,11 @@ class ScoredBlock:
     def keys(self) -> np.ndarray:
         """The hashes, but with one for all spellings of a conventional phrase."""
         return np.where(self.answers.phrases > 0, self.answers.phrases, self.hashes)
+
+    @cached_property
+    def is_unlabeled(self) -> np.ndarray:
+        """Whether the document has no label, and the model has learnt from no copy of it."""
+        return ~self.has_label & ~self.is_trained_on
 
     @cached_property
     def is_trained_on(self) -> np.ndarray:
@@ -286,14 +297,14 @@ class ScoredBlock:
         """One between 0 and 1 for each document. They depend on its position, and not on the size of the blocks."""
         return hash_numbers(self.rows.astype(np.uint64) ^ np.uint64(salt)) / 2.0**64
 
-    def ids(self, at: np.ndarray) -> np.ndarray:
-        return self.records["id"].take(at).to_numpy()
+    def sample(self, limit: int, priority: np.ndarray, strata: Sequence[str] = (), **columns: Block) -> PrioritySample:
+        """It has each document's `row`, `id` and `text`, and takes a text once unless another `key` is given."""
+        usual = {"key": self.hashes, "row": self.rows, "id": self.records["id"], "text": self.views[TEXT]}
+        return PrioritySample.of(limit, strata, priority=priority, **usual | columns)
 
-    def texts(self, at: np.ndarray) -> np.ndarray:
-        return pc.take(self.views[TEXT], at).to_numpy(zero_copy_only=False)
-
-    def excerpts(self, at: np.ndarray) -> np.ndarray:
-        return pc.utf8_slice_codeunits(pc.take(self.views[TEXT], at), 0, EXCERPT).to_numpy(zero_copy_only=False)
+    @cached_property
+    def excerpts(self) -> Strings:
+        return pc.utf8_slice_codeunits(self.views[TEXT], 0, EXCERPT)
 
 
 Question: TypeAlias = Callable[[ScoredBlock], Any]

@@ -22,6 +22,7 @@ from scalecat.linalg.products import unit_rows
 from scalecat.scored.answers import LONGEST
 from scalecat.scored.groups import FALSE_ALARMS, GROUP, UNDECIDED, groups_in
 from scalecat.scored.pile import EXCERPT, ScoredBlock
+from scalecat.scored.priority_sample import PrioritySample
 from scalecat.store.declared import Summary
 from scalecat.text.counts import count_terms, spell
 from scalecat.text.documents import Strings, as_strings
@@ -58,35 +59,27 @@ class Drawn:
     """A random sample of each side's documents. The sum of two blocks' samples is the sample of both."""
 
     totals: Counter[int]  # documents by side
-    documents: pd.DataFrame  # priority, side, row, id, text, group, and perhaps more
+    sample: PrioritySample  # with their side, row, id, text and group
 
     @classmethod
     def of(
         cls, texts: Strings, records: pa.Table, start: int, at: np.ndarray, seed: int, sides: dict[str, int]
     ) -> "Drawn":
         """From the places `at` of a block, by a hash of their positions. `sides` has the compared groups."""
-        names, groups = groups_in(records)
-        side = np.array([sides.get(name, REST) for name in names], int)[groups[at]]
-        priority = random_numbers((start + at).astype(np.uint64), seed)
-        documents = _first(pd.DataFrame({"priority": priority, "side": side, "row": start + at}))
-        at = documents["row"].to_numpy() - start
-        documents["id"] = records["id"].take(at).to_numpy()
-        documents["text"] = pc.utf8_slice_codeunits(texts.take(at), 0, CHARACTERS).to_numpy(zero_copy_only=False)
-        documents[GROUP] = np.array(names, object)[groups[at]]
-        return cls(Counter(dict(zip(*np.unique(side, return_counts=True)))), documents)
+        names, groups = groups_in(records.take(at))
+        side, rows = np.array([sides.get(name, REST) for name in names], int)[groups], start + at
+        columns = {"side": side, "row": rows, "id": records["id"].take(at), GROUP: np.array(names, object)[groups]}
+        columns["text"] = pc.utf8_slice_codeunits(texts.take(at), 0, CHARACTERS)
+        priority = random_numbers(rows.astype(np.uint64), seed)
+        return cls(Counter(side.tolist()), PrioritySample.of(SAMPLE, ["side"], priority=priority, key=rows, **columns))
 
     def __add__(self, later: "Drawn") -> "Drawn":
-        both = pd.concat([self.documents, later.documents]) if later.totals else self.documents
-        return Drawn(self.totals + later.totals, _first(both) if self.totals else later.documents)
+        return Drawn(self.totals + later.totals, self.sample + later.sample)
 
     def weighted(self) -> pd.DataFrame:
         """The documents, each with the number that it stands for as its `weight`."""
-        sides = self.documents["side"]
-        return self.documents.assign(weight=sides.map(self.totals) / sides.map(sides.value_counts()))
-
-
-def _first(documents: pd.DataFrame) -> pd.DataFrame:
-    return documents.sort_values(["priority", "row"]).groupby("side").head(SAMPLE).reset_index(drop=True)
+        sides = pd.Series(self.sample["side"])
+        return self.sample.to_pandas().assign(weight=sides.map(self.totals) / sides.map(sides.value_counts()))
 
 
 def leftovers(block: ScoredBlock, seed: int = 0, sides: dict[str, int] | None = None) -> Drawn:
@@ -94,9 +87,8 @@ def leftovers(block: ScoredBlock, seed: int = 0, sides: dict[str, int] | None = 
     is_other = np.array(block.predictor.names) == block.predictor.classes.other
     left = np.flatnonzero(is_other[block.outcome.best] & block.has_terms & ~block.answers.is_missing)
     drawn = Drawn.of(text_to_read(block.views), block.records, block.start, left, seed, sides or {})
-    at = drawn.documents["row"].to_numpy() - block.start
-    drawn.documents["is_unlabeled"] = (~block.has_label & ~block.is_trained_on)[at]
-    drawn.documents["confidence"] = block.outcome.confidence[at]
+    at = drawn.sample["row"] - block.start
+    drawn.sample.columns.update(is_unlabeled=block.is_unlabeled[at], confidence=block.outcome.confidence[at])
     return drawn
 
 

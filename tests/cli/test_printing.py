@@ -9,7 +9,7 @@ from unittest.mock import Mock
 from scalecat.cli import main
 from scalecat.cli.commands import next_commands
 from scalecat.errors import ScalecatError, printable
-from scalecat.report.markup import tag
+from scalecat.report.markup import for_notebook
 
 
 def test_a_printed_command_can_be_pasted():
@@ -24,7 +24,7 @@ def test_control_characters_in_paths_are_spelt_out(files, capsys):
     assert main(["predict", "model", "test.jsonl", "-o", "a\x1b[2J\nb.csv"]) == 0
     assert capsys.readouterr().out.endswith(" a\\x1b[2J\\nb.csv.\n")
     assert str(ScalecatError("a\x1bb")) == "a\\x1bb"
-    assert tag("td", "a\x1bb\u202e") == "<td>a\\x1bb\\u202e</td>"
+    assert "<p>a\\x1bb\\u202e</p>" in for_notebook(["a\x1bb\u202e"])
 
 
 def in_shell(before, *words):

@@ -96,7 +96,7 @@ def test_the_terminal_shows_a_bounded_summary_with_the_latest_days(shops):
 
 
 def test_the_report_opens_with_what_a_manager_reads(shops, capsys, tmp_path, monkeypatch):
-    monkeypatch.setattr("scalecat.report.evaluation.FEWEST_MAPPED", 10**6)  # the map is slow, and not the point
+    monkeypatch.setattr("scalecat.report.charts.FEWEST_MAPPED", 10**6)  # the map is slow, and not the point
     assert main(["evaluate", *shops[2], "--report", str(tmp_path / "report.html")]) == 0
     page = (tmp_path / "report.html").read_text()
     assert re.findall("<h2.*?>(.*?)<", page)[:5] == [

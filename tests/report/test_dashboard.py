@@ -40,7 +40,7 @@ def latest_run(address):
 
 def wait_for(address, pattern):
     for _ in range(200):
-        if found := re.search(pattern, html := latest_run(address)):
+        if found := re.search(pattern, html := latest_run(address), re.DOTALL):
             return found
         time.sleep(0.05)
     raise AssertionError(f"{pattern} is not in {html}")
@@ -102,8 +102,8 @@ def test_a_tab_outlives_the_local_cluster(tab, files, ending, words):
             assert "Traceback" not in run.communicate(f"{ending}\n", timeout=120)[1]
         else:
             run.send_signal(ending)
-        expect(tab.locator("#link")).to_contain_text("The scheduler no longer answers", timeout=60_000)
-        expect(tab.locator("section")).to_contain_text(f"train {words}")
+        expect(tab.locator("#link")).to_contain_text("Reload", timeout=60_000)
+        expect(tab.locator("p").first).to_contain_text(f"train {words}")
         expect(tab.locator("section")).to_contain_text("Last update: ")
 
 

@@ -1,15 +1,16 @@
 """The report as Chromium lays it out, from synthetic surveys."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy import sparse
 
-from scalecat.learn.informative import Candidates
 from scalecat.linalg.products import SparseSums
 from scalecat.report.evaluation import Evaluation
-from scalecat.scored.survey import Examples, Survey, confidence_bins, scores
+from scalecat.scored.priority_sample import PrioritySample
+from scalecat.scored.survey import Survey, confidence_bins, scores
 from tests.browser import NARROW, WIDE
 
 pytestmark = pytest.mark.browser
@@ -43,6 +44,9 @@ def synthetic_evaluation(n_classes):
     rows, wrong = np.arange(DOCUMENTS), true != codes
     texts = np.array([f"Text {row} with {'unbroken' * 9} and some more words" for row in rows], object)
     bins = confidence_bins(confidence, ~wrong)
+    sample = partial(
+        PrioritySample.of, key=rows, id=rows, text=texts, code=codes, truth=names[true], guess=names[codes]
+    )
     found = Survey(
         Counter(zip(names[true], names[codes])),
         bins,
@@ -50,9 +54,12 @@ def synthetic_evaluation(n_classes):
         np.bincount(codes, minlength=n_classes),
         0,
         SparseSums(sparse.eye(n_classes).tocsr() * 100),
-        Candidates.of(DOTS, rows.astype(float), rows, rows, codes),
-        Candidates.of(20, np.where(wrong, -confidence, np.inf), rows, rows, texts, names[true], names[codes]),
-        Examples.of(zip(zip(names[true[wrong]], names[codes[wrong]]), texts[wrong])),
+        sample(DOTS, priority=rows),
+        sample(3, ["code"], priority=rows),
+        sample(20, priority=np.where(wrong, -confidence, np.inf)),
+        sample(2, ["truth", "guess"], priority=np.where(wrong, rows, np.inf)),
+        0,
+        0,
     )
     features = random.normal(size=(n_classes, 8))[codes[:DOTS]] + random.normal(0, 0.3, (DOTS, 8))
     training, terms = {"method": "linear", "labelled": 10, "pool": 0}, np.array([f"term{i}" for i in range(n_classes)])

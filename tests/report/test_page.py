@@ -9,8 +9,8 @@ from selectolax.lexbor import LexborHTMLParser
 from benchmarks.corpora import write_jsonl
 from scalecat import Categorizer, Workspace
 from scalecat.api.predicting import scored_pile
-from scalecat.report import charts
-from scalecat.report.markup import tag
+from scalecat.report.markup import for_notebook
+from scalecat.report.tables import Table
 from scalecat.scored import survey
 from scalecat.scored.survey import calibration_error
 from scalecat.sources.ingest import Source, read_sources
@@ -77,7 +77,8 @@ def test_the_coverage_chart_counts_what_its_table_counts(cli, files, model, topi
     labels = np.where(confidence > np.median(confidence), topics.test_labels, None)
     _, page, headings = rendered(cli, write_jsonl(files / "part.jsonl", texts, labels))
     section = page.css("section")[headings.index("Which confidence to trust")]
-    drawn = np.array([(float(dot.attributes["cx"]) - charts.MARGIN) / charts.WIDTH for dot in section.css("circle")])
+    width = float(section.css(".tick")[-1].attributes["transform"].split()[0].removeprefix("translate("))
+    drawn = np.array([float(dot.attributes["cx"]) / width for dot in section.css("circle")])
     for _, coverage, _, labelled in cells(section):
         assert labelled == "0" or np.abs(drawn - float(coverage[:-1]) / 100).min() < 0.001
 
@@ -90,8 +91,9 @@ def test_copies_get_their_share_of_the_map_whatever_the_block_size(model, topics
             corpus = read_sources([Source(source, ReadOptions(block_size=size))], work)
             surveys.append(scored_pile(model, corpus).ask("evaluate", found=survey.survey)["found"])
     small, large = surveys
-    assert np.mean(small.sample.rows < 1500) == pytest.approx(1500 / 2700, abs=0.04)
-    assert list(small.sample.rows) == list(large.sample.rows) and small.examples == large.examples
+    assert np.mean(small.sample["row"] < 1500) == pytest.approx(1500 / 2700, abs=0.04)
+    assert list(small.sample["row"]) == list(large.sample["row"])
+    assert small.examples.to_pandas().equals(large.examples.to_pandas())
 
 
 def test_scores_on_training_labels_are_flagged(cli, files):
@@ -103,7 +105,7 @@ def test_the_survey_does_not_grow_with_the_corpus(model, topics, folder):
     with Workspace() as work:
         corpus = read_sources([Source(source, ReadOptions(block_size=200_000))], work)
         found = scored_pile(model, corpus).ask("evaluate", found=survey.survey)["found"]
-    assert (len(found.sample.rows), len(found.mistakes.rows), found.pairs.total()) == (1000, 20, 2400)
+    assert (len(found.sample["row"]), len(found.mistakes), found.pairs.total()) == (1000, 20, 2400)
 
 
 def test_the_page_s_figures_equal_a_direct_count(cli, files, model, topics):
@@ -135,4 +137,4 @@ def test_too_much_and_too_little_confidence_do_not_cancel():
 
 def test_an_attribute_stays_an_attribute():
     value = '"><b id="x'
-    assert LexborHTMLParser(tag("p", title=value)).css_first("p").attributes == {"title": value}
+    assert LexborHTMLParser(for_notebook([Table([value], [["a"]])])).css_first("td").attributes == {"data-name": value}

@@ -103,7 +103,7 @@ def test_an_audit_of_everything_is_exact_with_several_labels():
 
 
 def test_counts_by_month_and_the_report(case, capsys, tmp_path, monkeypatch):
-    monkeypatch.setattr("scalecat.report.evaluation.FEWEST_MAPPED", 10**6)  # the map is slow, and not the point
+    monkeypatch.setattr("scalecat.report.charts.FEWEST_MAPPED", 10**6)  # the map is slow, and not the point
     folder, model, pile, truth, sheet = case
     sheet.to_csv(tmp_path / "sheet.csv", index=False)
     given = (

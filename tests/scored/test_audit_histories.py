@@ -187,7 +187,7 @@ def test_evaluate_scores_the_pile_once(case, capsys, folder, monkeypatch):
         return lambda views: scored.append(views["terms"].shape[0]) or scorer(learner, effort)(views)
 
     monkeypatch.setattr(type(case[1].learner_), "block_scorer", counting_scorer)
-    monkeypatch.setattr("scalecat.report.evaluation.FEWEST_MAPPED", 10**6)  # the map is slow, and not the point
+    monkeypatch.setattr("scalecat.report.charts.FEWEST_MAPPED", 10**6)  # the map is slow, and not the point
     run(
         capsys,
         "evaluate",

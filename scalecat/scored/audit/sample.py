@@ -23,8 +23,7 @@ from scalecat.scored.audit.estimates import (
     estimate_recall,
 )
 from scalecat.scored.audit.sheets import Audit, Entry, weights_of
-from scalecat.scored.pile import Predictor, ScoredBlock, depth, most_specific, parents_of
-from scalecat.scored.survey import classes_in
+from scalecat.scored.pile import Predictor, ScoredBlock, classes_in, depth, most_specific, parents_of
 from scalecat.sources.records import listed
 from scalecat.store.declared import Summary
 
@@ -101,8 +100,7 @@ def _truth(entries: list[Entry], predictor: Predictor) -> tuple[list[str], np.nd
     typed = [classes_in(label) for label in labels]
     meant = predictor.as_truth([name for names in typed for name in names])
     parents, known = set(parents_of(predictor.names)), [*predictor.names, NO_ANSWER]
-    sets = [[meant[name] for name in names] for names in typed]
-    sets = [[name for name in names if name not in parents or name in most_specific(names)] for names in sets]
+    sets = [most_specific([meant[name] for name in names], parents) for names in typed]
     if vague := [(entry, name) for entry, names in zip(entries, sets) for name in names if name in parents]:
         entry, name = min(vague, key=lambda pair: depth(pair[1]))
         raise ScalecatError(

@@ -21,10 +21,10 @@ from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.scored.audit.design import Coverage, Design, Frame, aim_mark, classes_mark
 from scalecat.scored.audit.estimates import FEWEST, Z
 from scalecat.scored.groups import APART, GroupBy, groups_in, joined_groups, sides
-from scalecat.scored.phrases import Common, common_texts
+from scalecat.scored.phrases import ALL_COMMON, Common, common_texts
 from scalecat.scored.pile import ScoredBlock, ScoredPile
 from scalecat.scored.predictions import with_class
-from scalecat.scored.survey import PrioritySample, lowest_of_each
+from scalecat.scored.priority_sample import PrioritySample
 from scalecat.store.state import digest
 
 AUDIT_SIZE = 300
@@ -32,7 +32,6 @@ DISTRUST = 0.2  # the part of each probability that is replaced by the class's s
 ELSEWHERE = 0.1  # the share of an audit of two groups that goes to all the others, so that it stands for them too
 AGREEING = 0.25  # the share of an audit of two models that goes where they agree, so that it serves for counts too
 MOST_PHRASES = 20  # that a sheet asks about
-ALL_PHRASES = 1000  # more than there are
 
 
 def _chances(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -150,16 +149,8 @@ def lowest_priorities(
     block: ScoredBlock, priorities: np.ndarray, keys: np.ndarray, rates: np.ndarray, limit: int
 ) -> PrioritySample:
     """The block's first documents in a draw, with all that their rows on a sheet need."""
-    at = lowest_of_each(priorities, keys, limit)
-    columns = {
-        "id": block.ids(at),
-        "text": block.texts(at),
-        "hash": block.hashes[at],
-        "rate": rates[at],
-        "is_trained_on": block.is_trained_on[at],
-        "probabilities": block.probabilities[at],
-    }
-    return PrioritySample(limit, priorities[at], keys[at], columns)
+    columns = {"hash": block.hashes, "is_trained_on": block.is_trained_on, "probabilities": block.probabilities}
+    return block.sample(limit, priorities, (), key=keys, rate=rates, **columns)
 
 
 def _drawn_from(aim: Aim, salt: int, limit: int, block: ScoredBlock) -> PrioritySample:
@@ -174,41 +165,40 @@ def _phrases_in(aim: Aim, block: ScoredBlock) -> PrioritySample:
     """The first document of each conventional phrase. Its infinite rate says that it is not drawn by chance."""
     is_phrase = aim.coverage.is_new(block.rows) & (block.answers.phrases > 0)
     priorities = np.where(is_phrase, block.rows, np.inf)
-    return lowest_priorities(block, priorities, block.keys, np.full(len(block), np.inf), ALL_PHRASES)
+    return lowest_priorities(block, priorities, block.keys, np.full(len(block), np.inf), ALL_COMMON)
 
 
 def _with_phrases(drawn: PrioritySample, phrases: PrioritySample, common: Common) -> PrioritySample:
     """The commonest phrases come after the fewest rows that make an audit, and take the next row's priority."""
-    place_of = {key: at for at, key in enumerate(phrases.keys.tolist())}
-    asked = [place_of[key] for key in common.copies() if key in place_of][:MOST_PHRASES]
-    at = min(FEWEST, len(drawn.keys))
-    columns = {name: np.insert(rows, at, phrases.columns[name][asked], axis=0) for name, rows in drawn.columns.items()}
-    priority = np.append(drawn.priorities, np.inf)[at]
-    priorities = np.insert(drawn.priorities, at, np.full(len(asked), priority))
-    return PrioritySample(drawn.limit, priorities, columns["hash"], columns)
+    places = pd.Index(phrases["key"]).get_indexer(common.commonest()["key"])
+    asked, at = places[places >= 0][:MOST_PHRASES], min(FEWEST, len(drawn))
+    columns = {name: np.insert(rows, at, phrases[name][asked], axis=0) for name, rows in drawn.columns.items()}
+    columns["priority"][at : at + len(asked)] = np.append(drawn["priority"], np.inf)[at]
+    return PrioritySample(drawn.limit, columns)
 
 
 def sheet_of(
     drawn: PrioritySample, size: int, copies: np.ndarray, draw: int, frame: Frame, mark: int, aim: int = 0
 ) -> pa.Table:
     """An empty sheet of the first `size` documents. `mark` is the model's `classes_mark`, and `aim` an `aim_mark`."""
-    rows = {name: column[:size] for name, column in drawn.columns.items()}
-    next_priorities = np.append(drawn.priorities[1:], np.inf)
-    fields = zip(
-        *(part.tolist() for part in (rows["hash"], rows["rate"], next_priorities, rows["is_trained_on"], copies))
-    )
+    fields = drawn["hash"], drawn["rate"], np.append(drawn["priority"][1:], np.inf), drawn["is_trained_on"], copies
     designs = [
         Design(draw, rank, frame, text, rate, next_priority, mark, is_trained_on, times, aim=aim).cell()
-        for rank, (text, rate, next_priority, is_trained_on, times) in enumerate(fields)
+        for rank, text, rate, next_priority, is_trained_on, times in zip(range(size), *map(np.ndarray.tolist, fields))
     ]
-    columns = {"id": rows["id"], "text": rows["text"], "label": [None] * len(designs), "design": designs}
+    columns = {
+        "id": drawn["id"][:size],
+        "text": drawn["text"][:size],
+        "label": [None] * len(designs),
+        "design": designs,
+    }
     return pa.table({name: pa.array(column, pa.string()) for name, column in columns.items()})
 
 
 def _margin(drawn: PrioritySample, size: int, copies: np.ndarray, aim: Aim) -> float:
-    next_priority = drawn.priorities[size] if len(drawn.priorities) > size else np.inf
-    weights = row_weights(drawn.columns["rate"][:size], copies[:size], next_priority)
-    chances = _chances(drawn.columns["probabilities"][:size, aim.classes], aim.shares[aim.classes])
+    next_priority = drawn["priority"][size] if len(drawn) > size else np.inf
+    weights = row_weights(drawn["rate"][:size], copies[:size], next_priority)
+    chances = _chances(drawn["probabilities"][:size, aim.classes], aim.shares[aim.classes])
     variances = (weights * (weights - copies[:size])) @ (chances * (1 - chances))
     return float(Z * np.sqrt(variances.max()) / aim.coverage.rest.documents)
 
@@ -247,14 +237,10 @@ def draw(
         predictor, code = with_class(pile.predictor, for_class)
         pile, classes = replace(pile, predictor=predictor), slice(code, code + 1)
     questions = {"disagreements": partial(_count_disagreements, coverage)} if old else {}
-    counted, documents = (
-        pile.ask("count", predicted=partial(predicted_counts, coverage), **questions),
-        coverage.rest.documents,
-    )
-    rate = agreeing_rate(counted["disagreements"], documents) if old else None
-    aim = Aim(
-        coverage, smoothed_shares(counted["predicted"], documents), classes, _boosts(pile, coverage, group_by), rate
-    )
+    counted = pile.ask("count", predicted=partial(predicted_counts, coverage), **questions)
+    rate = agreeing_rate(counted["disagreements"], coverage.rest.documents) if old else None
+    shares = smoothed_shares(counted["predicted"], coverage.rest.documents)
+    aim = Aim(coverage, shares, classes, _boosts(pile, coverage, group_by), rate)
     # A model that has learnt from an audit has looked at that audit's random numbers, so it must get fresh ones.
     drawn_by = [pile.predictor.names, np.sort(pile.predictor.trained_hashes), aim.shares]
     if for_class is not None or len(aim.boosts) > 1:  # a sheet with another aim does not extend this one
@@ -267,11 +253,10 @@ def draw(
     # The weights need the priority of the first text that is left out.
     at_random = partial(_drawn_from, aim, name % 2**64, size + 1)
     drawn = _with_phrases(**pile.ask("audit", drawn=at_random, phrases=partial(_phrases_in, aim), common=common_texts))
-    copies, boosts = reduce_blocks("audit", _copies, [pile.texts.hashes, pile.records], drawn.keys, aim, PLACE)
-    drawn.columns["rate"] = drawn.columns["rate"] * boosts / copies
+    copies, boosts = reduce_blocks("audit", _copies, [pile.texts.hashes, pile.records], drawn["hash"], aim, PLACE)
+    drawn.columns["rate"] = drawn["rate"] * boosts / copies
     if columns:  # A column may give the copies of a text different predictions, and so different rates.
-        is_random = np.isfinite(drawn.columns["rate"])
-        rates = pile.ask("audit", rates=partial(_summed_rates, drawn.keys, aim))["rates"]
-        drawn.columns["rate"][is_random] = (rates / copies)[is_random]
+        rates = pile.ask("audit", rates=partial(_summed_rates, drawn["hash"], aim))["rates"]
+        drawn.columns["rate"] = np.where(np.isfinite(drawn["rate"]), rates / copies, np.inf)
     sheet = sheet_of(drawn, size, copies, name >> 96, coverage.rest, mark, aim_mark(for_class))
     return Drawn(sheet, None if old or columns else _margin(drawn, size, copies, aim))

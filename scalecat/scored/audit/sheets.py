@@ -21,7 +21,6 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.features.texts import occurrences
 from scalecat.labels.matching import find_rows, match_rows
 from scalecat.labels.reading import agreement
-from scalecat.learn.informative import Candidates
 from scalecat.runtime.blocks import side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
 from scalecat.scored.audit.design import Coverage, Design, Frame, Region, classes_mark, find_coverage, parse_design
@@ -35,7 +34,7 @@ from scalecat.scored.audit.sampling import (
     smoothed_shares,
 )
 from scalecat.scored.pile import ScoredBlock, ScoredPile
-from scalecat.scored.survey import PrioritySample
+from scalecat.scored.priority_sample import PrioritySample
 from scalecat.sources.label_sets import NO_LABEL, is_set
 from scalecat.sources.records import listed
 from scalecat.store.declared import Summary
@@ -65,17 +64,16 @@ def _drawn_by_release(seed: int, shares: np.ndarray, limit: int, block: ScoredBl
     return lowest_priorities(block, priorities, block.rows, rates, limit)
 
 
-def _clues(rows: np.ndarray, block: ScoredBlock) -> Candidates:
-    at = np.flatnonzero(np.isin(block.rows, rows))
-    keys = _keys(block, block.is_trained_on)[at]
-    return Candidates.of(len(rows), np.zeros(len(at)), block.rows[at], keys, block.probabilities[at])
+def _clues(rows: np.ndarray, block: ScoredBlock) -> PrioritySample:
+    priorities = np.where(np.isin(block.rows, rows), 0, np.inf)
+    return block.sample(len(rows), priorities, key=_keys(block, block.is_trained_on), probabilities=block.probabilities)
 
 
 def _likeliest_seed(pile: ScoredPile, rows: np.ndarray, shares: np.ndarray) -> int:
     """The seed that best puts the sheet's documents before others. Only drawing again shows that it is right."""
     others = np.setdiff1d(np.arange(min(len(pile), len(rows) + OFF_SHEET)), rows)[:OFF_SHEET]
     clues = pile.ask("find the seed", clues=partial(_clues, np.append(rows[:ON_SHEET], others)))["clues"]
-    keys, rates, on_sheet = clues.columns[0], sampling_rates(clues.columns[1], shares), np.isin(clues.rows, rows)
+    keys, rates, on_sheet = clues["key"], sampling_rates(clues["probabilities"], shares), np.isin(clues["row"], rows)
     lasts, intruders = [], []
     for seeds in np.arange(SEEDS).reshape(-1, 512):
         priority = _uniform(keys, seeds) / rates
@@ -84,18 +82,17 @@ def _likeliest_seed(pile: ScoredPile, rows: np.ndarray, shares: np.ndarray) -> i
     return int(np.lexsort((np.concatenate(lasts), np.concatenate(intruders)))[0])
 
 
-def _before_training(seed: int, block: ScoredBlock) -> tuple[int, Candidates]:
+def _before_training(seed: int, block: ScoredBlock) -> tuple[int, PrioritySample]:
     """How many documents the model was trained on, and the lowest random numbers that they had before that."""
     numbers = _uniform(_keys(block, np.zeros(len(block), bool)), np.array([seed]))[0]
-    return int(block.is_trained_on.sum()), Candidates.of(
-        1000, np.where(block.is_trained_on, numbers, np.inf), block.rows
-    )
+    priorities = np.where(block.is_trained_on, numbers, np.inf)
+    return int(block.is_trained_on.sum()), PrioritySample.of(1000, priority=priorities, key=block.rows)
 
 
-def _seed_was_used_up(trained_on: int, lowest: Candidates) -> bool:
+def _seed_was_used_up(trained_on: int, lowest: PrioritySample) -> bool:
     """Whether the model has learnt from an earlier audit with the same seed. That one took the lowest numbers."""
-    ranks = 1 + np.arange(len(lowest.rows))
-    return bool((betainc(ranks, trained_on + 1 - ranks, lowest.sureness) < BEYOND_CHANCE).any())
+    ranks = 1 + np.arange(len(lowest))
+    return bool((betainc(ranks, trained_on + 1 - ranks, lowest["priority"]) < BEYOND_CHANCE).any())
 
 
 def _ranks(sheet: pa.Table, drawn: pa.Table) -> np.ndarray:
