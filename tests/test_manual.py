@@ -30,6 +30,10 @@ def write_inputs(topics):
     queries, half = pd.read_csv("queries.csv"), len(table) // 2
     queries[:half].assign(date="2025-01-15").to_csv("january.csv", index=False)
     queries[half:].assign(date="2025-02-15").to_csv("february.csv", index=False)
+    write_classes()
+
+
+def write_classes():
     keywords = [" ".join(f"topic{code}x{word}" for word in range(10)) for code in (0, 1)]
     pd.DataFrame({"label": [NAMES["class0"], NAMES["class1"]], "text": keywords}).to_csv("classes.csv", index=False)
 
@@ -46,8 +50,12 @@ def run_command(line, cli, topics):
     if words[0] == "label":  # it would wait for a person
         answer(pd.read_csv(args.sources[0]).head(30), args.labels, topics)
         return
+    if words[0] == "themes" and args.output:
+        Path(args.output).unlink(missing_ok=True)  # A page that drafts its classes starts without any.
     done = cli(*words, *(["--embeddings", "none"] if words[0] in ("train", "themes") else []))
     assert done.status == 0, (line, done.err)
+    if words[0] == "themes":
+        write_classes()  # This stands in for the person who edits the draft.
     if words[0] == "suggest" and args.audit:
         answer(pd.read_csv(args.output), args.output, topics)
 
