@@ -10,11 +10,14 @@ PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Python reference
 
 `python docs/make_reference.py` makes this page from the docstrings. [From Python](python.md) is the guide.
+A `reducer` is "pca", a scalecat reducer or None, and a `random_state` is as in scikit-learn.
 """
 RESULTS = ["Counts", "Evaluation", "Themes"]
 FIRST = ["Categorizer", *RESULTS]
 # These serve other parts of scalecat, and are no part of its interface.
 INTERNAL = {"Encoder", "Trimmer", "default_settings", "known_classes", "stored_state", "warn_if_unfamiliar"}
+# The signature shows these types by its defaults, or the introduction says them once.
+SHOWN_BY_DEFAULT = {"int", "float", "bool", "str", "int, RandomState or None", '"pca", a scalecat reducer, or None'}
 
 
 def call(name: str, function: object) -> str:
@@ -36,8 +39,14 @@ def markdown(docstring: str) -> str:
         for entry in re.split(r"\n(?=\S)", body.strip()):
             head, *description = entry.split("\n")
             name, _, kind = head.partition(" : ")
+            kind = kind.removesuffix(", optional").replace("ndarray of shape (", "array (")
+            if title == "Parameters" and kind in SHOWN_BY_DEFAULT:
+                kind = ""
             item = f"- `{name}` ({kind})" if kind else f"- `{name}`"
-            items.append(f"{item}: {' '.join(map(str.strip, description))}" if description else item)
+            if description:
+                items.append(f"{item}: {' '.join(map(str.strip, description))}")
+            elif kind or title != "Parameters":
+                items.append(item)
         parts += [f"**{title}**", "\n".join(items)]
     return "\n\n".join(parts)
 

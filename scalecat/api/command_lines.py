@@ -26,10 +26,11 @@ def flags_of(settings: Mapping[str, object]) -> list[str]:
     return words
 
 
-def command_line(first: Sequence[str], inputs: Inputs, last: Sequence[str], running: Running) -> str:
-    """`first` comes before the sources, and `last` after them."""
+def command_line(first: Sequence[str], inputs: Inputs, last: Sequence[str], running: Running | None = None) -> str:
+    """`first` comes before the sources, and `last` after them. Standard input is gone, so SOURCE stands for it."""
     reading = {name: value for name, value in asdict(inputs).items() if name != "sources"}
-    words = [*first, *inputs.sources, *last, *flags_of(reading), *flags_of(asdict(running))]
+    sources = ["SOURCE" if path.endswith("/stdin") else path for path in inputs.sources]
+    words = [*first, *sources, *last, *flags_of(reading), *flags_of(asdict(running or Running()))]
     return shell_words(["scalecat", *map(without_tokens, words)])
 
 
@@ -41,7 +42,7 @@ def group_flags(group_by: GroupBy) -> list[str]:
 def audit_command(model: Sequence[str], inputs: Inputs, aim: Sequence[str], size: object, name: str) -> str:
     """`model` is its path, or the flag that stands in for it."""
     flags = ["--audit", *aim, "-n", str(size), "-o", f"{name}-{size}.csv"]
-    return command_line(["suggest", *model], inputs, flags, Running())
+    return command_line(["suggest", *model], inputs, flags)
 
 
 def with_audit_command(counted: Counts, model: Sequence[str], inputs: Inputs) -> Counts:

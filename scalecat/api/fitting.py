@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from scalecat import __version__
-from scalecat.api.inputs import is_source, listed_source, records_of, start_of, to_remember
+from scalecat.api.inputs import as_list, is_source, listed_source, records_of, start_of, to_remember
 from scalecat.api.predicting import release, scored_texts
 from scalecat.api.settings import (
     BaseCategorizer,
@@ -233,11 +233,6 @@ def _suspects(learner: Sequel, learnt: pd.DataFrame, documents: Corpus | Documen
     return {"mislabelled": suspects}
 
 
-def weak_sources(model: BaseCategorizer) -> list[object]:
-    sources = model.weak_labels
-    return [] if sources is None else list(sources) if isinstance(sources, list | tuple) else [sources]
-
-
 def _listed(path: object, of_corpus: ReadOptions) -> tuple[Source, bool]:
     """The source, with those of the corpus's columns that it has, and whether it has texts or only ids."""
     plain = ReadOptions(multi_label=of_corpus.multi_label, label_separator=of_corpus.label_separator)
@@ -322,7 +317,7 @@ def read_weak_labels(
     model: BaseCategorizer, documents: Corpus | Documents, texts: Texts, work: Workspace
 ) -> tuple[list[WeakLabels], list[Texts]]:
     """Each source's labels, and the texts that they add to the `texts` of the `documents`."""
-    if not (paths := weak_sources(model)):
+    if not (paths := as_list(model.weak_labels)):
         return [], []
     records, hashes = side_by_side(records_of(documents), texts.strings).map(_with_text), texts.hashes
     weak, outside, added = [], [], np.zeros(0, np.uint64)
@@ -344,8 +339,8 @@ def read_weak_labels(
             outside += [_texts_at(Texts.of(corpus), new["row"].to_numpy())] if len(new) else []
             added = np.append(added, new["hash"].to_numpy())
         elif not is_found.all():
-            problem = f"{name} has no texts, and {1 - is_found.mean():.1%} of its ids are not in the pile"
-            remedy = "Give it the pile's ids, or a `text` column."
+            problem = f"{name} has no texts, and {1 - is_found.mean():.1%} of its ids are not in the corpus"
+            remedy = "Give it the corpus's ids, or a `text` column."
             if not is_found.any():
                 raise ScalecatError(f"{problem}. {remedy}")
             warn(f"{problem}. Those {(~is_found).sum():,} rows are not used. {remedy}")

@@ -23,8 +23,9 @@ from scalecat.errors import ScalecatError, unwarned
 from scalecat.features.texts import Texts, numbered_records
 from scalecat.labels.reading import read_pile
 from scalecat.labels.sheet import is_audit_sheet, is_labels_file, labels_header
-from scalecat.runtime.blocks import Blocks, is_lazy
+from scalecat.runtime.blocks import Blocks, is_lazy, side_by_side
 from scalecat.runtime.workspace import workspace
+from scalecat.scored.groups import GROUP, GroupBy, distinct_groups, group_names
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats import format_of
 from scalecat.sources.formats.frames import HeldRecords, holds_records
@@ -46,10 +47,6 @@ FLAGS = ("text_column", "label_column", "id_column", "label_separator", "format"
 FILES, ROWS, BYTES = 20, 1000, 2**22  # that make the start of a source
 _TABLE_SUFFIX = re.compile(r"\.(csv|tsv|jsonl?|ndjson|parquet|xlsx|txt)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 JSON_ROWS = 100_000  # a JSON record may lack its label, so the first that has one can come late
-
-
-def names_of(columns: str | Sequence[str] | None) -> list[str]:
-    return [columns] if isinstance(columns, str) else list(columns or ())
 
 
 def name_of(path: object) -> str:
@@ -90,7 +87,7 @@ class Start:
         """A name may stand for the range FIRST..LAST."""
         return all(
             column_key(name) in self.columns or {*map(column_key, name.split(".."))} <= self.columns
-            for name in names_of(columns)
+            for name in as_list(columns)
         )
 
 
@@ -235,7 +232,7 @@ class Inputs:
 
     def _sheets(self) -> list[str]:
         """Audit sheets and labels files among the sources, if the flags name the columns of other files beside them."""
-        named = {*self.text_column, *names_of(self.label_column), *names_of(self.id_column)} - {"", *AUDIT_SHEET}
+        named = {*self.text_column, *as_list(self.label_column), *as_list(self.id_column)} - {"", *AUDIT_SHEET}
         if not named:
             return []
         keys = {column_key(part) for name in named for part in (name, *name.split("."))}
@@ -336,6 +333,13 @@ class Opened:
         with workspace() as work:
             return read_columns(self.sources, self.documents, work, list(names))
 
+    def grouped(self, records: Blocks[pa.Table], group_by: GroupBy) -> tuple[Blocks[pa.Table], GroupBy, list[Any]]:
+        """The `records` with each one's group, the grouping with its column of dates, and the distinct groups."""
+        if not group_by.columns:
+            return records, group_by, []
+        names, group_by = group_names(self.columns(group_by.columns), group_by)
+        return side_by_side(records, names).map(with_column, GROUP), group_by, distinct_groups(names)
+
     @property
     def source_starts(self) -> list[int]:
         """The first row of each source."""
@@ -344,3 +348,29 @@ class Opened:
             return [0]
         sizes = [sum(block.rows for block in corpus.blocks_of(at)) for at in range(len(corpus.by_source()))]
         return [0, *accumulate(sizes[:-1])]
+
+
+def with_column(block: tuple[pa.Table, pa.Array], name: str) -> pa.Table:
+    records, column = block
+    return records.select([other for other in records.column_names if other != name]).append_column(name, column)
+
+
+def as_list(values: Any) -> list[Any]:
+    """Of an argument that takes none, one or several."""
+    if values is None:
+        return []
+    return list(values) if isinstance(values, list | tuple) else [values]
+
+
+@contextmanager
+def opened_in(model: BaseCategorizer, X: Any, columns: Sequence[str], use_labels: bool = False) -> Iterator[Opened]:
+    """As `documents_in`, with the source's own `columns` at hand, and with a work folder for any `X`."""
+    with workspace(model.work_dir) as work:
+        if isinstance(X, Opened):
+            yield X
+        elif is_source(X):
+            sources = [source_for(model, X, use_labels, list(dict.fromkeys(columns)))]
+            yield Opened(read_pile(sources, work), sources)
+        else:
+            with documents_in(model, X) as documents:
+                yield Opened(documents)

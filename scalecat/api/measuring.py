@@ -2,8 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -14,13 +13,19 @@ import pandas as pd
 import pyarrow as pa
 from dask.base import tokenize
 
-from scalecat.api.inputs import Opened, documents_in, is_source, name_of, records_of, source_for
+from scalecat.api.inputs import (
+    Opened,
+    as_list,
+    name_of,
+    opened_in,
+    records_of,
+    with_column,
+)
 from scalecat.api.predicting import check_familiar, encoder_of, scored_pile
 from scalecat.api.settings import BaseCategorizer, Data, read_options_of
 from scalecat.errors import ScalecatError, printable, remembered_warnings, unwarned, warn
 from scalecat.features.texts import Texts, repeated_texts
 from scalecat.labels.classes import Classes, respelt
-from scalecat.labels.reading import read_pile
 from scalecat.labels.sheet import read_sheet
 from scalecat.labels.targets import Targets, read_targets
 from scalecat.learn.repeats import is_much_repeated
@@ -33,81 +38,49 @@ from scalecat.scored.audit.sheets import Audit, answered, find_audit
 from scalecat.scored.column import column_pile
 from scalecat.scored.comparison import Comparing
 from scalecat.scored.counts import Counting
-from scalecat.scored.groups import GROUP, By, GroupBy, distinct_groups, group_names, sides
+from scalecat.scored.groups import By, GroupBy, sides
 from scalecat.scored.pile import ScoredPile
 from scalecat.scored.survey import Survey, scores, survey
 from scalecat.scored.themes import leftovers, summaries
 from scalecat.sources.label_sets import count_names, is_set, report_joined, stored_set
 from scalecat.sources.records import column_key
 from scalecat.store.files import PathLike
-from scalecat.store.state import load_model
 
 Sheet: TypeAlias = PathLike | pd.DataFrame | pa.Table
 Sheets: TypeAlias = Sheet | Sequence[Sheet] | None
 
 
-def _columns_of(*models: BaseCategorizer | None) -> list[str]:
-    return [model.column for model in models if isinstance(model, PredictionColumn)]
+def columns_read(group_by: GroupBy, *models: BaseCategorizer | None) -> list[str]:
+    """The source's own columns that hold the groups, or any predictions."""
+    return list(dict.fromkeys([*group_by.columns, *(model.column for model in models if model and model.column)]))
 
 
 def has_true_labels(model: BaseCategorizer, old: BaseCategorizer | None = None) -> bool:
     """False where the column that would be read as the labels holds predictions."""
-    label_columns = read_options_of(model).label_columns or ["label"]
-    return set(map(column_key, label_columns)).isdisjoint(map(column_key, _columns_of(model, old)))
+    labels, predictions = read_options_of(model).label_columns or ["label"], columns_read(GroupBy(), model, old)
+    return set(map(column_key, labels)).isdisjoint(map(column_key, predictions))
 
 
-def _loaded(model: "BaseCategorizer | PathLike | None") -> BaseCategorizer | None:
-    if not isinstance(model, str | os.PathLike):
-        return model
-    loaded = load_model(model)
-    assert isinstance(loaded, BaseCategorizer)
-    loaded.tfidf_.check_tokenizer()
-    return loaded
-
-
-@contextmanager
-def _opened(
-    model: BaseCategorizer, X: Any, group_by: GroupBy, old: BaseCategorizer | None = None, use_labels: bool = False
-) -> Iterator[Opened]:
-    with workspace(model.work_dir) as work:
-        if isinstance(X, Opened):
-            yield X
-        elif is_source(X):
-            columns = list(dict.fromkeys([*group_by.columns, *_columns_of(model, old)]))
-            sources = [source_for(model, X, use_labels and has_true_labels(model, old), columns)]
-            yield Opened(read_pile(sources, work), sources)
-        else:
-            with documents_in(model, X) as documents:
-                yield Opened(documents)
+def _loaded(model: BaseCategorizer | PathLike | None) -> BaseCategorizer | None:
+    return BaseCategorizer.load(model) if isinstance(model, str | os.PathLike) else model
 
 
 def _scored(model: BaseCategorizer, opened: Opened) -> ScoredPile:
-    if not isinstance(model, PredictionColumn):
+    if model.column is None:
         return scored_pile(model, opened.documents)
     column, texts = opened.columns([model.column]), Texts.of(opened.documents)
     return column_pile(model.column, column, texts, records_of(opened.documents), read_options_of(model))
 
 
-def listed_sheets(sheets: Any) -> list[Any]:
-    if sheets is None:
-        return []
-    return list(sheets) if isinstance(sheets, list | tuple) else [sheets]
-
-
-def _audit_in(model: BaseCategorizer, pile: ScoredPile, opened: Opened, sheets: Sheets) -> Audit:
+def _audit_in(model: BaseCategorizer, scored: ScoredPile, opened: Opened, sheets: Sheets) -> Audit:
     separator, tables = read_options_of(model).label_separator, []
     with workspace() as work:
-        for number, sheet in enumerate(sheets := listed_sheets(sheets), 1):
+        for number, sheet in enumerate(sheets := as_list(sheets), 1):
             name = "The sheet" if len(sheets) == 1 else f"Sheet {number}"
             if isinstance(sheet, str | os.PathLike):
                 name = str(sheet)
             tables.append((name, read_sheet(sheet, model.multi_label, separator, work)))
-    return find_audit(tables, pile, opened.source_starts)
-
-
-def _with_column(block: tuple[pa.Table, pa.Array], name: str) -> pa.Table:
-    records, column = block
-    return records.select([other for other in records.column_names if other != name]).append_column(name, column)
+    return find_audit(tables, scored, opened.source_starts)
 
 
 def prepare_count(
@@ -121,24 +94,21 @@ def prepare_count(
     """The scored corpus, with each document's group among its records, and the count that is to be asked of it."""
     if sum(Texts.strings_of(opened.documents).rows) == 0:
         raise ScalecatError("There is no document to measure. Give at least one.")
-    pile = _scored(model, opened)
+    scored = _scored(model, opened)
     if old is not None:
-        pile = pile.against(_scored(old, opened))
-    pile = replace(pile, predictor=pile.predictor.at_level(level))
-    if group_by.columns:
-        groups, group_by = group_names(opened.columns(group_by.columns), group_by)
-        values = distinct_groups(groups)  # A wrong column or group is refused before any document is scored.
-        if group_by.compare:
-            sides(values, list(map(str, group_by.compare)), group_by.dated)
-        pile = replace(pile, records=side_by_side(pile.records, groups).map(_with_column, GROUP))
-    hashes, copies, _ = repeated_texts(pile.texts.hashes)
-    counting = Counting(pile.predictor, group_by, repeated=hashes[is_much_repeated(copies, len(pile))].tolist())
-    if listed_sheets(sheets):
-        audit = _audit_in(model, pile, opened, sheets)
+        scored = scored.against(_scored(old, opened))
+    records, group_by, groups = opened.grouped(scored.records, group_by)
+    scored = replace(scored, predictor=scored.predictor.at_level(level), records=records)
+    if group_by.compare:  # A wrong group is refused before any document is scored.
+        sides(groups, list(map(str, group_by.compare)), group_by.dated)
+    hashes, copies, _ = repeated_texts(scored.texts.hashes)
+    counting = Counting(scored.predictor, group_by, repeated=hashes[is_much_repeated(copies, len(scored))].tolist())
+    if as_list(sheets):
+        audit = _audit_in(model, scored, opened, sheets)
         with unwarned():  # A sheet that cannot serve is refused before the pass. Its warnings come with the figures.
             answered(audit)
         counting = counting.with_audit(audit, model.held_out_)
-    return pile, counting
+    return scored, counting
 
 
 def draw_audit(
@@ -152,36 +122,36 @@ def draw_audit(
     old: BaseCategorizer | None,
 ) -> tuple[Drawn, Classes]:
     """The sheet of `Measuring.audit` with the margin that it is expected to give, and the classes to pick from."""
-    with _opened(model, X, group_by, old) as opened:
-        pile, counting = prepare_count(model, opened, group_by, old=old)
-        coverage = _audit_in(model, pile, opened, after).coverage
-        return draw(pile, n, seed, coverage, for_class, counting.group_by), pile.predictor.classes
+    with opened_in(model, X, columns_read(group_by, model, old)) as opened:
+        scored, counting = prepare_count(model, opened, group_by, old=old)
+        coverage = _audit_in(model, scored, opened, after).coverage
+        return draw(scored, n, seed, coverage, for_class, counting.group_by), scored.predictor.classes
 
 
-def _stored_labels(model: BaseCategorizer, y: Targets, pile: ScoredPile) -> pa.Array:
+def _stored_labels(model: BaseCategorizer, y: Targets, scored: ScoredPile) -> pa.Array:
     """`y` as a corpus would store it. A number is spelt as the model's class is, so that 2 and 2.0 are one."""
-    classes = pile.predictor.leaves.names if pile.predictor.column else model.classes_.tolist()
-    entries, _ = read_targets(y, len(pile), classes, read_options_of(model), is_fitted=True)
+    classes = scored.predictor.leaves.names if scored.predictor.column else model.classes_.tolist()
+    entries, _ = read_targets(y, len(scored), classes, read_options_of(model), is_fitted=True)
     spellings = {label: str(label) for label in classes}
     names = pd.Series([spellings.get(name, str(name)) for name in entries["name"]], entries["row"], object)
     if model.multi_label:
         names = names.groupby(level=0).agg(stored_set)
-    labels = np.full(len(pile), None, object)
+    labels = np.full(len(scored), None, object)
     labels[names.index] = names
     return pa.array(labels, pa.large_string())
 
 
-def _with_truth(model: BaseCategorizer, pile: ScoredPile, opened: Opened, y: Targets) -> ScoredPile:
+def _with_truth(model: BaseCategorizer, scored: ScoredPile, opened: Opened, y: Targets) -> ScoredPile:
     """The records have `y` or their own labels, as the classes that those mean to the model."""
-    records, predictor = pile.records, pile.predictor
+    records, predictor = scored.records, scored.predictor
     stored = opened.labels
     if y is not None:
-        labels = _stored_labels(model, y, pile)
+        labels = _stored_labels(model, y, scored)
         stored = Counter(labels.drop_null().to_pylist())
         # `take` copies, where a slice would carry all labels to each task.
         blocks = [labels.take(np.arange(start, stop)) for start, stop in pairwise(records.offsets)]
         held = held_blocks(tokenize(labels, records.rows), records.rows, blocks)
-        records = side_by_side(records, held).map(_with_column, "label")
+        records = side_by_side(records, held).map(with_column, "label")
     if not model.multi_label and any(map(is_set, stored)):
         raise ScalecatError(
             "The corpus has several labels per document, and the model gives one. Train with --multi-label."
@@ -189,7 +159,7 @@ def _with_truth(model: BaseCategorizer, pile: ScoredPile, opened: Opened, y: Tar
     meant = predictor.as_truth(count_names(stored))
     if not set(meant.values()) <= set(predictor.names):
         report_joined([*predictor.names, *meant.values()])
-    return replace(pile, records=records.map(respelt, meant))
+    return replace(scored, records=records.map(respelt, meant))
 
 
 def _warn_of_labels(surveyed: Survey) -> None:
@@ -218,35 +188,16 @@ class Measuring(BaseCategorizer):
         compare: tuple[str, str] | None = None,
         against: "Measuring | PathLike | None" = None,
     ) -> pa.Table:
-        """Draw a random sheet of documents, to be labelled from the top and given to `count` or `evaluate`.
+        """Draw `n` random documents, to be labelled from the top for `count` or `evaluate`. `X` is scored twice.
 
-        The documents are scored twice.
+        The columns are id, text, an empty label, and a design that must stay as it is. A larger `n` with the same
+        `seed` extends the sheet. With earlier sheets as `after`, the draw is from what those do not cover.
 
-        Parameters
-        ----------
-        X : documents
-        n : int
-            The number of rows. A larger `n` with the same `seed` extends the sheet.
-        seed : int
-        after : sheet or list of sheets, optional
-            Earlier audits. The draw is from the documents that they do not cover.
-        for_class : str, optional
-            Spend the rows on this class. `count` then tests its change by itself, with no allowance for the others.
-        by, period, date_format : optional
-            Groups, as in `count`. Small ones get more than their share of the rows.
-        compare : pair of str, optional
-            Spend the rows on the change between these two groups.
-        against : model, path or PredictionColumn, optional
-            Spend the rows where the two disagree, for `evaluate` with the same `against`.
-
-        Returns
-        -------
-        pyarrow.Table
-            The columns are id, text, an empty label, and a design that must stay as it is.
+        The other arguments aim the rows: at `for_class`, whose change `count` then tests by itself; at the small groups
+        of `by`, or the two of `compare`, as in `count`; or at where the model `against` disagrees, as in `evaluate`.
         """
         group_by = GroupBy.of(by, period, date_format, compare)
-        drawn, _ = draw_audit(self, X, n, seed, after, for_class, group_by, _loaded(against))
-        return drawn.sheet
+        return draw_audit(self, X, n, seed, after, for_class, group_by, _loaded(against))[0].sheet
 
     def count(
         self,
@@ -258,35 +209,29 @@ class Measuring(BaseCategorizer):
         level: int | None = None,
         compare: tuple[str, str] | None = None,
     ) -> Counts:
-        """Count the documents of each class. They are scored once.
+        """Count the documents of each class. `X` is scored once.
 
         Parameters
         ----------
-        X : documents
-        audit : path, data frame, Arrow table or list of those, optional
-            Sheets from `audit` with their labels filled in. They correct the counts, and give them 90% intervals.
-        by : str or list of str, optional
+        audit : path, data frame, Arrow table or list of those
+            Filled sheets from `audit`. They correct the counts, and give them 90% intervals.
+        by : str or list of str
             Columns of `X`. Each of their values is counted apart.
-        period : "day", "week", "month", "quarter" or "year", optional
+        period : "day", "week", "month", "quarter" or "year"
             Groups the dates in `by`. The last two periods are compared.
-        date_format : str, optional
+        date_format : str
             Such as "%d/%m/%Y", where the dates do not tell it.
-        level : int, optional
-            Rolls up classes such as `transport > taxi`. 1 is the top.
-        compare : pair of str, optional
+        level : int
+            See `classes_at`.
+        compare : pair of str
             Two groups. Each class's share in the second is compared with that in the first.
-
-        Returns
-        -------
-        Counts
-            A dictionary with the keys of `count --json`, which also has `to_pandas()`.
         """
         group_by = GroupBy.of(by, period, date_format, compare)
-        with _opened(self, X, group_by) as opened:
-            if not isinstance(self, PredictionColumn):
+        with opened_in(self, X, columns_read(group_by, self)) as opened:
+            if self.column is None:
                 check_familiar(self, opened.documents)
-            pile, counting = prepare_count(self, opened, group_by, level, audit)
-            return Counts(**counting.figures(pile.ask("count", tallies=counting.tally)["tallies"]))
+            scored, counting = prepare_count(self, opened, group_by, level, audit)
+            return Counts(**counting.figures(scored.ask("count", tallies=counting.tally)["tallies"]))
 
     def evaluate(
         self,
@@ -302,38 +247,27 @@ class Measuring(BaseCategorizer):
     ) -> Evaluation:
         """Score the model against labels or an audit, and gather all that a report shows. `X` is scored once.
 
-        Parameters
-        ----------
-        X : documents
-        y : labels, optional
-            As in `fit`. Documents without one are left out of the scores, and old names follow `rename`.
-            By default they are the labels of a file or a data frame. A report needs none.
-        audit, by, period, date_format, level, compare : optional
-            As in `count`.
-        against : model, path or PredictionColumn, optional
-            Compare with this one, in pairs. `scores["against"]` has the `difference` in accuracy, `low` and `high`.
-
-        Returns
-        -------
-        Evaluation
-            It has `accuracy`, `to_pandas()` and `report(path)`.
+        `y` is as in `fit`, but documents without a label are left out of the scores, and a report needs none.
+        `against` is a second model, its path or a `PredictionColumn`: `scores["against"]` then has the paired
+        `difference` in accuracy, `low` and `high`. The other arguments are as in `count`.
         """
         if isinstance(y, str | os.PathLike) or (isinstance(y, pd.DataFrame) and "design" in y.columns):
             raise ScalecatError("`y` takes a label for each document, such as frame['topic']. Give a sheet as `audit`.")
         group_by, old = GroupBy.of(by, period, date_format, compare), _loaded(against)
-        with remembered_warnings() as warned, _opened(self, X, group_by, old, use_labels=y is None) as opened:
-            pile, counting = prepare_count(self, opened, group_by, level, audit, old)
-            column = pile.predictor.column
+        columns, use_labels = columns_read(group_by, self, old), y is None and has_true_labels(self, old)
+        with remembered_warnings() as warned, opened_in(self, X, columns, use_labels) as opened:
+            scored, counting = prepare_count(self, opened, group_by, level, audit, old)
+            column = scored.predictor.column
             comparing = None if old is None else Comparing.of(counting, old.held_out_)
-            pile = _with_truth(self, pile, opened, y)
+            scored = _with_truth(self, scored, opened, y)
             questions = {"pairs": comparing.tally} if comparing else {}
-            answers = pile.ask("evaluate", **questions, survey=survey, tallies=counting.tally, leftovers=leftovers)
+            answers = scored.ask("evaluate", **questions, survey=survey, tallies=counting.tally, leftovers=leftovers)
             surveyed = answers["survey"]
             if not surveyed.pairs and not column:  # With labels, the scores tell how well the model fits.
                 check_familiar(self, opened.documents)
             _warn_of_labels(surveyed)
             counts = Counts(**counting.figures(answers["tallies"]))
-        measured = scores(surveyed, pile.predictor.names)
+        measured = scores(surveyed, scored.predictor.names)
         if counts.corrected or counts.by:
             measured |= {"audit": counts.audit, "counted": counts}
         if comparing:
@@ -357,14 +291,9 @@ class Measuring(BaseCategorizer):
 
 
 class PredictionColumn(Measuring):
-    """Anyone's predictions, in a column of the documents. It has a model's `audit`, `count` and `evaluate`.
+    """Anyone's predictions, in a `column` of the documents. It has a model's `audit`, `count` and `evaluate`.
 
-    Parameters
-    ----------
-    column : str
-        Its cells are read as labels are. An empty one counts as `(no answer)`.
-    multi_label, reading, work_dir
-        As in `Categorizer`.
+    Cells are read as labels are, and an empty one is `(no answer)`. The other arguments are as in `Categorizer`.
     """
 
     def __init__(

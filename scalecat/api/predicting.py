@@ -6,7 +6,9 @@ A Dask data frame is scored partition by partition, and so stays lazy.
 import operator
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 from weakref import WeakKeyDictionary
 
@@ -26,9 +28,10 @@ from scalecat.features.texts import Texts
 from scalecat.features.views import Viewer, Views
 from scalecat.labels.classes import respelt
 from scalecat.labels.reading import read_pile
+from scalecat.labels.targets import Label
 from scalecat.learn.sequel import Sequel
 from scalecat.outputs.scoring import PREFIX, Predicted, Scoring, View, beside_names, score_block, score_sources
-from scalecat.runtime.blocks import ROW_BYTES, SMALL_BLOCK_BYTES, Blocks, is_lazy
+from scalecat.runtime.blocks import ROW_BYTES, SMALL_BLOCK_BYTES, Blocks, DaskArray, is_dask_array, is_lazy
 from scalecat.runtime.execute import one_blas_thread
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.workspace import Workspace, workspace
@@ -281,3 +284,79 @@ def as_frame(predicted: Predicted, classes: np.ndarray, X: object, keep_columns:
         return frame
     columns = X.to_frame(X.name or "text") if isinstance(X, pd.Series) else X
     return pd.concat([columns.iloc[rows], frame.set_axis(beside_names(frame, columns), axis=1)], axis=1)
+
+
+def _deciding_terms(explain: Explainer, block: ScoredBlock) -> np.ndarray:
+    return np.fromiter(explain(block, np.arange(len(block)), block.outcome.best), object, len(block))
+
+
+class Predicting(BaseCategorizer):
+    """The methods of a `Categorizer` that say something of each document."""
+
+    def predict_proba(self, X: Data, level: int | None = None) -> np.ndarray | DaskArray | pd.DataFrame:
+        """Shape (n_documents, n_classes), in the order of `classes_`, or of `classes_at(level)`.
+
+        A Dask array gives a lazy Dask array, and a Dask data frame a lazy data frame with its index.
+        """
+        like = np.empty((0, len(self.classes_at(level))))
+        return for_each_document(self, X, attrgetter("probabilities"), like, level)
+
+    def predict(self, X: Data, level: int | None = None) -> np.ndarray | DaskArray | pd.Series:
+        """Each document's class, as scikit-learn expects it: even a non-answer gets one. Lazy for Dask input."""
+        classes = self.classes_at(level)
+        like = np.empty(0, object if self.multi_label else classes.dtype)
+        return for_each_document(self, X, partial(ScoredBlock.labels, classes=classes), like, level)
+
+    def classify(
+        self,
+        X: Data,
+        *,
+        min_confidence: float | None = None,
+        top_k: int = 1,
+        only: Label | None = None,
+        explain: bool = False,
+        level: int | None = None,
+        keep_columns: bool = False,
+        keep_labels: bool = False,
+    ) -> pd.DataFrame:
+        """What the command `predict` writes: each document's `id`, `label` and `confidence`. A non-answer has no label.
+
+        The result has the index of a pandas or Dask `X`, or else the documents' positions. It is lazy for Dask input.
+
+        Parameters
+        ----------
+        min_confidence : float
+            Below this confidence the label is None.
+        top_k : int
+            Adds the next best classes: `label_2`, `confidence_2`, and so on.
+        only, explain, level
+            Keep the rows of one class, add the deciding `terms`, or roll up: see `members`, `explain` and `classes_at`.
+        keep_columns : bool
+            The columns of `X` come first. Ours get the prefix `scalecat_` where a name is taken.
+        keep_labels : bool
+            A document that has a label in `X` keeps it. `labelled_by` is `person` or `model`.
+        """
+        only = None if only is None else str(only)
+        options = RowOptions(keep_columns, keep_labels, min_confidence, top_k, only, explain, level)
+        if is_dask_array(X):
+            import dask.dataframe as dd  # slow to import
+
+            X = dd.from_dask_array(X, "text")
+        if is_dask_frame(X):
+            classify = partial(classified_partition, predictions_of(self, options), self.classes_)
+            return for_each_partition(X, classify, prepared(self).view, source_for(self, X).options, keep_labels)
+        if isinstance(X, pd.DataFrame | pd.Series):  # its columns are joined in pandas, and so keep their types
+            options = replace(options, keep_columns=False)
+        return as_frame(predicted_table(self, X, options), self.classes_, X, keep_columns)
+
+    def members(self, X: Data, label: Label, min_confidence: float | None = None) -> pa.Table:
+        """Id, label and probability of the documents of one class, in input order.
+
+        With `min_confidence`, those whose probability of it is at least that, even where another class is likelier.
+        """
+        return predicted_table(self, X, RowOptions(only=str(label), min_confidence=min_confidence)).table
+
+    def explain(self, texts: Data) -> list[list[str]]:
+        """For each document, the terms that decided its class, the weightiest first."""
+        question = partial(_deciding_terms, explainer_of(self))
+        return list(np.asarray(for_each_document(self, texts, question, np.empty(0, object))))

@@ -10,8 +10,9 @@ import posixpath
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,8 +21,7 @@ from sklearn.base import clone
 
 from scalecat import __version__
 from scalecat.api.categorizer import Categorizer
-from scalecat.api.fitting import weak_sources
-from scalecat.api.inputs import Inputs, Opened, flags_in, name_of, to_remember
+from scalecat.api.inputs import Inputs, Opened, as_list, flags_in, name_of, to_remember
 from scalecat.api.predicting import predictions_of, predicts_with_encoder, scoring_of
 from scalecat.api.running import PRELOAD, Running, is_heavy_training
 from scalecat.api.settings import read_options_of
@@ -39,26 +39,13 @@ from scalecat.runtime.memory import PER_BLOCK_BYTE, PHRASE_COUNTS, SCORING, enco
 from scalecat.runtime.progress import announce, watching
 from scalecat.runtime.workspace import Workspace
 from scalecat.scored.predictions import COLUMNS, RowOptions
-from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import ALL, ReadOptions, Source, read_sources
 from scalecat.sources.own import All
+from scalecat.store import overwriting
 from scalecat.store.claims import claimed
 from scalecat.store.declared import Summary
-from scalecat.store.files import absolute, head, move, remove, write_whole
-from scalecat.store.overwriting import (
-    BAD_RECORDS,
-    FileKind,
-    added_or_changed,
-    check_file,
-    check_folder,
-    check_not_input,
-    content_hash,
-    is_forced,
-    read_receipt,
-    real_path,
-    unused_name,
-    write_file,
-)
+from scalecat.store.files import absolute, head, move
+from scalecat.store.overwriting import BAD_RECORDS, FileKind, added_or_changed, check_file, real_path
 from scalecat.store.private import private_folder
 from scalecat.store.versions import check_writable, open_root, store_parts
 from scalecat.text.tfidf import Tfidf
@@ -78,42 +65,31 @@ def model_for(path: str, running: Running) -> Categorizer:
     return model.set_params(cache=running.cache, effort=running.effort or model.effort)
 
 
+@dataclass
 class Session:
     """One run of a job. Making it lists the sources, and `open` starts the cluster and the work folder.
 
-    Besides the passes' progress, watchers get the events `dashboard`, with its address, and `ended`.
-
-    Parameters
-    ----------
-    command : the job's name on the command line
-    output : what the job writes, after which its work folder is named. "-" is standard output
-    model_path : the saved model that the job runs. Its reading flags are used where they fit a source
-    also_reads, also_writes : other paths. No output may replace an input or another output
-    columns : the sources' own columns that the job needs, which are then stored in the same read as the texts
-    against : a second saved model, which the job compares the first with
+    No output may replace an input or another output. Besides the passes' progress, watchers get the events
+    `dashboard`, with its address, and `ended`.
     """
 
-    def __init__(
-        self,
-        command: str,
-        running: Running,
-        inputs: Inputs | None = None,
-        output: str | None = None,
-        model_path: str | None = None,
-        use_labels: bool = True,
-        also_reads: Iterable[str] = (),
-        also_writes: Iterable[str | None] = (),
-        columns: Sequence[str] | All = (),
-        against: str | None = None,
-    ) -> None:
-        self.command, self.running, self.inputs = command, running, inputs or Inputs()
-        self.output = None if output == "-" else output
-        self.model_path, self.columns, self.use_labels = model_path, columns, use_labels
-        self.also_reads = list(also_reads)
-        self.also_writes = [path for path in also_writes if path and path != "-"]
+    command: str
+    running: Running
+    inputs: Inputs = Inputs()
+    output: str | None = None  # The work folder is named after it. "-" is standard output.
+    model_path: str | None = None  # The saved model's reading flags are used where they fit a source.
+    use_labels: bool = True
+    also_reads: Sequence[str] = ()
+    also_writes: str | None = None
+    columns: Sequence[str] | All = ()  # These own columns of the sources are stored in the same read as the texts.
+    against: str | None = None  # a second saved model, to compare the first with
+
+    def __post_init__(self) -> None:
+        self.output, self.also_writes = (None if path == "-" else path for path in (self.output, self.also_writes))
         with remembered_warnings() as self._warned:
-            self.models = {path: model_for(path, running) for path in (model_path, against) if path is not None}
-            self.sources = self._listed(use_labels)
+            paths = [path for path in (self.model_path, self.against) if path is not None]
+            self.models = {path: model_for(path, self.running) for path in paths}
+            self.sources = self._listed(self.use_labels)
 
     @property
     def model(self) -> Categorizer:
@@ -154,8 +130,8 @@ class Session:
         with ExitStack() as stack:
             stack.callback(announce, ended=self.command)
             claim = stack.enter_context(claimed(self.output)) if self.output else None
-            for path in self.also_writes:  # A place that cannot be written is refused now, and not at the end.
-                stack.enter_context(claimed(path))
+            if self.also_writes:  # A place that cannot be written is refused now, and not at the end.
+                stack.enter_context(claimed(self.also_writes))
             work = stack.enter_context(_guarded(self._workspace(), self.input_paths()))
             size = sum(source.size for source in sources)
             if running.scheduler or running.wants_local_cluster(self.command, size, is_heavy):
@@ -181,25 +157,18 @@ class Session:
                 ) from None
 
     @contextmanager
-    def opened(self) -> Iterator[Opened]:
-        """`open` and read the documents, as the `X` of a model's methods that measure."""
-        with remembered_warnings() as warned, self.open() as work:
-            corpus = read_pile(self.sources, work) if self.use_labels else self.read_documents(work)
-            yield Opened(corpus, self.sources, name_of(self.model_path), [*self._warned, *warned])
+    def opened(self, is_heavy: bool = False) -> Iterator[Opened]:
+        """`open` and read the documents, as the `X` of a model's methods that measure.
 
-    def read_documents(self, work: Workspace) -> Corpus:
-        """The corpus, for a job that lists its sources without labels.
-
-        Among several sources a file of labels is known by its labels, so they are read wherever they can be.
-        `sources` is then what was read.
+        Among several sources a file of labels is known by its labels, so those are read wherever they can be.
         """
-        if len(self.sources) > 1:
-            paths = [*self.inputs.sources, *self.inputs.unlabeled]
-            self.sources = [
-                next((trial for trial in _with_labels(labelled, path) if _labels_can_be_read(trial, work)), plain)
-                for plain, labelled, path in zip(self.sources, self._listed(use_labels=True), paths)
-            ]
-        return read_pile(self.sources, work)
+        with remembered_warnings() as warned, self.open(is_heavy=is_heavy) as work:
+            if len(self.sources) > 1 and not self.use_labels:
+                paths = [*self.inputs.sources, *self.inputs.unlabeled]
+                labelled = map(partial(_with_labels, work), self._listed(use_labels=True), paths)
+                self.sources = [source or plain for source, plain in zip(labelled, self.sources)]
+            corpus = read_pile(self.sources, work)
+            yield Opened(corpus, self.sources, name_of(self.model_path), [*self._warned, *warned])
 
     def _workspace(self) -> Workspace:
         """Named after the output, so that a rerun finds it; and by default beside it, where workers can write."""
@@ -215,7 +184,9 @@ class Session:
         """The files that flags ask for, which a job writes besides its own output."""
         bad_records = self.sources[0].options.skip_bad if self.sources else None
         report = self.running.performance_report
-        _check_distinct(filter(None, [self.output, *self.also_writes, bad_records, report]))
+        for first, second in combinations(filter(None, [self.output, self.also_writes, bad_records, report]), 2):
+            if real_path(first) == real_path(second):
+                raise ScalecatError(f"{second} is named for two outputs. Give each a path of its own.")
         if bad_records:
             check_file(bad_records, BAD_RECORDS, self.input_paths())
         if report:
@@ -230,6 +201,8 @@ class Session:
             warn_ignored([name for name in names if getattr(self.inputs, name)], "to a corpus that is already ingested")
 
     def _check_cluster(self, client: "Client", work: Workspace, claim: str | None) -> None:
+        from scalecat.runtime.cluster import check_workers
+
         urls = [*(url for source in self.sources for url in source.landmarks()), f"{work.url}/zarr.json"]
         # Most models travel with the tasks. Workers read kNN's references and a kernel's rows themselves.
         for path, model in self.models.items():
@@ -238,10 +211,9 @@ class Session:
         if claim and (self.command == "ingest" or (self.command == "predict" and is_folder(str(self.output)))):
             urls.append(claim)  # the workers write this output themselves
         with ExitStack() as stack:
-            if self.running.cache:
-                urls.append(stack.enter_context(_marked(self.running.cache)))
-            from scalecat.runtime.cluster import check_workers
-
+            if cache := self.running.cache:  # A worker that finds the claim's file shares the folder.
+                with writing_to(cache):
+                    urls.append(stack.enter_context(claimed(f"{absolute(cache)}/scalecat-{uuid.uuid4().hex[:12]}")))
             check_workers(client, urls)
 
     @contextmanager
@@ -283,43 +255,19 @@ def warn_ignored(names: Iterable[str], where: str) -> None:
         warn(f"--{name.replace('_', '-')} does not apply {where}, and is ignored.")
 
 
-def _with_labels(source: Source, path: str) -> Iterator[Source]:
-    """The ways to read a source with its labels. As sets, a list of labels does not make its record a bad one."""
-    if not source.options.skip_bad:
-        yield source
-    yield Source(path, replace(source.options, multi_label=True), source.use_labels, source.columns, source.folder)
-
-
-def _labels_can_be_read(source: Source, work: Workspace) -> bool:
-    """The work folder keeps what was read, so reading the same source again costs little."""
-    try:
-        with unwarned():
-            corpus = read_sources([source], work)
-    except ScalecatError as error:
-        if not is_bad_input(error):
-            raise
-        return False
-    return not any(bad.problem.startswith("the label") for bad in corpus.bad)
-
-
-@contextmanager
-def _marked(folder: str) -> Iterator[str]:
-    """A file in `folder` for as long as this lasts. A worker that finds it shares the folder."""
-    url = f"{absolute(folder)}/.scalecat-{uuid.uuid4().hex[:12]}"
-    with writing_to(folder), write_whole(url) as file:
-        file.write(b"scalecat is checking that its workers see this folder.")
-    try:
-        yield url
-    finally:
-        remove(url)
-
-
-def _check_distinct(paths: Iterable[str]) -> None:
-    seen = set()
-    for path in paths:
-        if real_path(path) in seen:
-            raise ScalecatError(f"{path} is named for two outputs. Give each a path of its own.")
-        seen.add(real_path(path))
+def _with_labels(work: Workspace, source: Source, path: str) -> Source | None:
+    """The source, if its labels can be read. The work folder keeps what was read, so a trial costs little."""
+    # As sets, a list of labels does not make its record a bad one.
+    as_sets = Source(path, replace(source.options, multi_label=True), source.use_labels, source.columns, source.folder)
+    for trial in [as_sets] if source.options.skip_bad else [source, as_sets]:
+        try:
+            with unwarned():
+                if not any(bad.problem.startswith("the label") for bad in read_sources([trial], work).bad):
+                    return trial
+        except ScalecatError as error:
+            if not is_bad_input(error):
+                raise
+    return None
 
 
 @contextmanager
@@ -334,7 +282,7 @@ def _saved_performance_report(path: str) -> Iterator[None]:
                 yield
         finally:
             if draft.exists():  # a run that failed has a report too
-                with write_file(path, PERFORMANCE_REPORT) as file:
+                with overwriting.write_file(path, PERFORMANCE_REPORT) as file:
                     file.write(draft.read_bytes())
 
 
@@ -345,8 +293,8 @@ def _guarded(work: Workspace, inputs: Iterable[str]) -> Iterator[Workspace]:
         keep, work.keep = work.keep, True  # a refusal must not clear the folder
         # An interrupted run leaves its folder, and somebody may have put a file there since.
         if added_or_changed(work.url):
-            check_not_input(work.url, inputs)
-            check_folder(work.url)
+            overwriting.check_not_input(work.url, inputs)
+            overwriting.check_folder(work.url)
         try:
             yield work
         finally:
@@ -356,8 +304,8 @@ def _guarded(work: Workspace, inputs: Iterable[str]) -> Iterator[Workspace]:
 
 def _rescue(url: str) -> None:
     """Move out what somebody put in the work folder during the run, when it is too late to refuse."""
-    if not is_forced() and (names := added_or_changed(url)):
-        aside = unused_name(url.removesuffix(".work") + "-work")
+    if not overwriting.is_forced() and (names := added_or_changed(url)):
+        aside = overwriting.unused_name(url.removesuffix(".work") + "-work")
         for name in names:
             move(f"{url}/{name}", f"{aside}/{name}")
         warn(f"{url} is only for scratch data, so {names[0]} and any other files of yours were moved to {aside}.")
@@ -367,7 +315,7 @@ def files_of(settings: Categorizer) -> list[str]:
     """The files that the settings name, which no output may replace."""
     named = [settings.classes, None if settings.stop_words == "english" else settings.stop_words]
     files = [os.fspath(path) for path in named if isinstance(path, str | os.PathLike)]
-    for source in (Source(path, ReadOptions()) for path in weak_sources(settings)):
+    for source in (Source(path, ReadOptions()) for path in as_list(settings.weak_labels)):
         files += [file.url for file in source.files] if source.stored is None else store_parts(source.path)
     return files
 
@@ -394,8 +342,8 @@ def train(inputs: Inputs, settings: Categorizer, output: str, running: Running) 
             suspect["text"] = " ".join(corpus.text_at(suspect["row"])[:500].split())[:70]
         work.clear_on_workers()
     with_pool = [path for path, part in zip(inputs.sources, corpus.by_source()) if part.classes.total() < len(part)]
-    pile = list(inputs.unlabeled or with_pool or inputs.sources)
-    return {"model": output, **model.summary_, "pile": pile, "tokens_per_second": model.tokens_per_second_}
+    pool = list(inputs.unlabeled or with_pool or inputs.sources)
+    return {"model": output, **model.summary_, "pile": pool, "tokens_per_second": model.tokens_per_second_}
 
 
 def predict(
@@ -429,4 +377,6 @@ def predict(
 def _model_key(path: str, model: Categorizer) -> str:
     """It changes whenever the predictions of the saved model may. The stored state has its arrays' checksums."""
     data = open_root(path, "model")["data"]
-    return tokenize(__version__, content_hash(f"{data}/zarr.json"), read_receipt(data), model.effort)
+    return tokenize(
+        __version__, overwriting.content_hash(f"{data}/zarr.json"), overwriting.read_receipt(data), model.effort
+    )

@@ -1,9 +1,8 @@
 """What a categoriser is made of: its settings, the stages that those name, and what a fit leaves behind."""
 
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
 from dataclasses import dataclass, fields
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -32,29 +31,15 @@ from scalecat.sources.label_sets import NO_LABEL
 from scalecat.sources.records import ReadOptions
 from scalecat.store.declared import Storable, Summary
 from scalecat.store.files import PathLike
+from scalecat.store.state import load_model
 from scalecat.text.documents import Documents
 from scalecat.text.tfidf import Tfidf
 from scalecat.text.unfamiliar import TextSample, warn_if_unfamiliar
 
+T = TypeVar("T")
 PCA_SAMPLE = 60_000  # documents that the basis of a larger corpus is sought among
 # What `X` may be: texts, or a source. Dask's and Polars' frames pass too, and are not named so as not to import them.
 Data: TypeAlias = Documents | PathLike | pd.DataFrame | pd.Series | pa.Table | Corpus
-
-
-def redacted_summary(summary: Summary) -> Summary:
-    """A copy in which documents have no id or text, and sources have numbers for names."""
-    summary = deepcopy(summary)
-    for suspect in summary.get("mislabelled", ()):
-        suspect["id"] = None
-        suspect.pop("text", None)
-    numbers: dict[str, int] = {}
-    for pair in summary.get("agreement", ()):
-        pair["sources"] = [f"source {numbers.setdefault(name, len(numbers) + 1)}" for name in pair["sources"]]
-        for disagreement in pair["disagreements"]:
-            disagreement["id"] = None
-    for number, source in enumerate(summary.get("weak_labels", ()), 1):
-        source["name"] = f"weak source {number}"
-    return summary
 
 
 @dataclass(eq=False, repr=False)
@@ -107,6 +92,7 @@ class BaseCategorizer(Settings, ScoredOnLabels, Storable):
     unanswered_hashes_: np.ndarray = np.zeros(0, np.uint64)
     boilerplate_hashes_: np.ndarray = np.zeros(0, np.uint64)  # see `Repeats.boilerplate`; older models have none
     tokens_per_second_: float | None = None  # of the encoders. It differs between runs, so it is not stored
+    column: str | None = None  # of a `PredictionColumn`
     tfidf_: Tfidf
     learner_: Learner
     classes_: np.ndarray
@@ -119,6 +105,14 @@ class BaseCategorizer(Settings, ScoredOnLabels, Storable):
     @classmethod
     def default_settings(cls) -> dict[str, object]:
         return {field.name: field.default for field in fields(Settings)}
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Open what `save` or the command `train` stored, with any release. No code in it is run."""
+        model = load_model(path)
+        assert isinstance(model, cls)
+        model.tfidf_.check_tokenizer()
+        return model
 
     def known_classes(self) -> Classes:
         """The fitted classes with their earlier names, which tell what the names in a file of labels mean."""
@@ -144,10 +138,15 @@ def _reduction(model: BaseCategorizer) -> str:
     return model.reduce or ("none" if model.method == "linear" else "pca")
 
 
+def _chosen(kind: str, name: str, choices: Mapping[str, T]) -> T:
+    if name not in choices:
+        *others, last = choices
+        raise ScalecatError(f"There is no {kind} {name!r}. Choose {', '.join(others)} or {last}.")
+    return choices[name]
+
+
 def effort_of(model: BaseCategorizer) -> str:
-    if model.effort not in ("fast", "normal", "best"):
-        raise ScalecatError(f"There is no effort {model.effort!r}. Choose fast, normal or best.")
-    return model.effort
+    return _chosen("effort", model.effort, {name: name for name in ("fast", "normal", "best")})
 
 
 def tfidf_of(model: BaseCategorizer) -> Tfidf:
@@ -155,18 +154,14 @@ def tfidf_of(model: BaseCategorizer) -> Tfidf:
 
 
 def reducer_of(model: BaseCategorizer) -> Reducer | None:
-    match _reduction(model):
-        case "pca":
-            return RandomizedPCA(model.dims, random_state=model.seed, sample_size=PCA_SAMPLE)
-        case "kernel-pca":
-            return KernelPCA(model.dims, model.kernel, model.kernel_solver, random_state=model.seed)
-        case "local-pca":
-            return LocalPCA(model.dims, clusterer=model.clusterer, random_state=model.seed)
-        case "df":
-            return DocumentFrequency(model.dims)
-        case "none":
-            return None
-    raise ScalecatError(f"There is no reduction {model.reduce!r}. Choose pca, kernel-pca, local-pca, df or none.")
+    reducers: dict[str, Reducer | None] = {
+        "pca": RandomizedPCA(model.dims, random_state=model.seed, sample_size=PCA_SAMPLE),
+        "kernel-pca": KernelPCA(model.dims, model.kernel, model.kernel_solver, random_state=model.seed),
+        "local-pca": LocalPCA(model.dims, clusterer=model.clusterer, random_state=model.seed),
+        "df": DocumentFrequency(model.dims),
+        "none": None,
+    }
+    return _chosen("reduction", _reduction(model), reducers)
 
 
 def read_options_of(model: BaseCategorizer) -> ReadOptions:
@@ -179,37 +174,29 @@ def read_options_of(model: BaseCategorizer) -> ReadOptions:
 
 
 def learner_of(model: BaseCategorizer) -> Learner:
+    method, reducer = model.method, reducer_of(model)
     if model.multi_label:
-        if model.method != "sequel":
-            raise ScalecatError(
-                f"--method {model.method} gives one label per document. With --multi-label, leave it out."
-            )
+        if method != "sequel":
+            raise ScalecatError(f"--method {method} gives one label per document. With --multi-label, leave it out.")
         conflict = "{} does not combine with --multi-label, since {}. Leave one of them out."
         if model.classifier is not None:
             raise ScalecatError(conflict.format("classifier=", "a stage classifier chooses one class"))
         if model.other is not None:
             reason = f"a document may have no label already: write {NO_LABEL} or an empty list"
             raise ScalecatError(conflict.format("--other", reason))
-        return MultiLabelSequel(reducer_of(model), random_state=model.seed, class_shares=model.class_shares)
+        return MultiLabelSequel(reducer, random_state=model.seed, class_shares=model.class_shares)
     for flag, value in {"--classes": model.classes, "--other": model.other, "--weak-labels": model.weak_labels}.items():
-        if model.method != "sequel" and value is not None:
-            raise ScalecatError(
-                f"{flag} needs the default method, and not --method {model.method}. Leave one of them out."
-            )
+        if method != "sequel" and value is not None:
+            raise ScalecatError(f"{flag} needs the default method, and not --method {method}. Leave one of them out.")
     if isinstance(model.other, str) and not model.other.strip():
         raise ScalecatError("--other needs a name for the documents of no class, such as --other none.")
-    match model.method:
-        case "sequel":
-            return Sequel(
-                reducer_of(model), model.classifier, model.class_shares, random_state=model.seed, other=model.other
-            )
-        case "sequel-paper":
-            return PaperSequel(reducer_of(model), model.classifier, random_state=model.seed)
-        case "knn":
-            return CosineKNN(reducer_of(model), model.neighbors)
-        case "linear":
-            return LabelsOnly(reducer_of(model))
-    raise ScalecatError(f"There is no method {model.method!r}. Choose sequel, sequel-paper, knn or linear.")
+    learners: dict[str, Learner] = {
+        "sequel": Sequel(reducer, model.classifier, model.class_shares, random_state=model.seed, other=model.other),
+        "sequel-paper": PaperSequel(reducer, model.classifier, random_state=model.seed),
+        "knn": CosineKNN(reducer, model.neighbors),
+        "linear": LabelsOnly(reducer),
+    }
+    return _chosen("method", method, learners)
 
 
 def warn_of_unused_settings(model: BaseCategorizer) -> None:
@@ -227,13 +214,10 @@ def warn_of_unused_settings(model: BaseCategorizer) -> None:
         "clusterer": (reduction == "local-pca", "--reduce local-pca"),
         "neighbors": (method == "knn", "--method knn"),
     }
-    defaults = model.default_settings()
+    defaults, chosen = model.default_settings(), f"--method {method} with --reduce {reduction}"
     for name, (applies, needs) in conditions.items():
         value, default = getattr(model, name), defaults[name]
         is_given = value is not None if default is None else value != default
         if is_given and not applies:
             flag = name if name == "classifier" else f"--{name.replace('_', '-')}"
-            warn(
-                f"{flag} does not apply to --method {method} with --reduce {reduction}, and is ignored. "
-                f"It needs {needs}."
-            )
+            warn(f"{flag} does not apply to {chosen}, and is ignored. It needs {needs}.")

@@ -12,16 +12,9 @@ from scalecat.sources.records import ReadOptions
 
 
 class LabelledKFold(BaseCrossValidator):
-    """Folds for scikit-learn's `cv=` that test on labelled documents only, and keep the pool in every training set.
+    """Stratified folds for scikit-learn's `cv=`, which test on labelled documents only and always train on the pool.
 
     scikit-learn's own splitters put the pool in the test sets, where a scorer such as "f1_macro" takes -1 for a class.
-    The pool is marked in `y` as it is for `fit`. Each class is spread evenly over the folds.
-
-    Parameters
-    ----------
-    n_splits : int
-    random_state : int
-        Shuffles the labelled documents.
 
     Examples
     --------

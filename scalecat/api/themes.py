@@ -9,19 +9,17 @@ import pandas as pd
 import pyarrow as pa
 
 from scalecat.api.inputs import Opened, records_of
-from scalecat.api.measuring import _opened, _with_column
 from scalecat.api.predicting import encoder_of, scored_pile
-from scalecat.api.settings import BaseCategorizer, Data
+from scalecat.api.settings import BaseCategorizer
 from scalecat.embed.defaults import MULTILINGUAL, default_encoder
 from scalecat.embed.encoder import Encoder
 from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.texts import Texts
 from scalecat.learn.sequel.constants import SOME_FOREIGN
-from scalecat.runtime.blocks import side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.scored.answers import says_nothing
-from scalecat.scored.groups import APART, GROUP, JOINED, GroupBy, distinct_groups, group_names, last_two_periods, sides
+from scalecat.scored.groups import APART, GROUP, JOINED, GroupBy, last_two_periods, sides
 from scalecat.scored.themes import Drawn, Theme, changes, find_themes, leftovers
 from scalecat.store.declared import Summary
 from scalecat.text.documents import Strings
@@ -70,21 +68,9 @@ def _group_shares(theme: Theme, sample: pd.DataFrame) -> dict[str, float]:
     return {name.replace(APART, JOINED): share for name, share in groups["member"].mean()[is_known].items()}
 
 
-def themes_of(model: BaseCategorizer, X: Data, n: int | None, group_by: GroupBy) -> Themes:
+def themes_in(model: BaseCategorizer, opened: Opened, n: int | None, group_by: GroupBy) -> Themes:
     """See `Categorizer.themes`."""
-    if n is not None and (not isinstance(n, int | np.integer) or n < 1):
-        raise ScalecatError(f"{n!r} is not a number of themes. Give a whole number from 1 up, or leave it out.")
-    if hasattr(model, "learner_") and model.other is None:
-        return Themes()
-    with _opened(model, X, group_by) as opened:
-        return _themes_in(model, opened, n, group_by)
-
-
-def _themes_in(model: BaseCategorizer, opened: Opened, n: int | None, group_by: GroupBy) -> Themes:
-    records, groups = records_of(opened.documents), []
-    if group_by.columns:
-        names, group_by = group_names(opened.columns(group_by.columns), group_by)
-        records, groups = side_by_side(records, names).map(_with_column, GROUP), distinct_groups(names)
+    records, group_by, groups = opened.grouped(records_of(opened.documents), group_by)
     compared = list(map(str, group_by.compare or ())) or last_two_periods(groups, group_by.dated)
     side_of = {}
     if compared:

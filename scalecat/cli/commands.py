@@ -12,10 +12,9 @@ from scalecat.api import asking
 from scalecat.api import session as jobs
 from scalecat.api.categorizer import SUGGESTED
 from scalecat.api.command_lines import audit_command, command_line, flags_of, group_flags, with_audit_command
-from scalecat.api.inputs import Inputs, Opened, flags_in, name_of
-from scalecat.api.measuring import Measuring, PredictionColumn, draw_audit, has_true_labels
+from scalecat.api.inputs import Inputs, flags_in, name_of
+from scalecat.api.measuring import Measuring, PredictionColumn, columns_read, draw_audit, has_true_labels
 from scalecat.api.predicting import encoder_of, predictor_of, scored_pile
-from scalecat.api.running import Running
 from scalecat.api.session import Session, files_of, warn_ignored
 from scalecat.cli.arguments import flags_for, inputs_of, running_of, settings_of
 from scalecat.cli.console import Result
@@ -49,39 +48,36 @@ LINE = 100  # characters of an example
 SHOWN_THEMES = 10
 
 
+def _session(args: Namespace, **settings: Any) -> Session:
+    return Session(args.command, running_of(args), inputs_of(args), **settings)
+
+
+def _train_command(args: Namespace, **flags: object) -> str:
+    """For the sources and the encoder of this run."""
+    flags["embeddings"] = None if args.embeddings == "auto" else args.embeddings
+    return command_line(["train"], inputs_of(args), [*flags_of(flags), "-o", "model"])
+
+
 def themes(args: Namespace) -> Result:
     group_by = GroupBy.of(args.by, args.period, args.date_format, args.compare)
-    running, inputs = running_of(args), inputs_of(args)
-    session = Session("themes", running, inputs, use_labels=False, also_writes=[args.output], columns=group_by.columns)
+    session = _session(args, use_labels=False, also_writes=args.output, columns=group_by.columns)
     if args.output:
         check_output(args.output, DRAFT, session.input_paths())
-    with session.open(is_heavy=args.embeddings != "none") as work:
-        corpus = session.read_documents(work)
-        opened = Opened(corpus, session.sources)
+    with session.opened(is_heavy=args.embeddings != "none") as opened:
         themes = settings_of(args).themes(opened, args.n, group_by, llm=args.llm, llm_url=args.llm_url)
     if args.output:
         draft = pa.table([[theme[key] for theme in themes] for key in ("name", "description")], DRAFT)
         write_tables(args.output, [draft], args.json, table_kind(DRAFT))
-    result = {**themes.about, "themes": list(themes), "output": args.output}
-    return result | {"next": _next_commands(args, result, replace(group_by, compare=result["compared"]))}
-
-
-def _next_commands(args: Namespace, result: Result, group_by: GroupBy) -> list[str]:
-    """From the draft to a model, and on to an audit of the theme whose rise is surest."""
-    inputs = inputs_of(args)
-    inputs = replace(inputs, sources=["SOURCE" if path.endswith("/stdin") else path for path in inputs.sources])
-    flags = ["--classes", args.output or "classes.csv", "-o", "model"]
-    if args.embeddings != "auto":
-        flags += ["--embeddings", args.embeddings]
-    commands = [command_line(["train"], inputs, flags, Running())]
-    if risen := [theme for theme in result["themes"] if theme.get("change", {}).get("verdict") == "rose"]:
+    # The commands lead from the draft to a model, and on to an audit of the theme whose rise is surest.
+    commands = [_train_command(args, classes=args.output or "classes.csv")]
+    if risen := [theme for theme in themes if theme.get("change", {}).get("verdict") == "rose"]:
         name = min(risen, key=lambda theme: theme["change"]["p_value"])["name"]
-        flags = ["--audit", *group_flags(group_by), "--for", name, "-o", "audit.csv"]
-        commands.append(command_line(["suggest", "model"], inputs, flags, Running()))
-    return commands
+        aim = [*group_flags(replace(group_by, compare=themes.about["compared"])), "--for", name]
+        commands.append(command_line(["suggest", "model"], session.inputs, ["--audit", *aim, "-o", "audit.csv"]))
+    return {**themes.about, "themes": list(themes), "output": args.output, "next": commands}
 
 
-def describe_theme(theme: Summary) -> Iterator[str]:
+def _describe_theme(theme: Summary) -> Iterator[str]:
     yield f"  {theme['name']}: {size_in_words(theme)} documents, {percent(theme['share'])}"
     if theme["terms"]:
         yield f"      phrases: {', '.join(theme['terms'])}"
@@ -103,7 +99,7 @@ def describe_themes(result: Result) -> Iterator[str]:
     themes = result["themes"]
     yield f"Themes of {result['covered']:,} documents, the largest first:"
     for theme in themes:
-        yield from describe_theme(theme)
+        yield from _describe_theme(theme)
     yield ""
     if result["compared"]:
         yield from _describe_changes(result)
@@ -124,14 +120,14 @@ def describe_themes(result: Result) -> Iterator[str]:
 
 def ask(args: Namespace) -> Result:
     client = None if args.dry_run else Client(args.llm, args.llm_url)
-    inputs = inputs_of(args)
-    model = settings_of(args).set_params(multi_label=inputs.is_multi_label())
-    session = Session("ask", running_of(args), inputs, args.output if client else None, also_reads=files_of(model))
+    model = settings_of(args).set_params(multi_label=inputs_of(args).is_multi_label())
+    session = _session(args, output=args.output if client else None, also_reads=files_of(model))
     if args.output:
         check_not_input(args.output, session.input_paths())
     with session.open() as work:
         asked = asking.ask(model, read_pile(session.sources, work), None, args.n, client, args.llm, args.output, work)
-    return {"output": args.output, "llm": args.llm, "dry_run": args.dry_run, **asdict(asked)}
+    command = _train_command(args, classes=args.classes, other=args.other, rename=args.rename, weak_labels=args.output)
+    return {"output": args.output, "llm": args.llm, "dry_run": args.dry_run, **asdict(asked), "next": [command]}
 
 
 def describe_ask(result: Result) -> Iterator[str]:
@@ -143,7 +139,8 @@ def describe_ask(result: Result) -> Iterator[str]:
     yield f"Asked {result['llm']} about {asked:,} documents. {output} holds {result['answers']:,} answers."
     for problem, count in result["unusable"].items():
         yield f"  {count:,} count as no label: {problem}"
-    yield f"Next, train on the same sources and classes with --weak-labels {shell_words([output])}"
+    yield "\nNext:"
+    yield f"  to learn from them   {result['next'][0]}"
 
 
 def _pool_words(args: Namespace, sources: list[str]) -> list[str]:
@@ -160,9 +157,9 @@ def train(args: Namespace) -> Result:
     return {**result, "pile": _pool_words(args, result["pile"]), "verbose": args.verbose}
 
 
-def next_commands(model: str, pile: list[str]) -> Iterator[str]:
-    """`pile` is the sources, with the flags that read them."""
-    both = shell_words([model, *pile])
+def next_commands(model: str, pool: list[str]) -> Iterator[str]:
+    """`pool` is the sources, with the flags that read them."""
+    both = shell_words([model, *pool])
     yield "\nNext:"
     yield f"  to improve it   scalecat suggest {both} -o sheet.csv"
     yield f"  to measure it   scalecat suggest {both} --audit -n 300 -o audit.csv"
@@ -192,7 +189,7 @@ def suggest(args: Namespace) -> Result:
         raise ScalecatError("--predictions has no confidences to choose documents by. Give --audit, or a MODEL.")
     of_audits = "seed", "after", "by", "period", "date_format", "compare", "against"
     warn_ignored([name for name in of_audits if getattr(args, name) not in (None, [])], "without --audit")
-    session = Session("suggest", running_of(args), inputs_of(args), args.output, args.model)
+    session = _session(args, output=args.output, model_path=args.model)
     model, n = session.model, args.n or SUGGESTED
     check_output(args.output, SHEET, session.input_paths())
     if args.for_class is not None:
@@ -232,7 +229,7 @@ def describe_suggest(result: Result) -> Iterator[str]:
     if themes := result.get("themes"):
         yield "The largest themes among the documents of no class. One may be a class that you forgot."
         for theme in themes[:SHOWN_THEMES]:
-            yield from describe_theme(theme)
+            yield from _describe_theme(theme)
         yield ""
     yield f"Wrote {result['documents']:,} documents to {result['output']}."
     if result.get("multi_label"):
@@ -241,13 +238,13 @@ def describe_suggest(result: Result) -> Iterator[str]:
     if result.get("audit"):
         yield _forecast(result)
         yield "Fill in the `label` column from the top, skipping no row, and leave the `design` column as it is."
-        yield "Then give the sheet to `count --audit`. It also serves later models, and the pile as it grows."
-        return
-    yield "Fill in the `label` column, then train again with this file as one more source."
+        yield "Then give the sheet to `count --audit`. It also serves later models, and the corpus as it grows."
+    else:
+        yield "Fill in the `label` column, then train again with this file as one more source."
 
 
 def ingest(args: Namespace) -> Result:
-    session = Session("ingest", running_of(args), inputs_of(args), args.output)
+    session = _session(args, output=args.output)
     # A corpus can be extended in place: all of it is copied into the new one, unless its labels are ignored.
     at_risk = [source for source in session.sources if source.stored is None or not source.use_labels]
     check_writable(args.output, "corpus", session.input_paths(at_risk))
@@ -273,16 +270,15 @@ def describe_export(result: Result) -> Iterator[str]:
     yield f"Wrote {result['documents']:,} documents to {result['output']}."
 
 
-def _session(args: Namespace, use_labels: bool = False, **paths: Any) -> tuple[Session, Measuring, GroupBy]:
+def _measuring(args: Namespace, use_labels: bool = False, **paths: Any) -> tuple[Session, Measuring, GroupBy]:
     """The session, the model or the column that it measures, and the groups."""
     inputs, group_by = inputs_of(args), GroupBy.of(args.by, args.period, args.date_format, args.compare)
-    column, columns = None, list(group_by.columns)
+    column = None
     if args.predictions is not None:
         column = PredictionColumn(args.predictions, inputs.is_multi_label(), flags_in(inputs))
-        columns = list(dict.fromkeys([*columns, args.predictions]))
         use_labels = use_labels and has_true_labels(column)
     paths.update(model_path=args.model, against=vars(args).get("against"))
-    session = Session(args.command, running_of(args), inputs, use_labels=use_labels, columns=columns, **paths)
+    session = _session(args, use_labels=use_labels, columns=columns_read(group_by, column), **paths)
     return session, column or session.model, group_by
 
 
@@ -292,7 +288,7 @@ def _model_words(args: Namespace, spell: Callable[[str], str] = str) -> list[str
 
 def write_audit(args: Namespace) -> Result:
     size, seed = args.n or AUDIT_SIZE, args.seed or 0
-    session, model, group_by = _session(args, output=args.output, also_reads=args.after)
+    session, model, group_by = _measuring(args, output=args.output, also_reads=args.after)
     if args.for_class is not None and args.model:
         with_class(predictor_of(model), args.for_class)  # A wrong name is refused before the corpus is read.
     check_output(args.output, AUDIT_COLUMNS, session.input_paths())
@@ -305,7 +301,7 @@ def write_audit(args: Namespace) -> Result:
 
 
 def count(args: Namespace) -> Result:
-    session, model, group_by = _session(args, also_reads=args.audit, also_writes=[args.output])
+    session, model, group_by = _measuring(args, also_reads=args.audit, also_writes=args.output)
     if args.output:
         check_counts_output(args.output, session.input_paths())
     with session.opened() as opened:
@@ -314,11 +310,10 @@ def count(args: Namespace) -> Result:
     if not args.output:
         return counted
     made_from = {
-        "Model": [args.model or f"the column {args.predictions}"],
-        "Documents": [source.path for source in opened.sources],
-        "Audit": args.audit,
+        "Model": [name_of(args.model or f"the column {args.predictions}")],
+        "Documents": [name_of(source.path) for source in opened.sources],
+        "Audit": list(map(name_of, args.audit)),
     }
-    made_from = {role: [name_of(path) for path in paths or ()] for role, paths in made_from.items()}
     write_counts(args.output, counted, made_from, args.json)
     return counted | {"output": args.output}
 
@@ -338,15 +333,16 @@ def _with_commands(scores: Result, args: Namespace, inputs: Inputs, spell: Calla
     if counted := scores.get("counted"):
         scores["counted"] = with_audit_command(counted, model, inputs)
     if "against" in scores and is_undecided(against := scores["against"]):
+        remark = ""
         if scores["labelled"] == scores["documents"] and not args.audit:  # A test set has nothing left to label.
-            inputs = replace(inputs, sources=["SOURCE"])
+            inputs, remark = replace(inputs, sources=["SOURCE"]), "  # SOURCE is your unlabeled corpus"
         command = audit_command(model, inputs, flags_of({"against": spell(args.against)}), AUDIT_SIZE, "disagreements")
-        scores["against"] = against | {"audit_command": command}
+        scores["against"] = against | {"audit_command": command + remark}
     return scores
 
 
 def evaluate(args: Namespace) -> Result:
-    session, model, group_by = _session(args, use_labels=True, also_reads=args.audit, also_writes=[args.report])
+    session, model, group_by = _measuring(args, use_labels=True, also_reads=args.audit, also_writes=args.report)
     if args.report:
         check_file(args.report, REPORT, session.input_paths())
     with session.opened() as opened:

@@ -45,7 +45,7 @@ def reproduce(args: Namespace) -> Result:
     reads = [] if Path(args.path).is_dir() else [args.path]
     if args.stop_words not in (None, "english"):
         reads.append(args.stop_words)
-    session = Session("reproduce", running_of(args), also_reads=reads, also_writes=[plot])
+    session = Session("reproduce", running_of(args), also_reads=reads, also_writes=plot)
     check_file(plot, PLOT, session.input_paths())
     used = ("stop_words", "dims") if args.experiment == "reuters" else ("seeds",)
     defaults = parser().parse_args(["reproduce", args.experiment, "PATH"])

@@ -75,7 +75,7 @@ def _trust(result: Result) -> Iterator[str]:
 
 def _passed_over(result: Result) -> Iterator[str]:
     if count := result.get("found"):
-        yield f"The whole pile was searched for the classes, and the {count:,} likeliest documents were looked into."
+        yield f"The whole corpus was searched for the classes, and the {count:,} likeliest documents were looked into."
     if (used := result.get("used")) and used < result["documents"] - result["repeats"]:
         yield f"It learnt from {used:,} of the documents, since more seldom add anything. --effort best takes them all."
     if result["vocabulary"].get("quotations") == "passed over":  # older summaries lack the key
@@ -112,7 +112,7 @@ def _gain_of_best(best: Result, result: Result) -> str:
     measure = "F1" if result.get("multi_label") else "accuracy"
     gain = f"--effort best would add about {100 * best['gain']:.1f} points of {measure}"
     if speed := result.get("tokens_per_second"):  # only the run that measured it knows it
-        return f"{gain}, and take {duration(best['tokens'] / speed)} on this pile."
+        return f"{gain}, and take {duration(best['tokens'] / speed)} on this corpus."
     return f"{gain}."
 
 

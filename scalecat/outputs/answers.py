@@ -16,18 +16,8 @@ from scalecat.sources.ingest import ALL, ReadOptions, Source, read_sources
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.own import as_written
 from scalecat.sources.spreadsheet import LLM
-from scalecat.store.files import (
-    PathLike,
-    absolute,
-    exists,
-    head,
-    is_local,
-    locate,
-    move,
-    read_bytes,
-    remove,
-    write_whole,
-)
+from scalecat.store import files
+from scalecat.store.files import PathLike, absolute, exists, locate, read_bytes
 from scalecat.store.overwriting import is_forced, refusal, unused_name
 
 COLUMNS = ("id", "text", "label", LLM, "problem", "prompt_hash")
@@ -42,9 +32,9 @@ class AnswersFile:
         self.columns = list(COLUMNS)
         folder, name = posixpath.split(absolute(path))
         self._waiting_url = f"{folder}/.{name}.waiting"
-        self._can_append = self.suffix in (".csv", ".jsonl") and is_local(absolute(path))
+        self._can_append = self.suffix in (".csv", ".jsonl") and files.is_local(absolute(path))
         self._is_rewritten, self._must_move, self._lock = False, False, threading.Lock()
-        if exists(path) and head(path):
+        if exists(path) and files.head(path):
             self._must_move = not self._resume(work)
 
     def _resume(self, work: Workspace) -> bool:
@@ -80,7 +70,7 @@ class AnswersFile:
                     write_rows(file, self.table(-1), self.suffix)
                 return
             if self._must_move:
-                move(absolute(self.path), aside := unused_name(self.path))
+                files.move(absolute(self.path), aside := unused_name(self.path))
                 warn(f"What {self.path} held was moved to {aside}.")
             write_tables(self.path, [self.table()])
             self._is_rewritten, self._must_move = True, False
@@ -91,7 +81,7 @@ class AnswersFile:
 
     def set_waiting(self, hashes: list[int]) -> None:
         if hashes:
-            with write_whole(self._waiting_url) as file:
+            with files.write_whole(self._waiting_url) as file:
                 file.write(" ".join(map(str, hashes)).encode())
         else:
-            remove(self._waiting_url)
+            files.remove(self._waiting_url)

@@ -5,7 +5,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from itertools import chain
 from typing import IO
@@ -111,30 +111,23 @@ def write_tables(
     guards the file at `path`. Without one, it is replaced whatever it holds. A workbook offers the `choices` in a
     list beside each cell of the column `label`.
     """
-    to_file = path != STANDARD_OUTPUT
     suffix = ".jsonl" if as_json else ".csv"
-    if to_file:
+    if path != STANDARD_OUTPUT:
         suffix = suffix_of(path)
-    rows = 0
-    tables = iter(tables)
-    first = next(tables)
-    with _open(path, kind) as file:
+    first = next(tables := iter(tables))
+    tables, rows = chain([first], tables), 0
+    with _open(path, kind) as file, ExitStack() as stack:
         if suffix == ".xlsx":
             formats = {"label": "@"} if choices else None  # Excel would turn a typed label such as 1-2 into a date
-            return write_workbook(file, path, [Sheet("scalecat", map(_flat, chain([first], tables)), formats, choices)])
-        parquet = pq.ParquetWriter(file, first.schema) if suffix == ".parquet" else None
-        if suffix == ".csv":
-            if to_file:  # without the byte-order mark, Excel reads UTF-8 as a Windows code page
+            return write_workbook(file, path, [Sheet("scalecat", map(_flat, tables), formats, choices)])
+        write = partial(write_rows, file, suffix=suffix)
+        if suffix == ".parquet":
+            write = stack.enter_context(pq.ParquetWriter(file, first.schema)).write_table
+        elif suffix == ".csv":
+            if path != STANDARD_OUTPUT:  # without the byte-order mark, Excel reads UTF-8 as a Windows code page
                 file.write(codecs.BOM_UTF8)
             file.write(own_header(escaped(pa.table({"name": first.column_names}))["name"].to_pylist()) + b"\n")
-        try:
-            for table in chain([first], tables):
-                rows += len(table)
-                if parquet:
-                    parquet.write_table(table)
-                else:
-                    write_rows(file, table, suffix)
-        finally:
-            if parquet:
-                parquet.close()
+        for table in tables:
+            write(table)
+            rows += len(table)
     return rows

@@ -118,8 +118,8 @@ def test_a_small_corpus_is_cut_into_blocks_only_for_an_encoder(saved, folder):
     blocks = {}
     for effort in "fast", "normal":
         session = Session("count", Running(effort=effort), Inputs(["new.jsonl"]), model_path=saved)
-        with session.open() as work:
-            blocks[effort] = len(session.read_documents(work).blocks)
+        with session.opened() as opened:
+            blocks[effort] = len(opened.documents.blocks)
     assert blocks["fast"] == 1 and blocks["normal"] > 3
 
 

@@ -11,8 +11,7 @@ from typing import Any
 from scalecat import __version__
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.command_lines import command_line, flags_of, group_flags
-from scalecat.api.inputs import Inputs
-from scalecat.api.measuring import listed_sheets
+from scalecat.api.inputs import Inputs, as_list
 from scalecat.api.running import Running
 from scalecat.api.session import Session, files_of, predict, train
 from scalecat.errors import ScalecatError, is_bad_input, remembered_warnings, warn
@@ -65,7 +64,7 @@ class PileJobs:
 
     def mark(self) -> list[str]:
         """Changes with all that a model depends on, but for the page's own files."""
-        others = [Source(path, ReadOptions()).key for path in listed_sheets(self.settings.weak_labels)]
+        others = [Source(path, ReadOptions()).key for path in as_list(self.settings.weak_labels)]
         sources = [source.key for source in self.session(self.inputs).sources]
         return [__version__, *sources, *others, *self._method_flags()]
 
