@@ -34,7 +34,7 @@ from scalecat.report.evaluation import Evaluation
 from scalecat.runtime.blocks import held_blocks, side_by_side
 from scalecat.runtime.workspace import workspace
 from scalecat.scored.audit.sampling import AUDIT_SIZE, Drawn, draw
-from scalecat.scored.audit.sheets import Audit, answered, find_audit
+from scalecat.scored.audit.sheets import Audit, answered, begun_draws, find_audit
 from scalecat.scored.column import column_pile
 from scalecat.scored.comparison import Comparing
 from scalecat.scored.counts import Counting
@@ -79,7 +79,7 @@ def _audit_in(model: BaseCategorizer, scored: ScoredPile, opened: Opened, sheets
             name = "The sheet" if len(sheets) == 1 else f"Sheet {number}"
             if isinstance(sheet, str | os.PathLike):
                 name = str(sheet)
-            tables.append((name, read_sheet(sheet, model.multi_label, separator, work)))
+            tables.append((name, begun_draws(name, read_sheet(sheet, model.multi_label, separator, work))))
     return find_audit(tables, scored, opened.source_starts)
 
 

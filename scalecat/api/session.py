@@ -28,6 +28,7 @@ from scalecat.api.settings import read_options_of
 from scalecat.errors import RunError, ScalecatError, is_bad_input, remembered_warnings, unwarned, warn
 from scalecat.features.fitting import writing_to
 from scalecat.labels.reading import read_for_training, read_pile
+from scalecat.labels.sheet import as_on_page
 from scalecat.linalg.eigen import block_width
 from scalecat.outputs.parts import Outcome, PartFolder, is_folder, update_folder
 from scalecat.outputs.tables import check_output, table_kind, write_tables
@@ -336,6 +337,7 @@ def train(inputs: Inputs, settings: Categorizer, output: str, running: Running) 
     is_heavy = is_heavy_training(model.method, model.embeddings, model.reduce)
     with session.open(per_task=per_task, per_worker=0 if reduces else SCORING, is_heavy=is_heavy) as work:
         corpus = read_for_training(session.sources, work)
+        model.classes = as_on_page(model.classes, model.rename, inputs.sources, work)
         model.fit(corpus).summary_.update(to_remember(read_options_of(model), [*inputs.sources, *inputs.unlabeled]))
         model.save(output)
         for suspect in model.summary_.get("mislabelled", ()):

@@ -1,10 +1,12 @@
 """The small tables that people fill in: sheets of id, text and label, and lists of classes with descriptions."""
 
 import codecs
+import json
 import os
 import posixpath
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import orjson
@@ -13,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from scalecat.errors import ScalecatError
-from scalecat.labels.classes import Label, in_words, spelt
+from scalecat.labels.classes import Classes, Label, in_words, parents_among, spelt
 from scalecat.runtime.blocks import identity
 from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.workspace import Workspace
@@ -24,7 +26,7 @@ from scalecat.sources.own import written
 from scalecat.sources.records import Reading, ReadOptions, column_key, find_column, listed
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS as AUDIT_COLUMNS
 from scalecat.sources.spreadsheet import AUDIT_SHEET, own_header
-from scalecat.store.files import PathLike, locate
+from scalecat.store.files import PathLike, absolute, locate
 from scalecat.store.overwriting import refusal
 
 LONGEST_LINE = 2**26
@@ -100,8 +102,8 @@ def read_sheet(sheet: object, multi_label: bool, label_separator: str | None, wo
     return rows.cast(pa.schema(dict.fromkeys(AUDIT_COLUMNS, pa.string())))
 
 
-ClassNames: TypeAlias = PathLike | Mapping[Label, str | None] | Iterable[Label]
 Descriptions: TypeAlias = list[tuple[Label, str]]
+ClassNames: TypeAlias = PathLike | Mapping[Label, str | None] | Iterable[Label] | Descriptions
 
 
 def _description_column(path: PathLike, columns: pa.Table) -> str | None:
@@ -147,8 +149,10 @@ def describe_classes(classes: ClassNames | None, work: Workspace) -> Description
         return []
     if isinstance(classes, str | os.PathLike):
         pairs = _read(classes, work)
+    elif isinstance(classes, Mapping):
+        pairs = list(classes.items())
     else:
-        pairs = list(classes.items()) if isinstance(classes, Mapping) else [(name, None) for name in classes]
+        pairs = [entry if isinstance(entry, tuple) else (entry, None) for entry in classes]
     if not pairs:
         raise ScalecatError(f"{classes} names no class. List them under the heading `label`.")
     return [(name, (text or "").strip() or in_words(name)) for name, text in pairs]
@@ -160,3 +164,44 @@ def joined_descriptions(descriptions: Descriptions) -> dict[Label, str]:
     for name, text in descriptions:
         texts.setdefault(name, []).append(text)
     return {name: "\n".join(parts) for name, parts in texts.items()}
+
+
+class ClassChanges(NamedTuple):
+    """The page's `labels.classes.json`. What it renames and deletes are classes of --classes, after any --rename."""
+
+    added: list[str]
+    renamed: dict[str, str]
+    deleted: list[str]
+
+    @classmethod
+    def parse(cls, content: bytes, name: str) -> "ClassChanges":
+        try:
+            stored = json.loads(content or b'{"added": [], "renamed": {}}')
+            renamed = {old: str(new) for old, new in stored["renamed"].items()}
+            return cls(list(map(str, stored["added"])), renamed, list(map(str, stored.get("deleted", []))))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise ScalecatError(f"{name} is not a list of classes as scalecat writes it. Move it.") from None
+
+    def present(self, name: str) -> str | None:
+        """What a class of --classes is called now. None if it was deleted."""
+        return None if name in self.deleted else self.renamed.get(name, name)
+
+
+def as_on_page(
+    classes: ClassNames | None, rename: Mapping[str, str] | None, sources: Iterable[str], work: Workspace
+) -> ClassNames | None:
+    """The classes, renamed and deleted as they were on the page that wrote one of the `sources`."""
+    for source in sources:
+        path = f"{os.path.splitext(absolute(source))[0]}.classes.json"
+        if classes is None or not source.lower().endswith(".csv") or not os.path.isfile(path):
+            continue
+        changes, naming = ClassChanges.parse(Path(path).read_bytes(), path), Classes.renaming(rename)
+        # A parent's own row would become a class once those within it have moved.
+        parents = parents_among([*changes.renamed, *changes.deleted])
+        descriptions: Descriptions = []
+        for name, text in describe_classes(classes, work):
+            on_page = str(naming.present(name))
+            if on_page not in parents and changes.present(on_page) is not None:
+                descriptions.append((changes.renamed.get(on_page, name), text))
+        classes = descriptions or None
+    return classes

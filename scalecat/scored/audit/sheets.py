@@ -362,6 +362,20 @@ def find_audit(sheets: Sequence[tuple[str, pa.Table]], pile: ScoredPile, source_
     return Audit(used, coverage, _agreement(by_sheet, pile))
 
 
+def begun_draws(name: str, sheet: pa.Table) -> pa.Table:
+    """The labelling page adds draws to one sheet. Each is left out until it has enough labels, if another has."""
+    designs = [parse_design(cell or "") for cell in sheet["design"].to_pylist()]
+    draws = [design.draw for design in designs if design]
+    if len(draws) < len(sheet) or len(set(draws)) < 2:
+        return sheet
+    is_labelled = pd.Series(sheet["label"].is_valid().to_numpy()).groupby(np.array(draws))
+    is_begun = is_labelled.transform("sum") >= is_labelled.transform("size").clip(upper=FEWEST)
+    if is_begun.all() or not is_begun.any():
+        return sheet
+    warn(f"{name} has a draw with fewer than {FEWEST} labels, which is left out. Fill in more of it.")
+    return sheet.filter(is_begun.to_numpy())
+
+
 def fewest_answers(draw: Draw) -> int:
     """A draw that took every document that it could needs no more answers than it has rows."""
     last = draw[-1].design
