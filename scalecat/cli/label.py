@@ -10,7 +10,7 @@ from functools import partial
 from scalecat.cli.arguments import inputs_of, running_of, settings_of
 from scalecat.cli.console import Result, say
 from scalecat.scored.groups import GroupBy
-from scalecat.web.live import PileJobs
+from scalecat.web.jobs import CorpusJobs
 from scalecat.web.page import run_page
 from scalecat.web.server import open_page
 
@@ -30,7 +30,7 @@ def _announce(address: str, as_json: bool) -> None:
 
 def label(args: Namespace) -> Result:
     grouping = GroupBy.of(args.by, args.period, args.date_format, args.compare)
-    jobs = PileJobs(inputs_of(args), args.labels, settings_of(args), running_of(args), args.output, grouping)
+    jobs = CorpusJobs(inputs_of(args), args.labels, settings_of(args), running_of(args), args.output, grouping)
     return run_page(jobs, args.port, partial(_announce, as_json=args.json))
 
 

@@ -1,1 +1,1 @@
-"""The labelling page's server: routes, guards and the labels on disk. The learning is in `live/`."""
+"""The labelling page's server: its routes and guards, the labels on disk, the live model, Audit and Finish."""

@@ -10,11 +10,13 @@ import xxhash
 
 from scalecat.errors import ScalecatError
 from scalecat.labels.classes import Classes
-from scalecat.sources.label_sets import NO_LABEL, joined, split_cell
+from scalecat.labels.sheet import ClassChanges
+from scalecat.sources.label_sets import NO_LABEL, joined, split_cell, stored_set
 from scalecat.web.durable import BrokenFile, ChangedMeanwhile, DurableFile, NotSaved, kept_busy
 from scalecat.web.history import ADDED, AUDIT, DELETED, RENAMED, REVIEWED, SKIPPED, YES, Edit, Ledger, Place, Values
 from scalecat.web.labels_file import LabelsFile
-from scalecat.web.live import Document, Labelled, LiveModel
+from scalecat.web.live import LiveModel
+from scalecat.web.sample import Document, Labelled
 
 LONGEST_NAME = 200
 NONE_OF_THESE = "other"  # unless --other names it
@@ -32,6 +34,10 @@ class Cells:
             return (cell,) if cell.strip() else None
         names = split_cell(cell, self.separator)
         return None if names is None else tuple(names)
+
+    def stored(self, cell: str) -> str | None:
+        names = self.names(cell)
+        return None if names is None else stored_set(names) if self.multi_label else cell
 
     def cell(self, names: Sequence[str] | None) -> str:
         if names is None:
@@ -53,9 +59,7 @@ class Cells:
 class ClassesFile:
     def __init__(self, path: str) -> None:
         self.file, self.name = DurableFile(path), path
-        self.added: list[str] = []
-        self.renamed: dict[str, str] = {}  # from a name in --classes to the present one
-        self.deleted: list[str] = []  # names in --classes
+        self.changes = ClassChanges([], {}, [])
         self.version = 0
         self._parsed = b""
         self.refresh()
@@ -65,19 +69,17 @@ class ClassesFile:
         if self.file.content == self._parsed:
             return
         try:
-            stored = json.loads(self.file.content or b'{"added": [], "renamed": {}}')
-            added, deleted = list(map(str, stored["added"])), list(map(str, stored.get("deleted", [])))
-            renamed = {old: str(new) for old, new in stored["renamed"].items()}
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise BrokenFile(f"{self.name} is not a list of classes as scalecat writes it. Move it.") from None
-        self.added, self.renamed, self.deleted, self._parsed = added, renamed, deleted, self.file.content
+            self.changes = ClassChanges.parse(self.file.content, self.name)
+        except ScalecatError as error:
+            raise BrokenFile(str(error)) from None
+        self._parsed = self.file.content
         self.version += 1
 
     def values(self) -> dict[str, Values]:
         return {
-            ADDED: {(name, ""): YES for name in self.added},
-            RENAMED: {(name, ""): new for name, new in self.renamed.items()},
-            DELETED: {(name, ""): YES for name in self.deleted},
+            ADDED: {(name, ""): YES for name in self.changes.added},
+            RENAMED: {(name, ""): new for name, new in self.changes.renamed.items()},
+            DELETED: {(name, ""): YES for name in self.changes.deleted},
         }
 
     def write(self, edits: Sequence[Edit]) -> None:
@@ -93,8 +95,9 @@ class ClassesFile:
             {name: value for (name, _), value in part.items() if value} for part in values.values()
         )
         # A new name stands where the old one stood, so that the classes keep their number keys.
-        successors = dict(zip((n for n in self.added if n not in added), (n for n in added if n not in self.added)))
-        in_order = dict.fromkeys([*(successors.get(name, name) for name in self.added), *added])
+        before = self.changes.added
+        successors = dict(zip((n for n in before if n not in added), (n for n in added if n not in before)))
+        in_order = dict.fromkeys([*(successors.get(name, name) for name in before), *added])
         content = {"added": [name for name in in_order if name in added], "renamed": renamed, "deleted": list(deleted)}
         try:
             self.file.replace(json.dumps(content, ensure_ascii=False, indent=2).encode())
@@ -170,10 +173,6 @@ class Answers:
         self.follow()
         return problems
 
-    def present_name(self, described: str) -> str | None:
-        """What a class of --classes is called now. None if it was deleted."""
-        return None if described in self.classes_file.deleted else self.classes_file.renamed.get(described, described)
-
     def follow(self) -> None:
         if self._followed == (now := (len(self.history.changes), self.file.version)):
             return
@@ -182,13 +181,14 @@ class Answers:
             if (names := self.cells.names(row.label)) is not None:
                 labels.pop(key := self.key((row.id, row.text)), None)
                 labels[key] = Labelled(row.text, names)
-        described = [(name, text) for first, text in self.described if (name := self.present_name(first))]
+        changes = self.classes_file.changes
+        described = [(name, text) for first, text in self.described if (name := changes.present(first))]
         fixed = [name for name, _ in described] + ([] if self.sample.other is None else [self.other])
         counts = Counter(name for labelled in labels.values() for name in labelled.labels)
         spelt = self._meant(counts, fixed)
         used = set(spelt.values())
-        added = self._meant(self.classes_file.added, [*fixed, *used])
-        added_classes = [added[name] for name in self.classes_file.added]
+        added = self._meant(changes.added, [*fixed, *used])
+        added_classes = [added[name] for name in changes.added]
         self.classes = list(dict.fromkeys([*fixed, *sorted(used - set(added_classes)), *added_classes]))
         self._spelt = spelt | added
         if any(name != spelt[name] for name in counts):

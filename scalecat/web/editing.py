@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from scalecat.errors import ScalecatError
-from scalecat.labels.classes import ancestors, moved, plain
+from scalecat.labels.classes import ancestors, moved, plain, some_of
 from scalecat.web.answers import Answers
-from scalecat.web.auditing import AuditSheet
 from scalecat.web.guards import Conflict
 from scalecat.web.history import (
     ADDED,
@@ -25,8 +24,10 @@ from scalecat.web.history import (
     Place,
     Renaming,
 )
+from scalecat.web.labels_file import AuditSheet
 
 ON_DOCUMENTS = (LABELS, AUDIT, SKIPPED)
+KEPT = ". These documents keep their later label: "
 
 
 def renamings_since(answers: Answers, seen: int) -> list[Renaming]:
@@ -54,9 +55,9 @@ def within(answers: Answers, name: str) -> set[str]:
 
 
 def check_changeable(answers: Answers, name: str) -> None:
-    if name not in answers.classes:
-        raise ScalecatError(f"There is no class {name!r} any more.")
     affected, shares = within(answers, name), map(str, answers.settings.class_shares or ())
+    if not affected:
+        raise ScalecatError(f"There is no class {name!r} any more.")
     if affected & {answers.sample.other, *answers.respelt(list(shares))}:
         raise ScalecatError(f"{name!r} is named by --other or --class-shares. Change that flag, and start again.")
     if affected.intersection(answers.respelt(answers.in_sources)):
@@ -96,7 +97,7 @@ def renaming_edits(answers: Answers, old: str, new: str) -> list[Edit]:
 class Undoing(NamedTuple):
     edits: list[Edit]
     renaming: Renaming | None
-    left: int  # documents that keep what they were given later
+    left: list[str]  # the ids of the documents that keep what they were given later
 
 
 def _reversed(answers: Answers, change: Change) -> list[Edit]:
@@ -136,7 +137,7 @@ def undoing(answers: Answers, change: Change) -> Undoing:
         later = answers.history.since(answers.history.positions[change.id] + 1)
         given_since = {edit[:3] for since in later for edit in since.edits}
         if all(edit[:3] in given_since for edit in others if edit.sheet in ON_DOCUMENTS):
-            return Undoing(edits + others, opposite, 0)
+            return Undoing(edits + others, opposite, [])
         opposite = opposite._replace(how="split")  # the class had labels of its own before
 
     def documents(some: tuple[Edit, ...] | list[Edit]) -> set[tuple[str, str]]:
@@ -153,7 +154,7 @@ def undoing(answers: Answers, change: Change) -> Undoing:
     if not opposite and any(edit.sheet == ADDED for edit in edits) and documents(edits):
         used = {name for cell in set(cells) for name in answers.cells.names(cell) or ()}
         edits = [edit for edit in edits if edit.sheet != ADDED or edit.after or edit.id not in used]
-    return Undoing(edits, opposite, len(left))
+    return Undoing(edits, opposite, sorted(id for id, _ in left))
 
 
 class Maker(NamedTuple):
@@ -286,7 +287,7 @@ class Editor:
         edits = [
             self._set(ADDED, place, "") for place in self.history.values[ADDED] if name in answers.respelt(place[:1])
         ]
-        described = {first for first, _ in answers.described if answers.present_name(first) == name}
+        described = {first for first, _ in answers.described if answers.classes_file.changes.present(first) == name}
         edits += [self._set(DELETED, (first, ""), YES) for first in sorted(described)]
         self._commit(Change(maker.change, "page", f"Deleted the class {name}", tuple(edits), maker.tab))
 
@@ -306,7 +307,10 @@ class Editor:
             self.passed_over.add(id)
             raise
         verb, _, first = change.what.partition(": ") if change.kind == "undo" else ("", "", change.what)
-        what = f"{'Did again' if verb == 'Took back' else 'Took back'}: {first}"
+        what = f"{'Did again' if verb == 'Took back' else 'Took back'}: {first.partition(KEPT)[0]}"
+        what += KEPT + some_of(left) if left else ""
         self._commit(Change(maker.change, "undo", what, tuple(edits), maker.tab, id, renaming))
         self.passed_over.clear()
-        return left
+        if left and renaming:
+            self.answers.file.announce(f"{what}.")
+        return len(left)

@@ -1,18 +1,25 @@
-"""A person's answers, in a CSV file that other programs may edit, and add columns to, while the page is open."""
+"""A person's answers, in CSV files that other programs may edit, and add columns to, while the page is open."""
 
 import codecs
 import csv
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import dropwhile
+from pathlib import Path
 
 import pyarrow as pa
 
-from scalecat.labels.matching import find_marked, marks_of_rows
+from scalecat.errors import ScalecatError
+from scalecat.labels.matching import CODE_PAGES, find_marked, marks_of_rows
+from scalecat.labels.sheet import AUDIT_COLUMNS
 from scalecat.runtime.blocks import held_blocks
 from scalecat.runtime.execute import in_this_thread
+from scalecat.scored.audit.design import parse_design
 from scalecat.sources.decoding import SAMPLE_BYTES, encoding_of
 from scalecat.sources.formats.csv import as_lines, read_layout
 from scalecat.sources.limits import Unreadable
@@ -20,10 +27,11 @@ from scalecat.sources.records import ReadOptions, find_column, listed
 from scalecat.sources.spreadsheet import AUDIT_SHEET, check_by_a_person, escaped, own_header, unescaped
 from scalecat.store.files import PathLike
 from scalecat.web.durable import BrokenFile, ChangedMeanwhile, DurableFile, kept_busy
-from scalecat.web.history import LABELS, Edit, Place, Values
+from scalecat.web.history import AUDIT, LABELS, Edit, Place, Values
 
 TRIES = 5
 MOST_NOTICES = 3
+DESIGN = ("design", 0)  # a column among the notes of an audit's sheet
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,20 @@ class FileRow:
 class FileHeader:
     names: tuple[str, ...] = AUDIT_SHEET
     order: tuple[int, ...] = (0, 1, 2)  # the places of id, text, label and then the other columns
+
+    @property
+    def notes(self) -> list[tuple[str, int]]:
+        """The other columns, each as its name and the number of earlier ones that have that name."""
+        return [(self.names[at], self.names[:at].count(self.names[at])) for at in self.order[3:]]
+
+    def with_notes(self, columns: Iterable[tuple[str, int]]) -> "FileHeader":
+        names = (*self.names, *(column[0] for column in columns if column not in self.notes))
+        return FileHeader(names, (*self.order, *range(len(self.names), len(names))))
+
+    def fitted(self, row: FileRow, source: "FileHeader") -> FileRow:
+        """A row from under the header `source`, with its notes in these columns."""
+        notes = dict(zip(source.notes, row.notes))
+        return replace(row, notes=tuple(notes.get(column, "") for column in self.notes))
 
 
 def as_csv(header: FileHeader, rows: Sequence[FileRow]) -> bytes:
@@ -127,6 +149,7 @@ class LabelsFile:
         self.rows: list[FileRow] = []
         self.version = 0  # grows whenever the rows change
         self.notices: list[tuple[str, str]] = []  # ids and sentences
+        self.recorded: Values = {}  # the labels as the history has them
         self._documents: list[tuple[str, str]] = []
         self._is_parsed = True
         self.refresh()
@@ -134,9 +157,18 @@ class LabelsFile:
     def match_to(self, documents: Iterable[tuple[str, str]]) -> None:
         """Undo what a spreadsheet did to these ids and texts. The file gets them back with the next change."""
         self._documents = list(dict.fromkeys(documents))
-        if (rows := restored(self.rows, self._documents)) != self.rows:
+        if (rows := self._restored(self.header, self.rows)) != self.rows:
             self.rows = rows
             self.version += 1
+
+    def _restored(self, header: FileHeader, rows: list[FileRow]) -> list[FileRow]:
+        """Labels that lost their letters are written back at once, since `train` could not restore them."""
+        rows = restored(rows, self._documents)
+        mended = [_with_letters(row, self.recorded.get((row.id, row.text), "")) for row in rows]
+        if mended != rows:
+            self.file.replace(as_csv(header, mended))
+            self.announce(f"{self.name} was saved with `?` in its labels, which were restored. Save it as CSV UTF-8.")
+        return mended
 
     def refresh(self, trust_stamp: bool = True) -> None:
         """Take in an outside edit. Raises for as long as the file cannot be read."""
@@ -146,13 +178,13 @@ class LabelsFile:
             return
         if self.file.content.strip():
             header, rows = parse(self.file.content, self.name)
-            rows = restored(rows, self._documents)
+            rows = self._restored(header, rows)
             self._set_aside(rows)
             self.header, self.rows = header, rows
             self.version += 1
         elif self.rows:
             self.file.replace(as_csv(self.header, self.rows))
-            self._announce(f"{self.name} was deleted or emptied, so it was written again.")
+            self.announce(f"{self.name} was deleted or emptied, so it was written again.")
         self._is_parsed = True
 
     def _set_aside(self, rows: list[FileRow]) -> None:
@@ -160,22 +192,32 @@ class LabelsFile:
         kept = {(row.id, row.text, row.label) for row in rows}
         if gone := [row for row in self.rows if row.label and (row.id, row.text, row.label) not in kept]:
             aside = LabelsFile(beside(self.name, "replaced.csv"))
-            aside.change(lambda earlier: [*earlier, *(replace(row, notes=()) for row in gone)])
-            self._announce(
+            aside.header = aside.header.with_notes(self.header.notes)
+            aside.change(lambda earlier: [*earlier, *(aside.header.fitted(row, self.header) for row in gone)])
+            self.announce(
                 f"{self.name} was edited outside this page, which changed or removed {len(gone):,} of its labels. "
                 f"History can take that back, and {aside.name} has the earlier ones."
             )
 
-    def _announce(self, sentence: str) -> None:
+    def _new_rows(self, labels: Mapping[Place, str]) -> list[FileRow]:
+        """A row that was set aside comes back with its notes."""
+        earlier: dict[Place, tuple[str, ...]] = {}
+        if labels and self.header.notes:
+            with suppress(OSError, ScalecatError):
+                header, rows = parse(Path(beside(self.name, "replaced.csv")).read_bytes(), self.name)
+                earlier = {(row.id, row.text): self.header.fitted(row, header).notes for row in rows}
+        return [FileRow(*place, label, earlier.get(place, ())) for place, label in labels.items() if label]
+
+    def announce(self, sentence: str) -> None:
         self.notices = [*self.notices[1 - MOST_NOTICES :], (uuid.uuid4().hex, sentence)]
 
-    def change(self, edit: Callable[[list[FileRow]], list[FileRow]]) -> None:
+    def change(self, edit: Callable[[list[FileRow]], list[FileRow]], even_if_empty: bool = False) -> None:
         """Returns once the edited rows are on disk. If it raises, nothing has changed."""
         for _ in range(TRIES):
             try:
                 self.refresh(trust_stamp=False)
                 rows = edit(self.rows)
-                if (rows or self.rows) and (content := as_csv(self.header, rows)) != self.file.content:
+                if (rows or self.rows or even_if_empty) and (content := as_csv(self.header, rows)) != self.file.content:
                     self.file.replace(content)
                     self.rows = rows
                     self.version += 1
@@ -209,7 +251,90 @@ class LabelsFile:
                 if not row.label and not any(row.notes):
                     continue
             edited.append(row)
-        return edited[::-1] + [FileRow(*place, label) for place, label in waiting.items() if label]
+        return edited[::-1] + self._new_rows(waiting)
+
+
+class AuditSheet(LabelsFile):
+    """The whole draw in its order, as `suggest --audit` writes it and `count --audit` reads it.
+
+    A document is known by its id here. Several draws may each have a row for it.
+    """
+
+    sheet = AUDIT
+
+    def _design(self, row: FileRow) -> str:
+        return dict(zip(self.header.notes, row.notes)).get(DESIGN, "").strip()
+
+    def _draw(self, row: FileRow) -> int | None:
+        design = parse_design(self._design(row))
+        return design.draw if design else None
+
+    def _draws(self) -> list[list[FileRow]]:
+        """The latest comes first, since it may be of new documents."""
+        draws: dict[int | None, list[FileRow]] = {}
+        for row in self.rows:
+            draws.setdefault(self._draw(row), []).append(row)
+        return list(reversed(draws.values()))
+
+    def table(self, stored: Callable[[str], str | None]) -> pa.Table:
+        """`stored` turns a cell into a label as a corpus stores it."""
+        rows = [dict(zip(AUDIT_COLUMNS, (r.id, r.text, stored(r.label), self._design(r) or None))) for r in self.rows]
+        return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(AUDIT_COLUMNS, pa.string())))
+
+    def texts(self) -> dict[str, str]:
+        """By id, in the order of asking."""
+        return {row.id: row.text for rows in self._draws() for row in rows}
+
+    def gaps(self) -> list[str]:
+        """The ids of the open rows before an answered one. There are no figures until they are answered."""
+        begun = (dropwhile(lambda row: not row.label.strip(), reversed(rows)) for rows in self._draws())
+        return [row.id for rows in begun for row in rows if not row.label.strip()][::-1]
+
+    def place(self, id: str) -> Place:
+        for row in self.rows:
+            if row.id == id:
+                return row.id, row.text
+        raise ScalecatError(f"The document {id!r} is not in {self.name}. Reload the page.")
+
+    def answered(self, rows: list[FileRow], labels: Mapping[Place, str]) -> list[FileRow]:
+        """A document that a later draw repeats is asked once. Its answer follows when that draw gets to it."""
+        known = {(row.id, row.text): row.label for row in rows if row.label.strip()} | dict(labels)
+        sheet, asked, open_draws = [], set(), set()
+        for row in rows:
+            place, draw = (row.id, row.text), self._draw(row)
+            label = "" if place in asked and draw in open_draws else known.get(place, "")
+            sheet.append(row if label == row.label else replace(row, label=label))
+            asked.add(place)
+            if not label:
+                open_draws.add(draw)
+        return sheet + self._new_rows({place: label for place, label in labels.items() if place not in asked})
+
+    def adopt(self, drawn: pa.Table) -> None:
+        """Write the draw. Answers and notes stay with their documents, whatever a spreadsheet did to the ids."""
+        ids, texts, designs = (drawn[name].to_pylist() for name in ("id", "text", "design"))
+
+        def edit(rows: list[FileRow]) -> list[FileRow]:
+            self.header = self.header.with_notes([DESIGN])
+            at, drawn_ids = self.header.notes.index(DESIGN), set(ids)
+            by_id = {row.id: row for row in sorted(rows, key=lambda row: bool(row.label))}
+            sheet = []
+            for id, text, design in zip(ids, texts, designs):
+                row = self.header.fitted(by_id.get(id, FileRow(id, text, "")), self.header)
+                sheet.append(FileRow(id, text, row.label, (*row.notes[:at], design, *row.notes[at + 1 :])))
+            others = [row for row in rows if row.label or any(row.notes[:at] + row.notes[at + 1 :])]
+            return self.answered(sheet, {}) + [row for row in others if row.id not in drawn_ids]
+
+        self.match_to(zip(ids, texts))
+        self.change(edit)
+
+
+def _with_letters(row: FileRow, earlier: str) -> FileRow:
+    """The row with its `earlier` label, if the present one is what a code page makes of that."""
+    if "?" not in row.label or row.label == earlier:
+        return row
+    spellings = earlier, re.sub("[\U00010000-\U0010ffff]", "??", earlier)  # Excel writes two for an emoji.
+    saved = {name.encode(page, "replace").decode(page) for name in spellings for page in CODE_PAGES}
+    return replace(row, label=earlier) if row.label in saved else row
 
 
 def _table(documents: Sequence[tuple[str, str]]) -> pa.Table:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from scalecat.web.answers import Answers
-from scalecat.web.auditing import AuditSheet
 from scalecat.web.editing import ON_DOCUMENTS, Editor
 from scalecat.web.guards import Query
 from scalecat.web.history import AUDIT, LABELS, SKIPPED, Change
+from scalecat.web.labels_file import AuditSheet
 
 Json = dict[str, object]
 GUESSES = 9  # one for each digit key but 0, which is for none of these
@@ -62,7 +62,7 @@ class Lists:
         return {"themes": themes}
 
     def search(self, query: Query) -> Json:
-        matches = self.sample.search(query.text("q"), query.text("by", "words"), len(self.sample))
+        matches = self.sample.search(query.text("q"), query.text("by", "words"))
         keys = [document.id for document in query.page(matches, 20)]
         return {"total": len(matches), "documents": shown(self.answers, keys)}
 

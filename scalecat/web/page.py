@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from sklearn.base import clone
 
-from scalecat.api.categorizer import Categorizer
 from scalecat.api.session import Session
 from scalecat.errors import ScalecatError, without_tokens
 from scalecat.labels.reading import read_for_training
 from scalecat.runtime.progress import watching
+from scalecat.scored.groups import distinct_groups, group_names, sides
 from scalecat.sources.label_sets import count_names
 from scalecat.store.claims import claimed
 from scalecat.store.declared import Summary
@@ -20,19 +20,18 @@ from scalecat.store.overwriting import real_path
 from scalecat.store.versions import check_writable
 from scalecat.text.tokenizer import load_stop_words
 from scalecat.web.answers import Answers, Cells, ClassesFile, check_one_label_each
-from scalecat.web.auditing import AuditSheet
 from scalecat.web.history import History, Ledger
-from scalecat.web.labels_file import LabelsFile, beside
-from scalecat.web.live import LiveModel, PileJobs, Sample
-from scalecat.web.live.background import in_words
-from scalecat.web.live.sample import Labelled
+from scalecat.web.jobs import CorpusJobs, error_in_words
+from scalecat.web.labels_file import AuditSheet, LabelsFile, beside
+from scalecat.web.live import LiveModel
+from scalecat.web.sample import Labelled, Sample
 from scalecat.web.server import LabellingSession, ServerState, serving
 
 OWN_TABLES = ("audit.csv", "replaced.csv", "audit.replaced.csv", "classes.csv", "predictions.csv", "history.jsonl")
 LINGER_SECONDS = 3  # for an open page to learn why the start failed
 
 
-def _checked(jobs: PileJobs) -> tuple[PileJobs, Session]:
+def _checked(jobs: CorpusJobs) -> tuple[CorpusJobs, Session]:
     """The corpus holds none of the page's files, or it would change with each answer and learn from the audit."""
     labels = jobs.labels_file
     if not is_local(labels) or not labels.lower().endswith(".csv"):
@@ -44,7 +43,7 @@ def _checked(jobs: PileJobs) -> tuple[PileJobs, Session]:
     inputs = replace(jobs.inputs, sources=others or jobs.inputs.sources, multi_label=jobs.inputs.is_multi_label())
     settings = clone(jobs.settings).set_params(multi_label=inputs.multi_label)
     jobs = replace(jobs, inputs=inputs, labels_file=labels, settings=settings)
-    session = jobs.session(inputs)
+    session = jobs.session()
     for source in session.sources:
         is_inside = real_path(labels).startswith(f"{real_path(source.path)}/")
         if is_inside or any(real_path(file.url) in page_files for file in source.files):
@@ -55,18 +54,30 @@ def _checked(jobs: PileJobs) -> tuple[PileJobs, Session]:
     return replace(jobs, running=replace(jobs.running, performance_report=None)), session
 
 
+def _check_groups(jobs: CorpusJobs) -> None:
+    """What `count` would refuse of --by is refused at the start."""
+    with jobs.counting_session(None).opened() as opened:
+        groups, group_by = group_names(opened.columns(jobs.group_by.columns), jobs.group_by)
+        values = distinct_groups(groups)
+    if group_by.compare:
+        sides(values, list(map(str, group_by.compare)), group_by.dated)
+
+
 def _load(
-    session: Session, settings: Categorizer, shared: ServerState, file: LabelsFile, added: list[str]
+    session: Session, jobs: CorpusJobs, shared: ServerState, file: LabelsFile, named: list[str]
 ) -> tuple[Sample, list[str]]:
     """The sample, and the classes that have labels in the sources beyond those that it holds."""
     try:
+        if jobs.group_by.columns:
+            _check_groups(jobs)
         with watching(shared.watch), session.open() as work:
             corpus = read_for_training(session.sources, work)
-            sample = Sample(corpus, settings, [Labelled(row.text, (row.label,)) for row in file.rows if row.label])
-        if not settings.multi_label:
-            check_one_label_each(file, [*added, *corpus.classes, *(name for name, _ in sample.descriptions)])
+            labelled = [Labelled(row.text, (row.label,)) for row in file.rows if row.label]
+            sample = Sample(corpus, jobs.settings, labelled)
+        if not jobs.settings.multi_label:
+            check_one_label_each(file, [*named, *corpus.classes, *(name for name, _ in sample.descriptions)])
     except Exception as error:
-        shared.error = in_words(error)
+        shared.error = error_in_words(error)
         time.sleep(LINGER_SECONDS if shared.is_watched else 0)
         raise
     beyond = count_names(corpus.classes)
@@ -74,7 +85,7 @@ def _load(
     return sample, list(+beyond)
 
 
-def run_page(jobs: PileJobs, port: int, announce: Callable[[str], None]) -> Summary:
+def run_page(jobs: CorpusJobs, port: int, announce: Callable[[str], None]) -> Summary:
     """`announce` is given the page's address as soon as it is served."""
     load_stop_words(jobs.settings.stop_words)
     jobs, session = _checked(jobs)
@@ -88,8 +99,13 @@ def run_page(jobs: PileJobs, port: int, announce: Callable[[str], None]) -> Summ
         file, sheet = LabelsFile(labels), AuditSheet(beside(labels, "audit.csv"))
         classes, history = ClassesFile(beside(labels, "classes.json")), History(beside(labels, "history.jsonl"), labels)
         announce(stack.enter_context(serving(shared, port)))
-        sample, beyond = _load(session, jobs.settings, shared, file, classes.added)
-        file.match_to([*sample.documents, *((id, labelled.text) for id, labelled in sample.source_labels.items())])
+        renamed = [change.renaming.new for change in history.changes if change.renaming]
+        on_page = [*classes.changes.added, *classes.changes.renamed.values(), *renamed]
+        sample, beyond = _load(session, jobs, shared, file, on_page)
+        file.recorded, sheet.recorded = history.values[file.sheet], history.values[sheet.sheet]
+        in_sources = [(id, labelled.text) for id, labelled in sample.source_labels.items()]
+        file.match_to([*sample.documents, *in_sources, *file.recorded])
+        sheet.match_to(sheet.recorded)
         live, cells = stack.enter_context(closing(LiveModel(sample))), Cells(inputs.multi_label, inputs.label_separator)
         answers = Answers(live, Ledger(history, [file, sheet, classes]), file, classes, cells, beyond)
         labelling = LabellingSession(answers, sheet, jobs)

@@ -9,6 +9,7 @@ import socket
 import threading
 import uuid
 import webbrowser
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -24,14 +25,15 @@ from tornado.netutil import bind_sockets
 from tornado.web import Application, StaticFileHandler
 
 from scalecat.errors import ScalecatError
+from scalecat.labels.classes import ancestors, parents_among
 from scalecat.store.private import private_folder
 from scalecat.web.answers import Answers
-from scalecat.web.auditing import AuditSheet
 from scalecat.web.editing import Answer, Editor, Maker
 from scalecat.web.guards import LOOPBACK, Guarded, Query, Refusal
 from scalecat.web.history import AUDIT, LABELS
+from scalecat.web.jobs import CorpusJobs
+from scalecat.web.labels_file import AuditSheet
 from scalecat.web.lists import Json, Lists, Past, Queues
-from scalecat.web.live import PileJobs
 from scalecat.web.results import Results
 
 T = TypeVar("T")
@@ -44,7 +46,7 @@ MOST_REQUEST_BYTES = 2**20
 class LabellingSession:
     """One session at the page: its parts, and the state that every tab asks for each second."""
 
-    def __init__(self, answers: Answers, audit: AuditSheet, jobs: PileJobs) -> None:
+    def __init__(self, answers: Answers, audit: AuditSheet, jobs: CorpusJobs) -> None:
         self.answers, self.audit = answers, audit
         self.live, self.sample = answers.live, answers.sample
         self.editor = Editor(answers, audit)
@@ -56,21 +58,24 @@ class LabellingSession:
         problems = [problem for name, problem in answers.sync().items() if name != self.audit.name]
         self.queues.keep_holding(tab)
         fitting, snapshot = self.live.fitting, self.live.snapshot  # in this order, or a stale model could seem final
-        estimates = {name: progress.estimate for name, progress in snapshot.progress().items()}
-        counts = dict.fromkeys(answers.classes, 0)
-        for labelled in answers.labels.values():
-            for name in labelled.labels:
-                counts[name] += 1
+        counts = Counter(name for labelled in answers.labels.values() for name in labelled.labels)
+        classes = [{"name": n, "labels": counts[n], "estimate": snapshot.sizes.get(n)} for n in answers.classes]
+        parents = [
+            {"name": parent, "labels": sum(n for name, n in counts.items() if parent in ancestors(name))}
+            for parent in sorted(parents_among(answers.classes) - set(answers.classes))
+        ]
         learning = snapshot.learning
         return {
             "phase": "ready",
-            "documents": self.sample.pile_size,
+            "documents": self.sample.corpus_size,
             "sample": len(self.sample),
             "other": answers.other,
-            "meaning": self.sample.encoded > 0,
+            "meaning": len(self.sample.vectors) > 0,
+            "meaning_note": self.sample.meaning_note,
             "encoding": self.live.encoding,
             "encoding_left": self.sample.encoding_left,
-            "classes": [{"name": name, "labels": n, "estimate": estimates.get(name)} for name, n in counts.items()],
+            "classes": classes,
+            "parents": parents,
             "labelled": len(answers.labels),
             "skipped": len(answers.skipped),
             "audited": len(answers.audited),

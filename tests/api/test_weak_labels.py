@@ -11,8 +11,8 @@ from scalecat.labels.classes import Classes, spelt
 from scalecat.labels.table import LabelTable, WeakLabels
 from scalecat.labels.targets import entries_of
 from scalecat.runtime.blocks import held_blocks
-from scalecat.web.live import Labelled, Sample
-from scalecat.web.live.fitting import fit
+from scalecat.web.live import fit
+from scalecat.web.sample import Labelled, Sample
 from tests.api.test_pairs import CODES, TEXTS
 
 NAMES = np.array(["a > x", "a > y", "b"], object)

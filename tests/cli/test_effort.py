@@ -20,7 +20,7 @@ from scalecat.embed.loading import find_encoder
 from scalecat.learn.sequel import Sequel
 from scalecat.runtime import progress
 from scalecat.text.documents import as_strings
-from scalecat.web.live import PileJobs
+from scalecat.web.jobs import CorpusJobs
 from tests.learn.test_with_encoder import NEW, TEXTS, Y
 
 
@@ -62,7 +62,7 @@ def test_the_page_finishes_with_the_effort_of_its_command(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pile.csv").write_text("text\na cat\n")
     args = parser().parse_args(["label", "pile.csv", "--labels", "labels.csv", "--effort", "best"])
-    jobs = PileJobs(inputs_of(args), args.labels, settings_of(args), running_of(args))
+    jobs = CorpusJobs(inputs_of(args), args.labels, settings_of(args), running_of(args))
     assert [command.count("--effort best") for command in jobs.finish_commands()] == [1, 0, 0]
 
 

@@ -12,12 +12,11 @@ import pytest
 from benchmarks.corpora import write_jsonl
 from scalecat.errors import ScalecatError
 from scalecat.web.answers import Answers, Cells, ClassesFile
-from scalecat.web.auditing import AuditSheet
 from scalecat.web.durable import BrokenFile
 from scalecat.web.editing import Answer, Editor, Maker
 from scalecat.web.guards import Conflict
 from scalecat.web.history import LABELS, History, Ledger
-from scalecat.web.labels_file import LabelsFile
+from scalecat.web.labels_file import AuditSheet, LabelsFile
 from tests.web.served import read, saved, write
 from tests.web.test_live import sample_of
 

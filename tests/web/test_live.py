@@ -1,8 +1,10 @@
 import csv
 import shlex
+import sys
 import threading
-from collections import defaultdict
+import time
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,19 +20,15 @@ from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
-from scalecat.web.live import (
-    AuditJob,
-    FinishJob,
-    Labelled,
-    LiveModel,
-    Made,
-    PileJobs,
-    Sample,
-    fitting,
-    refitting,
-)
-from scalecat.web.live.snapshot import LearningProgress, covering, useful_order
+from scalecat.web import live as fitting
+from scalecat.web.jobs import BackgroundJob, CorpusJobs, Made
+from scalecat.web.live import LiveModel
+from scalecat.web.results import Measured
+from scalecat.web.sample import Labelled, Sample
+from scalecat.web.snapshot import LearningProgress, covering, useful_order
 from tests.fixtures.tiny_encoder import write_encoder
+
+NO_SHEET = pa.schema(dict.fromkeys(["id", "text", "label", "design"], pa.string())).empty_table()
 
 
 def settings(**changed):
@@ -61,9 +59,21 @@ def truth(topics, rows):
     return {str(row): Labelled(topics.texts[row], (topics.labels[row],)) for row in rows}
 
 
-def sheet_of(documents, answers):
-    rows = [{"id": id_, "text": text, "label": answers[id_][0], "design": design} for id_, text, design in documents]
-    return pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(["id", "text", "label", "design"], pa.string())))
+def answered(sheet, topics, rows):
+    labels = [topics.labels[int(id_)] if at in rows else None for at, id_ in enumerate(sheet["id"].to_pylist())]
+    return sheet.set_column(2, "label", pa.array(labels, pa.string()))
+
+
+def wait_for(is_reached):
+    deadline = time.monotonic() + 120
+    while not is_reached():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def settled(live):
+    wait_for(lambda: not live.encoding and not live.fitting)
+    return live.snapshot
 
 
 def write_sheet(path, rows):
@@ -76,7 +86,7 @@ def learnt(sample, labels=None):
     live = LiveModel(sample)
     if labels is not None:
         live.set_labels(labels)
-    live.wait(120)
+    settled(live)
     live.close()
     return live
 
@@ -102,10 +112,10 @@ def snapshot(sample, topics):
 
 @pytest.mark.parametrize(("limit", "value"), [("SAMPLE", 100), ("SAMPLE_BYTES", 20_000)])
 def test_the_sample_is_bounded_and_the_same_for_any_block_size(source, monkeypatch, limit, value):
-    monkeypatch.setattr(f"scalecat.web.live.sample.{limit}", value)
+    monkeypatch.setattr(f"scalecat.web.sample.{limit}", value)
     whole, cut = sample_of(source), sample_of(source, block_size=8000)
     assert whole.documents == cut.documents
-    assert (whole.pile_size, 50 < len(whole) <= 100) == (600, True)
+    assert (whole.corpus_size, 50 < len(whole) <= 100) == (600, True)
     assert max(int(document.id) for document in whole.documents) > 500
 
 
@@ -115,11 +125,11 @@ def test_copies_are_offered_once_and_count_each_time(tmp_path, topics):
     live = learnt(sample)
     assert sorted(document.text for document in live.snapshot.queue(n=2000)) == sorted(topics.texts[30:])
     expected = 400 + (topics.labels == topics.labels[0]).sum()
-    assert live.snapshot.progress()[topics.labels[0]].estimate == pytest.approx(expected, rel=0.08)
+    assert live.snapshot.sizes[topics.labels[0]] == pytest.approx(expected, rel=0.08)
 
 
 def test_labels_from_outside_the_sample_are_learnt(source, topics, monkeypatch):
-    monkeypatch.setattr("scalecat.web.live.sample.SAMPLE", 300)
+    monkeypatch.setattr("scalecat.web.sample.SAMPLE", 300)
     sample = sample_of(source)
     outside = [row for row in range(600) if sample.document(str(row)) is None][:30]
     snapshot = learnt(sample, truth(topics, outside)).snapshot
@@ -131,9 +141,7 @@ def test_themes_and_search(sample, topics):
     themes = sample.themes()
     assert sum(theme.size for theme in themes) == pytest.approx(600, abs=10)
     assert {topics.labels[int(theme.examples[0]["id"])] for theme in themes} == set(topics.labels)
-    assert (
-        {d.text for d in sample.search("TOPIC1X149", n=600)} == {t for t in topics.texts if "topic1x149" in t} != set()
-    )
+    assert {d.text for d in sample.search("TOPIC1X149")} == {t for t in topics.texts if "topic1x149" in t} != set()
     assert sample.search("absent (") == sample.search(" ") == []
     with pytest.raises(ScalecatError, match="Search by words"):
         sample.search("anything", by="meaning")
@@ -153,14 +161,14 @@ def test_without_two_classes_the_queue_covers_the_pile(sample, topics):
     first = learnt(sample).snapshot.queue(n=5)
     assert {topics.labels[int(document.id)] for document in first} == set(topics.labels)
     live = learnt(sample, truth(topics, np.flatnonzero(topics.labels == "class1")[:3]))
-    assert (live.error, live.snapshot.guess("5"), live.snapshot.progress()) == (None, ([], []), {"class1": (3, None)})
+    assert (live.error, live.snapshot.guess("5"), live.snapshot.sizes) == (None, ([], []), {})
     assert np.mean([topics.labels[int(d.id)] == "class1" for d in live.snapshot.queue("class", "class1")]) > 0.8
 
 
 def test_the_snapshot_follows_the_labels(snapshot, topics):
     assert accuracy(snapshot, topics) > 0.9
-    for name, (labels, estimate) in snapshot.progress().items():
-        assert labels == (topics.labels[:30] == name).sum()
+    assert len(snapshot.sizes) == 3
+    for name, estimate in snapshot.sizes.items():
         assert estimate == pytest.approx((topics.labels == name).sum(), rel=0.15)
     members = snapshot.queue("class", "class2", n=10)
     assert {topics.labels[int(document.id)] for document in members} == {"class2"}
@@ -169,8 +177,14 @@ def test_the_snapshot_follows_the_labels(snapshot, topics):
 
 def test_sizes_are_withheld_while_classes_are_still_being_found(sample, topics):
     lone = {str(row): Labelled(topics.texts[row], (f"new{row}",)) for row in range(30, 35)}
-    progress = learnt(sample, truth(topics, range(30)) | lone).snapshot.progress()
-    assert (len(progress), {own.estimate for own in progress.values()}) == (8, {None})
+    snapshot = learnt(sample, truth(topics, range(30)) | lone).snapshot
+    assert (len(snapshot.fit.classes), snapshot.sizes) == (8, {})
+
+
+def test_sizes_leave_out_a_much_repeated_text_that_is_like_no_label(tmp_path, topics):
+    texts = [*topics.texts, *["w300 w301 w302 w303"] * 400]
+    sample = sample_of(write_jsonl(tmp_path / "pile.jsonl", texts, [*topics.labels[:30], *[None] * 970]))
+    assert sample.has_terms.all() and sum(learnt(sample).snapshot.sizes.values()) == pytest.approx(600, abs=20)
 
 
 def test_the_useful_queue_is_of_doubtful_documents_without_labels(snapshot):
@@ -236,7 +250,7 @@ def test_a_tiny_pile_can_be_labelled_to_its_end(tmp_path, texts):
 
 
 def test_requests_coalesce_and_a_failed_fit_is_survived(sample, topics, monkeypatch):
-    entered, go_on, sizes = threading.Event(), threading.Event(), []
+    entered, go_on, sizes, fit = threading.Event(), threading.Event(), [], fitting.fit
 
     def slow_fit(sample, labels, descriptions):
         sizes.append(len(labels))
@@ -244,18 +258,18 @@ def test_requests_coalesce_and_a_failed_fit_is_survived(sample, topics, monkeypa
         go_on.wait(30)
         if len(labels) == 20:
             raise ScalecatError("It broke.")
-        return fitting.fit(sample, labels, descriptions)
+        return fit(sample, labels, descriptions)
 
-    monkeypatch.setattr(refitting, "fit", slow_fit)
+    monkeypatch.setattr(fitting, "fit", slow_fit)
     live = LiveModel(sample)
     assert entered.wait(30)
     for count in range(1, 21):
         live.set_labels(truth(topics, range(count)))
     assert (live.fitting, len(live.snapshot.queue())) == (True, 20)
     go_on.set()
-    assert (len(live.wait(30).queue()), sizes, live.error) == (20, [0, 20], "It broke.")
+    assert (len(settled(live).queue()), sizes, live.error) == (20, [0, 20], "It broke.")
     live.set_labels(truth(topics, range(21)))
-    assert (live.wait(30).version, live.error, live.fitting) == (3, None, False)
+    assert (settled(live).version, live.error, live.fitting) == (3, None, False)
     live.close()
 
 
@@ -274,12 +288,12 @@ def test_helping_measures_the_predictions_that_changed(sample, topics, snapshot)
 @pytest.fixture
 def jobs(folder, source, topics):
     write_sheet("labels.csv", [(row, topics.texts[row], topics.labels[row]) for row in range(20)])
-    return PileJobs(Inputs([str(source)]), "labels.csv", settings(), Running())
+    return CorpusJobs(Inputs([str(source)]), "labels.csv", settings(), Running())
 
 
 def test_commands_carry_the_settings():
     model = settings(rename={"a b": "c"}, class_shares={"c": 0.5}, stem=True, other="-x", cache="kept")
-    jobs = PileJobs(Inputs(["pile.csv"], text_column=["a", "b"]), "labels.csv", model, Running(2, cache="kept"))
+    jobs = CorpusJobs(Inputs(["pile.csv"], text_column=["a", "b"]), "labels.csv", model, Running(2, cache="kept"))
     train, *others = map(parsed, jobs.finish_commands())
     assert {name: getattr(train, name) for name in model.get_params() if name in train} == {
         name: value for name, value in model.get_params().items() if name in train
@@ -289,9 +303,14 @@ def test_commands_carry_the_settings():
 
 @pytest.mark.slow
 def test_finishing_writes_the_outputs_and_spares_a_changed_file(jobs, folder, topics):
-    finishing = FinishJob(Made(jobs))
-    assert (finishing.start(jobs, "", ""), finishing.start(jobs, "", "")) == (True, False)
-    assert finishing.wait(120) == ("done", None, 0, 0, None, None)
+    def finished():
+        finishing.start(partial(Made(jobs).finish, jobs, "", ""))
+        finishing.start(lambda: sys.exit("It was started twice."))
+        wait_for(lambda: finishing.state.status != "running")
+        return finishing.state
+
+    finishing = BackgroundJob()
+    assert finished() == ("done", None, 0, 0, None, None)
     with open(jobs.predictions, encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert sorted(int(row["id"]) for row in rows) == list(range(600))
@@ -300,74 +319,76 @@ def test_finishing_writes_the_outputs_and_spares_a_changed_file(jobs, folder, to
     assert [shlex.split(line)[1] for line in jobs.finish_commands()] == ["train", "predict", "evaluate"]
 
     (folder / jobs.predictions).write_text("mine")
-    finishing.start(jobs, "", "")
-    assert (finishing.wait(120).status, (folder / jobs.predictions).read_text()) == ("failed", "mine")
+    assert (finished().status, (folder / jobs.predictions).read_text()) == ("failed", "mine")
     assert "labels.predictions.csv" in finishing.state.error
 
 
 @pytest.mark.filterwarnings("ignore:.*smaller audit")
 def test_an_audit_gives_the_counts_of_the_command_and_outlives_a_restart(jobs, source, topics):
-    audit = AuditJob(Made(jobs))
-    audit.start(jobs, "20 labels", "audit.csv", sheet_of([], {}), more=False)
-    assert (audit.wait(120).error, len(audit.documents)) == (None, 300)
-    answers = [(id_, [topics.labels[int(id_)]]) for id_, _, _ in audit.documents]
-    assert audit.counted(dict(answers[:9])) == (None, "The figures appear after 10 answers.")
-    counted, note = audit.counted(dict(answers[:40] + answers[41:60]))
-    assert "19 of the answers do not count" in note
-    sheet_of(audit.documents[:40], dict(answers)).to_pandas().to_csv("audit.csv", index=False)
-    assert counted["totals"] == run(jobs.count_command("audit.csv"))["totals"]
+    jobs.train()
+    audit = Measured.of(jobs, "audit.csv", NO_SHEET, more=False)
+    assert len(audit.sheet) == 300
+    with pytest.raises(ScalecatError, match="The figures appear after 10 answers"):
+        audit.counted(answered(audit.sheet, topics, range(9)))
+    with pytest.raises(ScalecatError, match=f"Label the ids .?{audit.sheet['id'][40]}"):
+        audit.counted(answered(audit.sheet, topics, {*range(60)} - {40}))
+    (sheet := answered(audit.sheet, topics, range(40))).to_pandas().to_csv("audit.csv", index=False)
+    assert audit.counted(sheet)["totals"] == run(jobs.count_command("audit.csv"))["totals"]
 
     write_sheet("labels.csv", [(row, topics.texts[row], topics.labels[row]) for row in range(50)])
-    again = AuditJob(Made(jobs))
-    again.start(jobs, "50 labels", "audit.csv", sheet_of(audit.documents, dict(answers)), more=True)
-    assert (again.wait(120).error, again.documents[:300], len(again.documents)) == (None, audit.documents, 600)
-    assert run(f"scalecat info {jobs.model}")["labelled"] == 50
-    stranger = sheet_of([("stranger", "no text of the pile", None)], {"stranger": ["class0"]})
-    again.start(jobs, "50 labels", "audit.csv", stranger, more=False)
-    assert "another pile" in again.wait(120).error
+    jobs.train()
+    again = Measured.of(jobs, "audit.csv", sheet := answered(audit.sheet, topics, range(300)), more=True)
+    assert (again.sheet[:300].to_pylist(), len(again.sheet)) == (sheet.to_pylist(), 600)
+    stranger = pa.table([["stranger"], ["no text of the corpus"], ["class0"], [None]], schema=NO_SHEET.schema)
+    with pytest.raises(ScalecatError, match="an audit of another"):
+        Measured.of(jobs, "audit.csv", stranger, more=False)
 
 
 @pytest.mark.filterwarnings("ignore:.*smaller audit")
 def test_an_audit_gives_the_counts_of_the_command_after_its_open_rows_were_learnt(jobs, topics):
-    audit = AuditJob(Made(jobs))
-    audit.start(jobs, "20 labels", "audit.csv", sheet_of([], {}), more=False)
-    assert audit.wait(120).error is None
-    answers = {id_: [topics.labels[int(id_)]] for id_, _, _ in audit.documents[:40]}
-    sheet = sheet_of(audit.documents, defaultdict(lambda: [None], answers))
+    jobs.train()
+    sheet = answered(Measured.of(jobs, "audit.csv", NO_SHEET, more=False).sheet, topics, range(40))
     sheet.to_pandas().to_csv("audit.csv", index=False)
     # Every third of these labels is wrong, so that the held-out probabilities are far from the model's own.
-    rows = [int(document.id) for document in audit.documents[40:160]]
+    rows = list(map(int, sheet["id"].to_pylist()[40:160]))
     labels = [(row, topics.texts[row], topics.labels[row] if at % 3 else "class0") for at, row in enumerate(rows)]
     write_sheet("labels.csv", labels)
-    audit.start(jobs, "120 labels", "audit.csv", sheet, more=False)
-    assert audit.wait(120).error is None
-    assert audit.counted(answers)[0] == run(jobs.count_command("audit.csv"))
+    jobs.train()
+    assert Measured.of(jobs, "audit.csv", sheet, more=False).counted(sheet) == run(jobs.count_command("audit.csv"))
 
 
 def test_the_encoder_joins_in_the_background(shared, tmp_path):
     split = shared.banking()
     rows = np.flatnonzero(np.isin(split.labels, np.unique(split.labels)[:8]))
     sample = sample_of(write_jsonl(tmp_path / "pile.jsonl", split.texts[rows], [None] * len(rows)), embeddings="auto")
-    assert sample.encoded == 0
+    assert len(sample.vectors) == 0
     labels = {str(at): Labelled(split.texts[row], (split.labels[row],)) for at, row in list(enumerate(rows))[::30]}
     snapshot = learnt(sample, labels).snapshot
-    assert (snapshot.fit.learner.embeddings_["used"], sample.encoded) == (True, len(sample))
+    assert (snapshot.fit.learner.embeddings_["used"], len(sample.vectors)) == (True, len(sample))
     assert (
         np.mean([snapshot.guess(id_).suggested == [split.labels[rows[int(id_)]]] for id_, _ in sample.documents]) > 0.9
     )
-    assert {split.labels[rows[int(d.id)]] for d in sample.search("teenagers", "meaning", 5)} == {"age_limit"}
+    matches = [split.labels[rows[int(d.id)]] for d in sample.search("teenagers", "meaning")]
+    assert matches[:5] == ["age_limit"] * 5 and len(matches) < len(sample) / 4 and sample.meaning_note is None
+
+
+def test_a_search_by_meaning_says_why_the_encoder_failed(source):
+    with pytest.warns(match="The encoder stopped"):
+        sample = learnt(sample_of(source, embeddings="./nowhere")).sample
+    with pytest.raises(ScalecatError, match="nowhere: there is no such folder"):
+        sample.search("anything", by="meaning")
 
 
 def test_the_time_left_of_encoding_counts_only_texts_that_the_cache_lacks(source, tmp_path, monkeypatch):
     monkeypatch.setenv("SCALECAT_VECTOR_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("scalecat.web.live.sample.AT_ONCE", 10)
+    monkeypatch.setattr("scalecat.web.sample.AT_ONCE", 10)
     tiny = write_encoder(tmp_path / "tiny", [["cat"], ["dog"]])
     sample = sample_of(source, embeddings=tiny)
     find_encoder(tiny).encode(sample.texts[40:])
     monkeypatch.setattr("scalecat.runtime.progress.monotonic", iter([0, 0, 10, 20, 30, 40]).__next__)
     left = [sample.encoding_left for _ in sample.encode()]
     assert left[:5] == [None, "about 20 seconds", "about 10 seconds", None, None]
-    assert sample.encoded == len(sample)
+    assert len(sample.vectors) == len(sample)
 
 
 def test_the_queue_starts_with_common_texts_and_asks_about_a_phrase_once(topics, tmp_path):
@@ -390,6 +411,6 @@ def test_a_parent_alone_and_no_answer_are_neither_classes_nor_slips(topics, tmp_
     snapshot = learnt(sample).snapshot
     assert snapshot.fit.classes == list(tree.values())
     sizes = np.unique(topics.labels[:200], return_counts=True)[1] + [100, 0, 99]
-    assert [snapshot.progress()[name].estimate for name in tree.values()] == pytest.approx(sizes, abs=15)
+    assert [snapshot.sizes[name] for name in tree.values()] == pytest.approx(sizes, abs=15)
     assert not {int(document.id) for document in snapshot.queue("suspect")} & set(vague)
     assert "N/A" not in {example["text"] for theme in sample.themes() for example in theme.examples}

@@ -35,7 +35,7 @@ def test_finish_trains_and_offers_the_results(person):
     person.go("Finish")
     page.get_by_role("button", name="Train", exact=True).click()
     expect(page.get_by_role("progressbar")).to_be_visible()
-    expect(page.get_by_text("The pile is categorised")).to_be_visible(timeout=90_000)
+    expect(page.get_by_text("The corpus is categorised")).to_be_visible(timeout=90_000)
     expect(page.locator("pre")).to_contain_text("scalecat train tickets.csv")
     with page.expect_download() as download:
         page.get_by_role("link", name="predictions.csv").click()
@@ -88,11 +88,11 @@ def test_an_audit_follows_the_labels_and_outlives_a_restart(window, serve):
 
     later.go("Finish")
     later.page.get_by_role("button", name="Train", exact=True).click()
-    expect(later.page.get_by_text("The pile is categorised")).to_be_visible(timeout=90_000)
+    expect(later.page.get_by_text("The corpus is categorised")).to_be_visible(timeout=90_000)
     server.kill()
     server.start()
     later.open("finish")
-    expect(later.page.get_by_text("The pile is categorised")).to_be_visible()
+    expect(later.page.get_by_text("The corpus is categorised")).to_be_visible()
     rows = read_csv(server.folder / "labels.predictions.csv")
     assert [(row["id"], row["month"]) for row in rows] == [
         (row["id"], row["month"]) for row in read_csv(server.folder / "tickets.csv")

@@ -11,7 +11,7 @@ import { figures } from "./figures.js";
 
 const PURPOSE =
   "You label a random sample, with no suggestions. That gives the model's accuracy and each class's share of the " +
-  "whole pile, with intervals. The answers are kept apart, and the model does not learn from them.";
+  "whole corpus, with intervals. The answers are kept apart, and the model does not learn from them.";
 
 function commandOf(sheet) {
   return el("details", {}, el("summary", {}, "The same from the command line"), el("pre", {}, code(sheet.command)));

@@ -82,6 +82,21 @@ function line(one) {
   );
 }
 
+/** A parent that is no class itself. Renaming it takes its classes along. */
+function parentLine(parent) {
+  const attributes = { class: "link", "data-focus": `rename ${parent.name}` };
+  const change = button("Rename or merge", () => rename(parent), attributes);
+  const cells = [className(parent.name), number(parent.labels), "–"].map((cell) => el("td", {}, cell));
+  return el("tr", {}, cells, el("td", { class: "actions" }, change));
+}
+
+/** A parent stands before the first of its classes. */
+function lines() {
+  const firstWithin = (parent) => state.classes.find(({ name }) => name.startsWith(`${parent.name} > `));
+  const parentsBefore = (one) => state.parents.filter((parent) => firstWithin(parent) === one);
+  return state.classes.flatMap((one) => [...parentsBefore(one).map(parentLine), line(one)]);
+}
+
 function table() {
   if (state.classes.length === 0) return empty("No classes yet", "Add one above, or name a theme in Explore.");
   const head = el(
@@ -89,7 +104,7 @@ function table() {
     {},
     ["Class", "Labels", "Est. size", ""].map((title) => el("th", {}, title)),
   );
-  return el("table", { class: "classes" }, el("thead", {}, head), el("tbody", {}, state.classes.map(line)));
+  return el("table", { class: "classes" }, el("thead", {}, head), el("tbody", {}, lines()));
 }
 
 function changes() {
@@ -121,7 +136,7 @@ export function classes() {
   }
 
   const lead = note(
-    "The sizes are the live model's estimates for the whole pile. An audit gives counts with intervals.",
+    "The sizes are the live model's estimates for the whole corpus. An audit gives counts with intervals.",
   );
   const heading = el("div", { class: "heading" }, el("div", {}, el("h1", {}, "Classes"), lead));
   const left = el("div", {}, nameForm(input, add, el("button", {}, "Add class")), list);

@@ -1,4 +1,4 @@
-// The pile's themes, and search. This is where the first classes get their names.
+// The corpus's themes, and search. This is where the first classes get their names.
 
 import { get } from "../api.js";
 import { button, el, empty, failure, fill, note, number, plural, redraw, waiting } from "../dom.js";
@@ -11,7 +11,7 @@ const card = (...content) => el("section", { class: "card" }, content);
 async function themes() {
   const { themes: found } = await get("themes");
   if (found.length === 0)
-    return card(empty("No themes", "The pile is too small or too uniform to split. Search it instead."));
+    return card(empty("No themes", "The corpus is too small or too uniform to split. Search it instead."));
   const theme = ({ size, name, documents }) => {
     const title = el("h2", { dir: "auto" }, name);
     return card(title, note(`About ${plural(size, "document")}`), rows(documents, { ticked: true }));
@@ -38,8 +38,9 @@ function matches(q, by, first) {
 export function explore(parameters) {
   const results = el("div");
   const next = el("div");
-  const input = el("input", { type: "search", dir: "auto", placeholder: "Search the pile", "aria-label": "Search" });
-  const meaning = el("option", { value: "meaning" });
+  const input = el("input", { type: "search", dir: "auto", placeholder: "Search the corpus", "aria-label": "Search" });
+  const meaning = el("option", { value: "meaning" }, "By meaning");
+  const lack = el("div", { class: "meaning-note" });
   const by = el(
     "select",
     { "aria-label": "Search by", onchange: () => input.value.trim() && load() },
@@ -69,9 +70,8 @@ export function explore(parameters) {
   }
 
   function update() {
-    const lack = state.encoding ? "not ready yet" : "needs an encoder";
     meaning.disabled = !state.meaning;
-    redraw(meaning, [state.meaning, lack], () => (state.meaning ? "By meaning" : `By meaning (${lack})`));
+    redraw(lack, state.meaning_note, () => state.meaning_note && note(`Search by meaning: ${state.meaning_note}`));
     const count = state.classes.length;
     const title = `Label with ${plural(count, "class", "classes")}`;
     redraw(next, count, () => count > 0 && el("a", { class: "button primary", href: "#label" }, title));
@@ -95,6 +95,6 @@ export function explore(parameters) {
   input.value = parameters.get("q") ?? "";
   if (parameters.get("by") === "meaning" && state.meaning) by.value = "meaning";
   load(Number(parameters.get("offset")) || 0);
-  const node = el("div", {}, el("div", { class: "heading" }, heading, next), form, results);
+  const node = el("div", {}, el("div", { class: "heading" }, heading, next), form, lack, results);
   return { node, update, field: () => input };
 }

@@ -1,4 +1,4 @@
-// Training on the whole pile, the results, and the commands that do the same.
+// Training on the whole corpus, the results, and the commands that do the same.
 
 import { downloadAddress, post } from "../api.js";
 import { button, code, el, empty, failure, note, plural, redraw, waiting, warnings } from "../dom.js";
@@ -41,19 +41,19 @@ export function finish() {
     const { status, error, stale, downloads } = state.finish;
     const start = (title, disabled) => button(title, train, { class: "primary", disabled, "data-focus": "train" });
     const labels = download({ name: "labels.csv", url: "/download/labels.csv" });
-    if (status === "running") return waiting("Training on the whole pile", state.finish);
+    if (status === "running") return waiting("Training on the whole corpus", state.finish);
     if (problem || status === "failed") return failure("The training did not finish", problem ?? error, train);
     if (status === "done") {
       const links = downloads.map(download);
       if (stale)
         return empty(
           "These results are out of date",
-          "The labels, the audit or the pile have changed since.",
+          "The labels, the audit or the corpus have changed since.",
           start("Train again"),
           links,
         );
       const ready = "The predictions are your own table, with a class for each row. The report says what was measured.";
-      return [empty("The pile is categorised", ready, links), warnings(state.finish.warnings)];
+      return [empty("The corpus is categorised", ready, links), warnings(state.finish.warnings)];
     }
     if (state.labelled === 0 && state.classes.length < 2) {
       return empty("Nothing to train on yet", "Label a few documents of each class first.", start("Train", true));
@@ -61,7 +61,7 @@ export function finish() {
     const plan =
       `The model learns from your ${plural(state.labelled, "label")} and all ` +
       `${plural(state.documents, "document")}, then predicts a class for each. You can go on labelling meanwhile.`;
-    return empty("Train on the whole pile", plan, start("Train"), state.labelled > 0 && labels);
+    return empty("Train on the whole corpus", plan, start("Train"), state.labelled > 0 && labels);
   }
 
   function update() {

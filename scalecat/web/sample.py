@@ -1,8 +1,9 @@
 """The sample that a person labels: bounded in documents and bytes, in memory with its features and its vectors."""
 
-import inspect
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from scalecat.api.fitting import read_weak_labels, settle_names
 from scalecat.api.settings import learner_of, reducer_of, tfidf_of
 from scalecat.embed.encoder import Encoder
 from scalecat.embed.loading import find_encoder
-from scalecat.errors import ScalecatError, warn
+from scalecat.errors import ScalecatError, remembered_warnings, warn
 from scalecat.features.fitting import make_features, open_cache
 from scalecat.features.texts import Texts, occurrences
 from scalecat.features.views import TERMS, Views
@@ -42,6 +43,8 @@ SAMPLE_BYTES = 64 * 2**20
 MINED = 1500  # the best candidates of a search, which join the random documents
 AT_ONCE = 250  # texts
 MOST_QUERY_WORDS = 12
+UNSPACED = "\u0e00"  # From Thai on, most scripts join words to each other, or to their particles.
+WORD_EDGE = r"[^\x{0}-\x{dff}]|[^\pL\pN]"
 
 
 class Document(NamedTuple):
@@ -130,40 +133,24 @@ class RememberingEncoder(Encoder):
     """The learner asks about the same texts at every refit, and gets the answers from memory, even with no cache."""
 
     def __init__(self, encoder: Encoder) -> None:
-        super().__init__(**{name: getattr(encoder, name) for name in inspect.signature(Encoder).parameters})
-        self.known_vectors: dict[str, np.ndarray] = {}
-        self.known_lengths: dict[str, int] = {}
-        self.vectors = np.zeros((0, self.dims), np.float32)  # of the sample's first rows. It is replaced as it grows
+        super().__init__(**{field.name: getattr(encoder, field.name) for field in fields(Encoder)})
+        self._vectors: dict[str, np.ndarray] = {}
+        self._lengths: dict[str, int] = {}
 
     def lengths(self, texts: Sequence[str]) -> np.ndarray:
         texts = list(map(self.excerpt, texts))
-        new = [text for text in texts if text not in self.known_lengths]
-        self.known_lengths.update(zip(new, super().lengths(new).tolist()))
-        return np.array([self.known_lengths[text] for text in texts], np.int64)
+        new = [text for text in texts if text not in self._lengths]
+        self._lengths.update(zip(new, super().lengths(new).tolist()))
+        return np.array([self._lengths[text] for text in texts], np.int64)
 
     def cached_vectors(self, texts: Sequence[str], read: Callable[[list[str]], np.ndarray]) -> np.ndarray:
         texts = list(map(self.excerpt, texts))
-        if new := [text for text in texts if text not in self.known_vectors]:
-            self.known_vectors.update(zip(new, super().cached_vectors(new, read)))
-        return np.array([self.known_vectors[text] for text in texts], np.float32).reshape(-1, self.dims)
+        if new := [text for text in texts if text not in self._vectors]:
+            self._vectors.update(zip(new, super().cached_vectors(new, read)))
+        return np.array([self._vectors[text] for text in texts], np.float32).reshape(-1, self.dims)
 
     def knows(self, texts: Sequence[str]) -> bool:
         return True  # this was settled before the sample was encoded
-
-    def read_sample(self, texts: Sequence[str]) -> Iterator[int]:
-        """Encode the sample, and yield how many texts are done after each step."""
-        progress = Progress("encode sample", self.count_uncached(texts), "texts")
-
-        def read(new: list[str]) -> np.ndarray:
-            vectors = self.read(new)
-            progress.advance(len(new))
-            return vectors
-
-        for start in range(0, len(texts), AT_ONCE):
-            part = texts[start : start + AT_ONCE]
-            self.lengths(part)
-            self.vectors = np.vstack([self.vectors, self.cached_vectors(part, read)])
-            yield len(self.vectors)
 
 
 class Sample:
@@ -175,7 +162,7 @@ class Sample:
 
     def __init__(self, corpus: Corpus, settings: Categorizer, labelled: Iterable[Labelled] = ()) -> None:
         learner = learner_of(settings)  # settings that do not combine are refused at once
-        self.settings, self.pile_size, self.cache = settings, len(corpus), open_cache(settings.cache)
+        self.settings, self.corpus_size = settings, len(corpus)
         self.documents, self.shares = draw_sample(corpus)
         if not self.documents:
             raise ScalecatError("Every document is empty. Name the column that holds the text with --text-column.")
@@ -195,14 +182,17 @@ class Sample:
         self._strings = as_strings(self.texts)
         with workspace(settings.work_dir) as work:
             self.weak, _ = read_weak_labels(settings, corpus, Texts.of(corpus), work)
+        cache = open_cache(settings.cache)
         with workspace(settings.work_dir), in_this_thread():
-            features = make_features([Texts.of(self._strings)], tfidf_of(settings), reducer_of(settings), self.cache)
+            features = make_features([Texts.of(self._strings)], tfidf_of(settings), reducer_of(settings), cache)
             self.viewer = features.viewer
             self.views: Views = {name: gather("sample", view.blocks) for name, view in features.views.items()}
         self.has_terms = has_known_terms(self.views)
         self.says_nothing = says_nothing(self._strings, self.has_terms)
         self.phrases = phrase_hashes(self._strings, self.says_nothing)
-        self.embedded: RememberingEncoder | None = None
+        self.encoder: RememberingEncoder | None = None
+        self.vectors = np.zeros((0, 0), np.float32)  # of the first rows. It is replaced as it grows
+        self.meaning_note: str | None = "The encoder is being fetched."  # why a search by meaning is not complete
         self._themes: dict[bool, list[Theme]] = {}  # by whether they are by meaning
         self.encoding_left: str | None = None  # the time, if encoding the sample takes long
 
@@ -221,10 +211,6 @@ class Sample:
         """One of the sample, or one that has a label in the sources."""
         return self._by_id.get(id_)
 
-    def spellings(self, row: int) -> np.ndarray:
-        """The rows that a label of this one holds for."""
-        return np.flatnonzero(self.phrases == self.phrases[row]) if self.phrases[row] else np.array([row])
-
     def views_of(self, texts: Sequence[str]) -> Views:
         """Of any texts. Those of the sample are looked up."""
         if all(text in self.row_of_text for text in texts):
@@ -233,54 +219,70 @@ class Sample:
         views = self.viewer.block_views()(as_strings(list(texts)))
         return {name: views[name] for name in self.views}
 
-    def encode(self) -> Iterator[int]:
-        """Find the encoder and let it read the sample. This takes long, and yields the number of texts done."""
-        encoder = find_encoder(self.settings.embeddings)
-        if encoder is not None and (self.settings.embeddings != "auto" or encoder.knows(self.texts)):
-            self.embedded = RememberingEncoder(encoder)
+    def encode(self) -> Iterator[None]:
+        """Find the encoder and let it read the sample. This takes long, and yields after each step."""
+        with remembered_warnings() as warned:
+            encoder = find_encoder(self.settings.embeddings)
+        if encoder is None:
+            self.meaning_note = " ".join(warned) or "There is no encoder. Start again with --embeddings auto."
+            return
+        if self.settings.embeddings == "auto" and not encoder.knows(self.texts):
+            self.meaning_note = "The encoder does not know this language. Name one that does with --embeddings."
+            return
+        self.encoder, self.vectors = RememberingEncoder(encoder), np.zeros((0, encoder.dims), np.float32)
+        progress = Progress("encode sample", encoder.count_uncached(self.texts), "texts")
+
+        def read(new: list[str]) -> np.ndarray:
+            vectors = encoder.read(new)
             with watching(self._note_time_left):
-                yield from self.embedded.read_sample(self.texts)
+                progress.advance(len(new))
+            return vectors
+
+        for start in range(0, len(self), AT_ONCE):
+            self.meaning_note = f"The encoder has read {start:,} of the {len(self):,} documents so far."
+            part = self.texts[start : start + AT_ONCE]
+            self.encoder.lengths(part)
+            self.vectors = np.vstack([self.vectors, self.encoder.cached_vectors(part, read)])
+            yield
+        self.meaning_note = None
 
     def _note_time_left(self, event: dict[str, Any]) -> None:
         self.encoding_left = event["left"]
-
-    @property
-    def encoded(self) -> int:
-        """How many documents a search by meaning looks through, so far."""
-        return len(self.embedded.vectors) if self.embedded else 0
 
     def themes(self) -> list[Theme]:
         """The largest first. They are by words alone until the encoder has read the documents."""
         answers = np.flatnonzero(~self.says_nothing)
         if len(rows := answers[:CLUSTERED]) == 0:
             return []
-        encoder = self.embedded if self.encoded > rows[-1] else None
+        encoder = self.encoder if len(self.vectors) > rows[-1] else None
         if bool(encoder) not in self._themes:
             documents = pd.DataFrame([self.documents[row] for row in rows]).assign(row=rows, side=REST)
             documents["text"] = documents["text"].str[:CHARACTERS]
             shares = self.shares[rows] * self.shares[answers].sum() / self.shares[rows].sum()
-            documents["weight"] = shares * self.pile_size
+            documents["weight"] = shares * self.corpus_size
             with in_this_thread():
                 self._themes[bool(encoder)] = find_themes(documents, encoder, seed=self.settings.seed)[0]
         return self._themes[bool(encoder)]
 
-    def search(self, query: str, by: str = "words", n: int = 20) -> list[Document]:
-        """The best matches in the sample. By words, those that hold most of the query's words come first."""
+    def search(self, query: str, by: str = "words") -> list[Document]:
+        """The matches in the sample, the best first. By words, those are the ones with most of the query's words."""
         if by not in ("words", "meaning"):
             raise ScalecatError(f"There is no search by {by!r}. Choose words or meaning.")
         if not query.strip():
             return []
         scores = self._by_words(query) if by == "words" else self._by_meaning(query)
-        return [self.documents[row] for row in np.argsort(-scores, kind="stable")[:n] if scores[row] > 0]
+        return [self.documents[row] for row in np.argsort(-scores, kind="stable") if scores[row] > 0]
 
     def _by_words(self, query: str) -> np.ndarray:
-        asked: sparse.csr_matrix = self.views_of([query])[TERMS]
-        scores = self.views[TERMS] @ asked.toarray()[0]
+        scores = self.views[TERMS] @ sparse.csr_matrix(self.views_of([query])[TERMS]).toarray()[0]
         for word in query.split()[:MOST_QUERY_WORDS]:  # the vocabulary lacks rare words, such as an order's number
-            scores += np.asarray(pc.match_substring(self._strings, word, ignore_case=True))
+            pattern = re.escape(word) if max(word) >= UNSPACED else f"(^|{WORD_EDGE}){re.escape(word)}($|{WORD_EDGE})"
+            scores += np.asarray(pc.match_substring_regex(self._strings, pattern, ignore_case=True))
         return scores
 
     def _by_meaning(self, query: str) -> np.ndarray:
-        if self.embedded is None or not self.encoded:
-            raise ScalecatError("No encoder has read these documents so far. Search by words.")
-        return self.embedded.vectors @ self.embedded.encode([query])[0]
+        """Every document is a little like any query. A match is nearer to the best one than to the median one."""
+        if self.encoder is None or len(self.vectors) == 0:
+            raise ScalecatError(f"{self.meaning_note} Search by words.")
+        cosines = self.vectors @ self.encoder.encode([query])[0]
+        return cosines - (cosines.max() + np.median(cosines)) / 2 + 1e-6

@@ -1,5 +1,6 @@
 """What one fit says. A snapshot never changes, so any thread may ask it while the next is being made."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,15 +14,15 @@ from scalecat.errors import ScalecatError
 from scalecat.features.views import REDUCED, TERMS
 from scalecat.labels.classes import plain, stands_for
 from scalecat.labels.no_answer import NO_ANSWER
-from scalecat.learn.outcome import deciding_terms, margins
+from scalecat.learn.base import Learner
+from scalecat.learn.outcome import Outcome, decide, deciding_terms, margins
 from scalecat.learn.sequel.constants import WORDS_IN_GRAPH
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block, is_sparse
 from scalecat.scored.answers import phrases_in
 from scalecat.scored.suggest import worth_of_copies
 from scalecat.text.documents import as_strings
-from scalecat.web.live.fitting import Fit
-from scalecat.web.live.sample import Document, Labelled, Sample
+from scalecat.web.sample import Document, Labelled, Sample
 
 PICKS = 60  # documents that are chosen to complement one another. A refit comes long before they run out
 CANDIDATES = 2000
@@ -36,12 +37,27 @@ MOST_LONE = 0.1  # the share of labels that are alone in their class. It estimat
 LEAST_OTHER = 0.05  # the share of labels that must be of --other before it is suggested
 
 
+@dataclass(frozen=True)
+class Fit:
+    learner: Learner
+    classes: list[str]
+    of_sample: np.ndarray  # probabilities: (sample, classes)
+    of_labelled: np.ndarray  # in the order of the labels
+    suspects: list[int]  # labels that the learner contradicts when they are held out
+    held_out: dict[int, np.ndarray]  # the probabilities of labels, had the learner not seen them
+    had_encoder: bool  # whether it was ready. The learner may still have done without
+    has_no_answer: np.ndarray  # the sample's rows that have no class unless a person gives one
+
+    def decide(self, probabilities: np.ndarray) -> Outcome:
+        return decide(probabilities, multi_label=self.learner.multi_label)
+
+
 def _points(sample: Sample, texts: list[str]) -> Block:
     """Unit rows in which similar documents lie close: by meaning if all of the sample is encoded, and by words."""
     words = unit_rows(sample.views_of(texts)[REDUCED])
-    if sample.embedded is None or sample.encoded < len(sample) or sparse.issparse(words):
+    if sample.encoder is None or len(sample.vectors) < len(sample) or sparse.issparse(words):
         return words
-    vectors = sample.embedded.encode(texts) - sample.embedded.vectors.mean(axis=0)
+    vectors = sample.encoder.encode(texts) - sample.vectors.mean(axis=0)
     return unit_rows(np.hstack([unit_rows(vectors), WORDS_IN_GRAPH * words]))
 
 
@@ -85,7 +101,7 @@ def useful_order(sample: Sample, fit: Fit | None, labelled: list[str]) -> np.nda
     uncertainty = np.ones(len(sample))
     if fit is not None and len(labelled) >= max(FEWEST, FEWEST_PER_CLASS * len(fit.classes)):
         uncertainty = 1 - margins(fit.of_sample, fit.learner.multi_label)
-    worth = worth_of_copies(np.round(shares * sample.pile_size), sample.pile_size, uncertainty)
+    worth = worth_of_copies(np.round(shares * sample.corpus_size), sample.corpus_size, uncertainty)
     uncertainty[~sample.has_terms] = 0  # without a known term, a label teaches little
     rows = rows[np.argsort(-uncertainty[rows], kind="stable")]
     candidates = rows[:CANDIDATES]
@@ -95,11 +111,6 @@ def useful_order(sample: Sample, fit: Fit | None, labelled: list[str]) -> np.nda
     picks = covering(points[: len(candidates)], uncertainty[candidates], points[len(candidates) :], PICKS)
     rows = np.concatenate([rows[picks], np.delete(rows, picks)])
     return rows[np.argsort(-worth[rows], kind="stable")]
-
-
-def likeness_to(sample: Sample, texts: list[str]) -> np.ndarray:
-    """How much each document of the sample resembles the nearest of some texts."""
-    return _likeness(_points(sample, sample.texts), _points(sample, texts)).max(axis=1, initial=0)
 
 
 class Step(NamedTuple):
@@ -163,11 +174,6 @@ class Guess(NamedTuple):
     suggested: list[str]  # what Enter accepts
 
 
-class ClassProgress(NamedTuple):
-    labels: int
-    estimate: int | None  # documents of the whole corpus, by the model's predictions. Only an audit corrects it
-
-
 def _classes_of(labelled: Labelled, fit: Fit, probabilities: np.ndarray) -> np.ndarray:
     """Which classes a labelled document has. A parent alone means the likeliest within it, and `(no answer)` none."""
     if fit.learner.multi_label or set(labelled.labels) <= set(fit.classes):
@@ -212,7 +218,8 @@ class Snapshot:
             scores = self.fit.of_sample[:, self.fit.classes.index(label)]
         else:
             examples = [labelled.text for labelled in self.labels.values() if label in labelled.labels]
-            scores = likeness_to(self.sample, examples or [label])
+            points = _points(self.sample, self.sample.texts)
+            scores = _likeness(points, _points(self.sample, examples or [label])).max(axis=1)
         return self.useful[np.argsort(-scores[self.useful], kind="stable")]
 
     def _suspects(self) -> Iterable[Document]:
@@ -268,24 +275,19 @@ class Snapshot:
         score = self.fit.learner.block_probabilities(tfidf.no_rows())
         return list(map(str, deciding_terms(self.sample.views_of([text])[TERMS], score, tfidf.terms_, code)[0]))
 
-    def progress(self) -> dict[str, ClassProgress]:
-        """For each class that has a label or that the model knows."""
-        counts = dict.fromkeys(self.fit.classes if self.fit else [], 0)
-        for labelled in self.labels.values():
-            for name in labelled.labels:
-                counts[name] = counts.get(name, 0) + 1
-        sizes: dict[str, int] = {}
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """Documents of the whole corpus by the model's predictions, for each class that has a few labels."""
+        fit, sample = self.fit, self.sample
+        counts = Counter(name for labelled in self.labels.values() for name in labelled.labels)
         # The documents of classes that are not found yet would be counted for the others.
-        if self.fit and [counts[name] for name in self.fit.classes].count(1) <= MOST_LONE * len(self.labels):
-            predicted = self.fit.decide(self.fit.of_sample).given
-            predicted[self.sample.says_nothing] = False
-            if not self.fit.uses_encoder:  # only an encoder reads unknown words
-                predicted[~self.sample.has_terms] = False
-            for labelled in self.labels.values():  # a label holds for all copies of its text
-                if (row := self.sample.row_of_text.get(labelled.text)) is not None:
-                    rows = self.sample.spellings(row)
-                    predicted[rows] = _classes_of(labelled, self.fit, self.fit.of_sample[row])
-            for name, size in zip(self.fit.classes, self.sample.pile_size * self.sample.shares @ predicted):
-                if counts[name] >= FEWEST_FOR_ESTIMATE:
-                    sizes[name] = round(float(f"{size:.2g}"))  # more digits would claim too much
-        return {name: ClassProgress(count, sizes.get(name)) for name, count in sorted(counts.items())}
+        if fit is None or [counts[name] for name in fit.classes].count(1) > MOST_LONE * len(self.labels):
+            return {}
+        predicted = fit.decide(fit.of_sample).given & ~fit.has_no_answer[:, None]
+        for labelled in self.labels.values():  # a label holds for all copies of its text, and spellings of its phrase
+            if (row := sample.row_of_text.get(labelled.text)) is not None:
+                rows = sample.phrases == sample.phrases[row] if sample.phrases[row] else row
+                predicted[rows] = _classes_of(labelled, fit, fit.of_sample[row])
+        sizes = zip(fit.classes, sample.corpus_size * sample.shares @ predicted)
+        # More than two digits would claim too much.
+        return {name: round(float(f"{size:.2g}")) for name, size in sizes if counts[name] >= FEWEST_FOR_ESTIMATE}
