@@ -10,8 +10,8 @@ from functools import partial
 from scalecat.cli.arguments import inputs_of, running_of, settings_of
 from scalecat.cli.console import Result, say
 from scalecat.scored.groups import GroupBy
-from scalecat.web.jobs import CorpusJobs
 from scalecat.web.page import run_page
+from scalecat.web.results import CorpusJobs
 from scalecat.web.server import open_page
 
 

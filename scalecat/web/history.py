@@ -1,21 +1,27 @@
-"""Every change to what the page keeps, in a file that only grows. One line of JSON is one change.
+"""The page's files, which are replaced whole and durably, and their history, in which a line of JSON is a change.
 
-The `Ledger` keeps the page's files and their history in step. Nothing else writes a label.
+Other programs may edit the files meanwhile. The `Ledger` keeps files and history in step. Nothing else writes a label.
 """
 
+import errno
 import json
 import os
 import stat
+import time
 import uuid
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from scalecat.web.durable import BrokenFile, ChangedMeanwhile, DurableFile, NotSaved, not_written, sync_folder
+from scalecat.errors import ScalecatError
+from scalecat.store.files import PathLike, write_whole
 
+SETTLE_SECONDS = 0.2  # a file that changed more recently may be only half saved
 VERSION = 1
 HEADER = json.dumps({"scalecat": "history", "version": VERSION}).encode() + b"\n"
 
@@ -27,6 +33,97 @@ YES = "yes"
 
 Place = tuple[str, str]  # a document's id and text, or a class's name and nothing
 Values = dict[Place, str]
+
+
+class NotSaved(ScalecatError):
+    """The disk refused. The file is as it was."""
+
+
+class BrokenFile(ScalecatError):
+    """The file cannot be read as labels, so it is left as it is."""
+
+
+class ChangedMeanwhile(NotSaved):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Another program is writing {name}. Close it, then try again.")
+
+
+def not_written(name: str, error: OSError) -> NotSaved:
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = "Free some space" if is_full else "Check its permissions, close it in other programs"
+    return NotSaved(f"Cannot write {name} ({error.strerror}). Earlier answers are safe. {remedy}, then try again.")
+
+
+def sync_folder(path: Path) -> None:
+    """So that the file's name survives a power cut too."""
+    with suppress(OSError):  # Windows and some network disks cannot
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+class DurableFile:
+    def __init__(self, path: PathLike) -> None:
+        self.name = os.fspath(path)
+        self.path = Path(os.path.realpath(path))  # a link stays a link
+        self.content = b""  # as last read or written; empty if there was no file
+        self._stamp: tuple[int, ...] | None = None  # of the file when it was last found to hold `content`
+        self._is_new = True
+
+    def _stamp_now(self) -> tuple[int, ...]:
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return ()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def _on_disk(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    def reread(self, trust_stamp: bool = True) -> bool:
+        """Bring `content` up to date, and say whether it changed. A clock's tick can hide an edit from the stamp."""
+        is_new, self._is_new = self._is_new, False
+        try:
+            stamp = self._stamp_now()
+            if (trust_stamp and stamp == self._stamp) or self._on_disk() == self.content:
+                self._stamp = stamp
+                return False
+            for _ in range(0 if is_new else 10):
+                time.sleep(SETTLE_SECONDS)
+                earlier, stamp = stamp, self._stamp_now()
+                if stamp == earlier:
+                    break
+            self.content, self._stamp = self._on_disk(), stamp
+        except OSError as error:
+            raise NotSaved(f"Cannot read {self.name} ({error.strerror}). Check the path and its permissions.") from None
+        return True
+
+    def replace(self, content: bytes) -> None:
+        """Returns once `content` would survive a power cut. A kill at any moment leaves the old file or the new."""
+
+        def check_unchanged() -> None:
+            stamp = self._stamp_now()
+            if self._on_disk() != self.content or self._stamp_now() != stamp:
+                raise ChangedMeanwhile(self.name)
+
+        try:
+            if self.path.exists() and not os.access(self.path, os.W_OK):
+                raise PermissionError(errno.EACCES, "it is read-only")
+            with write_whole(self.path, before_replacing=check_unchanged) as file:
+                with suppress(OSError):  # a new file, or a disk without permissions
+                    os.chmod(file.name, stat.S_IMODE(self.path.stat().st_mode))
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise not_written(self.name, error) from None
+        self.content, self._stamp = content, None
+        sync_folder(self.path)
 
 
 class Edit(NamedTuple):
@@ -145,18 +242,34 @@ class History:
         self._saved_changes, self._saved_bytes = len(self.changes), self._saved_bytes + sum(map(len, lines))
 
 
-class LedgerFile(Protocol):
-    """A file that holds some of the history's sheets, and that other programs may edit."""
+class LedgerFile(DurableFile, ABC):
+    """A file that holds some of the history's sheets. It has the last word, so every change begins by reading it."""
 
-    name: str
-    version: int  # grows whenever the content changes
+    version = 0  # grows whenever the values may have changed
+    _is_parsed = True
 
-    def refresh(self, trust_stamp: bool = True) -> None: ...
+    def refresh(self, trust_stamp: bool = True) -> None:
+        """Take in an outside edit. Raises for as long as the file cannot be read."""
+        if self.reread(trust_stamp) or not self._is_parsed:
+            self._is_parsed = False
+            self._parse()
+            self._is_parsed = True
+            self.version += 1
 
+    @abstractmethod
+    def _parse(self) -> None: ...
+
+    @abstractmethod
     def values(self) -> Mapping[str, Values]: ...
 
+    @abstractmethod
     def write(self, edits: Sequence[Edit]) -> None:
-        """Make those of the edits that are to this file. If one's `before` is not there, raise `NotSaved`."""
+        """Make those of the edits that are to this file."""
+
+    def _check_before(self, edits: Sequence[Edit]) -> None:
+        values = self.values()
+        if any(values[edit.sheet].get(edit.place, "") != edit.before for edit in edits):
+            raise ChangedMeanwhile(self.name)
 
 
 class Ledger:

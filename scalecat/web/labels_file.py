@@ -26,8 +26,16 @@ from scalecat.sources.limits import Unreadable
 from scalecat.sources.records import ReadOptions, find_column, listed
 from scalecat.sources.spreadsheet import AUDIT_SHEET, check_by_a_person, escaped, own_header, unescaped
 from scalecat.store.files import PathLike
-from scalecat.web.durable import BrokenFile, ChangedMeanwhile, DurableFile, kept_busy
-from scalecat.web.history import AUDIT, LABELS, Edit, Place, Values
+from scalecat.web.history import (
+    AUDIT,
+    LABELS,
+    BrokenFile,
+    ChangedMeanwhile,
+    Edit,
+    LedgerFile,
+    Place,
+    Values,
+)
 
 TRIES = 5
 MOST_NOTICES = 3
@@ -138,20 +146,16 @@ def beside(path: PathLike, name: str) -> str:
     return f"{os.path.splitext(path)[0]}.{name}"
 
 
-class LabelsFile:
-    """The file has the last word, so every change begins by reading it."""
-
+class LabelsFile(LedgerFile):
     sheet = LABELS  # its name in the history
 
     def __init__(self, path: PathLike) -> None:
-        self.file, self.name = DurableFile(path), os.fspath(path)
+        super().__init__(path)
         self.header = FileHeader()
         self.rows: list[FileRow] = []
-        self.version = 0  # grows whenever the rows change
         self.notices: list[tuple[str, str]] = []  # ids and sentences
         self.recorded: Values = {}  # the labels as the history has them
         self._documents: list[tuple[str, str]] = []
-        self._is_parsed = True
         self.refresh()
 
     def match_to(self, documents: Iterable[tuple[str, str]]) -> None:
@@ -166,26 +170,19 @@ class LabelsFile:
         rows = restored(rows, self._documents)
         mended = [_with_letters(row, self.recorded.get((row.id, row.text), "")) for row in rows]
         if mended != rows:
-            self.file.replace(as_csv(header, mended))
+            self.replace(as_csv(header, mended))
             self.announce(f"{self.name} was saved with `?` in its labels, which were restored. Save it as CSV UTF-8.")
         return mended
 
-    def refresh(self, trust_stamp: bool = True) -> None:
-        """Take in an outside edit. Raises for as long as the file cannot be read."""
-        if self.file.reread(trust_stamp):
-            self._is_parsed = False
-        if self._is_parsed:
-            return
-        if self.file.content.strip():
-            header, rows = parse(self.file.content, self.name)
+    def _parse(self) -> None:
+        if self.content.strip():
+            header, rows = parse(self.content, self.name)
             rows = self._restored(header, rows)
             self._set_aside(rows)
             self.header, self.rows = header, rows
-            self.version += 1
         elif self.rows:
-            self.file.replace(as_csv(self.header, self.rows))
+            self.replace(as_csv(self.header, self.rows))
             self.announce(f"{self.name} was deleted or emptied, so it was written again.")
-        self._is_parsed = True
 
     def _set_aside(self, rows: list[FileRow]) -> None:
         """An editor that saves an old copy drops the answers given since. That looks just like deleting them."""
@@ -214,17 +211,15 @@ class LabelsFile:
     def change(self, edit: Callable[[list[FileRow]], list[FileRow]], even_if_empty: bool = False) -> None:
         """Returns once the edited rows are on disk. If it raises, nothing has changed."""
         for _ in range(TRIES):
-            try:
+            with suppress(ChangedMeanwhile):
                 self.refresh(trust_stamp=False)
                 rows = edit(self.rows)
-                if (rows or self.rows or even_if_empty) and (content := as_csv(self.header, rows)) != self.file.content:
-                    self.file.replace(content)
+                if (rows or self.rows or even_if_empty) and (content := as_csv(self.header, rows)) != self.content:
+                    self.replace(content)
                     self.rows = rows
                     self.version += 1
                 return
-            except ChangedMeanwhile:
-                continue
-        raise kept_busy(self.name)
+        raise ChangedMeanwhile(self.name)
 
     def values(self) -> dict[str, Values]:
         """Of several rows for one document, the last label holds."""
@@ -234,9 +229,7 @@ class LabelsFile:
         mine = [edit for edit in edits if edit.sheet == self.sheet]
 
         def edited(rows: list[FileRow]) -> list[FileRow]:
-            present = self.values()[self.sheet]
-            if any(present.get(edit.place, "") != edit.before for edit in mine):
-                raise kept_busy(self.name)
+            self._check_before(mine)
             return self.answered(rows, {edit.place: edit.after for edit in mine})
 
         if mine:

@@ -3,20 +3,42 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from typing import TypeVar
 
-from scalecat.web.answers import Answers
-from scalecat.web.editing import ON_DOCUMENTS, Editor
-from scalecat.web.guards import Query
+from scalecat.errors import ScalecatError
+from scalecat.web.editing import ON_DOCUMENTS, Answers, Editor
 from scalecat.web.history import AUDIT, LABELS, SKIPPED, Change
-from scalecat.web.labels_file import AuditSheet
 
 Json = dict[str, object]
+T = TypeVar("T")
+MOST_DOCUMENTS = 500  # in one answer
 GUESSES = 9  # one for each digit key but 0, which is for none of these
 HELD = 16  # documents that a tab may answer before it asks again
 HOLD_SECONDS = 15  # after a tab was last heard of
 UNDOABLE = 30  # changes that a tab knows of, so that Undo need not wait for the server
 LISTED_EDITS = 50
 EXCERPT = 200
+
+
+class Query:
+    def __init__(self, arguments: Mapping[str, list[bytes]]) -> None:
+        self._arguments = arguments
+
+    def text(self, name: str, default: str = "") -> str:
+        """Not Tornado's `get_query_argument`, which alters an id's spaces and control characters."""
+        values = self._arguments.get(name)
+        return values[-1].decode(errors="replace") if values and values[-1] else default
+
+    def number(self, name: str, default: int, most: int = MOST_DOCUMENTS) -> int:
+        text = self.text(name, str(default))
+        if not text.isdecimal() or len(text) > 9:
+            raise ScalecatError(f"Give `{name}` as a whole number.")
+        return min(int(text), most)
+
+    def page(self, items: Sequence[T], usual: int) -> Sequence[T]:
+        """The `n` items from `offset` on."""
+        offset = self.number("offset", 0, 10**9)
+        return items[offset : offset + self.number("n", usual)]
 
 
 def shown(answers: Answers, keys: Iterable[str]) -> list[Json]:
@@ -47,18 +69,16 @@ def shown_for_audit(answers: Answers, texts: Mapping[str, str], ids: Iterable[st
 
 
 class Lists:
-    def __init__(self, answers: Answers, audit: AuditSheet) -> None:
-        self.answers, self.audit, self.sample = answers, audit, answers.sample
+    def __init__(self, answers: Answers) -> None:
+        self.answers, self.audit, self.sample, self.live = answers, answers.audit, answers.sample, answers.live
+        self._held: dict[str, list[str]] = {}  # the documents that each tab was given
+        self.heard: dict[str, float] = {}  # when each tab was last heard of
 
     def themes(self) -> Json:
-        themes = [
-            {
-                "size": theme.size,
-                "name": theme.name,
-                "documents": shown(self.answers, [example["id"] for example in theme.examples]),
-            }
-            for theme in self.sample.themes()
-        ]
+        themes = []
+        for theme in self.sample.themes():
+            examples = shown(self.answers, [example["id"] for example in theme.examples])
+            themes.append({"size": theme.size, "name": theme.name, "documents": examples})
         return {"themes": themes}
 
     def search(self, query: Query) -> Json:
@@ -93,24 +113,13 @@ class Lists:
         ]
         return {"total": len(keys), **self.documents(sheet, query.page(keys, 50))}
 
-
-class Queues:
-    """No two tabs are given the same documents, as long as there are others."""
-
-    def __init__(self, answers: Answers) -> None:
-        self.answers, self.live = answers, answers.live
-        self._held: dict[str, list[str]] = {}
-        self._heard: dict[str, float] = {}
-
-    def keep_holding(self, tab: str) -> None:
-        self._heard[tab] = time.monotonic()
-
     def _held_by_others(self, tab: str) -> set[str]:
         since = time.monotonic() - HOLD_SECONDS
-        others = (keys for holder, keys in list(self._held.items()) if holder != tab and self._heard[holder] > since)
+        others = (keys for holder, keys in list(self._held.items()) if holder != tab and self.heard[holder] > since)
         return {key for keys in others for key in keys}
 
     def queue(self, query: Query) -> Json:
+        """No two tabs are given the same documents, as long as there are others."""
         mode, label, n = query.text("mode", "useful"), query.text("label"), query.number("n", 20)
         tab, snapshot, labels = query.text("tab"), self.live.snapshot, self.answers.labels
         if mode == "suspect":
@@ -121,7 +130,7 @@ class Queues:
         free = snapshot.queue(mode, label, n, done | self._held_by_others(tab))
         keys = [document.id for document in free or snapshot.queue(mode, label, n, done)]
         if tab:
-            self.keep_holding(tab)
+            self.heard[tab] = time.monotonic()
             self._held[tab] = [query.text("showing"), *keys[:HELD]]
         return {"model_version": snapshot.version, "documents": shown(self.answers, keys)}
 

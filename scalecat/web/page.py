@@ -7,23 +7,23 @@ from dataclasses import replace
 
 from sklearn.base import clone
 
+from scalecat.api.inputs import records_of
 from scalecat.api.session import Session
 from scalecat.errors import ScalecatError, without_tokens
 from scalecat.labels.reading import read_for_training
 from scalecat.runtime.progress import watching
-from scalecat.scored.groups import distinct_groups, group_names, sides
-from scalecat.sources.label_sets import count_names
+from scalecat.scored.groups import sides
 from scalecat.store.claims import claimed
 from scalecat.store.declared import Summary
 from scalecat.store.files import absolute, is_local
 from scalecat.store.overwriting import real_path
 from scalecat.store.versions import check_writable
 from scalecat.text.tokenizer import load_stop_words
-from scalecat.web.answers import Answers, Cells, ClassesFile, check_one_label_each
-from scalecat.web.history import History, Ledger
-from scalecat.web.jobs import CorpusJobs, error_in_words
+from scalecat.web.editing import Answers, Cells, ClassesFile, check_one_label_each
+from scalecat.web.history import History
 from scalecat.web.labels_file import AuditSheet, LabelsFile, beside
-from scalecat.web.live import LiveModel
+from scalecat.web.live import LiveModel, error_in_words
+from scalecat.web.results import CorpusJobs
 from scalecat.web.sample import Labelled, Sample
 from scalecat.web.server import LabellingSession, ServerState, serving
 
@@ -54,22 +54,13 @@ def _checked(jobs: CorpusJobs) -> tuple[CorpusJobs, Session]:
     return replace(jobs, running=replace(jobs.running, performance_report=None)), session
 
 
-def _check_groups(jobs: CorpusJobs) -> None:
-    """What `count` would refuse of --by is refused at the start."""
-    with jobs.counting_session(None).opened() as opened:
-        groups, group_by = group_names(opened.columns(jobs.group_by.columns), jobs.group_by)
-        values = distinct_groups(groups)
-    if group_by.compare:
-        sides(values, list(map(str, group_by.compare)), group_by.dated)
-
-
-def _load(
-    session: Session, jobs: CorpusJobs, shared: ServerState, file: LabelsFile, named: list[str]
-) -> tuple[Sample, list[str]]:
-    """The sample, and the classes that have labels in the sources beyond those that it holds."""
+def _load(session: Session, jobs: CorpusJobs, shared: ServerState, file: LabelsFile, named: list[str]) -> Sample:
     try:
         if jobs.group_by.columns:
-            _check_groups(jobs)
+            with jobs.counting_session(None).opened() as opened:
+                _, group_by, groups = opened.grouped(records_of(opened.documents), jobs.group_by)
+            if group_by.compare:
+                sides(groups, list(map(str, group_by.compare)), group_by.dated)
         with watching(shared.watch), session.open() as work:
             corpus = read_for_training(session.sources, work)
             labelled = [Labelled(row.text, (row.label,)) for row in file.rows if row.label]
@@ -80,9 +71,7 @@ def _load(
         shared.error = error_in_words(error)
         time.sleep(LINGER_SECONDS if shared.is_watched else 0)
         raise
-    beyond = count_names(corpus.classes)
-    beyond.subtract(name for labelled in sample.source_labels.values() for name in labelled.labels)
-    return sample, list(+beyond)
+    return sample
 
 
 def run_page(jobs: CorpusJobs, port: int, announce: Callable[[str], None]) -> Summary:
@@ -101,14 +90,13 @@ def run_page(jobs: CorpusJobs, port: int, announce: Callable[[str], None]) -> Su
         announce(stack.enter_context(serving(shared, port)))
         renamed = [change.renaming.new for change in history.changes if change.renaming]
         on_page = [*classes.changes.added, *classes.changes.renamed.values(), *renamed]
-        sample, beyond = _load(session, jobs, shared, file, on_page)
+        sample = _load(session, jobs, shared, file, on_page)
         file.recorded, sheet.recorded = history.values[file.sheet], history.values[sheet.sheet]
         in_sources = [(id, labelled.text) for id, labelled in sample.source_labels.items()]
         file.match_to([*sample.documents, *in_sources, *file.recorded])
         sheet.match_to(sheet.recorded)
         live, cells = stack.enter_context(closing(LiveModel(sample))), Cells(inputs.multi_label, inputs.label_separator)
-        answers = Answers(live, Ledger(history, [file, sheet, classes]), file, classes, cells, beyond)
-        labelling = LabellingSession(answers, sheet, jobs)
+        labelling = LabellingSession(Answers(live, history, file, sheet, classes, cells), jobs)
         with suppress(KeyboardInterrupt):
             shared.labelling = labelling
             while True:

@@ -33,10 +33,9 @@ from scalecat.scored.answers import has_known_terms, phrase_hashes, says_nothing
 from scalecat.scored.themes import CHARACTERS, REST, Theme, find_themes
 from scalecat.scored.themes import SAMPLE as CLUSTERED
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.label_sets import is_set, names_in
+from scalecat.sources.label_sets import count_names, is_set, names_in
 from scalecat.store.hashing import hash_numbers
 from scalecat.text.documents import as_strings
-from scalecat.text.tfidf import Tfidf
 
 SAMPLE = 12_000  # documents
 SAMPLE_BYTES = 64 * 2**20
@@ -89,29 +88,6 @@ def draw_sample(corpus: Corpus) -> tuple[list[Document], np.ndarray]:
             by_text[text] = Document(id_, text)
             ids.add(id_)
     return list(by_text.values()), np.array([copies[text] for text in by_text]) / len(drawn)
-
-
-def with_mined(
-    corpus: Corpus, documents: list[Document], shares: np.ndarray, examples: list[str], tfidf: Tfidf
-) -> tuple[list[Document], np.ndarray, int]:
-    """A random sample, led by the corpus's likeliest documents to be like the `examples`. Last comes their number.
-
-    Nothing is mined where the sample is most of the corpus, or holds enough such documents already.
-    """
-    if not examples or len(corpus) < 2 * SAMPLE:
-        return documents, shares, 0
-    texts, random = Texts.of(corpus), Chosen.of(as_strings(document.text for document in documents))
-    best = search(texts, Chosen.of(as_strings(examples)), random, tfidf)
-    if len(best.texts) == 0:
-        return documents, shares, 0
-    rows, copies = occurrences("sample", texts.hashes, best.hashes[:MINED])
-    (ids,) = take_rows("sample", [corpus.values("id")], rows)
-    copies_by_id = dict(zip(ids, copies))
-    mined = dict(zip(ids, best.texts[:MINED].to_pylist()))
-    mined_texts = set(mined.values())
-    rest = [row for row, (id_, text) in enumerate(documents) if text not in mined_texts and id_ not in mined]
-    shares = np.append(np.array(list(copies_by_id.values())) / len(corpus), shares[rest])
-    return [*map(Document._make, mined.items()), *(documents[row] for row in rest)], shares, len(mined)
 
 
 def source_labels(corpus: Corpus) -> dict[str, Labelled]:
@@ -167,14 +143,15 @@ class Sample:
         if not self.documents:
             raise ScalecatError("Every document is empty. Name the column that holds the text with --text-column.")
         self.source_labels = source_labels(corpus)
+        held = Counter(name for labelled in self.source_labels.values() for name in labelled.labels)
+        self.partly_held = list(count_names(corpus.classes) - held)  # classes of which the sources have more labels
         with workspace(settings.work_dir) as work, in_this_thread():
             named, descriptions = settle_names(learner, describe_classes(settings.classes, work), settings.rename)
         self.other, self.descriptions = named.other, [(str(name), text) for name, text in descriptions]
         self.rename = settings.rename  # the page changes this and the descriptions, as classes are renamed
-        examples = self._examples([*labelled, *self.source_labels.values()])
-        self.documents, self.shares, self.mined = with_mined(
-            corpus, self.documents, self.shares, examples, tfidf_of(settings)
-        )
+        self.mined = 0  # so many of the first documents were searched for, and not drawn at random
+        if self.other is not None and len(corpus) >= 2 * SAMPLE:
+            self._mine(corpus, [*labelled, *self.source_labels.values()])
         self.texts = [document.text for document in self.documents]
         self.row_of_text = {text: row for row, text in enumerate(self.texts)}
         self._by_id = {id_: Document(id_, text) for id_, (text, _) in self.source_labels.items()}
@@ -196,13 +173,28 @@ class Sample:
         self._themes: dict[bool, list[Theme]] = {}  # by whether they are by meaning
         self.encoding_left: str | None = None  # the time, if encoding the sample takes long
 
-    def _examples(self, labelled: list[Labelled]) -> list[str]:
-        """The texts to search the corpus with: those that have a wanted class, or else the classes' descriptions."""
-        if self.other is None:
-            return []
-        unwanted = {plain(self.other), NO_ANSWER}
-        texts = [text for text, labels in labelled if set(map(plain, labels)) - unwanted]
-        return texts or [text for name, text in self.descriptions if name != self.other]
+    def _mine(self, corpus: Corpus, labelled: list[Labelled]) -> None:
+        """Lead the sample with the documents most like the texts that have a wanted class, or else the descriptions.
+
+        Nothing is mined where the sample holds enough such documents already.
+        """
+        unwanted = {plain(str(self.other)), NO_ANSWER}
+        examples = [text for text, labels in labelled if set(map(plain, labels)) - unwanted]
+        examples = examples or [text for name, text in self.descriptions if name != self.other]
+        if not examples:
+            return
+        texts, random = Texts.of(corpus), Chosen.of(as_strings(document.text for document in self.documents))
+        best = search(texts, Chosen.of(as_strings(examples)), random, tfidf_of(self.settings))
+        if len(best.texts) == 0:
+            return
+        rows, copies = occurrences("sample", texts.hashes, best.hashes[:MINED])
+        (ids,) = take_rows("sample", [corpus.values("id")], rows)
+        mined, copies_by_id = dict(zip(ids, best.texts[:MINED].to_pylist())), dict(zip(ids, copies))
+        mined_texts = set(mined.values())
+        rest = [row for row, (id_, text) in enumerate(self.documents) if text not in mined_texts and id_ not in mined]
+        self.shares = np.append(np.array(list(copies_by_id.values())) / len(corpus), self.shares[rest])
+        self.documents = [*map(Document._make, mined.items()), *(self.documents[row] for row in rest)]
+        self.mined = len(mined)
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -232,9 +224,12 @@ class Sample:
         self.encoder, self.vectors = RememberingEncoder(encoder), np.zeros((0, encoder.dims), np.float32)
         progress = Progress("encode sample", encoder.count_uncached(self.texts), "texts")
 
+        def note_time_left(event: dict[str, Any]) -> None:
+            self.encoding_left = event["left"]
+
         def read(new: list[str]) -> np.ndarray:
             vectors = encoder.read(new)
-            with watching(self._note_time_left):
+            with watching(note_time_left):
                 progress.advance(len(new))
             return vectors
 
@@ -245,9 +240,6 @@ class Sample:
             self.vectors = np.vstack([self.vectors, self.encoder.cached_vectors(part, read)])
             yield
         self.meaning_note = None
-
-    def _note_time_left(self, event: dict[str, Any]) -> None:
-        self.encoding_left = event["left"]
 
     def themes(self) -> list[Theme]:
         """The largest first. They are by words alone until the encoder has read the documents."""

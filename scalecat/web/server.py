@@ -1,12 +1,15 @@
-"""From requests to the methods of a `LabellingSession`, on loopback and on a thread of its own."""
+"""Who may speak to the server, and the way from a request to the methods of a `LabellingSession`, on loopback."""
 
 import asyncio
 import atexit
+import hmac
 import html
 import json
 import secrets
 import socket
 import threading
+import time
+import traceback
 import uuid
 import webbrowser
 from collections import Counter
@@ -16,47 +19,112 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from types import TracebackType
 from typing import Any, TypeVar
 
 from tornado.httpserver import HTTPServer
 from tornado.ioloop import IOLoop
 from tornado.iostream import StreamClosedError
 from tornado.netutil import bind_sockets
-from tornado.web import Application, StaticFileHandler
+from tornado.web import Application, HTTPError, RequestHandler, StaticFileHandler
 
 from scalecat.errors import ScalecatError
 from scalecat.labels.classes import ancestors, parents_among
 from scalecat.store.private import private_folder
-from scalecat.web.answers import Answers
-from scalecat.web.editing import Answer, Editor, Maker
-from scalecat.web.guards import LOOPBACK, Guarded, Query, Refusal
-from scalecat.web.history import AUDIT, LABELS
-from scalecat.web.jobs import CorpusJobs
-from scalecat.web.labels_file import AuditSheet
-from scalecat.web.lists import Json, Lists, Past, Queues
-from scalecat.web.results import Results
+from scalecat.web.editing import Answer, Answers, Conflict, Editor, Maker
+from scalecat.web.history import AUDIT, LABELS, BrokenFile, NotSaved
+from scalecat.web.lists import Json, Lists, Past, Query
+from scalecat.web.results import CorpusJobs, Results
 
+LOOPBACK = "127.0.0.1"
+TOKEN_HEADER = "X-Scalecat-Token"
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+STATUSES = [(NotSaved, 507), (BrokenFile, 409), (Conflict, 412)]
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",  # the page's address holds the token
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
 T = TypeVar("T")
 STATIC = Path(__file__).with_name("static")
 CHUNK_BYTES = 2**20
-
 MOST_REQUEST_BYTES = 2**20
+
+
+class Refusal(HTTPError):
+    """An answer that is an error, with a sentence for the person."""
+
+    def __init__(self, status: int, sentence: str) -> None:
+        super().__init__(status)
+        self.sentence = sentence
+
+
+class Guarded(RequestHandler):
+    """The base of every handler. The application's settings hold the `token` and the `port`."""
+
+    def set_default_headers(self) -> None:
+        self.clear_header("Server")
+        for name, value in HEADERS.items():
+            self.set_header(name, value)
+
+    @property
+    def cookie_name(self) -> str:
+        return f"scalecat-{self.settings['port']}"  # a browser shares cookies among ports
+
+    def is_let_in(self) -> bool:
+        return self.matches(self.request.headers.get(TOKEN_HEADER), "token") or self.matches(
+            self.get_query_argument("token", None), "token"
+        )
+
+    def matches(self, offered: str | None, secret: str) -> bool:
+        return hmac.compare_digest((offered or "").encode(), self.settings[secret].encode())
+
+    def prepare(self) -> None:
+        host = self.request.headers.get("Host", "").lower()
+        # Any port, since a tunnel may have its own. A site that points its name at this machine still sends that name.
+        if self.request.host_name not in (LOOPBACK, "localhost") or not host:
+            raise Refusal(403, "This server answers only at the address that `scalecat label` printed. Open that.")
+        if self.request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+            raise Refusal(403, "This server answers only its own page. Open the address that `scalecat label` printed.")
+        if not self.is_let_in():
+            raise Refusal(403, "The token is missing or out of date. Open the address that `scalecat label` printed.")
+
+    def write_error(self, status_code: int, **details: tuple[type, BaseException, TracebackType]) -> None:
+        error = details["exc_info"][1] if "exc_info" in details else None
+        if isinstance(error, Refusal):
+            sentence = error.sentence
+        elif isinstance(error, ScalecatError):
+            self.set_status(next((status for kind, status in STATUSES if isinstance(error, kind)), 400))
+            sentence = str(error)
+        elif status_code == 500:
+            sentence = f"The server failed: {error!r}. Saved answers are safe. Reload the page."
+        else:
+            sentence = f"{self._reason}. Open the address that `scalecat label` printed."
+        self.finish({"error": sentence} | ({"present": error.present} if isinstance(error, Conflict) else {}))
+
+    def log_exception(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        """Tornado's own would log the address, and so the token."""
+        if not isinstance(error, HTTPError | ScalecatError):
+            traceback.print_exception(error)
 
 
 class LabellingSession:
     """One session at the page: its parts, and the state that every tab asks for each second."""
 
-    def __init__(self, answers: Answers, audit: AuditSheet, jobs: CorpusJobs) -> None:
-        self.answers, self.audit = answers, audit
-        self.live, self.sample = answers.live, answers.sample
-        self.editor = Editor(answers, audit)
-        self.queues, self.lists, self.past = Queues(answers), Lists(answers, audit), Past(self.editor)
-        self.results = Results(answers, audit, jobs)
+    def __init__(self, answers: Answers, jobs: CorpusJobs) -> None:
+        self.answers, self.audit, self.live, self.sample = answers, answers.audit, answers.live, answers.sample
+        self.editor = Editor(answers)
+        self.lists, self.past, self.results = Lists(answers), Past(self.editor), Results(answers, jobs)
 
     def state(self, tab: str) -> Json:
         answers = self.answers
         problems = [problem for name, problem in answers.sync().items() if name != self.audit.name]
-        self.queues.keep_holding(tab)
+        self.lists.heard[tab] = time.monotonic()
         fitting, snapshot = self.live.fitting, self.live.snapshot  # in this order, or a stale model could seem final
         counts = Counter(name for labelled in answers.labels.values() for name in labelled.labels)
         classes = [{"name": n, "labels": counts[n], "estimate": snapshot.sizes.get(n)} for n in answers.classes]
@@ -117,9 +185,7 @@ class ServerState:
         state: Json = {**self.about, "loading": None, "error": self.error}
         if self.labelling is not None:
             return state | self.labelling.state(tab)
-        if self.error is not None:
-            return state | {"phase": "failed"}
-        return state | {"phase": "loading", "loading": self.loading}
+        return state | {"phase": "loading" if self.error is None else "failed", "loading": self.loading}
 
 
 class PageHandler(Guarded):
@@ -136,14 +202,14 @@ class PageHandler(Guarded):
 
 def _field(body: object, name: str, kind: type[T], default: T | None = None) -> T:
     if not isinstance(value := body.get(name, default) if isinstance(body, dict) else None, kind):
-        raise Refusal(400, f"Send `{name}` as a {kind.__name__}.")
+        raise ScalecatError(f"Send `{name}` as a {kind.__name__}.")
     return value
 
 
 def _names(value: object, name: str) -> list[str] | None:
     if value is None or (isinstance(value, list) and all(isinstance(item, str) for item in value)):
         return value
-    raise Refusal(400, f"Send `{name}` as a list of names, or as null for none.")
+    raise ScalecatError(f"Send `{name}` as a list of names, or as null for none.")
 
 
 def _answers(body: Json) -> list[Answer]:
@@ -170,7 +236,7 @@ class Api(PageHandler):
         except (ValueError, RecursionError):
             body = None
         if not isinstance(body, dict):
-            raise Refusal(400, "Send a JSON object.")
+            raise ScalecatError("Send a JSON object.")
         return body
 
     async def _change(self, body: Json, work: Callable[..., object], *args: object) -> None:
@@ -186,9 +252,9 @@ class Api(PageHandler):
             case "state":
                 await self._in_turn(self.shared.state, query.text("tab"))
             case "queue":
-                await self._aside(self.labelling.queues.queue, query)
+                await self._aside(self.labelling.lists.queue, query)
             case "words":
-                await self._aside(self.labelling.queues.words, query)
+                await self._aside(self.labelling.lists.words, query)
             case "themes":
                 await self._aside(self.labelling.lists.themes)
             case "search":

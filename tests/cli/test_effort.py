@@ -20,7 +20,7 @@ from scalecat.embed.loading import find_encoder
 from scalecat.learn.sequel import Sequel
 from scalecat.runtime import progress
 from scalecat.text.documents import as_strings
-from scalecat.web.jobs import CorpusJobs
+from scalecat.web.results import CorpusJobs
 from tests.learn.test_with_encoder import NEW, TEXTS, Y
 
 

@@ -11,11 +11,8 @@ import pytest
 
 from benchmarks.corpora import write_jsonl
 from scalecat.errors import ScalecatError
-from scalecat.web.answers import Answers, Cells, ClassesFile
-from scalecat.web.durable import BrokenFile
-from scalecat.web.editing import Answer, Editor, Maker
-from scalecat.web.guards import Conflict
-from scalecat.web.history import LABELS, History, Ledger
+from scalecat.web.editing import Answer, Answers, Cells, ClassesFile, Conflict, Editor, Maker
+from scalecat.web.history import LABELS, BrokenFile, History
 from scalecat.web.labels_file import AuditSheet, LabelsFile
 from tests.web.served import read, saved, write
 from tests.web.test_live import sample_of
@@ -33,13 +30,13 @@ def sample(tmp_path_factory, topics):
 @pytest.fixture
 def start(sample, folder, monkeypatch):
     """Opens the page's files, as each start of the command does."""
-    monkeypatch.setattr("scalecat.web.durable.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("scalecat.web.history.SETTLE_SECONDS", 0)
 
     def opened(multi_label=False):
         file, sheet, classes = LabelsFile("labels.csv"), AuditSheet("audit.csv"), ClassesFile("classes.json")
-        ledger = Ledger(History("history.jsonl", "labels.csv"), [file, sheet, classes])
+        history = History("history.jsonl", "labels.csv")
         no_model = SimpleNamespace(sample=sample, set_labels=lambda labels: None)
-        return Editor(Answers(no_model, ledger, file, classes, Cells(multi_label, None), []), sheet)
+        return Editor(Answers(no_model, history, file, sheet, classes, Cells(multi_label, None)))
 
     return opened
 

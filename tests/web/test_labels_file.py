@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scalecat.errors import ScalecatError
-from scalecat.web.answers import Cells
-from scalecat.web.durable import BrokenFile
+from scalecat.web.editing import Cells
+from scalecat.web.history import BrokenFile
 from scalecat.web.labels_file import FileHeader, FileRow, LabelsFile, as_csv, parse, restored
 
 cells = st.text(st.sampled_from("a7 ,;\t\r\n\"'=+-@\0\ufeffé한"), max_size=6)
@@ -18,7 +18,7 @@ cells = st.text(st.sampled_from("a7 ,;\t\r\n\"'=+-@\0\ufeffé한"), max_size=6)
 
 @pytest.fixture(autouse=True)
 def no_settling(monkeypatch):
-    monkeypatch.setattr("scalecat.web.durable.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("scalecat.web.history.SETTLE_SECONDS", 0)
 
 
 def answer(file, id, label):

@@ -21,11 +21,9 @@ from scalecat.errors import ScalecatError
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
 from scalecat.web import live as fitting
-from scalecat.web.jobs import BackgroundJob, CorpusJobs, Made
-from scalecat.web.live import LiveModel
-from scalecat.web.results import Measured
+from scalecat.web.live import LearningProgress, LiveModel, covering, useful_order
+from scalecat.web.results import BackgroundJob, CorpusJobs, Made, Measured
 from scalecat.web.sample import Labelled, Sample
-from scalecat.web.snapshot import LearningProgress, covering, useful_order
 from tests.fixtures.tiny_encoder import write_encoder
 
 NO_SHEET = pa.schema(dict.fromkeys(["id", "text", "label", "design"], pa.string())).empty_table()
