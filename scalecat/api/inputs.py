@@ -26,18 +26,18 @@ from scalecat.labels.sheet import is_audit_sheet, is_labels_file, labels_header
 from scalecat.runtime.blocks import Blocks, is_lazy, side_by_side
 from scalecat.runtime.workspace import workspace
 from scalecat.scored.groups import GROUP, GroupBy, distinct_groups, group_names
+from scalecat.sources.columns import All, column_key
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats import format_of
 from scalecat.sources.formats.frames import HeldRecords, holds_records
 from scalecat.sources.ingest import Source
 from scalecat.sources.ingest.columns import read_columns
+from scalecat.sources.ingest.listing import folders_of
 from scalecat.sources.ingest.opening import opened
 from scalecat.sources.ingest.reading import read_piece
 from scalecat.sources.ingest.source import WholeFiles, holds_label_sets
-from scalecat.sources.ingest.table_folders import folders_of
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.own import All
-from scalecat.sources.records import BadRecord, Reading, ReadOptions, column_key
+from scalecat.sources.records import BadRecord, Reading, ReadOptions
 from scalecat.sources.spreadsheet import AUDIT_SHEET
 from scalecat.store.declared import Summary
 from scalecat.store.files import head

@@ -42,8 +42,8 @@ from scalecat.scored.groups import By, GroupBy, sides
 from scalecat.scored.pile import ScoredPile
 from scalecat.scored.survey import Survey, scores, survey
 from scalecat.scored.themes import leftovers, summaries
+from scalecat.sources.columns import column_key
 from scalecat.sources.label_sets import count_names, is_set, report_joined, stored_set
-from scalecat.sources.records import column_key
 from scalecat.store.files import PathLike
 
 Sheet: TypeAlias = PathLike | pd.DataFrame | pa.Table

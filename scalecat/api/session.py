@@ -40,8 +40,8 @@ from scalecat.runtime.memory import PER_BLOCK_BYTE, PHRASE_COUNTS, SCORING, enco
 from scalecat.runtime.progress import announce, watching
 from scalecat.runtime.workspace import Workspace
 from scalecat.scored.predictions import COLUMNS, RowOptions
+from scalecat.sources.columns import All
 from scalecat.sources.ingest import ALL, ReadOptions, Source, read_sources
-from scalecat.sources.own import All
 from scalecat.store import overwriting
 from scalecat.store.claims import claimed
 from scalecat.store.declared import Summary

@@ -222,11 +222,9 @@ def _shortlist(rows: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
     candidates = candidates.iloc[order].reset_index(drop=True)
     rows = rows[rows["text"].isin(candidates["text"])]
     most = rows.groupby("text")["rivals"].max().reindex(candidates["text"]).to_numpy()
-    keep = np.zeros(len(candidates), bool)
-    for key in (*BY_ID, *BY_TEXT):
-        asked = candidates[key].reset_index(names="at").merge(rows[key].dropna().drop_duplicates()).sort_values("at")
-        at = asked["at"].to_numpy()
-        keep[at[asked.groupby(key).cumcount().to_numpy() < most[at]]] = True
+    # An id or an exact text that no row has tells no documents apart.
+    asked = [candidates[name].where(candidates[name].isin(rows[name]), 0) for name in ("id", "exact")]
+    keep = candidates.groupby(["text", "number", *asked], dropna=False).cumcount() < most
     keep[candidates.drop_duplicates(["text", "original"]).groupby("text").head(2).index] = True  # two show an ambiguity
     return candidates[keep]
 

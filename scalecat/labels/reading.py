@@ -6,7 +6,6 @@ texts by chance, though, so a match by the text alone counts only for a source t
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from itertools import combinations
 from pathlib import PurePath
 
@@ -20,7 +19,7 @@ from scalecat.features.texts import repeated_texts
 from scalecat.labels.classes import Classes, respelt
 from scalecat.labels.matching import STAGE, find_marked, marks_of_rows
 from scalecat.labels.sheet import is_audit_sheet
-from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
 from scalecat.runtime.tally import Frequent
 from scalecat.runtime.workspace import Workspace
 from scalecat.sources.corpus import LABELS, Corpus
@@ -57,7 +56,13 @@ def read_for_training(sources: Sequence[Source], work: Workspace) -> Corpus:
 
 def store_corpus(sources: Sequence[Source], path: PathLike) -> Corpus:
     """Store what `read_for_training` gives."""
-    return ingest(sources, path, partial(_for_storing, sources))
+
+    def merge(corpus: Corpus) -> Corpus:
+        corpus = _for_training(sources, corpus).with_labels_stored()
+        corpus.agreement = agreement(corpus.overlap, Classes(multi_label=corpus.multi_label))
+        return corpus
+
+    return ingest(sources, path, merge)
 
 
 def _for_training(sources: Sequence[Source], corpus: Corpus) -> Corpus:
@@ -74,12 +79,6 @@ def _for_training(sources: Sequence[Source], corpus: Corpus) -> Corpus:
             f"Repeated ids: {repeated.repeats:,} documents have the id of an earlier one, such as "
             f"{', '.join(map(repr, sorted(set(named))))}. All are kept."
         )
-    return corpus
-
-
-def _for_storing(sources: Sequence[Source], corpus: Corpus) -> Corpus:
-    corpus = _for_training(sources, corpus).with_labels_stored()
-    corpus.agreement = agreement(corpus.overlap, Classes(multi_label=corpus.multi_label))
     return corpus
 
 
@@ -154,7 +153,7 @@ def _in_corpus(positions: pd.Series, earlier: list[int], starts: np.ndarray, gon
     return left + np.searchsorted(gone - np.arange(len(gone)), left, side="right")
 
 
-def overrule(said: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+def _overrule(said: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """The labels that stay in force, and how many documents had a label that no longer holds.
 
     `said` has a `document`, a `source` and a `label` in each row. If the last source gives a document several
@@ -193,7 +192,7 @@ def merged(corpus: Corpus, sources: Sequence[Source], keep_repeats: bool) -> Cor
     records = records.assign(document=originals, is_changed=records["document"] != originals)
     records["is_copy"] = records.index.isin(sure["row"])
     said = records[records["label"].notna()]
-    in_force, corrected = overrule(said)
+    in_force, corrected = _overrule(said)
 
     labels = _on_every_record(records, in_force) if keep_repeats else _once_each(records, in_force)
     stays = records.index.isin(labels.index) | ~(records["is_copy"] | records["document"].isin(said["document"]))
@@ -220,20 +219,19 @@ def _documents(table: pa.Table) -> np.ndarray:
     return hash_strings(table["id"]) * np.uint64(3) + table["text_hash"].to_numpy()
 
 
-def _select(table: pa.Table, rows: np.ndarray, documents: np.ndarray, place: Place) -> list[pd.DataFrame]:
-    positions, keys = place.start + np.arange(len(table)), _documents(table)
-    wanted = pd.Index(positions).isin(rows) | pd.Index(keys).isin(documents)
-    return [table.filter(wanted).to_pandas().assign(document=keys[wanted]).set_index(positions[wanted])]
+def _select(table: pa.Table, documents: np.ndarray, place: Place) -> list[pd.DataFrame]:
+    keys = _documents(table)
+    rows = np.flatnonzero(pd.Index(keys).isin(documents))
+    return [table.take(rows).to_pandas().assign(document=keys[rows]).set_index(place.start + rows)]
 
 
 def _records_concerned(corpus: Corpus, copies: pd.DataFrame) -> pd.DataFrame:
-    """By position: the copies and their originals, and every record of a document that has a label. Two passes."""
-    blocks = [corpus.tables(["id", "text_hash", "label"])]
-    rows, documents = np.union1d(copies["row"], copies["original"]), _documents(corpus.labels())
-    if len(rows):
-        paired = pd.concat(reduce_blocks(STAGE, _select, blocks, rows, documents[:0], PLACE))
-        documents = np.union1d(documents, paired["document"])
-    records = pd.concat(reduce_blocks(STAGE, _select, blocks, rows, documents, PLACE))
+    """By position, every record of a document that has a label or a copy, or is a copy. Two passes."""
+    tables, documents = corpus.tables(["id", "text_hash", "label"]), _documents(corpus.labels())
+    if len(copies):
+        (paired,) = take_rows(STAGE, [tables.map(_documents)], np.union1d(copies["row"], copies["original"]))
+        documents = np.union1d(documents, paired)
+    records = pd.concat(reduce_blocks(STAGE, _select, [tables], documents, PLACE))
     ends = np.cumsum([len(part) for part in corpus.by_source()])
     return records.assign(source=np.searchsorted(ends, records.index, side="right"))
 

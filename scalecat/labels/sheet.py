@@ -19,11 +19,11 @@ from scalecat.labels.classes import Classes, Label, in_words, parents_among, spe
 from scalecat.runtime.blocks import identity
 from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.workspace import Workspace
+from scalecat.sources.columns import column_key, find_column, listed, written
 from scalecat.sources.ingest import ALL, Source, read_sources
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.ingest.reading import read_piece
-from scalecat.sources.own import written
-from scalecat.sources.records import Reading, ReadOptions, column_key, find_column, listed
+from scalecat.sources.records import Reading, ReadOptions
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS as AUDIT_COLUMNS
 from scalecat.sources.spreadsheet import AUDIT_SHEET, own_header
 from scalecat.store.files import PathLike, absolute, locate

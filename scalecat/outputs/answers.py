@@ -12,9 +12,9 @@ from scalecat.outputs.tables import suffix_of, write_rows, write_tables
 from scalecat.runtime.blocks import identity
 from scalecat.runtime.passes import map_blocks
 from scalecat.runtime.workspace import Workspace
+from scalecat.sources.columns import as_written
 from scalecat.sources.ingest import ALL, ReadOptions, Source, read_sources
 from scalecat.sources.ingest.columns import read_columns
-from scalecat.sources.own import as_written
 from scalecat.sources.spreadsheet import LLM
 from scalecat.store import files
 from scalecat.store.files import PathLike, absolute, exists, locate, read_bytes

@@ -20,10 +20,10 @@ from scalecat.runtime.execute import parallelism
 from scalecat.runtime.passes import map_blocks, reduce_batches
 from scalecat.runtime.workspace import Workspace
 from scalecat.scored.predictions import Predictions
+from scalecat.sources.columns import column_key
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.ingest.driver import Substitute
-from scalecat.sources.records import column_key
 from scalecat.store.corpus import CorpusBlock, number_missing_ids
 from scalecat.store.files import read_attributes
 from scalecat.store.groups import read_arrow, write_arrow

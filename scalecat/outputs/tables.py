@@ -19,8 +19,8 @@ from scalecat.errors import ScalecatError
 from scalecat.labels.classes import Classes
 from scalecat.labels.sheet import check_unfilled, header_of, is_labels_file
 from scalecat.outputs.workbook import Sheet, write_workbook
+from scalecat.sources.columns import as_written, written
 from scalecat.sources.label_sets import NO_LABEL, joined, with_cells
-from scalecat.sources.own import as_written, written
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET, SHEET, escaped, is_sheet, own_header
 from scalecat.store.files import PathLike, write_whole
 from scalecat.store.overwriting import FileKind, check_file, write_file

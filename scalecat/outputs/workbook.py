@@ -14,7 +14,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pyarrow as pa
 
 from scalecat.errors import ScalecatError
-from scalecat.sources.own import written
+from scalecat.sources.columns import written
 from scalecat.sources.records import HEADER_WITHIN
 
 MOST_ROWS = 2**20 - 1  # below the header

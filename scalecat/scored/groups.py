@@ -23,7 +23,7 @@ from scalecat.labels.classes import some_of
 from scalecat.runtime.blocks import Blocks, side_by_side
 from scalecat.runtime.passes import add, reduce_blocks
 from scalecat.scored.audit.estimates import Estimate, Z, divide
-from scalecat.sources.records import listed
+from scalecat.sources.columns import listed
 
 PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "quarter": "%Y-Q{}", "year": "%Y"}
 MOST_DAYS = 100_000  # different values in a column of dates

@@ -26,8 +26,8 @@ from scalecat.runtime.blocks import Blocks, U, side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, sliced, take_rows
 from scalecat.scored.answers import Answers, Corrections, has_known_terms
 from scalecat.scored.priority_sample import PrioritySample
+from scalecat.sources.columns import listed
 from scalecat.sources.label_sets import is_set, names_in, stored_set
-from scalecat.sources.records import listed
 from scalecat.store.hashing import hash_numbers, hash_strings
 from scalecat.text.documents import Strings
 

@@ -11,8 +11,8 @@ from scalecat.features.views import TERMS, Views, text_to_read
 from scalecat.learn.outcome import deciding_terms
 from scalecat.linalg.types import Block
 from scalecat.scored.pile import Predictor, ScoredBlock, depth, parents_of
+from scalecat.sources.columns import listed
 from scalecat.sources.label_sets import names_in
-from scalecat.sources.records import listed
 from scalecat.text.tfidf import Tfidf
 
 COLUMNS = ("id", "label", "confidence")

@@ -16,16 +16,14 @@ from scalecat.sources.records import BadRecord, FileRead
 from scalecat.store.corpus import COLUMNS, CorpusBlock
 from scalecat.store.declared import Summary
 
-FINGERPRINT = ("id", "text_hash", "label")
 LABELS = pa.schema(
     [("row", pa.int64()), ("id", pa.large_string()), ("text_hash", pa.uint64()), ("label", pa.large_string())]
 )
 
 
-def read_labels(block: CorpusBlock, first_row: int) -> pa.Table:
-    """The labels of a block that begins at `first_row` of its corpus."""
-    table = block.read(FINGERPRINT)
-    table = table.add_column(0, "row", pa.array(np.arange(first_row, first_row + len(table))))
+def _read_labels(block: CorpusBlock, first_row: int) -> pa.Table:
+    table = block.read(["id", "text_hash", "label"])
+    table = table.add_column(0, "row", pa.array(first_row + np.arange(len(table))))
     return table.filter(table["label"].is_valid()).select(LABELS.names).cast(LABELS)
 
 
@@ -130,7 +128,7 @@ class Corpus:
             for block in self.blocks:
                 if block.rows and block not in unlabeled:
                     rows.append(block.rows)
-                    readers.append(partial(read_labels, block, start))
+                    readers.append(partial(_read_labels, block, start))
                 start += block.rows
             tables = map_blocks("collect labels", identity, [Blocks("", tuple(rows), readers)], small=True)
             self.known_labels = pa.concat_tables([LABELS.empty_table(), *tables])

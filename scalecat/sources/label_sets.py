@@ -5,6 +5,7 @@ applies. So a set is kept, compared and overruled as a single label is, and a co
 """
 
 import ast
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,6 +25,31 @@ SEPARATOR = "|"  # in the cells that we write, and always understood in those th
 NO_LABEL = "(none)"
 NULLS = ("NULL", "null", "NA", "\\N", "NaN", "nan", "<NA>", "#N/A")  # how databases, R and pandas write a gap
 _COMMON_SEPARATORS = "|#;,/+&"
+WRAPPED = r'^\[?\s*\{\s*"(choices|taxonomy)"\s*:'  # how a label begins in Label Studio's CSV files
+_WRAPPED = re.compile(WRAPPED)
+
+
+def chosen_names(value: dict[str, Any]) -> list[object] | None:
+    """The classes in one of Label Studio's answers."""
+    if "start" in value:  # about a span, and not the whole text
+        return None
+    if isinstance(value.get("taxonomy"), list):
+        return [" > ".join(map(str, path)) if isinstance(path, list) else path for path in value["taxonomy"]]
+    return value["choices"] if isinstance(value.get("choices"), list) else None
+
+
+def unwrapped(label: object) -> object:
+    """The list of names in `{"choices": [...]}` or a taxonomy, given as an object or as JSON. Others stay."""
+    value = label
+    if isinstance(value, str):
+        if not _WRAPPED.match(value):
+            return label
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    chosen = chosen_names(value) if isinstance(value, dict) else None
+    return label if chosen is None else chosen
 
 
 def by_position(items: Sequence[Any], pairs: bool = False) -> Sequence[Any]:

@@ -4,13 +4,11 @@ A reader that has whole columns gives them to `from_columns`. One that goes row 
 `Columns.record` for each, and gives those to `from_rows`.
 """
 
-import json
 import math
 import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import chain
@@ -23,10 +21,9 @@ import pyarrow.compute as pc
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import BLOCK_BYTES
-from scalecat.sources.label_sets import MARK, NULLS, by_position, is_set, names_in, split_cell, stored_set
-from scalecat.sources.label_studio import WRAPPED, unwrapped
+from scalecat.sources.columns import Cells, as_list, beside, find_column, find_columns, find_label_columns, listed
+from scalecat.sources.label_sets import MARK, NULLS, WRAPPED, by_position, names_in, split_cell, stored_set, unwrapped
 from scalecat.sources.limits import MOST_SKIPPED, Unreadable
-from scalecat.sources.own import Cells, as_column, beside
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS, SHEET, is_sheet
 from scalecat.store.corpus import SCHEMA
 
@@ -36,13 +33,11 @@ _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 TICKS_OR_NAMES = "Fill all label columns with ticks, such as 1 and 0, or all with the names of classes"
 # The id, the text, the label and any own columns. An empty id or label means that there is none.
 Record = tuple[str, str, str, dict[str, Any]]
-MOST_COLUMNS_LISTED = 30
 HEADER_WITHIN = 30  # rows
 MANY_LABELS = (
     "the record has a list of labels, and without --multi-label one label per document is supported. "
     "Train with that flag, or keep one of them"
 )
-_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -89,7 +84,7 @@ class ReadOptions:
             names = [as_text(item, "label") for item in by_position(items)]
             return stored_set(names) if any(names) or not names else ""
         cell = as_text(value, "label")
-        if is_set(cell):
+        if cell.startswith(MARK):  # It is a stored set already.
             return cell
         parts = split_cell(cell, self.label_separator)
         return "" if parts is None else stored_set(parts)
@@ -149,47 +144,6 @@ class Columns:
         if _NUMBER.fullmatch(word):
             raise Unreadable(f"the column {header!r} holds {word}, which may be a score or a code. {TICKS_OR_NAMES}")
         return names
-
-
-def column_key(name: str) -> str:
-    return " ".join(name.replace("_", " ").split()).casefold()
-
-
-def find_columns(names: Sequence[str], wanted: str) -> list[int]:
-    """The columns of that name or, failing that, of that name in another case or spaced otherwise."""
-    exact = [i for i, name in enumerate(names) if name == wanted]
-    return exact or [i for i, name in enumerate(names) if column_key(name) == column_key(wanted)]
-
-
-def find_label_columns(names: Sequence[str], wanted: str) -> list[int]:
-    """The columns of that name or, failing that, those from FIRST to LAST if it is `FIRST..LAST`."""
-    if positions := find_columns(names, wanted):
-        return positions
-    halves = [(wanted[: dots.start()], wanted[dots.start() + 2 :]) for dots in re.finditer(r"(?=\.\.)", wanted)]
-    ends = [(find_columns(names, first), find_columns(names, last)) for first, last in halves if first and last]
-    for first, last in ends:
-        if first and last:
-            return list(range(min(first + last), max(first + last) + 1))
-    if any(first or last for first, last in ends):
-        raise Unreadable(
-            f"one end of {wanted!r} is no column (columns found: {listed(names)}). "
-            "Correct --label-column, or give it once for each column"
-        )
-    return []
-
-
-def find_column(names: Sequence[str], wanted: str) -> int | None:
-    """The one column that `find_columns` finds."""
-    positions = find_columns(names, wanted)
-    if len(positions) > 1:
-        raise Unreadable(f"there are {len(positions)} columns named {wanted!r}. Rename all but one")
-    return positions[0] if positions else None
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    more = f" and {len(names) - MOST_COLUMNS_LISTED:,} more" if len(names) > MOST_COLUMNS_LISTED else ""
-    return (", ".join(repr(name[:40]) for name in names[:MOST_COLUMNS_LISTED]) or "none") + more
 
 
 def choose_columns(names: Sequence[str], options: ReadOptions) -> Columns:
@@ -266,8 +220,8 @@ class BadRecord(Exception):
     problem: str
     content: str = ""
 
-    def error(self, before: int = 0) -> ScalecatError:
-        return ScalecatError(f"{self.file}, {self.unit} {before + self.position}: {self.problem}.")
+    def error(self) -> ScalecatError:
+        return ScalecatError(f"{self.file}, {self.unit} {self.position}: {self.problem}.")
 
 
 class FileRead(NamedTuple):
@@ -293,7 +247,7 @@ class Reading:
     files: list[FileRead] = field(default_factory=list)  # those that were read whole
     skipped: list[str] = field(default_factory=list)  # files that are no documents
     scans: list[str] = field(default_factory=list)  # files that have pages, but no text
-    own_columns: bool = False  # whether tables of records carry the file's columns too: see `own`
+    own_columns: bool = False  # whether tables of records carry the file's columns too: see `columns`
 
     def decoded(self, encoding: str | None, example: str) -> None:
         """A code page is a guess, where Unicode is a fact."""
@@ -308,6 +262,18 @@ class Reading:
         if any(".." in name for name in self.options.label_columns) and len(self.other_columns) < 1000:
             self.other_columns.update(dict.fromkeys(sorted(set(names) - {names[at] for at in columns.labels})))
         return columns if self.use_labels else replace(columns, labels=(), headers=())
+
+    def add(self, later: "Reading") -> None:
+        """Take in what the task of the next piece has seen."""
+        self.position += later.position
+        self.encoding = self.encoding or later.encoding
+        self.columns |= later.columns
+        self.label_columns |= later.label_columns
+        self.other_columns |= later.other_columns
+        self.guessed = later.guessed | self.guessed  # the first example stays
+        self.notes += Counter(later.notes)
+        self.skipped += later.skipped
+        self.scans += later.scans
 
     def reject(self, unit: str, offset: int, problem: object, content: str | bytes) -> None:
         """Stop at the record that lies `offset` lines or records further on, or set it aside."""
@@ -353,10 +319,6 @@ def gathered(items: Iterable[pa.Table | Record]) -> Iterator[pa.Table]:
     yield from_rows(rows)
 
 
-def _as_list(cells: Cells) -> list[object]:
-    return cells if isinstance(cells, list) else cells.to_pylist()
-
-
 def _cast_to_text(cells: Cells, role: str) -> Cells | None:
     """None where Arrow's cast would fail, or differ from `as_text`."""
     if isinstance(cells, list):
@@ -380,7 +342,7 @@ def from_columns(
     def strings(at: int, role: str) -> Cells:
         if (cast := _cast_to_text(cells[at], role)) is not None:
             return cast
-        return pa.array([as_text(cell, role) for cell in _as_list(cells[at])], pa.large_string())
+        return pa.array([as_text(cell, role) for cell in as_list(cells[at])], pa.large_string())
 
     texts = [strings(at, "text") for at in chosen.text]
     ids = labels = pa.nulls(len(texts[0]), pa.large_string()).fill_null("")
@@ -389,59 +351,7 @@ def from_columns(
     if chosen.labels:
         labels = None if reading.options.multi_label else _cast_to_text(cells[chosen.labels[0]], "label")
         if labels is None or pc.any(pc.match_substring_regex(pc.unique(labels), WRAPPED)).as_py():
-            rows = zip(*(_as_list(cells[at]) for at in chosen.labels))
+            rows = zip(*(as_list(cells[at]) for at in chosen.labels))
             labels = pa.array(map(chosen.label, rows), pa.large_string())
     records = _record_table(ids, texts, labels)
     return beside(records, names, map(column, range(len(names)))) if reading.own_columns else records
-
-
-def first_step(names: Sequence[str], path: str) -> tuple[int, str] | None:
-    """The name that a path begins with, and the rest of the path. A name may hold dots itself: the longest wins."""
-    steps = path.split(".")
-    for taken in range(len(steps), 0, -1):
-        if (at := find_column(names, ".".join(steps[:taken]))) is not None:
-            return at, ".".join(steps[taken:])
-    return None
-
-
-def _value_at(value: object, path: str) -> object:
-    if not path:
-        return value
-    if isinstance(value, str) and value.startswith(("{", "[")):  # how databases export JSON
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    if isinstance(value, list | np.ndarray):
-        is_map = all(isinstance(item, tuple) and len(item) == 2 for item in value)  # Arrow gives a map as pairs
-        value = dict(value) if is_map else dict(enumerate(value))
-    if isinstance(value, dict) and (step := first_step([str(key) for key in value], path)):
-        return _value_at(list(value.values())[step[0]], step[1])
-    return _ABSENT
-
-
-def with_fields(record: Mapping[str, object], paths: Sequence[str]) -> dict[str, object]:
-    """The record, with a key for each path that leads to a value inside it."""
-    inside = {path: _value_at(record, path) for path in paths if find_column(list(record), path) is None}
-    return {**record, **{path: value for path, value in inside.items() if value is not _ABSENT}}
-
-
-def _field_of(cells: Cells, path: str) -> Cells | None:
-    """What each cell has at the path, or None if none has anything."""
-    if not path:
-        return cells
-    if not isinstance(cells, list) and pa.types.is_struct(cells.type):
-        step = first_step([field.name for field in cells.type], path)
-        return step and _field_of(pc.struct_field(cells, [step[0]]), step[1])
-    values = [_value_at(cell, path) for cell in _as_list(cells)]
-    if all(value is _ABSENT for value in values):
-        return None
-    return as_column([None if value is _ABSENT else value for value in values])
-
-
-def fields_of(names: Sequence[str], column: Callable[[int], Cells], paths: Iterable[str]) -> dict[str, Cells]:
-    """A column for each path that leads to a field inside one of a table's own."""
-    fields = {}
-    for path in paths:
-        step = first_step(names, path)
-        if step and step[1] and (cells := _field_of(column(step[0]), step[1])) is not None:
-            fields[path] = cells
-    return fields

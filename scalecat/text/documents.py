@@ -21,8 +21,8 @@ from scalecat.runtime.blocks import (
     is_lazy,
     split_rows,
 )
+from scalecat.sources.columns import listed
 from scalecat.sources.formats.frames import arrow_column, is_table, speaks_arrow
-from scalecat.sources.records import listed
 from scalecat.store.hashing import hash_strings
 
 Strings: TypeAlias = pa.Array | pa.ChunkedArray

@@ -18,7 +18,7 @@ from scalecat.sources import ingest
 from scalecat.sources.ingest import ALL, ReadOptions, Source, driver, opening, read_sources
 from scalecat.sources.ingest.columns import read_columns
 
-ORDER = ["table_folders", "listing", "opening", "source", "reading", "driver", "columns"]
+ORDER = ["listing", "opening", "source", "reading", "driver", "columns"]
 ROWS = [{"text": f"text {i}", "shop": f"shop {i % 7}", "day": f"day {i}"} for i in range(40)]
 
 

@@ -12,11 +12,12 @@ import pytest
 
 from scalecat import ScalecatError, ScalecatWarning, Workspace
 from scalecat.outputs.tables import write_tables
+from scalecat.sources.columns import listed
 from scalecat.sources.ingest import ALL, Source, read_sources
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.ingest.driver import ingest
 from scalecat.sources.label_sets import shown
-from scalecat.sources.records import ReadOptions, listed
+from scalecat.sources.records import ReadOptions
 
 FORMATS = ["csv", "jsonl", "parquet", "xlsx", "frame"]
 

@@ -24,7 +24,7 @@ from scalecat.scored.audit.estimates import (
 )
 from scalecat.scored.audit.sheets import Audit, Entry, weights_of
 from scalecat.scored.pile import Predictor, ScoredBlock, classes_in, depth, most_specific, parents_of
-from scalecat.sources.records import listed
+from scalecat.sources.columns import listed
 from scalecat.store.declared import Summary
 
 MOST_UNJUDGED = 0.05  # the share of the corpus that rows without held-out probabilities may stand for

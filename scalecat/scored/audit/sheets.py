@@ -35,8 +35,8 @@ from scalecat.scored.audit.sampling import (
 )
 from scalecat.scored.pile import ScoredBlock, ScoredPile
 from scalecat.scored.priority_sample import PrioritySample
+from scalecat.sources.columns import listed
 from scalecat.sources.label_sets import NO_LABEL, is_set
-from scalecat.sources.records import listed
 from scalecat.store.declared import Summary
 from scalecat.store.hashing import hash_numbers, hash_strings
 from scalecat.text.documents import Strings

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from scalecat.linalg.compiling import compiled
+from scalecat.sources.columns import column_key, distinct
 from scalecat.sources.decoding import SAMPLE_BYTES, Utf8Stream, after_last_line, chunks, count_lines, undecodable
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.own import distinct
-from scalecat.sources.records import HEADER_WITHIN, Reading, ReadOptions, column_key, from_columns, from_rows
+from scalecat.sources.records import HEADER_WITHIN, Reading, ReadOptions, from_columns, from_rows
 from scalecat.sources.spreadsheet import is_sheet, own_header, unescaped
 
 QUOTE, LF, CR, SPACE, BACKSLASH = b'"\n\r \\'

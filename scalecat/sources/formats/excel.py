@@ -16,10 +16,10 @@ from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
+from scalecat.sources.columns import distinct, listed
 from scalecat.sources.formats import csv
 from scalecat.sources.limits import Unreadable, check_expansion
-from scalecat.sources.own import distinct
-from scalecat.sources.records import HEADER_WITHIN, Reading, Record, as_text, gathered, listed
+from scalecat.sources.records import HEADER_WITHIN, Reading, Record, as_text, gathered
 from scalecat.sources.spreadsheet import is_sheet, unescaped
 
 ERROR = object()  # stands for a cell such as #N/A or #REF!

@@ -13,11 +13,11 @@ from dask.task_spec import TaskRef
 
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks, held_blocks, is_lazy
+from scalecat.sources.columns import Cells, as_column, column_key, fields_of, find_column
 from scalecat.sources.formats.json import Objects
 from scalecat.sources.formats.parquet import class_names, readable
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.own import Cells, as_column
-from scalecat.sources.records import Reading, as_text, column_key, fields_of, find_column, from_columns, from_rows
+from scalecat.sources.records import Reading, as_text, from_columns, from_rows
 
 ROWS = 20_000
 
@@ -111,7 +111,6 @@ class HeldRecords:
 
     data: Any
     index_is_id: bool = False  # unless there is an id column
-    size: int = 1
 
     def read(self, reading: Reading) -> Iterator[pa.Table]:
         try:

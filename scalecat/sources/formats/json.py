@@ -1,10 +1,10 @@
-"""JSON Lines and JSON arrays."""
+"""JSON Lines and JSON arrays, and the records that Label Studio and Prodigy write in them."""
 
 import codecs
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -12,28 +12,18 @@ import pyarrow as pa
 import pyarrow.json
 
 from scalecat.sources import limits
+from scalecat.sources.columns import find_column, items_at, with_fields
 from scalecat.sources.decoding import Utf8Stream, chunks, count_lines, undecodable
 from scalecat.sources.formats.lines import parse_lines
-from scalecat.sources.label_sets import by_position, stored_set
-from scalecat.sources.label_studio import is_task, nothing_ticked, task_record
+from scalecat.sources.label_sets import by_position, chosen_names, stored_set
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.records import (
-    BadRecord,
-    Columns,
-    Reading,
-    ReadOptions,
-    Record,
-    column_key,
-    find_column,
-    first_step,
-    from_columns,
-    gathered,
-    with_fields,
-)
+from scalecat.sources.records import BadRecord, Columns, Reading, ReadOptions, Record, from_columns, gathered
 
 _TOO_DEEP = "a value is nested deeper than about 1,000 levels, or is too long a number. Flatten the record"
 _ARROW_TYPES = {str: "large_string", type(None): "large_string", int: "int64", float: "float64", bool: "bool"}
 HALVES = "{:,} records hold half of a character, such as a cut emoji. They were kept, with U+FFFD in its place"
+DISAGREED = "{:,} tasks have annotations that disagree. The one marked as ground truth was read, or else the latest"
+NO_CLASS = "{:,} annotations hold only spans, ratings or free text, which are not read as classes"
 _HALF = re.compile("[\ud800-\udfff]")
 _ESCAPED_HALF = re.compile(r"\\u[dD][89a-fA-F]")
 _NEXT_VALUE = re.compile(r"[^\s,]")
@@ -42,40 +32,64 @@ _AS_ZEROS = bytes.maketrans(b"-123456789", b"0" * 10)
 _SPREAD_OUT = re.compile(rb"\s*(\[\s*[{\]]|\{\s*[\r\n])")
 
 
-def _joined(text: object) -> object:
-    """A formatted text may be stored in runs, as in `["see ", {"type": "bold", "text": "this"}]`."""
-    if not isinstance(text, list) or (len(text) > 1 and all(isinstance(run, str) for run in text)):
-        return text
-    runs = [run.get("text") if isinstance(run, dict) else run for run in text]
-    return "".join(runs) if all(isinstance(run, str) for run in runs) else text  # type: ignore[arg-type]
+def is_task(record: dict[str, Any]) -> bool:
+    """Whether Label Studio wrote this."""
+    if not isinstance(record.get("data"), dict) or "text" in record:
+        return False
+    return any(isinstance(record.get(key), list) for key in ("annotations", "completions", "predictions"))
 
 
-def _branches(value: Any, path: str, item: Any = None) -> Iterator[tuple[Any, Any]]:
-    """Copies of the value with one item in place of each list on the path, each with its innermost item."""
-    step = first_step(list(value), path) if isinstance(value, dict) else None
-    if step is None:
-        yield value, item
-        return
-    key, rest = list(value)[step[0]], step[1]
-    holds_records = isinstance(value[key], list) and all(isinstance(one, dict) for one in value[key])
-    if not rest:
-        yield (value if item is None else {**value, key: _joined(value[key])}), item
-    elif holds_records and not rest.partition(".")[0].isdigit():  # A number in the path picks one item instead.
-        for one in value[key]:
-            yield from (({**value, key: inner}, last) for inner, last in _branches(one, rest, one))
-    else:
-        yield from (({**value, key: inner}, last) for inner, last in _branches(value[key], rest, item))
+def _objects(items: object) -> list[dict[str, Any]]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
-def _items(value: object, path: str) -> Iterator[object]:
-    """An item's fields can be named with the path or without it. The id around the list is not the item's."""
-    for whole, item in _branches(value, path):
-        if item is None:
-            yield value
-        else:
-            around = {key: field for key, field in whole.items() if column_key(key) != "id"}
-            holder = list(whole)[first_step(list(whole), path)[0]]  # type: ignore[index]
-            yield {**around, **item, holder: whole[holder]}
+def _answers(annotation: dict[str, Any]) -> dict[str, list[object]]:
+    """The names chosen, by question."""
+    answers: dict[str, list[object]] = {}
+    for result in _objects(annotation.get("result")):
+        if isinstance(result.get("value"), dict) and (chosen := chosen_names(result["value"])) is not None:
+            answers[str(result.get("from_name", "label"))] = sorted(chosen, key=str)
+    return answers
+
+
+def _submitted(task: dict[str, Any]) -> list[dict[str, Any]]:
+    """The annotations that count, with the one that decides last."""
+    annotations = _objects(task.get("annotations") or task.get("completions"))
+    annotations = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
+    return sorted(annotations, key=lambda one: (bool(one.get("ground_truth")), str(one.get("updated_at") or "")))
+
+
+def nothing_ticked(task: dict[str, Any], label_columns: Sequence[str], has_label: bool) -> bool:
+    """Whether the task was submitted without a choice. Label Studio then leaves the question out of the result."""
+    annotations = _submitted(task)
+    if not annotations:
+        return False
+    if annotations[-1].get("result") == []:
+        return not any(name in task["data"] for name in label_columns or ["label"])
+    return not has_label and any(map(_answers, annotations))
+
+
+def task_record(task: dict[str, Any], label_columns: Sequence[str], notes: Counter[str]) -> dict[str, Any]:
+    """A task with its data as columns, and a column for each question. Without `label_columns`, one is the label.
+
+    Cancelled annotations, drafts and a model's predictions are no labels.
+    """
+    answers: dict[str, list[object]] = {}
+    disagreed = False
+    for annotation in _submitted(task):
+        choices = _answers(annotation)
+        if annotation.get("result") and not choices:
+            notes[NO_CLASS] += 1
+        disagreed |= any(answers.get(question, names) != names for question, names in choices.items())
+        answers.update(choices)
+    if disagreed:
+        notes[DISAGREED] += 1
+    if not label_columns and answers and "label" not in answers:
+        if len(answers) > 1:
+            questions = ", ".join(map(repr, answers))
+            raise Unreadable(f"the task answers several questions ({questions}). Name one with --label-column")
+        answers = {"label": next(iter(answers.values())), **answers}
+    return {**task, **task["data"], **answers}
 
 
 def is_prodigy(record: dict[str, Any]) -> bool:
@@ -107,7 +121,7 @@ class Objects:
     def inside(self, value: object) -> Iterable[Any]:
         """The objects that are records: the value itself, unless the text's path leads through a list."""
         texts = self.reading.options.text_column
-        return _items(value, texts[0]) if texts and "." in texts[0] else (value,)
+        return items_at(value, texts[0]) if texts and "." in texts[0] else (value,)
 
     def record(self, value: object) -> Record:
         if not isinstance(value, dict):

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from scalecat.sources import limits
+from scalecat.sources.columns import Cells, as_written, fields_of, first_step, without_views
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.own import Cells, as_written, without_views
-from scalecat.sources.records import Reading, choose_columns, fields_of, first_step, from_columns
+from scalecat.sources.records import Reading, choose_columns, from_columns
 
 BATCH_ROWS, BATCH_BYTES = 1024, 2**25
 PREFIXED_BYTES = 2**20  # assumed of a value that is stored as its difference from the one before

@@ -11,12 +11,11 @@ from dask.base import tokenize
 from scalecat.errors import ScalecatError
 from scalecat.runtime.blocks import Blocks
 from scalecat.runtime.workspace import Workspace
+from scalecat.sources.columns import ALL, MISFIT, Wanted, as_written, listed, wanted_columns
 from scalecat.sources.corpus import Corpus
-from scalecat.sources.ingest.driver import ColumnPart, column_parts, wanted_columns
+from scalecat.sources.ingest.driver import ColumnPart, column_parts
 from scalecat.sources.ingest.source import Source
 from scalecat.sources.label_sets import shown
-from scalecat.sources.own import ALL, MISFIT, Wanted, as_written
-from scalecat.sources.records import listed
 from scalecat.store.corpus import SCHEMA, CorpusBlock
 from scalecat.store.groups import read_arrow
 

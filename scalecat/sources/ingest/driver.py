@@ -4,9 +4,9 @@ import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise, repeat
-from typing import Any, TypedDict, cast
+from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -18,27 +18,15 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.runtime.blocks import ROW_BYTES, Blocks, held_blocks, split_rows
 from scalecat.runtime.passes import PLACE, Place, reduce_batches
 from scalecat.runtime.workspace import Workspace
+from scalecat.sources.columns import Wanted, column_key, find_label_columns, listed, own_part, wanted_columns
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.formats import NEEDS_EXTRA, lacking_library
 from scalecat.sources.formats.frames import HeldRecords, index_is_id, partitions
 from scalecat.sources.ingest.reading import read_piece
-from scalecat.sources.ingest.source import Piece, Slice, Source, text_bytes
+from scalecat.sources.ingest.source import Piece, Slice, Source, size_of, text_bytes
 from scalecat.sources.label_sets import NULLS, count_names, shown, stored_set
 from scalecat.sources.limits import Unreadable
-from scalecat.sources.own import ALL, Wanted, own_part
-from scalecat.sources.records import (
-    TICKS_OR_NAMES,
-    BadRecord,
-    FileRead,
-    Reading,
-    ReadOptions,
-    choose_columns,
-    column_key,
-    fields_of,
-    find_column,
-    find_label_columns,
-    listed,
-)
+from scalecat.sources.records import TICKS_OR_NAMES, BadRecord, FileRead, Reading, ReadOptions, choose_columns
 from scalecat.sources.spreadsheet import check_by_a_person, is_sheet
 from scalecat.store.corpus import SCHEMA, CorpusBlock, write_corpus_block, write_index
 from scalecat.store.files import PathLike, is_local, read_attributes, write_attributes
@@ -63,7 +51,6 @@ class Job:
     longest: float = 0  # bytes of text. The records of a longer piece are stored even so
     compressed: bool = True
     nothing: Any = 0  # the sum of no results of `write`
-    by_content: bool = False  # whether pieces are named so that a run over other files finds them too
 
 
 class ColumnPart(TypedDict):
@@ -75,57 +62,58 @@ class ColumnPart(TypedDict):
     found: list[str]  # all their columns, wanted or not
 
 
-class Report(TypedDict, total=False):
-    """What a task tells the client, and stores as JSON."""
+@dataclass
+class Report(Reading):
+    """What a task has seen and what it has stored."""
 
-    stopped: dict[str, Any]  # the fields of the BadRecord that stopped it, and then there is nothing else
-    name: str  # of the piece
-    blocks: list[tuple[int, str]]  # rows and digest
-    column_parts: list[ColumnPart]
-    classes: Counter[str]
-    empty: int
-    seen: dict[str, Any]  # the fields of its `Reading`, without the options
+    name: str = ""  # of the piece
+    blocks: list[tuple[int, str]] = field(default_factory=list)  # rows and digest
+    column_parts: list[ColumnPart] = field(default_factory=list)
+    classes: Counter[str] = field(default_factory=Counter)
+    empty: int = 0
+    is_stopped: bool = False  # by the last of its bad records
+
+    def as_json(self) -> dict[str, Any]:
+        return {**vars(self), "options": None, "bad": list(map(asdict, self.bad))}
 
 
-def store_piece(piece: Piece, job: Job, place: Place) -> tuple[list[Report], Any]:
+def store_piece(piece: Piece, job: Job, place: Place) -> tuple[list[dict[str, Any]], Any]:
     """The report, and the sum of the results of `job.write`, in a form that workers can add to those of other pieces.
 
     Stored records get their report last, to mark them as complete.
     """
-    name = xxhash.xxh3_128_hexdigest(repr(piece).encode()) if job.by_content else str(place.index)
+    name = str(place.index)
+    if job.write and not isinstance(piece, HeldRecords):  # A run over other files then finds this piece too.
+        name = xxhash.xxh3_128_hexdigest(repr(piece).encode())
     url = f"{job.url}/{name}"
     write = job.write if text_bytes(piece) <= job.longest else None
-    if write is None and (stored := read_attributes(url)) is not None and "name" in stored:
-        return [cast(Report, stored)], job.nothing
-    reading = Reading(job.options, job.use_labels, own_columns=bool(job.columns))
-    report: Report = {"name": name, "blocks": [], "column_parts": [], "classes": Counter(), "empty": 0}
-    blocks, parts, results = report["blocks"], report["column_parts"], []
+    if write is None and (stored := read_attributes(url)) and "report" in stored:
+        return [stored["report"]], job.nothing
+    report, total = Report(job.options, job.use_labels, own_columns=bool(job.columns), name=name), job.nothing
 
     def records() -> Iterator[pa.Table]:
-        for table in filter(len, read_piece(piece, reading)):
+        for table in filter(len, read_piece(piece, report)):
             if job.columns:
-                parts.append(_store_columns(table, job.columns, f"{job.columns_url}/{place.index}/{len(parts)}"))
+                part_url = f"{job.columns_url}/{place.index}/{len(report.column_parts)}"
+                report.column_parts.append(_store_columns(table, job.columns, part_url))
             yield table.select(SCHEMA.names)
 
     try:
         for table in _in_blocks(records(), job.options.block_bytes):
             if write is None:
-                digest = write_corpus_block(f"{url}/{len(blocks)}", table, job.compressed)
+                digest = write_corpus_block(f"{url}/{len(report.blocks)}", table, job.compressed)
             else:
-                digest, result = write(f"{url}/{len(blocks)}", table)
-                results.append(result)
-            blocks.append((len(table), digest))
+                digest, result = write(f"{url}/{len(report.blocks)}", table)
+                total = total + result
+            report.blocks.append((len(table), digest))
             counts = pc.value_counts(table["label"]).to_pylist()
-            report["classes"].update({count["values"]: count["counts"] for count in counts if count["values"]})
-            report["empty"] += pc.sum(pc.equal(table["text"], "")).as_py()
-    except BadRecord as bad:
-        # Only the client can tell how far into the file the piece began.
-        return [{"stopped": asdict(bad)}], job.nothing
-    report["seen"] = {name: value for name, value in vars(reading).items() if name != "options"}
-    report["seen"]["bad"] = [asdict(bad) for bad in reading.bad]
-    if write is None:
-        write_attributes(url, dict(report))
-    return [report], sum(results, job.nothing)
+            report.classes.update({count["values"]: count["counts"] for count in counts if count["values"]})
+            report.empty += pc.sum(pc.equal(table["text"], "")).as_py()
+    except BadRecord as bad:  # Only the client can tell how far into the file the piece began.
+        report.bad, report.is_stopped = [bad], True
+    if write is None and not report.is_stopped:
+        write_attributes(url, {"report": report.as_json()})
+    return [report.as_json()], total
 
 
 def _store_columns(records: pa.Table, names: Wanted, url: str) -> ColumnPart:
@@ -140,19 +128,6 @@ def _store_columns(records: pa.Table, names: Wanted, url: str) -> ColumnPart:
 def plain_part(rows: int, names: Wanted) -> ColumnPart:
     schema = wanted_columns(SCHEMA.empty_table(), names).schema.serialize().to_pybytes().hex()
     return ColumnPart(rows=rows, url=None, schema=schema, found=SCHEMA.names)
-
-
-def wanted_columns(table: pa.Table, names: Wanted) -> pa.Table:
-    """The columns that the names find, under those names."""
-    if names is ALL:
-        return table
-    try:
-        fields = fields_of(table.column_names, table.column, [name for name in names if "." in name])
-        positions = {name: find_column(table.column_names, name) for name in names}
-    except Unreadable as problem:
-        raise ScalecatError(f"In the sources, {problem}.") from None
-    columns = fields | {name: table.column(at) for name, at in positions.items() if at is not None}
-    return pa.table({name: columns[name] for name in names if name in columns})
 
 
 def _in_blocks(tables: Iterable[pa.Table], block_size: int) -> Iterator[pa.Table]:
@@ -203,9 +178,8 @@ def read_sources(sources: Sequence[Source], work: Workspace, substitute: Substit
             parts.append(_checked(source, *_run(source, url, columns_url, substitute, compressed=not is_local(url))))
         else:
             summary = open_root(source.path)["summary"]
-            blocks = [replace(block, use_labels=source.use_labels) for block in source.stored]
             classes = summary.get("label_sets", summary["classes"])
-            corpus = Corpus(blocks, Counter(classes if source.use_labels else {}), summary["empty"])
+            corpus = Corpus(list(source.stored), Counter(classes if source.use_labels else {}), summary["empty"])
             corpus.files = [FileRead(len(corpus))]
             parts.append(corpus)
     return _finish(Corpus.joined(parts), sources)
@@ -238,17 +212,17 @@ def _run(
 ) -> tuple[Corpus, Reading]:
     """One pass, with a task for each piece. Gives the corpus, and what all the tasks together have seen."""
     pieces = source.pieces()
-    blocks: Blocks = held_blocks(source.key, tuple(piece.size for piece in pieces), pieces)
+    blocks: Blocks = held_blocks(source.key, tuple(map(size_of, pieces)), pieces)
     if source.data is not None:
         blocks = partitions(source.data, source.key).map(HeldRecords, index_is_id(source.data))
     job, stage = Job(source.options, source.use_labels, url, source.columns, columns_url, compressed=compressed), "read"
     if substitute:
         sizes = [text_bytes(piece) for piece in pieces]
-        job = replace(job, write=substitute.write, longest=substitute.longest(source, sizes))
-        job = replace(job, nothing=substitute.nothing, by_content=source.data is None)
-        stage = substitute.stage if min(sizes, default=0) <= job.longest else stage
+        longest = substitute.longest(source, sizes)
+        job = replace(job, write=substitute.write, longest=longest, nothing=substitute.nothing)
+        stage = substitute.stage if min(sizes, default=0) <= longest else stage
 
-    def reports() -> Iterator[Report]:
+    def reports() -> Iterator[dict[str, Any]]:
         for batch, total in reduce_batches(stage, store_piece, [blocks], job, PLACE, unit="bytes"):
             if substitute:
                 substitute.total += total
@@ -257,28 +231,31 @@ def _run(
     corpus, seen = Corpus(), Reading(source.options, source.use_labels, skipped=list(source.skipped))
     columns: list[ColumnPart] = []
     records = 0  # like `seen.position`, so far in the file that is being sliced
-    for report, piece in zip(reports(), pieces or repeat(None)):
+    for fields, piece in zip(reports(), pieces or repeat(None)):
+        report = Report(**fields)
         origin = "row" if piece is None else ""  # whole files number their own records
         continues = piece is None
         if isinstance(piece, Slice):
             origin, continues = piece.file.name, piece.start > 0
         if not continues:
             seen.position, seen.encoding, records = 0, None, 0
-        if "stopped" in report:
-            raise BadRecord(**report["stopped"]).error(seen.position)
-        more = report["seen"]
-        for k, (rows, digest) in enumerate(report["blocks"]):
-            corpus.blocks.append(CorpusBlock(f"{url}/{report['name']}/{k}", rows, digest, origin, records + 1))
+        corpus.bad += [BadRecord(**{**bad, "position": seen.position + bad["position"]}) for bad in fields["bad"]]
+        if report.is_stopped:
+            raise corpus.bad[-1].error()
+        if seen.encoding and report.encoding and seen.encoding != report.encoding:
+            both = " and ".join(sorted([seen.encoding, report.encoding]))
+            raise ScalecatError(f"Parts of {source.path} look like {both}. Name one with --encoding.")
+        for k, (rows, digest) in enumerate(report.blocks):
+            corpus.blocks.append(CorpusBlock(f"{url}/{report.name}/{k}", rows, digest, origin, records + 1))
             records += rows
-        corpus.files += [FileRead(*file) for file in more["files"]]
+        corpus.files += [FileRead(*file) for file in report.files]
         if isinstance(piece, Slice):
             had_bad_records = continues and corpus.files.pop().has_bad_records
-            corpus.files.append(FileRead(records, had_bad_records or bool(more["bad"])))
-        corpus.classes.update(report["classes"])
-        corpus.empty += report["empty"]
-        corpus.bad += [BadRecord(**{**bad, "position": seen.position + bad["position"]}) for bad in more["bad"]]
-        _add_seen(seen, Reading(source.options, **more), f"{source.path}")
-        columns += report["column_parts"]
+            corpus.files.append(FileRead(records, had_bad_records or bool(report.bad)))
+        corpus.classes.update(report.classes)
+        corpus.empty += report.empty
+        columns += report.column_parts
+        seen.add(report)
     if source.columns:
         write_state(f"{columns_url}/index", columns)
     return corpus, seen
@@ -393,22 +370,6 @@ def _report_minus_one(classes: Counter[str], source: Source) -> None:
             f"{source.path}: {marked:,} of {classes.total():,} labels are -1, which is read as a class. "
             "If it means unlabeled, leave those labels empty."
         )
-
-
-def _add_seen(seen: Reading, more: Reading, name: str) -> None:
-    if len(encodings := {seen.encoding, more.encoding} - {None}) > 1:
-        raise ScalecatError(
-            f"Parts of {name} look like {' and '.join(sorted(map(str, encodings)))}. Name one with --encoding."
-        )
-    seen.encoding = seen.encoding or more.encoding
-    seen.position += more.position
-    seen.columns.update(more.columns)
-    seen.label_columns.update(more.label_columns)
-    seen.other_columns.update(more.other_columns)
-    seen.guessed = more.guessed | seen.guessed  # the first example stays
-    seen.notes += Counter(more.notes)
-    seen.scans += more.scans
-    seen.skipped += more.skipped
 
 
 def _check_named_columns(source: Source, columns: list[str]) -> None:

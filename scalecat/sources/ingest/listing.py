@@ -1,11 +1,14 @@
-"""Step 1, list: which files a source names, and which class a file's folder gives it."""
+"""Step 1, list: which files a source names, and which class a file's folder gives it.
+
+A folder may be one table, as Spark, Hive and Arrow write them. Then its markers and logs tell which parts count.
+"""
 
 import json
 import os
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -14,15 +17,107 @@ from urllib.parse import unquote, urlsplit
 
 from dask.base import tokenize
 from fsspec import AbstractFileSystem
-from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.sources.formats import DOCUMENTS, Kind, compression_of, format_of, lacking_library, look_up
-from scalecat.sources.ingest.table_folders import MARKER, is_part, logs_around, refuse_logged_tables, uncommitted_in
+from scalecat.sources.formats import ARCHIVES, DOCUMENTS, Kind, compression_of, format_of, lacking_library, look_up
+from scalecat.sources.formats.archives import Member
+from scalecat.sources.limits import RECORD_BYTES, read_whole
+from scalecat.sources.records import Reading
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET
 from scalecat.store.faults import explained
 from scalecat.store.files import PathLike, is_web, locate, printable
-from scalecat.store.overwriting import content_hash
+from scalecat.store.overwriting import content_hash, stream_hash
+
+# The files that a job leaves to record its progress.
+MARKER = re.compile(
+    r"(^|/)(_SUCCESS|_(common_)?metadata|_(committed|started)_(vacuum)?\d+|_temporary/.*|.*_\$folder\$)$"
+)
+_LOGS = {
+    "a Delta table": re.compile(r"(^|/)_delta_log/"),
+    "an Iceberg table": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json$"),
+    "a Spark stream": re.compile(r"(^|/)_spark_metadata/"),
+    "a Hudi table": re.compile(r"(^|/)\.hoodie/"),
+}
+_JOB_PART = re.compile(r"(?:^|/)part-\d+-tid-(\d+)-[^/]*$")
+COMMIT = re.compile(r"(^|/)_committed_(vacuum)?\d+$")
+
+
+def uncommitted(names: Collection[str], read: Callable[[str], bytes]) -> set[str]:
+    """The parts that Databricks would not read: their job started and never committed, or a later job removed them."""
+    dead = set()
+    for name in names:
+        folder = posixpath.dirname(name)
+        if part := _JOB_PART.search(name):
+            started, committed = (posixpath.join(folder, f"_{step}_{part[1]}") for step in ("started", "committed"))
+            if started in names and committed not in names:
+                dead.add(name)
+        elif COMMIT.search(name):
+            try:
+                dead.update(posixpath.join(folder, gone) for gone in json.loads(read(name) or "{}").get("removed", ()))
+            except (ValueError, AttributeError, TypeError):
+                raise ScalecatError(
+                    f"{name} is damaged, and tells which parts count. Export the table again."
+                ) from None
+    return dead
+
+
+def refuse_logged_tables(source: object, names: Sequence[str]) -> None:
+    for kind, log in _LOGS.items():
+        if any(map(log.search, names)):
+            raise ScalecatError(
+                f"{source} holds files of {kind}, which scalecat does not read: they may hold deleted or repeated "
+                "rows, and only the table's log tells which. Export the table to Parquet or CSV, and give that."
+            )
+
+
+def _table_root(folder: str) -> str:
+    """The folder above any partitions."""
+    while "=" in posixpath.basename(folder):
+        folder = posixpath.dirname(folder)
+    return folder
+
+
+def is_part(name: str) -> bool:
+    """Whether the file may belong to a table that has a log. A Spark stream writes CSV and JSON too."""
+    return name.endswith(".parquet") or posixpath.basename(name).startswith("part-")
+
+
+def logs_around(fs: AbstractFileSystem, base: str, names: Iterable[str]) -> list[str]:
+    """The logs that a listing of parts misses, as it was of a partition, a glob, or without hidden names."""
+    logs = []
+    for root in {_table_root(posixpath.dirname(posixpath.join(base, name))) for name in names}:
+        logs += [f"{log}/" for log in ("_delta_log", ".hoodie", "_spark_metadata") if fs.isdir(f"{root}/{log}")]
+        if root.endswith("/data") and fs.isdir(metadata := root.removesuffix("data") + "metadata"):  # Iceberg
+            logs += fs.ls(metadata, detail=False)
+    return logs
+
+
+def folders_of(paths: Iterable[str]) -> dict[str, str]:
+    """The folders to put before the names of each path's files, where a shell has listed the parts of one table.
+
+    Such paths lie in the partitions of one folder, or have the same name. Without their folders, they would
+    lose their partitions' columns and repeat each other's ids.
+    """
+    places = {path: make_path_posix(os.path.abspath(path)) for path in paths if os.path.exists(path)}
+    bases = {path: place if os.path.isdir(path) else posixpath.dirname(place) for path, place in places.items()}
+    by_root, by_name = defaultdict(list), defaultdict(list)
+    for path, place in places.items():
+        if is_part(place) or _table_root(bases[path]) != bases[path]:
+            by_root[_table_root(bases[path])].append(path)
+        if os.path.isfile(path):
+            by_name[posixpath.basename(place)].append(path)
+    tops = {}
+    for root, parts in by_root.items():
+        if len(parts) > 1:
+            refuse_logged_tables(root, logs_around(LocalFileSystem(), root, [""]))
+            tops.update(dict.fromkeys(parts, root))
+    for namesakes in by_name.values():
+        if len(namesakes) > 1:
+            common = posixpath.commonpath([_table_root(bases[path]) for path in namesakes])
+            tops.update(dict.fromkeys(namesakes, common))
+    return {path: bases[path].removeprefix(top).lstrip("/") for path, top in tops.items()}
+
 
 Details = dict[str, Any]
 _CHANGED_BY_READING = ("atime", "time", "last_accessed_on")  # `time` is SFTP's and SMB's time of access
@@ -222,13 +317,46 @@ def list_files(source: PathLike, format: str | None) -> tuple[list[File], list[s
         if not inputs:
             others = " but hidden ones and scalecat's own outputs" if listing else ""
             raise ScalecatError(f"{source} holds no files{others}. Check the path.")
-        abandoned, files = uncommitted_in(fs, inputs), []
+        jobs = {posixpath.dirname(place) for place in inputs if _JOB_PART.search(place)}  # The listing lacks markers.
+        abandoned = uncommitted({name for folder in jobs for name in fs.ls(folder, detail=False)}, fs.cat_file)
+        files = []
         for place in sorted(inputs):
             file = _file(fs, place, place[len(base) :].lstrip("/"), listing[place], format, alone=False)
             files.append(replace(file, format="binary") if place in abandoned else file)
         if tables := [file.name for file in files if file.format == "parquet" or is_part(file.name)]:
             refuse_logged_tables(source, [*(file.name for file in files), *logs_around(fs, base, tables)])
         return sort_out(files)
+
+
+def list_members(entries: Callable[[], Iterator[Member]], archive: File, reading: Reading) -> list[File]:
+    """The files to read in an archive, by the rules for a folder. Each call of `entries` goes through it again."""
+    is_regular, markers = {}, {}
+    for name, opener in entries():
+        is_regular[name] = bool(opener)
+        if opener and (COMMIT.search(name) or may_mark_output(name)):
+            markers[name] = read_whole(opener(), RECORD_BYTES) or b""
+
+    def read(name: str) -> bytes:
+        return markers.get(name, b"")
+
+    def hashes(wanted: list[str]) -> dict[str, str]:
+        return {name: stream_hash(opener()) for name, opener in entries() if opener and name in wanted}
+
+    visible = list(filter(is_listed, is_regular))
+    ours, exports = own_outputs(set(visible), read, hashes)
+    reading.notes[EXPORTS] += exports
+    names, abandoned = [name for name in visible if name not in ours], uncommitted(is_regular, read)
+    refuse_logged_tables(archive.url, names)
+    chosen = None if reading.options.format in ARCHIVES else reading.options.format
+    files = []
+    for name in names:
+        format = format_of(name, chosen, alone=len(names) == 1)
+        if not is_regular[name] or name in abandoned or format in ARCHIVES:
+            format = "binary"  # Links and inner archives are skipped, like pictures.
+        files.append(File(f"{archive.url}, {name}", name, 0, "", format, alone=len(names) == 1))
+    kept, skipped = sort_out(files)
+    reading.skipped += skipped
+    return kept
 
 
 def sort_out(files: Sequence[File]) -> tuple[list[File], list[str]]:

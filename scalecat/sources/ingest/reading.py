@@ -8,33 +8,35 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import IO
+from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scalecat.errors import ScalecatError, without_tokens
 from scalecat.sources import limits
+from scalecat.sources.columns import PREFIX, find_column, own_part
 from scalecat.sources.decoding import ByteRange, Peeked, Utf8Stream, next_line
-from scalecat.sources.formats import ARCHIVES, DOCUMENTS, NEEDS_EXTRA, Kind, format_of, look_up, reader_of, suffix_of
-from scalecat.sources.formats.archives import members
+from scalecat.sources.formats import ARCHIVES, DOCUMENTS, NEEDS_EXTRA, Kind, look_up, reader_of, suffix_of
+from scalecat.sources.formats.archives import Member, members
 from scalecat.sources.formats.csv import read_csv
 from scalecat.sources.formats.json import read_json, read_json_lines
 from scalecat.sources.formats.mail import is_mailbox, messages
 from scalecat.sources.formats.parquet import read_parquet
 from scalecat.sources.formats.text import is_page, page_text
 from scalecat.sources.formats.unknown import format_by_content
-from scalecat.sources.ingest.listing import EXPORTS, File, is_listed, may_mark_output, own_outputs, sort_out
+from scalecat.sources.ingest.listing import File, list_members
 from scalecat.sources.ingest.opening import blamed, from_start, opened, opened_packed, unpacked
-from scalecat.sources.ingest.source import Copy, Piece, Slice, WholeFiles
-from scalecat.sources.ingest.table_folders import COMMIT, MARKER, refuse_logged_tables, uncommitted, with_partition
+from scalecat.sources.ingest.source import Piece, Slice, WholeFiles
 from scalecat.sources.records import BadRecord, FileRead, Reading, Record, gathered
-from scalecat.store.corpus import number_missing_ids
+from scalecat.store.corpus import CorpusBlock, number_missing_ids
 from scalecat.store.files import printable
-from scalecat.store.overwriting import stream_hash
 
 PACKED_TABLE_BYTES = 256 * 2**20
 OFFICE_FILE_BYTES = 256 * 2**20  # most of such a file is pictures
 _FORWARD_ONLY = (limits.Unpacking, tarfile.ExFileObject, zipfile.ZipExtFile)
 _JSON_RECORD = re.compile(rb'(\xef\xbb\xbf)?\{ ?"')  # after any byte-order mark
+_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_piece(piece: Piece, reading: Reading) -> Iterator[pa.Table]:
@@ -42,9 +44,9 @@ def read_piece(piece: Piece, reading: Reading) -> Iterator[pa.Table]:
     if isinstance(piece, WholeFiles):
         return gathered(_read_files(piece.files, reading))
     if isinstance(piece, Slice):
-        return with_partition(_read_slice(piece, reading), piece.file.name, reading)
-    if isinstance(piece, Copy):
-        return iter([piece.block.read()])
+        return _with_partition(_read_slice(piece, reading), piece.file.name, reading)
+    if isinstance(piece, CorpusBlock):
+        return iter([piece.read()])
     return piece.read(reading)
 
 
@@ -79,7 +81,7 @@ def _read(stream: limits.Readable, file: File, reading: Reading) -> Iterator[pa.
         yield from _read_documents(stream, file, reading)
         return
     first = 1
-    for table in with_partition(_read_records(stream, file, reading), file.name, reading):
+    for table in _with_partition(_read_records(stream, file, reading), file.name, reading):
         yield table.set_column(0, "id", number_missing_ids(table["id"], file.name, first))
         first += len(table)
 
@@ -111,42 +113,14 @@ def _read_documents(stream: limits.Readable, file: File, reading: Reading) -> It
         yield identifier, text, file.label if reading.use_labels else "", {}
 
 
-def _input_members(stream: IO[bytes], archive: File, reading: Reading) -> list[tuple[str, bool]]:
-    """The name of each member that is neither hidden nor our own output, and whether it can be read."""
-    names, markers = [], {}
-    for name, opener in members(from_start(stream, archive), archive.format):
-        if is_listed(name):
-            names.append((name, bool(opener)))
-        if opener and (COMMIT.search(name) or may_mark_output(name)):
-            markers[name] = limits.read_whole(opener(), limits.RECORD_BYTES) or b""
-        elif MARKER.search(name):
-            markers[name] = b""
-
-    def hashes(wanted: list[str]) -> dict[str, str]:
-        entries = members(from_start(stream, archive), archive.format)
-        return {name: stream_hash(opener()) for name, opener in entries if opener and name in wanted}
-
-    ours, exports = own_outputs(dict(names), lambda name: markers.get(name, b""), hashes)
-    reading.notes[EXPORTS] += exports
-    abandoned = uncommitted({*markers, *dict(names)}, markers.__getitem__)
-    return [(name, regular and name not in abandoned) for name, regular in names if name not in ours]
-
-
 def _read_archive(stream: IO[bytes], archive: File, reading: Reading) -> Iterator[pa.Table | Record]:
     """Twice through: which folders are classes shows only when all names are known."""
-    names = _input_members(stream, archive, reading)
-    refuse_logged_tables(archive.url, [name for name, _ in names])
-    member_format = None if reading.options.format in ARCHIVES else reading.options.format
-    files = []
-    for name, regular in names:
-        format = format_of(name, member_format, alone=len(names) == 1)
-        if not regular or format in ARCHIVES:
-            format = "binary"  # links and inner archives are skipped, like pictures
-        files.append(File(f"{archive.url}, {name}", name, 0, "", format, alone=len(names) == 1))
-    kept, skipped = sort_out(files)
-    reading.skipped += skipped
-    by_name = {file.name: file for file in kept}
-    for name, opener in members(from_start(stream, archive), archive.format):
+
+    def entries() -> Iterator[Member]:
+        return members(from_start(stream, archive), archive.format)
+
+    by_name = {file.name: file for file in list_members(entries, archive, reading)}
+    for name, opener in entries():
         if opener and (file := by_name.get(name)):
             file = file if archive.alone else replace(file, name=f"{archive.name}/{name}")
             with blamed(file.url, file.format), opener() as member:
@@ -193,6 +167,28 @@ def _read_records(stream: limits.Readable, file: File, reading: Reading) -> Iter
             yield from read_json(text, reading, may_skip=None if file.alone else file.name)
         else:
             yield from reader_of(format)(text, reading)
+
+
+def _with_partition(tables: Iterator[pa.Table], name: str, reading: Reading) -> Iterator[pa.Table]:
+    """The records of the file `name`, with the columns that folders such as `day=1` give. Its own values come first."""
+    pairs = (folder.split("=", 1) for folder in name.split("/")[:-1] if folder.find("=") > 0)
+    partition = {unquote(key): None if value == _NULL else unquote(value) for key, value in pairs}
+    keys, values, options = list(partition), list(partition.values()), reading.options
+    filled = {}
+    if (at := find_column(keys, options.id_column or "id")) is not None:
+        filled["id"] = values[at] or ""
+    if reading.use_labels and (at := find_column(keys, (options.label_columns or ["label"])[0])) is not None:
+        filled["label"] = options.label(values[at])
+    for table in tables:
+        for column, value in filled.items():
+            cells = pc.if_else(pc.equal(table[column], ""), pa.scalar(value, pa.large_string()), table[column])
+            table = table.set_column(table.column_names.index(column), table.field(column), cells)
+        for key, cell in partition.items():
+            if own_part(table) is not None and PREFIX + key not in table.column_names:
+                table = table.append_column(PREFIX + key, pa.repeat(pa.scalar(cell, "string"), len(table)))
+        yield table
+    if reading.columns:
+        reading.columns.update(dict.fromkeys(keys))
 
 
 @contextmanager

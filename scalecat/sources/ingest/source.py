@@ -18,6 +18,7 @@ from dask.base import tokenize
 from scalecat.errors import without_tokens
 from scalecat.runtime.blocks import BLOCK_BYTES, Blocks, block_bytes_for, split_rows
 from scalecat.runtime.passes import map_blocks
+from scalecat.sources.columns import ALL, All, Wanted
 from scalecat.sources.decoding import SAMPLE_BYTES, ByteRange, Utf8Stream, next_line
 from scalecat.sources.formats import compression_of, look_up
 from scalecat.sources.formats.csv import FOOTER_BYTES, Layout, header_bytes, read_layout
@@ -26,7 +27,6 @@ from scalecat.sources.formats.json import holds_pairs, is_spread_out
 from scalecat.sources.formats.unknown import format_by_content
 from scalecat.sources.ingest.listing import File, list_files
 from scalecat.sources.ingest.opening import opened
-from scalecat.sources.own import ALL, All, Wanted
 from scalecat.sources.records import ReadOptions, choose_columns
 from scalecat.store.corpus import CorpusBlock, open_corpus
 from scalecat.store.files import PathLike, is_web, locate, printable
@@ -57,20 +57,17 @@ class Slice:
     layout: Layout | None = None
 
 
-@dataclass(frozen=True)
-class Copy:
-    """A block of a corpus that is already stored."""
-
-    block: CorpusBlock
-    size: int = 1
+Piece = WholeFiles | Slice | CorpusBlock | HeldRecords  # what one task reads
 
 
-Piece = WholeFiles | Slice | Copy | HeldRecords  # what one task reads
+def size_of(piece: Piece) -> int:
+    """In bytes. What is stored or held already counts as one."""
+    return piece.size if isinstance(piece, WholeFiles | Slice) else 1
 
 
 def text_bytes(piece: Piece) -> int:
     """Roughly the bytes of text in a piece."""
-    return sum(file.text_bytes for file in piece.files) if isinstance(piece, WholeFiles) else piece.size
+    return sum(file.text_bytes for file in piece.files) if isinstance(piece, WholeFiles) else size_of(piece)
 
 
 def plan(files: Sequence[File], options: ReadOptions) -> Iterator[Piece]:
@@ -194,7 +191,7 @@ class Source:
             return
         self.path = path
         if kind_of(path):
-            self.stored = open_corpus(path)
+            self.stored = [replace(block, use_labels=use_labels) for block in open_corpus(path)]
         else:
             self.files, self.skipped = list_files(path, options.format)
             if folder:
@@ -244,6 +241,4 @@ class Source:
         return [file.url for file in self.files[:1]] + [f"{block.url}/zarr.json" for block in (self.stored or [])[:1]]
 
     def pieces(self) -> list[Piece]:
-        if self.stored is None:
-            return list(plan(self.files, self.options))
-        return [Copy(replace(block, use_labels=self.use_labels)) for block in self.stored]
+        return list(plan(self.files, self.options) if self.stored is None else self.stored)
