@@ -232,7 +232,7 @@ def caveats(counted: Counts) -> Iterator[str]:
         )
     if new := counted.audit["not_covered"] - mixed_in:
         yield for_reader(
-            f"The pile has changed since the audit, which says nothing of {new:,} of its documents. The "
+            f"The corpus has changed since the audit, which says nothing of {new:,} of its documents. The "
             "intervals allow those any class. To narrow them, audit the new ones with `suggest --audit --after SHEET`."
         )
 

@@ -1,1 +1,1 @@
-"""One pass of a model over a pile, and what is read from it: predictions, counts, scores, suggestions, themes."""
+"""One pass of a model over a corpus, and what is read from it: predictions, counts, scores, suggestions, themes."""

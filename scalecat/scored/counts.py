@@ -1,32 +1,21 @@
 """Documents per class: raw, or corrected by an audit. These are the figures of `count` and `evaluate --audit`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import sparse
 
 from scalecat.labels.no_answer import NO_ANSWER
-from scalecat.runtime.passes import add
 from scalecat.scored.audit.design import aim_mark
 from scalecat.scored.audit.estimates import Estimate, Groups, estimate_counts, estimate_groups, fitted_to_totals
-from scalecat.scored.audit.sample import (
-    AuditSample,
-    HeldOut,
-    Variant,
-    audited_scores,
-    sample_of,
-    widened,
-    with_no_answer,
-)
+from scalecat.scored.audit.sample import AuditSample, HeldOut, Variant, widened, with_no_answer
 from scalecat.scored.audit.sheets import Audit, answered
 from scalecat.scored.groups import (
     APART,
     JOINED,
-    Change,
     GroupBy,
     audited_changes,
     groups_in,
@@ -38,6 +27,10 @@ from scalecat.scored.groups import (
 from scalecat.scored.phrases import Common, common_texts
 from scalecat.scored.pile import Predictor, ScoredBlock
 from scalecat.store.declared import Summary
+
+# An audit stands for the covered documents. New ones came after every audit, and exact ones have a text that says
+# nothing, so they need no audit.
+COVERED, NEW, EXACT = range(3)
 
 
 class Count(TypedDict):
@@ -64,26 +57,24 @@ class Group(TypedDict):
 
 
 class Totals(NamedTuple):
-    """Of one group. The last class is `(no answer)`.
+    """Each field has a row for each group. The last class is `(no answer)`."""
 
-    The exact documents are those whose text says nothing. Of the others, the new ones came after every audit.
-    """
-
-    documents: int
-    predicted: np.ndarray  # documents per class
-    new_documents: int
-    new_predicted: np.ndarray
-    exact_documents: int
-    exact_predicted: np.ndarray
-    score_sums: np.ndarray  # the probabilities of all but the new and the exact documents
+    documents: np.ndarray  # shape (groups, kinds)
+    predicted: np.ndarray  # shape (groups, kinds, classes)
+    score_sums: np.ndarray  # of the covered documents' probabilities
     in_regions: np.ndarray  # how many of those documents each region of the audit has
+
+    def joined(self, chosen: np.ndarray | None = None) -> "Totals":
+        """One group for each row of `chosen`, which marks its parts. By default it is the whole corpus."""
+        chosen = np.ones((1, len(self.documents)), int) if chosen is None else chosen
+        return Totals(*(np.tensordot(chosen, field, 1) for field in self))
 
 
 @dataclass(frozen=True)
 class Tallies:
     """What one pass finds."""
 
-    groups: dict[str, tuple]  # the fields of `Totals`
+    groups: dict[str, tuple]  # each group's row of `Totals`
     audited: dict[int, tuple[str, np.ndarray]]  # the group and the probabilities, by position in the corpus
     copies: Counter[tuple[Variant, str]]  # the documents that have an audited text, by their variant and group
     common: Common
@@ -91,11 +82,6 @@ class Tallies:
     def __add__(self, later: "Tallies") -> "Tallies":
         groups = joined_groups(self.groups, later.groups)
         return Tallies(groups, self.audited | later.audited, self.copies + later.copies, self.common + later.common)
-
-
-def _stacked(groups: Iterable[tuple]) -> Totals:
-    """Each field becomes an array with a row for each group."""
-    return Totals(*map(np.array, zip(*groups)))  # type: ignore[arg-type]
 
 
 def _covered(groups: Totals, names: list[str], tallies: Tallies, sample: AuditSample) -> Groups:
@@ -108,8 +94,7 @@ def _covered(groups: Totals, names: list[str], tallies: Tallies, sample: AuditSa
     for (variant, group), times in tallies.copies.items():
         for row in rows_of.get(variant, ()):
             copies[place[group], row] = times / len(rows_of[variant])  # Rows that have one text share its copies.
-    documents = np.ravel(groups.documents - groups.exact_documents - groups.new_documents)
-    return Groups(documents, widened(groups.score_sums, len(sample.classes)), copies.tocsr())
+    return Groups(groups.documents[:, COVERED], groups.score_sums, copies.tocsr())
 
 
 def _rounded(counts: np.ndarray) -> np.ndarray:
@@ -128,22 +113,22 @@ def _whole(covered: Estimate, groups: Totals, of_regions: np.ndarray) -> np.ndar
 
     `of_regions` are the `Audit.strays`. A group can have only those of the regions that it has documents in.
     """
-    strays = np.minimum(groups.in_regions, of_regions).sum(axis=-1, keepdims=True)
-    width, new = covered.value.shape[-1], np.reshape(groups.new_documents, (-1, 1))
+    strays = np.minimum(groups.in_regions, of_regions).sum(axis=1, keepdims=True)
     value = _rounded(np.atleast_2d(covered.value))
     # The audit says nothing of documents that it could not have drawn, so the interval allows them any class.
     low = np.maximum(np.minimum(np.round(covered.low), value) - strays, 0)
-    high = np.maximum(np.round(covered.high), value) + strays + new
-    high = np.minimum(high, np.reshape(groups.documents - groups.exact_documents, (-1, 1)))
-    whole = np.array([value + widened(groups.new_predicted, width), low, high])
-    return (whole + widened(groups.exact_predicted, width)).astype(int)
+    high = np.minimum(np.maximum(np.round(covered.high), value) + strays, groups.documents[:, [COVERED]])
+    whole = np.array([value + groups.predicted[:, NEW], low, high + groups.documents[:, [NEW]]])
+    return (whole + groups.predicted[:, EXACT]).astype(int)
 
 
-def _rows(classes: list[str], values: list[list[str]], groups: Totals, whole: np.ndarray | None) -> list[Summary]:
+def _rows(
+    classes: list[str], values: list[list[str]], groups: Totals, whole: np.ndarray | None = None
+) -> list[Summary]:
     """Without an audit, the count is the raw one."""
     rows: list[Summary] = []
-    raw = widened(groups.predicted, len(classes)).tolist()
-    for at, (group, documents) in enumerate(zip(values, np.ravel(groups.documents).tolist())):
+    raw = widened(groups.predicted.sum(axis=1), len(classes)).tolist()
+    for at, (group, documents) in enumerate(zip(values, groups.documents.sum(axis=1).tolist())):
         for code, name in enumerate(classes):
             count, low, high = (raw[at][code], None, None) if whole is None else whole[:, at, code].tolist()
             row: Summary = {"group": JOINED.join(group) or None, "values": group, "label": name}
@@ -152,18 +137,6 @@ def _rows(classes: list[str], values: list[list[str]], groups: Totals, whole: np
                 row[key] = None if part is None else part / max(documents, 1)
             rows.append(row)
     return rows
-
-
-def _changes(
-    sample: AuditSample, chosen: np.ndarray, groups: Totals, covered: Groups, counts: np.ndarray
-) -> list[Change]:
-    """`chosen` marks the groups of the two sides."""
-    both = Totals(*(chosen @ part for part in groups))
-    by_design = estimate_groups(sample.for_counts, covered.joined(chosen))
-    whole = Estimate(*_whole(by_design, both, sample.audit.strays))
-    aims = {draw[0].design.aim for draw in sample.audit.draws}
-    aimed = [name for name in sample.classes if aim_mark(name) in aims]
-    return audited_changes(sample.classes, chosen @ counts, whole, np.ravel(both.documents), aimed)
 
 
 def _plan(audited: Summary, documents: int, width: int) -> Summary | None:
@@ -216,79 +189,83 @@ class Counting:
             copies.update(zip(zip(block.hashes[at].tolist(), said), (names[code] for code in codes[at])))
 
         in_group = sparse.csr_matrix((np.ones(len(block), int), (codes, np.arange(len(block)))))
-        sums = []
-        for part in np.ones(len(block), bool), is_new, is_exact:
-            sums += [in_group @ part, in_group @ (predicted & part[:, None])]
-        score_sums = in_group @ (probabilities * is_covered[:, None])
-        totals = zip(*sums, score_sums, in_group @ (regions & is_covered[:, None]))
+        kinds = is_covered, is_new, is_exact
+        documents = in_group @ np.column_stack(kinds)
+        by_class = np.stack([in_group @ (predicted & is_kind[:, None]) for is_kind in kinds], axis=1)
+        covered = in_group.multiply(is_covered)
+        totals = zip(documents, by_class, covered @ probabilities, covered @ regions)
         on_sheets = [entry.row for entry in self.audit.entries] if self.audit else []
         return Tallies(dict(zip(names, totals)), audited, copies, common_texts(block, self.repeated, on_sheets))
 
     def sample(self, tallies: Tallies) -> AuditSample:
         assert self.audit and self.learnt
         audit, phrases = answered(self.audit), tallies.common.audited
-        return sample_of(audit, self.predictor, self.learnt, tallies.audited, phrases, tallies.copies)
+        return AuditSample(audit, self.predictor, self.learnt, tallies.audited, phrases, tallies.copies)
 
     def figures(self, tallies: Tallies) -> Summary:
         """What `count --json` prints."""
-        by, dated, multi_label = list(self.group_by.columns), self.group_by.dated, self.predictor.classes.multi_label
-        names = sorted(tallies.groups)
-        corpus = Totals(*reduce(add, (tallies.groups[name] for name in names)))
-        groups = _stacked(tallies.groups[name] for name in names)
-        classes, answers = [*self.predictor.names, NO_ANSWER], Counter[str]()
+        by, dated, names = list(self.group_by.columns), self.group_by.dated, sorted(tallies.groups)
+        groups = Totals(*map(np.array, zip(*(tallies.groups[name] for name in names))))
         values = [name.split(APART) for name in names] if by else []
         compared = list(map(str, self.group_by.compare or ())) or last_two_periods(values, dated)
         chosen = sides(values, compared, dated) if compared else None
-        changed: list[Change] = []
-        whole = of_groups = audited = plan = None
-        settled: set[int] = set()
-        if self.audit and self.learnt:
-            sample = self.sample(tallies)
-            settled = {*sample.hashes.tolist(), *(tallies.common.audited[row] for row in sample.phrase_truth)}
-            classes, strays = sample.classes, sample.audit.strays
-            answers.update(sample.groups[sample.for_counts.is_first].tolist())
-            covered = int(corpus.documents - corpus.exact_documents - corpus.new_documents)
-            raw = widened(corpus.predicted - corpus.exact_predicted - corpus.new_predicted, len(classes))
-            total = estimate_counts(
-                sample.for_counts, covered, widened(corpus.score_sums, len(classes)), raw, multi_label
-            )
-            # The label of a phrase holds for all its documents.
-            exact = widened(groups.exact_predicted, len(classes))
-            exact += tallies.common.moves(sample.phrase_truth, names, len(classes))
-            corpus, groups = corpus._replace(exact_predicted=exact.sum(axis=0)), groups._replace(exact_predicted=exact)
-            whole = _whole(total, corpus, strays)
-            audited = audited_scores(sample, int(corpus.new_documents), corpus.new_predicted)
-            audited["multi_label"] = multi_label
-            plan = _plan(audited, covered, width=int((whole[2] - whole[1]).max()))
-            if by:
-                by_group = _covered(groups, names, tallies, sample)
-                fitted = fitted_to_totals(sample.for_counts, by_group, total.value, multi_label)
-                of_groups = _whole(fitted, groups, strays)
-                if chosen is not None:
-                    changed = _changes(sample, chosen, groups, by_group, of_groups[0])
-        elif chosen is not None:
-            changed = raw_changes(classes, chosen @ groups.predicted / (chosen @ groups.documents)[:, None])
-        totals = _rows(classes, [[]], _stacked([corpus]), whole)
-        rows = _rows(classes, values, groups, of_groups)
-        if not any(row["label"] == NO_ANSWER and (row["raw"] or row["count"]) for row in totals):
-            totals, rows = ([row for row in table if row["label"] != NO_ANSWER] for table in (totals, rows))
-            changed = [change for change in changed if change["label"] != NO_ANSWER]
-        return {
-            "documents": int(corpus.documents),
-            "corrected": audited is not None,
+        classes, sizes = [*self.predictor.names, NO_ANSWER], groups.documents.sum(axis=1)
+        figures: Summary = {
+            "documents": int(sizes.sum()),
+            "corrected": self.audit is not None,
             "by": by[0] if len(by) == 1 else by or None,
             "period": self.group_by.period,
             "date_format": self.group_by.date_format,
             "dated": dated,
-            "counts": rows if by else totals,
-            "totals": totals,
+            "counts": _rows(classes, values, groups),
+            "totals": _rows(classes, [[]], groups.joined()),
             "groups": [
-                Group(group=JOINED.join(group), values=group, documents=int(size), audited=answers[name])
-                for name, group, size in zip(names, values, np.ravel(groups.documents))
+                Group(group=JOINED.join(group), values=group, documents=size, audited=0)
+                for group, size in zip(values, sizes.tolist())
             ],
             "compared": compared,
-            "changes": changed,
-            "plan": plan,
-            "audit": audited,
-            "common_texts": tallies.common.unlabeled(self.predictor.names, settled),
+            "changes": [],
+            "plan": None,
+            "audit": None,
+            "common_texts": tallies.common.unlabeled(self.predictor.names, settled=()),
         }
+        if self.audit:
+            self._correct(figures, tallies, groups, chosen)
+        elif chosen is not None:
+            figures["changes"] = raw_changes(classes, chosen @ groups.predicted.sum(axis=1) / (chosen @ sizes)[:, None])
+        if not any(row["label"] == NO_ANSWER and (row["raw"] or row["count"]) for row in figures["totals"]):
+            for key in "counts", "totals", "changes":
+                figures[key] = [row for row in figures[key] if row["label"] != NO_ANSWER]
+        return figures if by else figures | {"counts": figures["totals"]}
+
+    def _correct(self, figures: Summary, tallies: Tallies, raw: Totals, chosen: np.ndarray | None) -> None:
+        """Put the audit's figures in the place of the raw ones. `chosen` marks the groups of two compared sides."""
+        sample, names, multi_label = self.sample(tallies), sorted(tallies.groups), self.predictor.classes.multi_label
+        classes, strays, width = sample.classes, sample.audit.strays, len(sample.classes)
+        groups = raw._replace(predicted=widened(raw.predicted, width), score_sums=widened(raw.score_sums, width))
+        # The label of a phrase holds for all its documents.
+        groups.predicted[:, EXACT] += tallies.common.moves(sample.phrase_truth, names, width)
+        settled = {*sample.hashes.tolist(), *(tallies.common.audited[row] for row in sample.phrase_truth)}
+        figures["common_texts"] = tallies.common.unlabeled(self.predictor.names, settled)
+
+        documents, predicted, score_sums, _ = (field.sum(axis=0) for field in groups)
+        total = estimate_counts(sample.for_counts, documents[COVERED], score_sums, predicted[COVERED], multi_label)
+        whole = _whole(total, groups.joined(), strays)
+        figures["totals"] = _rows(classes, [[]], raw.joined(), whole)
+        figures["audit"] = sample.scores(int(documents[NEW]), predicted[NEW]) | {"multi_label": multi_label}
+        figures["plan"] = _plan(figures["audit"], documents[COVERED], width=int((whole[2] - whole[1]).max()))
+        if not figures["groups"]:
+            return
+        covered = _covered(groups, names, tallies, sample)
+        whole = _whole(fitted_to_totals(sample.for_counts, covered, total.value, multi_label), groups, strays)
+        figures["counts"] = _rows(classes, [group["values"] for group in figures["groups"]], raw, whole)
+        for name, group in zip(names, figures["groups"]):
+            group["audited"] = sample.rows_by_group[name]
+        if chosen is not None:
+            both = groups.joined(chosen)
+            by_design = Estimate(*_whole(estimate_groups(sample.for_counts, covered.joined(chosen)), both, strays))
+            aims = {draw[0].design.aim for draw in sample.audit.draws}
+            aimed = [name for name in classes if aim_mark(name) in aims]
+            figures["changes"] = audited_changes(
+                classes, chosen @ whole[0], by_design, both.documents.sum(axis=1), aimed
+            )

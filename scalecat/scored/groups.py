@@ -230,17 +230,13 @@ class GroupBy:
 By = str | Sequence[str] | GroupBy | None
 
 
-def _check_groups(number: int) -> None:
-    if number > MOST_GROUPS:
+def joined_groups(first: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """The sum, for each group, of what two blocks hold of it. Too many groups are refused."""
+    groups = {**first, **later}
+    if len(groups) > MOST_GROUPS:
         raise ScalecatError(
             f"--by gives more than {MOST_GROUPS:,} different values. Name another column, or give dates a --period."
         )
-
-
-def joined_groups(first: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
-    """The sum, for each group, of what two blocks hold of it."""
-    groups = {**first, **later}
-    _check_groups(len(groups))
     return groups | {name: add(first[name], later[name]) for name in first.keys() & later.keys()}
 
 
@@ -278,13 +274,12 @@ def group_names(table: Blocks[pa.Table], group_by: GroupBy) -> tuple[Blocks[pa.A
 
 
 def _distinct(groups: pa.Array) -> dict[str, int]:
-    return dict.fromkeys(groups.unique().to_pylist(), 0)
+    return joined_groups({}, dict.fromkeys(groups.unique().to_pylist(), 0))
 
 
 def distinct_groups(groups: Blocks[pa.Array]) -> list[list[str]]:
     """Each group's value in each column. Too many groups are refused. One pass."""
     names = reduce_blocks("find groups", _distinct, [groups], combine=joined_groups)
-    _check_groups(len(names))
     return [name.split(APART) for name in sorted(names)]
 
 
@@ -293,7 +288,6 @@ def groups_in(records: pa.Table) -> tuple[list[str], np.ndarray]:
     if GROUP not in records.column_names:
         return [""], np.zeros(len(records), int)
     groups = records[GROUP].combine_chunks().dictionary_encode()
-    _check_groups(len(groups.dictionary))
     return groups.dictionary.to_pylist(), groups.indices.to_numpy().astype(int)
 
 

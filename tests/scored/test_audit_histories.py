@@ -168,7 +168,7 @@ def test_a_sheet_that_cannot_serve_gives_its_deepest_reason(case):
     _, model, pile, _, sheet = case
     gapped = sheet.assign(label=sheet["label"].where(sheet.index != 2))
     for given, other_pile, reason in [
-        (gapped, make_pile(1500, 1)[0], "another pile"),
+        (gapped, make_pile(1500, 1)[0], "another corpus: only"),
         (gapped.assign(design=sheet["design"].str.replace("a", "b")), pile, "missing or changed"),
         (gapped.assign(design=sheet["design"][::-1].tolist()), pile, "only some columns are sorted"),
         (pd.concat([gapped, pile[:1].assign(label="fees")]), pile, "added by hand"),

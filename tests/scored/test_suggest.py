@@ -2,7 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
+from scalecat.scored.suggest import representatives
 from tests.synthetic import in_blocks
 
 
@@ -32,3 +34,9 @@ def test_the_filled_sheet_goes_back_into_train(cli, files, topics):
     filled = Path("sheet.csv").read_bytes()
     assert "holds labels" in cli("suggest", "model", "mine.csv", "-o", "sheet.csv", *flags).refusal()
     assert Path("sheet.csv").read_bytes() == filled
+
+
+@pytest.mark.filterwarnings("error")
+def test_fewer_different_points_than_picks_raise_no_warning():
+    features = np.tile(np.eye(3, dtype=np.float32), (10, 1))
+    assert list(representatives(features, np.linspace(0, 0.5, 30), 8)) == [0, 1, 2]

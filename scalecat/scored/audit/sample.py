@@ -4,12 +4,13 @@ A model that has learnt from an audited row knows its answer. For such a row it 
 probabilities: what it would have said had it not seen that label.
 """
 
-from collections import Counter
-from collections.abc import Container, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.labels.no_answer import NO_ANSWER
@@ -141,101 +142,17 @@ def widened(numbers: np.ndarray, width: int) -> np.ndarray:
     return np.pad(numbers, [(0, 0)] * (numbers.ndim - 1) + [(0, width - numbers.shape[-1])])
 
 
-@dataclass(frozen=True)
-class AuditSample:
-    classes: list[str]
-    for_counts: Audited
-    phrase_truth: dict[int, np.ndarray]  # by position in the corpus
-    groups: np.ndarray
-    hashes: np.ndarray
-    variants: list[Variant]
-    pool_weights: np.ndarray  # how many documents each row stands for among those that the model was not trained on
-    is_learnt: np.ndarray  # since its draw
-    is_unjudged: np.ndarray  # learnt, and without held-out probabilities
-    trained_before: int  # documents that had been trained on when they were drawn, and still are
-    audit: Audit  # with its answered rows
-
-
-def _by_variant(entries: list[Entry], copies: Counter[tuple[Variant, str]]) -> list[tuple[int, Variant, float]]:
+def _by_variant(
+    entries: list[Entry], is_used: np.ndarray, copies: Counter[tuple[Variant, str]], predictor: Predictor
+) -> Iterator[tuple[int, Variant, float]]:
     """Each entry's place, once for each prediction among the copies of its text, with the share of those copies."""
-    by_text: dict[int, Counter[Variant]] = {}
+    by_text = defaultdict[int, Counter[Variant]](Counter)
     for (variant, _), documents in sorted(copies.items()):
-        by_text.setdefault(variant[0], Counter())[variant] += documents
-    return [
-        (at, variant, documents / by_text[entry.text_hash].total())
-        for at, entry in enumerate(entries)
-        for variant, documents in by_text.get(entry.text_hash, {}).items()
-    ]
-
-
-def sample_of(
-    audit: Audit,
-    predictor: Predictor,
-    learnt: HeldOut,
-    said: Mapping[int, tuple[str, np.ndarray]],
-    phrases: Container[int],
-    copies_seen: Counter[tuple[Variant, str]],
-) -> AuditSample:
-    """`audit` has only answered rows. `said` has their groups and fair probabilities, by position in the corpus.
-
-    It lacks the texts that say nothing, which are counted exactly. `phrases` has the positions of those with words.
-    `copies_seen` counts the documents that have an audited text, by variant and group.
-    """
-    inverse_chances, copies = np.hstack([weights_of(draw) for draw in audit.draws])
-    shares = _shares(audit) * [entry.row in said for entry in audit.entries]
-    if not shares.any():
-        raise ScalecatError(f"{audit.entries[0].sheet} holds only non-answers. Draw a new one with `suggest --audit`.")
-    entries = [entry for entry, share in zip(audit.entries, shares) if share > 0]
-    weights, copies, shares = (part[shares > 0] for part in (inverse_chances * copies, copies, shares))
-    spreads = shares**2 * weights * (weights - copies)
-    variants: list[Variant] = [(entry.text_hash, ()) for entry in entries]
-    if predictor.column:
-        places, variants, parts = map(list, zip(*_by_variant(entries, copies_seen)))
-        entries = [entries[at] for at in places]
-        weights, copies, shares = weights[places] * parts, copies[places] * parts, shares[places]
-        spreads = spreads[places] * parts  # A text's variants are drawn together, so this is not the parts' square.
-    if gone := [entry.id for entry in audit.entries if entry.row < 0]:
-        warn(f"The pile no longer holds {len(gone):,} audited documents, which are left out: {listed(gone)}.")
-
-    hashes = np.array([entry.text_hash for entry in entries], np.uint64)
-    was_trained_on = np.array([entry.design.was_trained_on for entry in entries])
-    is_trained_on = np.isin(hashes, predictor.trained_hashes)
-    is_learnt = is_trained_on & ~was_trained_on
-    is_unjudged = is_learnt & ~np.isin(hashes, learnt.hashes[learnt.is_held_out])
-    # A learnt row stands for the documents like it, and no longer for itself or its copies.
-    pool_weights = shares * np.where(is_learnt, weights - copies, weights * ~is_trained_on)
-
-    of_phrases = [entry for entry in audit.entries if entry.row in phrases]
-    classes, truth, typed = _truth([*entries, *of_phrases], predictor)
-    phrase_truth = {entry.row: row for entry, row in zip(of_phrases, truth[len(entries) :])}
-    truth = truth[: len(entries)]
-    groups, probabilities = map(np.array, zip(*(said[entry.row] for entry in entries)))
-    if predictor.column:
-        probabilities = np.array([np.isin(range(probabilities.shape[1]), codes) for _, codes in variants], float)
-    predicted = predictor.decide(probabilities).given & ~is_unjudged[:, None]
-    # To tell that a non-answer is one would be an easy hit, which is left out of the scores.
-    pool_weights *= ~(predicted[:, -1] & truth[:, len(predictor.names)])
-    if (shares * weights) @ is_unjudged > MOST_UNJUDGED * (shares @ weights):
-        probabilities = np.zeros_like(probabilities)  # the model then has no say in the counts
-    is_first = np.zeros(len(entries), bool)
-    is_first[np.unique([entry.row for entry in entries], return_index=True)[1]] = True
-    probabilities, predicted = widened(probabilities, len(classes)), widened(predicted, len(classes))
-    audited = Audited(shares * weights, spreads, is_first, probabilities, predicted, truth)
-    _check_for_splits(entries, typed, audited, predictor)
-    trained_before = int((is_first & is_trained_on & was_trained_on).sum())
-    return AuditSample(
-        classes,
-        audited,
-        phrase_truth,
-        groups,
-        hashes,
-        variants,
-        pool_weights,
-        is_learnt,
-        is_unjudged,
-        trained_before,
-        audit,
-    )
+        by_text[variant[0]][variant] += documents
+    for at in np.flatnonzero(is_used).tolist():
+        text = entries[at].text_hash
+        variants = by_text[text] if predictor.column else Counter[Variant]([(text, ())])
+        yield from ((at, variant, documents / variants.total()) for variant, documents in variants.items())
 
 
 def _figure(name: str, estimate: Estimate, at: int, held_out: float) -> Summary:
@@ -246,36 +163,97 @@ def _figure(name: str, estimate: Estimate, at: int, held_out: float) -> Summary:
     return {name: value, f"{name}_interval": [low, high + held_out * FEWER_ERRORS * (1 - high)]}
 
 
-def audited_scores(sample: AuditSample, new_documents: int, new_predicted: np.ndarray) -> Summary:
-    """The intervals allow any outcome for documents that the audit does not cover, or cannot judge."""
-    everything, strays = sample.for_counts, int(sample.audit.strays.sum())
-    unaudited = new_documents + strays
-    sizes: Summary = {
-        "documents": int(everything.is_first.sum()),
-        "trained_on": sample.trained_before,
-        "held_out": int((everything.is_first & sample.is_learnt & ~sample.is_unjudged).sum()),
-        "not_judged": int((everything.is_first & sample.is_unjudged).sum()),
-        "not_covered": unaudited,
-        "mixed_in": strays,
-        "agreement": list(sample.audit.agreement),
-    }
-    is_judged = (sample.pool_weights > 0) & ~sample.is_unjudged
-    judged = everything._replace(weights=sample.pool_weights).only(is_judged)
-    unjudged = sample.pool_weights * sample.is_unjudged
-    if len(judged.weights) < FEWEST or unjudged.sum() > judged.weights.sum() / 2:
-        return sizes | {"accuracy": None, "accuracy_interval": None, "classes": {}}
+class AuditSample:
+    """`audit` has only answered rows. `said` has their groups and fair probabilities, by position in the corpus.
 
-    held_out = float(np.average(sample.is_learnt[is_judged], weights=judged.weights))
-    accuracy = estimate_accuracy(judged, unaudited + unjudged.sum())
-    precision = estimate_precision(judged, widened(new_predicted, len(sample.classes)) + strays + unjudged.sum())
-    recall = estimate_recall(judged, unaudited + unjudged @ everything.truth)
-    classes = {
-        name: {
-            "documents": int(judged.truth[:, at].sum()),
-            **_figure("precision", precision, at, held_out),
-            **_figure("recall", recall, at, held_out),
+    It lacks the texts that say nothing, which are counted exactly. `phrases` has the positions of those with words.
+    `copies_seen` counts the documents that have an audited text, by variant and group.
+    """
+
+    def __init__(
+        self,
+        audit: Audit,
+        predictor: Predictor,
+        learnt: HeldOut,
+        said: Mapping[int, tuple[str, np.ndarray]],
+        phrases: Container[int],
+        copies_seen: Counter[tuple[Variant, str]],
+    ) -> None:
+        shares = _shares(audit) * [entry.row in said for entry in audit.entries]
+        if not shares.any():
+            sheet = audit.entries[0].sheet
+            raise ScalecatError(f"{sheet} holds only non-answers. Draw a new one with `suggest --audit`.")
+        if gone := [entry.id for entry in audit.entries if entry.row < 0]:
+            warn(f"The corpus no longer holds {len(gone):,} audited documents, which are left out: {listed(gone)}.")
+        places, self.variants, parts = zip(*_by_variant(audit.entries, shares > 0, copies_seen, predictor))
+        entries, shares = [audit.entries[at] for at in places], shares[list(places)]
+        inverse_chances, copies = np.hstack([weights_of(draw) for draw in audit.draws])[:, places]
+        weights = inverse_chances * copies
+        # A text's variants are drawn together, so the variance has the parts and not their squares.
+        spreads = shares**2 * weights * (weights - copies) * parts
+        weights, copies = weights * parts, copies * parts
+
+        of_phrases = [entry for entry in audit.entries if entry.row in phrases]
+        self.classes, truth, typed = _truth([*entries, *of_phrases], predictor)
+        self.phrase_truth = {entry.row: row for entry, row in zip(of_phrases, truth[len(entries) :])}
+        self.audit, truth = audit, truth[: len(entries)]
+
+        self.hashes = np.array([entry.text_hash for entry in entries], np.uint64)
+        is_first = ~pd.Index([entry.row for entry in entries]).duplicated()
+        was_trained_on = np.array([entry.design.was_trained_on for entry in entries])
+        is_trained_on = np.isin(self.hashes, predictor.trained_hashes)
+        self.trained_before = int((is_first & is_trained_on & was_trained_on).sum())
+        self.is_learnt = is_trained_on & ~was_trained_on  # since its draw
+        self.is_unjudged = self.is_learnt & ~np.isin(self.hashes, learnt.hashes[learnt.is_held_out])
+
+        groups, probabilities = map(np.array, zip(*(said[entry.row] for entry in entries)))
+        self.rows_by_group = Counter(groups[is_first].tolist())
+        if predictor.column:
+            probabilities = np.array(
+                [np.isin(range(probabilities.shape[1]), codes) for _, codes in self.variants], float
+            )
+        predicted = predictor.decide(probabilities).given & ~self.is_unjudged[:, None]
+        # For the scores, a row stands for documents that the model was not trained on. So a learnt row stands for
+        # those like it, and no longer for itself or its copies.
+        self.pool_weights = shares * np.where(self.is_learnt, weights - copies, weights * ~is_trained_on)
+        # To tell that a non-answer is one would be an easy hit, which is left out of the scores.
+        self.pool_weights *= ~(predicted[:, -1] & truth[:, len(predictor.names)])
+        if (shares * weights) @ self.is_unjudged > MOST_UNJUDGED * (shares @ weights):
+            probabilities = np.zeros_like(probabilities)  # the model then has no say in the counts
+        probabilities, predicted = widened(probabilities, len(self.classes)), widened(predicted, len(self.classes))
+        self.for_counts = Audited(shares * weights, spreads, is_first, probabilities, predicted, truth)
+        _check_for_splits(entries, typed, self.for_counts, predictor)
+
+    def scores(self, new_documents: int, new_predicted: np.ndarray) -> Summary:
+        """The intervals allow any outcome for documents that the audit does not cover, or cannot judge."""
+        everything, strays = self.for_counts, int(self.audit.strays.sum())
+        unaudited = new_documents + strays
+        sizes: Summary = {
+            "documents": int(everything.is_first.sum()),
+            "trained_on": self.trained_before,
+            "held_out": int((everything.is_first & self.is_learnt & ~self.is_unjudged).sum()),
+            "not_judged": int((everything.is_first & self.is_unjudged).sum()),
+            "not_covered": unaudited,
+            "mixed_in": strays,
+            "agreement": list(self.audit.agreement),
         }
-        for at, name in enumerate(sample.classes)
-        if name != NO_ANSWER
-    }
-    return sizes | _figure("accuracy", accuracy, 0, held_out) | {"classes": classes}
+        is_judged = (self.pool_weights > 0) & ~self.is_unjudged
+        judged = everything._replace(weights=self.pool_weights).only(is_judged)
+        unjudged = self.pool_weights * self.is_unjudged
+        if len(judged.weights) < FEWEST or unjudged.sum() > judged.weights.sum() / 2:
+            return sizes | {"accuracy": None, "accuracy_interval": None, "classes": {}}
+
+        held_out = float(np.average(self.is_learnt[is_judged], weights=judged.weights))
+        accuracy = estimate_accuracy(judged, unaudited + unjudged.sum())
+        precision = estimate_precision(judged, new_predicted + strays + unjudged.sum())
+        recall = estimate_recall(judged, unaudited + unjudged @ everything.truth)
+        classes = {
+            name: {
+                "documents": int(judged.truth[:, at].sum()),
+                **_figure("precision", precision, at, held_out),
+                **_figure("recall", recall, at, held_out),
+            }
+            for at, name in enumerate(self.classes)
+            if name != NO_ANSWER
+        }
+        return sizes | _figure("accuracy", accuracy, 0, held_out) | {"classes": classes}

@@ -20,7 +20,7 @@ from scalecat.features.texts import fingerprint
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
 from scalecat.scored.audit.design import Coverage, Design, Frame, aim_mark, classes_mark
 from scalecat.scored.audit.estimates import FEWEST, Z
-from scalecat.scored.groups import APART, GroupBy, groups_in, joined_groups, sides
+from scalecat.scored.groups import APART, GroupBy, groups_in, sides
 from scalecat.scored.phrases import ALL_COMMON, Common, common_texts
 from scalecat.scored.pile import ScoredBlock, ScoredPile
 from scalecat.scored.predictions import with_class
@@ -63,12 +63,6 @@ def smoothed_shares(predicted: np.ndarray, documents: int) -> np.ndarray:
     return (predicted + extra) / (documents + 2 * extra)
 
 
-def _group_sizes(records: pa.Table, coverage: Coverage, place: Place) -> dict[str, int]:
-    names, codes = groups_in(records)
-    sizes = np.bincount(codes[coverage.is_new(place.start + np.arange(len(codes)))], minlength=len(names))
-    return dict(zip(names, sizes.tolist()))
-
-
 def compared_boosts(sizes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Boosts that give two sides equally many rows. `chosen` marks the groups of each."""
     of_sides, is_elsewhere = chosen @ sizes, ~chosen.any(axis=0)
@@ -78,9 +72,13 @@ def compared_boosts(sizes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return boosts
 
 
-def _boosts(pile: ScoredPile, coverage: Coverage, group_by: GroupBy | None) -> dict[str, float]:
+def _group_sizes(coverage: Coverage, block: ScoredBlock) -> Counter[str]:
+    names, codes = groups_in(block.records)
+    return Counter(np.array(names, object)[codes[coverage.is_new(block.rows)]])
+
+
+def _boosts(counted: Counter[str], group_by: GroupBy | None) -> dict[str, float]:
     """What each group's rates are multiplied by."""
-    counted = +Counter(reduce_blocks("count", _group_sizes, [pile.records], coverage, PLACE, combine=joined_groups))
     names = sorted(counted)
     sizes = np.array([counted[name] for name in names])
     if group_by and group_by.compare:
@@ -103,7 +101,7 @@ def _disagrees(block: ScoredBlock) -> np.ndarray:
 
 
 def _count_disagreements(coverage: Coverage, block: ScoredBlock) -> int:
-    return int((_disagrees(block) & coverage.is_new(block.rows)).sum())
+    return int((_disagrees(block) & coverage.is_new(block.rows)).sum()) if block.predictor.against else 0
 
 
 def agreeing_rate(disagreements: int, documents: int) -> float:
@@ -209,7 +207,7 @@ class Drawn(NamedTuple):
 
 
 def draw(
-    pile: ScoredPile,
+    corpus: ScoredPile,
     size: int,
     seed: int,
     coverage: Coverage,
@@ -224,39 +222,41 @@ def draw(
     """
     if coverage.rest.documents == 0 and not coverage.is_exact:
         raise ScalecatError(
-            "The pile's new documents are mixed in with the audited ones, or some of those have changed, so they "
+            "The corpus's new documents are mixed in with the audited ones, or some of those have changed, so they "
             "cannot be told apart. Draw the audit from a file of the new documents alone, or leave out --after."
         )
     if coverage.rest.documents == 0:
         raise ScalecatError("The earlier audits cover every document. For narrower intervals, leave out --after.")
-    mark, classes = classes_mark(pile.predictor.names), slice(None)
-    old = pile.predictor.against
+    mark, classes = classes_mark(corpus.predictor.names), slice(None)
+    old = corpus.predictor.against
     if old and for_class is not None:
         raise ScalecatError("An audit is aimed at a class or at the disagreements of two models. Leave out one aim.")
     if for_class is not None:
-        predictor, code = with_class(pile.predictor, for_class)
-        pile, classes = replace(pile, predictor=predictor), slice(code, code + 1)
-    questions = {"disagreements": partial(_count_disagreements, coverage)} if old else {}
-    counted = pile.ask("count", predicted=partial(predicted_counts, coverage), **questions)
+        predictor, code = with_class(corpus.predictor, for_class)
+        corpus, classes = replace(corpus, predictor=predictor), slice(code, code + 1)
+    questions = {"predicted": predicted_counts, "groups": _group_sizes, "disagreements": _count_disagreements}
+    counted = corpus.ask("count", **{name: partial(question, coverage) for name, question in questions.items()})
     rate = agreeing_rate(counted["disagreements"], coverage.rest.documents) if old else None
     shares = smoothed_shares(counted["predicted"], coverage.rest.documents)
-    aim = Aim(coverage, shares, classes, _boosts(pile, coverage, group_by), rate)
+    aim = Aim(coverage, shares, classes, _boosts(counted["groups"], group_by), rate)
     # A model that has learnt from an audit has looked at that audit's random numbers, so it must get fresh ones.
-    drawn_by = [pile.predictor.names, np.sort(pile.predictor.trained_hashes), aim.shares]
+    drawn_by = [corpus.predictor.names, np.sort(corpus.predictor.trained_hashes), aim.shares]
     if for_class is not None or len(aim.boosts) > 1:  # a sheet with another aim does not extend this one
         drawn_by.append([str(for_class), list(aim.boosts), list(aim.boosts.values())])
     if old:
         drawn_by.append([old.names, np.sort(old.trained_hashes), counted["disagreements"]])
-    if columns := [side.column for side in (pile.predictor, old) if side and side.column]:
+    if columns := [side.column for side in (corpus.predictor, old) if side and side.column]:
         drawn_by.append(columns)
-    name = int(digest([int(seed), fingerprint(pile.texts.hashes), list(coverage.rest), drawn_by]), 16)
+    name = int(digest([int(seed), fingerprint(corpus.texts.hashes), list(coverage.rest), drawn_by]), 16)
     # The weights need the priority of the first text that is left out.
     at_random = partial(_drawn_from, aim, name % 2**64, size + 1)
-    drawn = _with_phrases(**pile.ask("audit", drawn=at_random, phrases=partial(_phrases_in, aim), common=common_texts))
-    copies, boosts = reduce_blocks("audit", _copies, [pile.texts.hashes, pile.records], drawn["hash"], aim, PLACE)
+    drawn = _with_phrases(
+        **corpus.ask("audit", drawn=at_random, phrases=partial(_phrases_in, aim), common=common_texts)
+    )
+    copies, boosts = reduce_blocks("audit", _copies, [corpus.texts.hashes, corpus.records], drawn["hash"], aim, PLACE)
     drawn.columns["rate"] = drawn["rate"] * boosts / copies
     if columns:  # A column may give the copies of a text different predictions, and so different rates.
-        rates = pile.ask("audit", rates=partial(_summed_rates, drawn["hash"], aim))["rates"]
+        rates = corpus.ask("audit", rates=partial(_summed_rates, drawn["hash"], aim))["rates"]
         drawn.columns["rate"] = np.where(np.isfinite(drawn["rate"]), rates / copies, np.inf)
     sheet = sheet_of(drawn, size, copies, name >> 96, coverage.rest, mark, aim_mark(for_class))
     return Drawn(sheet, None if old or columns else _margin(drawn, size, copies, aim))

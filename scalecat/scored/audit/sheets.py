@@ -69,10 +69,10 @@ def _clues(rows: np.ndarray, block: ScoredBlock) -> PrioritySample:
     return block.sample(len(rows), priorities, key=_keys(block, block.is_trained_on), probabilities=block.probabilities)
 
 
-def _likeliest_seed(pile: ScoredPile, rows: np.ndarray, shares: np.ndarray) -> int:
+def _likeliest_seed(corpus: ScoredPile, rows: np.ndarray, shares: np.ndarray) -> int:
     """The seed that best puts the sheet's documents before others. Only drawing again shows that it is right."""
-    others = np.setdiff1d(np.arange(min(len(pile), len(rows) + OFF_SHEET)), rows)[:OFF_SHEET]
-    clues = pile.ask("find the seed", clues=partial(_clues, np.append(rows[:ON_SHEET], others)))["clues"]
+    others = np.setdiff1d(np.arange(min(len(corpus), len(rows) + OFF_SHEET)), rows)[:OFF_SHEET]
+    clues = corpus.ask("find the seed", clues=partial(_clues, np.append(rows[:ON_SHEET], others)))["clues"]
     keys, rates, on_sheet = clues["key"], sampling_rates(clues["probabilities"], shares), np.isin(clues["row"], rows)
     lasts, intruders = [], []
     for seeds in np.arange(SEEDS).reshape(-1, 512):
@@ -105,21 +105,21 @@ def _ranks(sheet: pa.Table, drawn: pa.Table) -> np.ndarray:
     return ranks
 
 
-def with_design(name: str, sheet: pa.Table, rows: np.ndarray, pile: ScoredPile) -> pa.Table:
+def with_design(name: str, sheet: pa.Table, rows: np.ndarray, corpus: ScoredPile) -> pa.Table:
     """The sheet with its `design`. `rows` are the positions of its documents in the corpus. Three passes."""
-    pile = replace(pile, predictor=pile.predictor.as_learnt())  # that release knew of no corrections
-    coverage = find_coverage(pile.texts.hashes, [])
-    shares = smoothed_shares(pile.ask("count", counts=partial(predicted_counts, coverage))["counts"], len(pile))
-    seed = _likeliest_seed(pile, rows[rows >= 0], shares)
+    corpus = replace(corpus, predictor=corpus.predictor.as_learnt())  # that release knew of no corrections
+    coverage = find_coverage(corpus.texts.hashes, [])
+    shares = smoothed_shares(corpus.ask("count", counts=partial(predicted_counts, coverage))["counts"], len(corpus))
+    seed = _likeliest_seed(corpus, rows[rows >= 0], shares)
     question = partial(_drawn_by_release, seed, shares, len(sheet) + 1)
-    answers = pile.ask("audit", drawn=question, trained=partial(_before_training, seed))
-    mark = classes_mark(pile.predictor.names)
+    answers = corpus.ask("audit", drawn=question, trained=partial(_before_training, seed))
+    mark = classes_mark(corpus.predictor.names)
     drawn = sheet_of(answers["drawn"], len(sheet), np.ones(len(sheet), int), seed, coverage.rest, mark)
 
     ranks = _ranks(sheet, drawn)
     of_labelled = ranks[sheet["label"].is_valid().to_numpy()]
     if (ranks < 0).any() and sorted(of_labelled) != list(range(len(of_labelled))):
-        trained_on = np.isin(hash_strings(sheet["text"]), pile.predictor.trained_hashes).sum()
+        trained_on = np.isin(hash_strings(sheet["text"]), corpus.predictor.trained_hashes).sum()
         raise ScalecatError(
             f"{name} was not drawn by this model from these documents in this order, or rows were added or removed"
             + (f" (the model was trained on {trained_on:,} of its {len(sheet):,} rows)" if trained_on else "")
@@ -127,7 +127,7 @@ def with_design(name: str, sheet: pa.Table, rows: np.ndarray, pile: ScoredPile) 
             "deleted, put it back. If the sheet is from release 0.2, give the model and the sources that it was "
             "drawn with. Do not change its labels."
         )
-    if len(drawn) < len(pile) and _seed_was_used_up(*answers["trained"]):
+    if len(drawn) < len(corpus) and _seed_was_used_up(*answers["trained"]):
         raise ScalecatError(
             f"{name} is no random sample: release 0.2 drew it with the random numbers of an earlier audit that the "
             "model had learnt from, so its figures would be wrong. Its labels still serve for training. To count, "
@@ -175,9 +175,9 @@ def _with_text(block: tuple[pa.Table, Strings]) -> pa.Table:
     return pa.table({"id": records["id"], "text": texts})
 
 
-def _another_pile(name: str, rows: np.ndarray) -> ScalecatError:
+def _another_corpus(name: str, rows: np.ndarray) -> ScalecatError:
     return ScalecatError(
-        f"{name} is an audit of another pile: only {(rows >= 0).sum():,} of its {len(rows):,} documents are in this "
+        f"{name} is an audit of another corpus: only {(rows >= 0).sum():,} of its {len(rows):,} documents are in this "
         "one. Give the sources that it was drawn from, or draw a new audit with `suggest --audit`."
     )
 
@@ -193,38 +193,38 @@ def _designs(name: str, sheet: pa.Table) -> list[Design]:
     return [design for design in designs if design is not None]
 
 
-def _rows_in(pile: ScoredPile, sheet: pa.Table) -> np.ndarray:
-    return find_rows(sheet, side_by_side(pile.records, pile.texts.strings).map(_with_text))
+def _rows_in(corpus: ScoredPile, sheet: pa.Table) -> np.ndarray:
+    return find_rows(sheet, side_by_side(corpus.records, corpus.texts.strings).map(_with_text))
 
 
-def _designed(name: str, sheet: pa.Table, pile: ScoredPile) -> pa.Table:
+def _designed(name: str, sheet: pa.Table, corpus: ScoredPile) -> pa.Table:
     if sheet["design"].null_count < len(sheet):
         return sheet
-    if np.mean((rows := _rows_in(pile, sheet)) >= 0) < 0.5:
-        raise _another_pile(name, rows)
-    return with_design(name, sheet, rows, pile)
+    if np.mean((rows := _rows_in(corpus, sheet)) >= 0) < 0.5:
+        raise _another_corpus(name, rows)
+    return with_design(name, sheet, rows, corpus)
 
 
-def _entries(sheets: Sequence[tuple[str, pa.Table]], pile: ScoredPile) -> list[list[Entry]]:
+def _entries(sheets: Sequence[tuple[str, pa.Table]], corpus: ScoredPile) -> list[list[Entry]]:
     """The rows of each sheet, with their copies in the whole corpus. All sheets share the passes."""
     if not sheets:
         return []
-    sheets = [(name, _designed(name, sheet, pile)) for name, sheet in sheets]
+    sheets = [(name, _designed(name, sheet, corpus)) for name, sheet in sheets]
     designs = [design for name, sheet in sheets for design in _designs(name, sheet)]
     table = pd.concat([sheet.select(["id", "text"]).to_pandas() for _, sheet in sheets], ignore_index=True)
 
     # The design knows a text that occurs once, whatever was done to the sheet. The others are matched as any row is.
     hashes = np.array([design.text_hash for design in designs], np.uint64)
-    rows, copies = occurrences("find the audit", pile.texts.hashes, hashes)
+    rows, copies = occurrences("find the audit", corpus.texts.hashes, hashes)
     if (copies != 1).any():
         unclear = table[copies != 1].drop_duplicates()  # Two sheets may have the same document.
-        matched = unclear.assign(row=_rows_in(pile, pa.Table.from_pandas(unclear, preserve_index=False)))
+        matched = unclear.assign(row=_rows_in(corpus, pa.Table.from_pandas(unclear, preserve_index=False)))
         positions = table.merge(matched, how="left")["row"].fillna(-1).to_numpy(int)
         rows = np.where(positions >= 0, positions, rows)
     ids = np.full(len(rows), None, object)
     if (rows >= 0).any():
-        (hashes[rows >= 0],) = take_rows("find the audit", [pile.texts.hashes], rows[rows >= 0])
-        id_blocks = pile.records.map(pa.Table.column, "id")
+        (hashes[rows >= 0],) = take_rows("find the audit", [corpus.texts.hashes], rows[rows >= 0])
+        id_blocks = corpus.records.map(pa.Table.column, "id")
         (ids[rows >= 0],) = take_rows("find the audit", [id_blocks], rows[rows >= 0], partial(np.asarray, dtype=object))
     has_its_id = table["id"].to_numpy(object) == ids
     fields = zip(designs, rows.tolist(), hashes.tolist(), has_its_id.tolist(), copies.tolist())
@@ -234,7 +234,7 @@ def _entries(sheets: Sequence[tuple[str, pa.Table]], pile: ScoredPile) -> list[l
         answers = zip(sheet["id"].to_pylist(), sheet["label"].to_pylist())
         entries = [Entry(name, id_, label, *next(fields)) for id_, label in answers]
         if np.mean((rows := np.array([entry.row for entry in entries])) >= 0) < 0.5:
-            raise _another_pile(name, rows)
+            raise _another_corpus(name, rows)
         written, drawn = hash_strings(sheet["text"]), np.array([row.design.text_hash for row in entries], np.uint64)
         if np.mean((written != drawn) & np.isin(written, drawn)) > 0.1:
             raise ScalecatError(
@@ -245,7 +245,7 @@ def _entries(sheets: Sequence[tuple[str, pa.Table]], pile: ScoredPile) -> list[l
     return by_sheet
 
 
-def _agreement(by_sheet: list[list[Entry]], pile: ScoredPile) -> list[Summary]:
+def _agreement(by_sheet: list[list[Entry]], corpus: ScoredPile) -> list[Summary]:
     """Warns where two sheets give one document different labels."""
     said = [
         {"document": entry.row, "id": entry.id, "source": source, "name": entry.sheet, "label": entry.label}
@@ -253,7 +253,7 @@ def _agreement(by_sheet: list[list[Entry]], pile: ScoredPile) -> list[Summary]:
         for entry in entries
         if entry.label is not None and entry.row >= 0
     ]
-    pairs = agreement(pa.Table.from_pylist(said) if said else None, pile.predictor.classes)
+    pairs = agreement(pa.Table.from_pylist(said) if said else None, corpus.predictor.classes)
     for pair in pairs:
         if differ := [f"{row['id']} ({' or '.join(row['labels'])})" for row in pair["disagreements"]]:
             warn(
@@ -325,9 +325,9 @@ def _strays(region: Region, draws: list[Draw]) -> int:
     return max(0, round(strays))
 
 
-def find_audit(sheets: Sequence[tuple[str, pa.Table]], pile: ScoredPile, source_starts: Sequence[int] = ()) -> Audit:
+def find_audit(sheets: Sequence[tuple[str, pa.Table]], corpus: ScoredPile, source_starts: Sequence[int] = ()) -> Audit:
     """`sheets` are names and tables. Where a longer sheet repeats a shorter one, the later label holds."""
-    by_sheet = _entries(sheets, pile)
+    by_sheet = _entries(sheets, corpus)
     entries: dict[tuple[int, int], Entry] = {}
     anchors: dict[Frame, list[int]] = {}
     for entry in chain(*by_sheet):
@@ -341,10 +341,10 @@ def find_audit(sheets: Sequence[tuple[str, pa.Table]], pile: ScoredPile, source_
     for number, keys in groupby(sorted(entries), lambda key: key[0]):
         draws[number] = [entries[key] for key in keys]
     audited = [(frame, np.array(rows, int)) for frame, rows in anchors.items()]
-    coverage = find_coverage(pile.texts.hashes, audited, source_starts)
+    coverage = find_coverage(corpus.texts.hashes, audited, source_starts)
     texts = np.array([entry.text_hash for entry in entries.values()], np.uint64)
     by_piece = reduce_blocks(
-        "find the audit", _copies_in_block, [pile.texts.hashes], texts, coverage, PLACE, combine=_by_piece
+        "find the audit", _copies_in_block, [corpus.texts.hashes], texts, coverage, PLACE, combine=_by_piece
     )
 
     used = []
@@ -359,7 +359,7 @@ def find_audit(sheets: Sequence[tuple[str, pa.Table]], pile: ScoredPile, source_
         used.append(_in_region(draw, region, coverage, by_piece))
         if region.is_changed:
             _check_same_documents(used[-1], region)
-    return Audit(used, coverage, _agreement(by_sheet, pile))
+    return Audit(used, coverage, _agreement(by_sheet, corpus))
 
 
 def begun_draws(name: str, sheet: pa.Table) -> pa.Table:
