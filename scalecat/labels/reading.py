@@ -6,6 +6,7 @@ texts by chance, though, so a match by the text alone counts only for a source t
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import PurePath
 
@@ -203,7 +204,7 @@ def merged(corpus: Corpus, sources: Sequence[Source], keep_repeats: bool) -> Cor
     # Features are made of the sources as they were read, where a changed text would be one more document.
     changed = gone[~gone["text_hash"].isin(records.loc[stays, "text_hash"])]
     intact = corpus.without(changed.index.to_numpy())
-    result.parts = [part.with_blocks(intact.blocks_of(at)) for at, part in enumerate(corpus.by_source())]
+    result.parts = [replace(part, blocks=intact.blocks_of(at)) for at, part in enumerate(corpus.by_source())]
 
     known = records.loc[labels.index].assign(label=labels, row=labels.index - np.searchsorted(gone.index, labels.index))
     result.known_labels = pa.Table.from_pandas(known[LABELS.names], LABELS, preserve_index=False)

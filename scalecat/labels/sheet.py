@@ -24,8 +24,7 @@ from scalecat.sources.ingest import ALL, Source, read_sources
 from scalecat.sources.ingest.columns import read_columns
 from scalecat.sources.ingest.reading import read_piece
 from scalecat.sources.records import Reading, ReadOptions
-from scalecat.sources.spreadsheet import AUDIT_COLUMNS as AUDIT_COLUMNS
-from scalecat.sources.spreadsheet import AUDIT_SHEET, own_header
+from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET, own_header
 from scalecat.store.files import PathLike, absolute, locate
 from scalecat.store.overwriting import refusal
 

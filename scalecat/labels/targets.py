@@ -21,6 +21,7 @@ from scalecat.errors import ScalecatError, warn
 from scalecat.labels.classes import Classes, Label, as_label, plain, some_of
 from scalecat.runtime.blocks import Blocks, DaskArray, as_blocks, is_dask_array, is_lazy
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.sources.formats.frames import speaks_arrow
 from scalecat.sources.label_sets import is_set, names_in, split_cell
 from scalecat.sources.records import ReadOptions
 
@@ -167,8 +168,7 @@ def _as_array(y: Any, multi_label: bool) -> Any:
         y = y.to_dask_array(lengths=True) if hasattr(y, "to_dask_array") else list(y)
     if isinstance(y, Blocks) or is_dask_array(y):
         return y
-    is_arrow = hasattr(y, "__arrow_c_stream__") or hasattr(y, "__arrow_c_array__")
-    if is_arrow and not isinstance(y, pd.Series) and not hasattr(y, "columns"):
+    if speaks_arrow(y) and not isinstance(y, pd.Series) and not hasattr(y, "columns"):
         y = pa.chunked_array(y).to_pylist()
     if isinstance(y, list | tuple) and not (multi_label and _is_indicator(y)):
         # Item by item, because NumPy would turn ["a", -1] into strings, and lists of labels into columns.

@@ -1,9 +1,11 @@
 """Ingested documents, as the stages see them."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -87,27 +89,23 @@ class Corpus:
         counts = [len(part.blocks) for part in self.by_source()]
         return self.blocks[sum(counts[:source]) : sum(counts[: source + 1])]
 
-    def with_blocks(self, blocks: list[CorpusBlock]) -> "Corpus":
-        """The counts stay as they are, here and in the two methods below."""
-        return replace(self, blocks=blocks)
-
     def without(self, rows: np.ndarray) -> "Corpus":
-        """The `rows` ascend."""
-        return self.with_blocks([block.without(rows[part] - start) for block, start, part in self._share_out(rows)])
+        """The `rows` ascend. The counts stay as they are, here and in `with_labels`."""
+        return replace(self, blocks=[block.without(within) for block, _, within in self._share_out(rows)])
 
     def with_labels(self, labels: Mapping[int, str]) -> "Corpus":
-        rows = np.array(sorted(labels), np.int64)
-        blocks = []
-        for block, start, part in self._share_out(rows):
-            blocks.append(block.with_labels(rows[part] - start, [labels[row] for row in rows[part]]))
-        return self.with_blocks(blocks)
+        shares = self._share_out(np.array(sorted(labels), np.int64))
+        blocks = [block.with_labels(within, [labels[row] for row in rows]) for block, rows, within in shares]
+        return replace(self, blocks=blocks)
 
-    def _share_out(self, rows: np.ndarray) -> Iterator[tuple[CorpusBlock, int, slice]]:
-        """Each block with its first row, and its part of the ascending `rows`."""
-        start = 0
-        for block in self.blocks:
-            yield block, start, slice(*np.searchsorted(rows, [start, start + block.rows]))
-            start += block.rows
+    def _share_out(self, rows: np.ndarray) -> Iterator[tuple[CorpusBlock, np.ndarray, np.ndarray]]:
+        """Each block with its part of the ascending `rows`, as positions in the corpus and in the block."""
+        starts = self._starts()
+        for block, start, part in zip(self.blocks, starts, np.split(rows, np.searchsorted(rows, starts[1:]))):
+            yield block, part, part - start
+
+    def _starts(self) -> list[int]:
+        return list(accumulate((block.rows for block in self.blocks), initial=0))
 
     def with_labels_stored(self) -> "Corpus":
         """The corpus as an index can hold it: rows with a label from another source are stored again, at the end."""
@@ -115,7 +113,8 @@ class Corpus:
         tasks = held_blocks("", tuple(block.rows for block in changed), changed)
         halves = list(map_blocks("store labels", CorpusBlock.split_off_labels, [tasks], small=True))
         rests = {rest.url: rest for rest, _ in halves}
-        return self.with_blocks([*(rests.get(block.url, block) for block in self.blocks), *(new for _, new in halves)])
+        blocks = [rests.get(block.url, block) for block in self.blocks]
+        return replace(self, blocks=blocks + [new for _, new in halves])
 
     def labels(self) -> pa.Table:
         """The labels in force, in row order: `row` (the position in the corpus), `id`, `text_hash` and `label`.
@@ -124,13 +123,10 @@ class Corpus:
         """
         if self.known_labels is None:
             unlabeled = {block for part in self.parts if not part.classes for block in part.blocks}
-            rows, readers, start = [], [], 0
-            for block in self.blocks:
-                if block.rows and block not in unlabeled:
-                    rows.append(block.rows)
-                    readers.append(partial(_read_labels, block, start))
-                start += block.rows
-            tables = map_blocks("collect labels", identity, [Blocks("", tuple(rows), readers)], small=True)
+            wanted = [(b, start) for b, start in zip(self.blocks, self._starts()) if b.rows and b not in unlabeled]
+            readers = [partial(_read_labels, block, start) for block, start in wanted]
+            blocks: Blocks = Blocks("", tuple(block.rows for block, _ in wanted), readers)
+            tables = map_blocks("collect labels", identity, [blocks], small=True)
             self.known_labels = pa.concat_tables([LABELS.empty_table(), *tables])
         return self.known_labels
 
@@ -146,11 +142,9 @@ class Corpus:
         return self.tables(["text"]).map(pa.Table.column, "text")
 
     def text_at(self, row: int) -> str:
-        for block in self.blocks:
-            if row < block.rows:
-                return str(block.read(["text"])["text"][row].as_py())
-            row -= block.rows
-        raise IndexError(row)
+        starts = self._starts()
+        at = bisect(starts, row) - 1
+        return str(self.blocks[at].read(["text"])["text"][row - starts[at]].as_py())
 
     def values(self, column: str) -> Blocks:
         """NumPy arrays of one column. A missing label is None."""

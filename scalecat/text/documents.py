@@ -11,16 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from scalecat.errors import ScalecatError
-from scalecat.runtime.blocks import (
-    BLOCK_BYTES,
-    Blocks,
-    DaskArray,
-    as_blocks,
-    block_bytes_for,
-    held_blocks,
-    is_lazy,
-    split_rows,
-)
+from scalecat.runtime.blocks import Blocks, DaskArray, as_blocks, block_bytes_for, held_blocks, is_lazy, split_rows
 from scalecat.sources.columns import listed
 from scalecat.sources.formats.frames import arrow_column, is_table, speaks_arrow
 from scalecat.store.hashing import hash_strings
@@ -57,12 +48,12 @@ def _column_of(texts: Any) -> Strings:
     return pa.array(list(texts), pa.large_string(), from_pandas=True)
 
 
-def text_blocks(texts: Documents, block_size: int = BLOCK_BYTES) -> Blocks[Strings]:
+def text_blocks(texts: Documents, block_size: int | None = None) -> Blocks[Strings]:
     if is_lazy(texts):
         return as_blocks(texts).map(as_strings)
     strings = as_strings(texts)
     lengths = np.asarray(pc.binary_length(strings))
-    rows = split_rows(lengths, min(block_size, block_bytes_for(int(lengths.sum()))))
+    rows = split_rows(lengths, block_size or block_bytes_for(int(lengths.sum())))
     # A pickled slice would carry the whole array's bytes to the worker; `take` copies its own.
     parts = [strings.take(np.arange(a, b)) for a, b in pairwise(np.cumsum([0, *rows]))] if rows[1:] else [strings]
     key = xxhash.xxh3_128_hexdigest(hash_strings(strings).tobytes() + repr(rows).encode())

@@ -16,7 +16,6 @@ import pyarrow as pa
 
 from scalecat.errors import ScalecatError
 from scalecat.labels.matching import CODE_PAGES, find_marked, marks_of_rows
-from scalecat.labels.sheet import AUDIT_COLUMNS
 from scalecat.runtime.blocks import held_blocks
 from scalecat.runtime.execute import in_this_thread
 from scalecat.scored.audit.design import parse_design
@@ -25,7 +24,7 @@ from scalecat.sources.decoding import SAMPLE_BYTES, encoding_of
 from scalecat.sources.formats.csv import as_lines, read_layout
 from scalecat.sources.limits import Unreadable
 from scalecat.sources.records import ReadOptions
-from scalecat.sources.spreadsheet import AUDIT_SHEET, check_by_a_person, escaped, own_header, unescaped
+from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET, check_by_a_person, escaped, own_header, unescaped
 from scalecat.store.files import PathLike
 from scalecat.web.history import (
     AUDIT,

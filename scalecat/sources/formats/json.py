@@ -14,7 +14,7 @@ import pyarrow.json
 from scalecat.sources import limits
 from scalecat.sources.columns import find_column, items_at, with_fields
 from scalecat.sources.decoding import Utf8Stream, chunks, count_lines, undecodable
-from scalecat.sources.formats.lines import parse_lines
+from scalecat.sources.formats.text import parse_lines
 from scalecat.sources.label_sets import by_position, chosen_names, stored_set
 from scalecat.sources.limits import Unreadable
 from scalecat.sources.records import BadRecord, Columns, Reading, ReadOptions, Record, from_columns, gathered

@@ -8,8 +8,8 @@ from scalecat.sources import limits
 from scalecat.sources.columns import listed
 from scalecat.sources.formats.csv import as_lines, find_header, read_layout
 from scalecat.sources.formats.json import is_spread_out
-from scalecat.sources.formats.lines import FASTTEXT_LABEL
 from scalecat.sources.formats.mail import is_mailbox
+from scalecat.sources.formats.text import FASTTEXT_LABEL
 from scalecat.sources.records import ReadOptions
 
 _LINES_SEEN = 200

@@ -121,9 +121,8 @@ def _slices(file: File, options: ReadOptions) -> Sequence[Piece]:
     if layout is not None:
         cuts = _between_records(file, layout, cuts)
     inner = layout and replace(layout, may_have_footer=False)
-    return [
-        Slice(file, a, b, b - a, encoding, layout if b == file.size else inner) for a, b in pairwise([0, *cuts[1:]])
-    ]
+    ranges = pairwise([0, *cuts[1:]])
+    return [Slice(file, a, b, b - a, encoding, layout if b == file.size else inner) for a, b in ranges]
 
 
 def _follow_quotes(file: File, layout: Layout, start: int, stop: int, first: bool) -> tuple[int, bool, bool, int]:
