@@ -10,6 +10,7 @@ PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Python reference
 
 `python docs/make_reference.py` makes this page from the docstrings. [From Python](python.md) is the guide.
+`help()` adds examples, and the attributes' types and shapes.
 A `reducer` is "pca", a scalecat reducer or None, and a `random_state` is as in scikit-learn.
 """
 RESULTS = ["Counts", "Evaluation", "Themes"]
@@ -28,26 +29,29 @@ def call(name: str, function: object) -> str:
 
 
 def markdown(docstring: str) -> str:
-    """A NumPy docstring's sections become bold titles over lists, and its examples a block of code."""
+    """A NumPy docstring's sections become bold titles over lists. The guide has the examples."""
     text, *sections = re.split(r"^(\w+)\n-{3,}\n", inspect.cleandoc(docstring), flags=re.MULTILINE)
     parts = [text.strip()]
     for title, body in zip(sections[::2], sections[1::2]):
         if title == "Examples":
-            parts.append(f"```pycon\n{body.strip()}\n```")
             continue
-        items = []
+        items, bare_names = [], []
         for entry in re.split(r"\n(?=\S)", body.strip()):
             head, *description = entry.split("\n")
             name, _, kind = head.partition(" : ")
-            kind = kind.removesuffix(", optional").replace("ndarray of shape (", "array (")
-            if title == "Parameters" and kind in SHOWN_BY_DEFAULT:
-                kind = ""
-            item = f"- `{name}` ({kind})" if kind else f"- `{name}`"
+            kind = kind.removesuffix(", optional")
+            shows_kind = title == "Parameters" and kind and kind not in SHOWN_BY_DEFAULT
+            item = f"- `{name}` ({kind})" if shows_kind else f"- `{name}`"
             if description:
                 items.append(f"{item}: {' '.join(map(str.strip, description))}")
-            elif kind or title != "Parameters":
+            elif shows_kind:
                 items.append(item)
-        parts += [f"**{title}**", "\n".join(items)]
+            elif title == "Attributes":
+                bare_names.append(name)
+        if bare_names:
+            items.append(f"- `{', '.join(bare_names)}`")
+        if items:
+            parts += [f"**{title}**", "\n".join(items)]
     return "\n\n".join(parts)
 
 

@@ -15,12 +15,7 @@ from scalecat.api.asking import Asked, ask
 from scalecat.api.fitting import fit_model
 from scalecat.api.inputs import documents_in, opened_in, records_of
 from scalecat.api.measuring import Measuring
-from scalecat.api.predicting import (
-    Predicting,
-    encoder_of,
-    scored_pile,
-    viewer_of,
-)
+from scalecat.api.predicting import Predicting, encoder_of, scored_pile, viewer_of
 from scalecat.api.settings import Data, reducer_of, tfidf_of
 from scalecat.api.themes import Themes, themes_in
 from scalecat.embed.loading import portable_choice
@@ -61,9 +56,9 @@ def redacted_summary(summary: Summary) -> Summary:
 class Categorizer(Predicting, Measuring):
     """Categorise texts from a few labels and a pool of unlabeled ones.
 
-    Documents are strings in a list, an array or a Dask array; or a source: a path (a file, folder,
-    glob, URL or ingested corpus), a pandas, Polars or Dask data frame, a Dask bag or an Arrow table.
-    Work runs on the current Dask client if there is one, and on threads otherwise.
+    `X` is strings in a list, an array or a Dask array; or a source: a path (a file, folder, glob, URL or ingested
+    corpus), a pandas, Polars or Dask data frame, a Dask bag or an Arrow table. Work runs on the current Dask client,
+    or else on threads.
 
     Parameters
     ----------
@@ -73,10 +68,8 @@ class Categorizer(Predicting, Measuring):
         By default PCA, except for `linear`.
     dims, seed : int
         The dimensions after reduction, and the seed of all random choices.
-    classifier : scikit-learn classifier
-        SEQUEL's stage classifier on the reduced features.
-    class_shares : mapping from class to share
-        The classes' shares of the pool, if they are known.
+    classifier, class_shares, other
+        See `Sequel`.
     stop_words, stem, ngrams, kernel, kernel_solver, clusterer, neighbors
         See `Tfidf`, `KernelPCA`, `LocalPCA` and `CosineKNN`.
     reading : mapping
@@ -89,13 +82,11 @@ class Categorizer(Predicting, Measuring):
         A pretrained encoder. "auto" uses a small one where held-out labels show a gain. "none" never uses the network.
     classes : path, mapping or list
         Class names, perhaps with descriptions or keywords. They need no labelled document. A table has them in `label`.
-    other : label
-        The pool holds documents of no class, which get this label. It needs no example.
     multi_label : bool
         A document has any number of labels: `y` holds lists or is an indicator matrix, and `predict` gives lists.
-    rename : mapping from old label to new
-        Two labels that are given one new name are merged.
-    weak_labels : source or list of sources
+    rename : mapping
+        From old labels to new. Two with one new name are merged.
+    weak_labels : source or list
         Labels from a language model, rules or an old system.
     effort : "fast", "normal" or "best"
         How much the encoders read: nothing at prediction, a fixed budget, or all that helps. It can be set after a fit.
@@ -127,8 +118,7 @@ class Categorizer(Predicting, Measuring):
         """The `n` documents most worth labelling: the model is unsure of them, and none repeats another.
 
         The columns are id (for a list, the position), text, an empty label, suggested and confidence.
-        With `for_class`, they are the likeliest members of that class instead, the likeliest first.
-        With `other`, a few are typical of the largest themes.
+        `for_class` gives its likeliest members instead, in order. With `other`, a few are typical of large themes.
         """
         with documents_in(self, X, use_labels=True) as documents:
             return suggestions(scored_pile(self, documents), n, encoder_of(self), for_class)[0]
@@ -146,9 +136,8 @@ class Categorizer(Predicting, Measuring):
     ) -> Asked:
         """Have the language model `llm`, on the server at `llm_url`, label at most `n` documents. It needs no fit.
 
-        The answers go to the file `output`, which a later call continues and `weak_labels` reads. A few of a person's
-        labels, from `y` or the source, are shown as examples. A `dry_run` sends nothing. The result has `asked`,
-        `answers`, `unusable`, the `prompt` and an estimate of the `tokens`.
+        A later call continues the file `output`, and `weak_labels` reads it. A few labels of `y` or the source serve
+        as examples. A `dry_run` sends nothing. The result has `asked`, `answers`, `unusable`, `prompt` and `tokens`.
         """
         client = None if dry_run else Client(llm, llm_url)
         claim = claimed(output) if client and output else nullcontext()
@@ -195,8 +184,7 @@ class Categorizer(Predicting, Measuring):
     def features(self, X: Data) -> FeatureArrays:
         """The documents' ids, tf-idf rows and reduced features, as Dask arrays over Zarr in the `cache`.
 
-        No label is read. A fitted model shows the documents as it sees them, and one that is not fitted
-        as `fit` on them would. Inside a `Workspace` there need be no cache; the arrays then end with it.
+        A model that is not fitted makes them as `fit` would. Without a cache, they last as long as a `Workspace`.
         """
         if (cache := open_cache(self.cache)) is None and current_workspace() is None:
             raise ScalecatError("The features need a folder to lie in. Give Categorizer(cache=FOLDER).")

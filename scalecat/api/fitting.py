@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from scalecat import __version__
-from scalecat.api.inputs import as_list, is_source, listed_source, records_of, start_of, to_remember
+from scalecat.api.inputs import as_list, is_source, listed_source, records_of, start_of, to_remember, with_column
 from scalecat.api.predicting import release, scored_texts
 from scalecat.api.settings import (
     BaseCategorizer,
@@ -47,7 +47,7 @@ from scalecat.sources.ingest import Source, read_sources
 from scalecat.sources.records import ReadOptions
 from scalecat.store.declared import Summary
 from scalecat.store.hashing import hash_strings
-from scalecat.text.documents import Documents, Strings, as_strings
+from scalecat.text.documents import Documents, as_strings
 from scalecat.text.unfamiliar import TextSample, profile_of
 
 STAGE = "weak labels"
@@ -259,11 +259,6 @@ def _read(path: object, number: int, options: ReadOptions, work: Workspace) -> t
     return name, corpus, has_texts
 
 
-def _with_text(block: tuple[pa.Table, Strings]) -> pa.Table:
-    records, texts = block
-    return pa.table({"id": records["id"], "text": texts})
-
-
 def _first_drawn(*parts: pd.DataFrame) -> pd.DataFrame:
     rows = pd.concat(parts).sort_values(["draw", "row"])
     return rows.drop_duplicates(["draw", "label"], keep="last")[:MOST_KEPT]
@@ -319,7 +314,7 @@ def read_weak_labels(
     """Each source's labels, and the texts that they add to the `texts` of the `documents`."""
     if not (paths := as_list(model.weak_labels)):
         return [], []
-    records, hashes = side_by_side(records_of(documents), texts.strings).map(_with_text), texts.hashes
+    records, hashes = side_by_side(records_of(documents), texts.strings).map(with_column, "text"), texts.hashes
     weak, outside, added = [], [], np.zeros(0, np.uint64)
     for number, path in enumerate(paths, 1):
         name, corpus, has_texts = _read(path, number, read_options_of(model), work)

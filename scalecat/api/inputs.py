@@ -1,4 +1,4 @@
-"""The sources that a command is given, and the flags that they are read with.
+"""The documents that a command or a method is given: their sources, the flags that read them, and what was read.
 
 A model remembers the reading flags that it was trained with. One of those fits another source if the start of that
 source, read with it, shows so. A flag that the user gives is never tried: it wins.
@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import pyarrow as pa
@@ -76,8 +76,7 @@ def to_remember(options: ReadOptions, paths: Iterable[object]) -> Summary:
     return summary
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(NamedTuple):
     """What the first records of a source show."""
 
     columns: set[str]

@@ -40,7 +40,7 @@ from scalecat.scored.comparison import Comparing
 from scalecat.scored.counts import Counting
 from scalecat.scored.groups import By, GroupBy, sides
 from scalecat.scored.pile import ScoredPile
-from scalecat.scored.survey import Survey, scores, survey
+from scalecat.scored.survey import scores, survey
 from scalecat.scored.themes import leftovers, summaries
 from scalecat.sources.columns import column_key
 from scalecat.sources.label_sets import count_names, is_set, report_joined, stored_set
@@ -162,16 +162,6 @@ def _with_truth(model: BaseCategorizer, scored: ScoredPile, opened: Opened, y: T
     return replace(scored, records=records.map(respelt, meant))
 
 
-def _warn_of_labels(surveyed: Survey) -> None:
-    if surveyed.trained_on:
-        warn(f"The model was trained on {surveyed.trained_on:,} of the labelled documents, which flatters the scores.")
-    if surveyed.only_parent:
-        warn(
-            f"{surveyed.only_parent:,} documents are labelled only with a parent, and are left out of the scores. "
-            "They count with a --level that their labels reach."
-        )
-
-
 class Measuring(BaseCategorizer):
     """The methods of a `Categorizer` that measure a corpus, or the model itself."""
 
@@ -265,7 +255,13 @@ class Measuring(BaseCategorizer):
             surveyed = answers["survey"]
             if not surveyed.pairs and not column:  # With labels, the scores tell how well the model fits.
                 check_familiar(self, opened.documents)
-            _warn_of_labels(surveyed)
+            if count := surveyed.trained_on:
+                warn(f"The model was trained on {count:,} of the labelled documents, which flatters the scores.")
+            if count := surveyed.only_parent:
+                warn(
+                    f"{count:,} documents are labelled only with a parent, and are left out of the scores. "
+                    "They count with a --level that their labels reach."
+                )
             counts = Counts(**counting.figures(answers["tallies"]))
         measured = scores(surveyed, scored.predictor.names)
         if counts.corrected or counts.by:

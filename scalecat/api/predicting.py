@@ -109,10 +109,14 @@ def predicts_with_encoder(model: BaseCategorizer) -> bool:
     return bool((model.learner_.summary()["embeddings"] or {}).get("used"))
 
 
-def encoder_of(model: BaseCategorizer) -> Encoder | None:
-    """The best of the encoders that the model predicts with."""
+def encoders_of(model: BaseCategorizer) -> list[Encoder]:
+    """Those that the model predicts with, the best first."""
     cascade = getattr(model.learner_, "cascade_", None) if predicts_with_encoder(model) else None
-    return cascade["encoders"][0] if cascade else None
+    return cascade["encoders"] if cascade else []
+
+
+def encoder_of(model: BaseCategorizer) -> Encoder | None:
+    return next(iter(encoders_of(model)), None)
 
 
 def scored_texts(model: BaseCategorizer, texts: Strings) -> ScoredBlock:
@@ -183,7 +187,7 @@ def predictions_of(model: BaseCategorizer, options: RowOptions) -> Predictions:
 
 
 def scoring_of(model: BaseCategorizer, predictions: Predictions, sources: Sequence[Source], work: Workspace) -> Scoring:
-    """Read the sources. They are stored first only for the options that must know all of them before the first row.
+    """Read the sources. They are stored first only for the options that must know all of them beforehand.
 
     So are several sources that an encoder will read, or a mistake in the last would show only after minutes.
     """
@@ -294,10 +298,7 @@ class Predicting(BaseCategorizer):
     """The methods of a `Categorizer` that say something of each document."""
 
     def predict_proba(self, X: Data, level: int | None = None) -> np.ndarray | DaskArray | pd.DataFrame:
-        """Shape (n_documents, n_classes), in the order of `classes_`, or of `classes_at(level)`.
-
-        A Dask array gives a lazy Dask array, and a Dask data frame a lazy data frame with its index.
-        """
+        """Shape (n_documents, n_classes), in the order of `classes_` or `classes_at(level)`. Lazy for Dask input."""
         like = np.empty((0, len(self.classes_at(level))))
         return for_each_document(self, X, attrgetter("probabilities"), like, level)
 

@@ -22,7 +22,7 @@ from sklearn.base import clone
 from scalecat import __version__
 from scalecat.api.categorizer import Categorizer
 from scalecat.api.inputs import Inputs, Opened, as_list, flags_in, name_of, to_remember
-from scalecat.api.predicting import predictions_of, predicts_with_encoder, scoring_of
+from scalecat.api.predicting import encoders_of, predictions_of, predicts_with_encoder, scoring_of
 from scalecat.api.running import PRELOAD, Running, is_heavy_training
 from scalecat.api.settings import read_options_of
 from scalecat.errors import RunError, ScalecatError, is_bad_input, remembered_warnings, unwarned, warn
@@ -31,8 +31,7 @@ from scalecat.labels.reading import read_for_training, read_pile
 from scalecat.labels.sheet import as_on_page
 from scalecat.linalg.eigen import block_width
 from scalecat.outputs.parts import Outcome, PartFolder, is_folder, update_folder
-from scalecat.outputs.tables import check_output, table_kind, write_tables
-from scalecat.outputs.workbook import check_rows
+from scalecat.outputs.tables import check_output, check_rows, table_kind, write_tables
 from scalecat.reduce.pca import task_bytes
 from scalecat.runtime.blocks import SMALL_BLOCK_BYTES
 from scalecat.runtime.forkserver import start_early
@@ -122,7 +121,8 @@ class Session:
         self._warn_of_unused_flags()
         block = max((min(source.size, source.options.block_bytes) for source in sources), default=0)
         for model in self.models.values():
-            per_worker += _worker_bytes(model)
+            graphs = sum(encoder.graph.nbytes for encoder in encoders_of(model))
+            per_worker += encoder_bytes(graphs) if graphs else SCORING
             is_heavy = is_heavy or _share_encoded(model) > 0
         task_bytes = PER_BLOCK_BYTE * block + per_task
         if running.memory_limit and not running.scheduler:  # a worker with too little would not even start
@@ -243,13 +243,6 @@ def _share_encoded(model: Categorizer) -> float:
     return 1.0 if model.effort == "best" else model.learner_.summary()["embeddings"]["share_encoded"]
 
 
-def _worker_bytes(model: Categorizer) -> int:
-    """The memory that a worker needs to run the model."""
-    cascade = getattr(model.learner_, "cascade_", None) if predicts_with_encoder(model) else None
-    graphs = sum(encoder.graph.nbytes for encoder in cascade["encoders"]) if cascade else 0
-    return encoder_bytes(graphs) if graphs else SCORING
-
-
 def warn_ignored(names: Iterable[str], where: str) -> None:
     """Name the flags that cannot take effect. `settings.py` does this for the methods' flags."""
     for name in names:
@@ -357,10 +350,12 @@ def predict(
     folder = PartFolder(output, table_kind(COLUMNS)) if is_folder(output) else None
     if folder:
         folder.check(session.input_paths())
+        data = open_root(model_path, "model")["data"]  # Its state has the checksums of the model's arrays.
+        state = overwriting.content_hash(f"{data}/zarr.json"), overwriting.read_receipt(data)
+        model_key = tokenize(__version__, *state, session.model.effort)
     else:
         check_output(output, COLUMNS, session.input_paths())
     predictions = predictions_of(session.model, rows)
-    model_key = _model_key(model_path, session.model) if folder else ""
     with session.open() as work:
         score = partial(scoring_of, session.model, predictions, work=work)
         if folder:
@@ -374,11 +369,3 @@ def predict(
             outcome = Outcome(written, files_scored=files, files_kept=0, unfamiliar=scoring.unfamiliar)
         work.clear_on_workers()
     return {"output": output, **outcome._asdict()}
-
-
-def _model_key(path: str, model: Categorizer) -> str:
-    """It changes whenever the predictions of the saved model may. The stored state has its arrays' checksums."""
-    data = open_root(path, "model")["data"]
-    return tokenize(
-        __version__, overwriting.content_hash(f"{data}/zarr.json"), overwriting.read_receipt(data), model.effort
-    )

@@ -6,7 +6,7 @@
 import argparse
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -27,8 +27,9 @@ class Flag:
     def __init__(self, usage: str, help: str, **settings: Any) -> None:
         first, *rest = usage.split()
         self.names = [first, *(word for word in rest if word.startswith("-"))]
+        self.values = [word for word in rest if not word.startswith("-")]
         self.settings = {"help": help, **settings}
-        match usage.split()[len(self.names) :]:
+        match self.values:
             case []:
                 self.settings.setdefault("action", "store_true")
             case [choices] if choices.startswith("{"):
@@ -40,13 +41,16 @@ class Flag:
 
 
 class Command:
-    """`needs` is for its usage line. In its `module`, the function NAME runs it, and `describe_NAME` reports."""
+    """In its `module`, the function of the command's name runs it, and `describe_NAME` puts the result in words."""
 
-    def __init__(
-        self, purpose: str, needs: str, example: str, *flags: Flag, shared: list[Flag], module: str = "commands"
-    ) -> None:
-        self.purpose, self.needs, self.example = purpose, needs, example
-        self.flags, self.module = [*flags, *shared], module
+    def __init__(self, purpose: str, example: str, *flags: Flag, shared: Sequence[Flag] = (), module: str = "commands"):
+        self.purpose, self.example, self.flags, self.module = purpose, example, [*flags, *shared], module
+
+    def usage(self) -> str:
+        """Only what the command cannot do without."""
+        places = [flag.values[0] for flag in self.flags if not flag.names[0].startswith("-")]
+        required = [f"{flag.names[0]} {flag.values[0]}" for flag in self.flags if flag.settings.get("required")]
+        return " ".join(["%(prog)s", *places, *required, "[flags]"])
 
 
 class Once(argparse.Action):
@@ -144,7 +148,7 @@ BLOCKS = [Flag("--block-size SIZE", "text per task (default: 16MiB, or less for 
 FORCE = Flag("--force", "replace a file that a person made or changed")
 GENERAL = [Flag("--json", "print the result as JSON"), FORCE, Flag("-h --help", "show this help", action="help")]
 READING = [
-    Flag("sources SOURCE", "a file, folder, glob, URL or ingested corpus, or - for standard input", nargs="+"),
+    Flag("sources SOURCE...", "a file, folder, glob, URL or ingested corpus, or - for standard input", nargs="+"),
     Flag("--text-column NAME", "the column with the text (default: text); repeat it to join several", **REPEATABLE),
     Flag(
         "--label-column NAME",
@@ -194,11 +198,10 @@ SECTIONS = {
 }
 COMMANDS = {
     "demo": Command(
-        "try scalecat on the docstrings of the installed libraries", "", "", shared=RUNNING, module="experiments"
+        "try scalecat on the docstrings of the installed libraries", "", shared=RUNNING, module="experiments"
     ),
     "themes": Command(
         "find what the documents are about, without labels, and draft classes from that",
-        "SOURCE...",
         "tickets.csv -o classes.csv",
         Flag("-n K", "how many themes (default: the texts decide, up to about 20)", type=positive),
         Flag("-o --output FILE", f"also write a draft for --classes: {TABLE}"),
@@ -206,7 +209,6 @@ COMMANDS = {
     ),
     "label": Command(
         "label documents in the browser, while a model learns from the answers",
-        "SOURCE... --labels FILE.csv",
         "tickets.csv --labels labels.csv",
         Flag("--labels FILE.csv", "where the answers go; an existing file is continued", required=True),
         Flag("-o --output MODEL", "the folder for the finished model (default: FILE.model)"),
@@ -216,8 +218,7 @@ COMMANDS = {
     ),
     "ask": Command(
         "have a language model label the documents that teach most",
-        "SOURCE... --classes FILE --llm NAME --llm-url URL -n N -o FILE",
-        "pool.csv --classes classes.csv -n 1000 --dry-run",
+        "pool.csv --classes classes.csv -n 1000 --llm NAME --llm-url URL -o answers.csv",
         Flag("-n N", "the most documents to ask about, in all runs", type=positive, required=True),
         Flag("-o --output FILE", "the answers, for --weak-labels; an existing file is continued"),
         Flag("--dry-run", "show the prompt and estimate the tokens, and send nothing"),
@@ -225,7 +226,6 @@ COMMANDS = {
     ),
     "train": Command(
         "learn from labelled and unlabeled documents",
-        "SOURCE... -o MODEL",
         "labels.csv --unlabeled pool.jsonl -o model",
         Flag("-o --output MODEL", "the folder for the model", required=True),
         Flag("--verbose", "also show the features, the rounds and their weights"),
@@ -233,7 +233,6 @@ COMMANDS = {
     ),
     "suggest": Command(
         "write a sheet of documents to label next, or a random one for an audit",
-        "MODEL SOURCE... -o FILE",
         "model pool.jsonl -n 50 -o sheet.csv",
         *MODEL,
         Flag("-o --output FILE", TABLE, required=True),
@@ -247,7 +246,6 @@ COMMANDS = {
     ),
     "evaluate": Command(
         "score a model on labelled documents",
-        "MODEL SOURCE...",
         "model test.csv --report report.html",
         *MODEL,
         Flag("--against MODEL", "compare with this model, on the same documents"),
@@ -256,7 +254,6 @@ COMMANDS = {
     ),
     "count": Command(
         "count the documents of each class, with intervals if there is an audit",
-        "MODEL SOURCE...",
         "model pool.jsonl --audit audit.csv --by date --period month",
         *MODEL,
         Flag("-o --output FILE", f"also write the whole table: {TABLE}"),
@@ -264,7 +261,6 @@ COMMANDS = {
     ),
     "predict": Command(
         "write each document's id, label and confidence, in input order",
-        "MODEL SOURCE... -o FILE",
         "model pool.jsonl -o predictions.csv",
         *MODEL,
         Flag("-o --output FILE", f"{TABLE}; or FOLDER/ for Parquet parts, which the workers write", required=True),
@@ -278,31 +274,25 @@ COMMANDS = {
     ),
     "info": Command(
         "describe a model or a corpus",
-        "PATH",
         "model",
         Flag("path PATH", "the folder of a model or of an ingested corpus"),
         Flag("--clusters", "list the terms of each cluster of a local-pca model"),
-        shared=[],
         module="stored",
     ),
     "ingest": Command(
         "store sources as a corpus that later commands read quickly",
-        "SOURCE... -o CORPUS",
         "'crawl/*.jsonl' -o corpus.zarr",
         Flag("-o --output CORPUS", "the folder for the corpus", required=True),
         shared=UNLABELED + READING,
     ),
     "export": Command(
         "write a corpus's ids, texts and labels",
-        "CORPUS -o FILE",
         "corpus.zarr -o all.csv",
         Flag("corpus CORPUS", "the folder that `ingest` wrote"),
         Flag("-o --output FILE", TABLE, required=True),
-        shared=[],
     ),
     "reproduce": Command(
         "print a paper's tables beside ours",
-        "EXPERIMENT PATH",
         "webkb webkb-cotrain.tar.xz",
         Flag("experiment {reuters,webkb,nips2000}", "which paper's experiment"),
         Flag("path PATH", "the corpus's archive or folder; for nips2000, that of 20 Newsgroups"),
@@ -349,7 +339,7 @@ def parser() -> ArgumentParser:
         subparser = commands.add_parser(
             name,
             help=command.purpose,
-            usage=" ".join(["%(prog)s", *command.needs.split(), "[flags]"]),
+            usage=command.usage(),
             description=f"{command.purpose[0].upper()}{command.purpose[1:]}.",
             epilog=f"example:\n  scalecat {name} {command.example}",
             add_help=False,

@@ -85,16 +85,6 @@ def _describe_theme(theme: Summary) -> Iterator[str]:
         yield "      > " + " ".join(example["text"].split())[:LINE]
 
 
-def _describe_changes(result: Result) -> Iterator[str]:
-    shifts = {theme["name"]: theme["change"] for theme in result["themes"]}
-    shifts |= {f'the phrase "{shift["phrase"]}"': shift for shift in result["rising_phrases"]}
-    rows = [
-        [name, percent(shift["before"]), percent(shift["after"]), shift["verdict"]] for name, shift in shifts.items()
-    ]
-    yield from table(["theme", *result["compared"], "change"], rows)
-    yield "A rise or fall is beyond chance, with an allowance for all that were tested. It is a lead for an audit."
-
-
 def describe_themes(result: Result) -> Iterator[str]:
     themes = result["themes"]
     yield f"Themes of {result['covered']:,} documents, the largest first:"
@@ -102,7 +92,11 @@ def describe_themes(result: Result) -> Iterator[str]:
         yield from _describe_theme(theme)
     yield ""
     if result["compared"]:
-        yield from _describe_changes(result)
+        shifts = {theme["name"]: theme["change"] for theme in themes}
+        shifts |= {f'the phrase "{shift["phrase"]}"': shift for shift in result["rising_phrases"]}
+        rows = [[name, percent(row["before"]), percent(row["after"]), row["verdict"]] for name, row in shifts.items()]
+        yield from table(["theme", *result["compared"], "change"], rows)
+        yield "A rise or fall is beyond chance, with an allowance for all that were tested. It is a lead for an audit."
     elif groups := list(themes[0].get("groups", ()))[-SHOWN_GROUPS:]:
         rows = [[theme["name"], *(percent(theme["groups"][group]) for group in groups)] for theme in themes]
         yield from table(["theme", *groups], rows)
@@ -143,32 +137,25 @@ def describe_ask(result: Result) -> Iterator[str]:
     yield f"  to learn from them   {result['next'][0]}"
 
 
-def _pool_words(args: Namespace, sources: list[str]) -> list[str]:
-    """The words that name the pool in a later command. A URL may hold a token, and standard input is gone."""
-    paths = [
-        "SOURCE" if "?" in path or without_tokens(path) != path or path.endswith("/stdin") else path for path in sources
-    ]
-    flags = {name: getattr(args, name) for name in ("text_column", "id_column", "format", "encoding")}
-    return [*paths, *flags_of(flags)]
-
-
 def train(args: Namespace) -> Result:
+    """Under "pile" are the words that name the pool in a later command."""
     result = jobs.train(inputs_of(args), settings_of(args), args.output, running_of(args))
-    return {**result, "pile": _pool_words(args, result["pile"]), "verbose": args.verbose}
+    flags = flags_of({name: getattr(args, name) for name in ("text_column", "id_column", "format", "encoding")})
+    return {**result, "pile": [*map(_repeatable, result["pile"]), *flags], "verbose": args.verbose}
 
 
-def next_commands(model: str, pool: list[str]) -> Iterator[str]:
-    """`pool` is the sources, with the flags that read them."""
-    both = shell_words([model, *pool])
-    yield "\nNext:"
-    yield f"  to improve it   scalecat suggest {both} -o sheet.csv"
-    yield f"  to measure it   scalecat suggest {both} --audit -n 300 -o audit.csv"
-    yield f"  to use it       scalecat predict {both} -o predictions.csv"
+def _repeatable(path: str) -> str:
+    """A URL may hold a token, and standard input is gone."""
+    return "SOURCE" if "?" in path or without_tokens(path) != path or path.endswith("/stdin") else path
 
 
 def describe_train(result: Result) -> Iterator[str]:
     yield from describe_model(result, result["verbose"])
-    yield from next_commands(result["model"], result["pile"])
+    both = shell_words([result["model"], *result["pile"]])
+    yield "\nNext:"
+    yield f"  to improve it   scalecat suggest {both} -o sheet.csv"
+    yield f"  to measure it   scalecat suggest {both} --audit -n 300 -o audit.csv"
+    yield f"  to use it       scalecat predict {both} -o predictions.csv"
 
 
 def predict(args: Namespace) -> Result:
@@ -183,29 +170,33 @@ def describe_predict(result: Result) -> Iterator[str]:
 
 
 def suggest(args: Namespace) -> Result:
-    if args.audit:
-        return write_audit(args)
-    if args.predictions is not None:
-        raise ScalecatError("--predictions has no confidences to choose documents by. Give --audit, or a MODEL.")
-    of_audits = "seed", "after", "by", "period", "date_format", "compare", "against"
-    warn_ignored([name for name in of_audits if getattr(args, name) not in (None, [])], "without --audit")
-    session = _session(args, output=args.output, model_path=args.model)
-    model, n = session.model, args.n or SUGGESTED
-    check_output(args.output, SHEET, session.input_paths())
-    if args.for_class is not None:
-        with_class(predictor_of(model), args.for_class)  # a wrong name is refused before the corpus is read
-    with session.open() as work:
-        scored = scored_pile(model, read_pile(session.sources, work))
-        sheet, themes = suggestions(scored, n, encoder_of(model), args.for_class)
-        rows = write_tables(args.output, [sheet], args.json, table_kind(SHEET), label_choices(model.known_classes()))
-    if rows < n:
+    if not args.audit:
+        if args.predictions is not None:
+            raise ScalecatError("--predictions has no confidences to choose documents by. Give --audit, or a MODEL.")
+        of_audits = "seed", "after", "by", "period", "date_format", "compare", "against"
+        warn_ignored([name for name in of_audits if getattr(args, name) not in (None, [])], "without --audit")
+        vars(args).update(dict.fromkeys(of_audits), after=[])
+    session, model, group_by = _measuring(args, use_labels=not args.audit, output=args.output, also_reads=args.after)
+    n, columns = (args.n or AUDIT_SIZE, AUDIT_COLUMNS) if args.audit else (args.n or SUGGESTED, SHEET)
+    check_output(args.output, columns, session.input_paths())
+    if args.for_class is not None and args.model:
+        with_class(predictor_of(model), args.for_class)  # A wrong name is refused before the corpus is read.
+    result: Result = {"multi_label": model.multi_label} if args.audit or model.multi_label else {}
+    with session.opened() as opened:
+        if args.audit:
+            seed, old = args.seed or 0, session.models.get(args.against)
+            (sheet, margin), classes = draw_audit(model, opened, n, seed, args.after, args.for_class, group_by, old)
+            result |= {"audit": True, "seed": seed, "margin": margin}
+            result |= {"for": args.for_class, "compare": args.compare, "against": args.against}
+        else:
+            sheet, themes = suggestions(scored_pile(model, opened.documents), n, encoder_of(model), args.for_class)
+            classes = model.known_classes()
+            if model.other is not None and args.for_class is None:
+                result["themes"] = themes
+        rows = write_tables(args.output, [sheet], args.json, table_kind(columns), label_choices(classes))
+    if rows < n and not args.audit:
         warn(f"Only {rows:,} unlabeled documents differ enough from one another to be worth labelling.")
-    result: Result = {"output": args.output, "documents": rows}
-    if model.multi_label:
-        result["multi_label"] = True
-    if model.other is not None and args.for_class is None:
-        result["themes"] = themes
-    return result
+    return {"output": args.output, "documents": rows, **result}
 
 
 def _forecast(result: Result) -> str:
@@ -284,20 +275,6 @@ def _measuring(args: Namespace, use_labels: bool = False, **paths: Any) -> tuple
 
 def _model_words(args: Namespace, spell: Callable[[str], str] = str) -> list[str]:
     return flags_of({"predictions": args.predictions}) or [spell(args.model)]
-
-
-def write_audit(args: Namespace) -> Result:
-    size, seed = args.n or AUDIT_SIZE, args.seed or 0
-    session, model, group_by = _measuring(args, output=args.output, also_reads=args.after)
-    if args.for_class is not None and args.model:
-        with_class(predictor_of(model), args.for_class)  # A wrong name is refused before the corpus is read.
-    check_output(args.output, AUDIT_COLUMNS, session.input_paths())
-    with session.opened() as opened:
-        old = session.models.get(args.against)
-        (sheet, margin), classes = draw_audit(model, opened, size, seed, args.after, args.for_class, group_by, old)
-        rows = write_tables(args.output, [sheet], args.json, table_kind(AUDIT_COLUMNS), label_choices(classes))
-    result = {"output": args.output, "documents": rows, "audit": True, "seed": seed, "multi_label": model.multi_label}
-    return result | {"margin": margin, "for": args.for_class, "compare": args.compare, "against": args.against}
 
 
 def count(args: Namespace) -> Result:

@@ -93,27 +93,23 @@ def _encoders(result: Result) -> Iterator[str]:
         yield f"Encoder: {encoder['model']} {verdict}, because {encoder['reason']}."
     effort = result.get("effort", "normal")
     if choice["used"]:
-        yield _encoding_at_prediction(effort, choice["share_encoded"])
-    if effort != "best" and (best := choice.get("best")):
-        yield _gain_of_best(best, result)
-
-
-def _encoding_at_prediction(effort: str, share: float) -> str:
-    if effort == "fast":
-        return "With --effort fast, `predict` will use the words alone."
-    if effort == "best" or share >= 0.995:
-        return "`predict` will encode every document."
-    return f"`predict` will encode only where the words are not enough: {_roughly(share)} of documents like these."
-
-
-def _gain_of_best(best: Result, result: Result) -> str:
-    if best["gain"] < 0.001:
-        return "--effort best is not expected to gain anything."
+        if effort == "fast":
+            yield "With --effort fast, `predict` will use the words alone."
+        elif effort == "best" or choice["share_encoded"] >= 0.995:
+            yield "`predict` will encode every document."
+        else:
+            share = _roughly(choice["share_encoded"])
+            yield f"`predict` will encode only where the words are not enough: {share} of documents like these."
+    if effort == "best" or not (best := choice.get("best")):
+        return
     measure = "F1" if result.get("multi_label") else "accuracy"
     gain = f"--effort best would add about {100 * best['gain']:.1f} points of {measure}"
-    if speed := result.get("tokens_per_second"):  # only the run that measured it knows it
-        return f"{gain}, and take {duration(best['tokens'] / speed)} on this corpus."
-    return f"{gain}."
+    if best["gain"] < 0.001:
+        yield "--effort best is not expected to gain anything."
+    elif speed := result.get("tokens_per_second"):  # only the run that measured it knows it
+        yield f"{gain}, and take {duration(best['tokens'] / speed)} on this corpus."
+    else:
+        yield f"{gain}."
 
 
 def _workings(result: Result) -> Iterator[str]:
@@ -170,12 +166,7 @@ def info(args: Namespace) -> Result:
         from scalecat.api.categorizer import Categorizer
 
         root["summary"]["clusters"] = Categorizer.load(args.path).term_clusters()
-    return {
-        "kind": root["kind"],
-        "format_version": root["format_version"],
-        root["kind"]: args.path,
-        **root["summary"],
-    }
+    return {"kind": root["kind"], "format_version": root["format_version"], root["kind"]: args.path, **root["summary"]}
 
 
 def describe_info(result: Result) -> Iterator[str]:

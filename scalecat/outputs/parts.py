@@ -110,11 +110,11 @@ class PartFolder:
         with overwriting.forced(self.force):
             overwriting.check_file(f"{self.url}/{name}", self.kind)
 
-    def read(self, name: str) -> bytes:
+    def set_aside(self, name: str, aside: str) -> None:
         content = read_bytes(f"{self.url}/{name}")
         if not overwriting.is_as_written(f"{self.url}/{name}", self.kind, content):
             raise RunError(f"{self.url}/{name} was changed during the run. Let nothing else write there")
-        return content
+        write_bytes(_aside_url(aside, name), content)
 
     def begin(self, unwanted: Sequence[str]) -> None:
         """Mark the folder as incomplete, and then remove the `unwanted` parts."""
@@ -346,7 +346,7 @@ def _write(
 
     # An object store cannot rename, and a part's place may be taken before its rows have reached their own.
     moving = {located.origin for _, part in to_join for located in part}
-    for_each("set aside", _set_aside, [name for name in earlier if name in moving], folder, aside, unit="parts")
+    for_each("set aside", folder.set_aside, [name for name in earlier if name in moving], aside, unit="parts")
     folder.begin(unwanted=[name for name in earlier if name not in origins])
     if scoring:
         places = [(block, origins[block], direct.get(block)) for block in range(len(scoring.inputs[0].rows))]
@@ -354,10 +354,6 @@ def _write(
     rows += sum(for_each("join", _join, to_join, folder, aside, len(parts), unit="parts"))
     folder.finish(len(parts))
     return rows
-
-
-def _set_aside(name: str, folder: PartFolder, aside: str) -> None:
-    write_bytes(_aside_url(aside, name), folder.read(name))
 
 
 def _aside_url(aside: str, origin: Origin) -> str:

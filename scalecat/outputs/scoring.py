@@ -48,6 +48,7 @@ class Predicted(NamedTuple):
 
 Scored = tuple[Predicted, TextSample]  # with a sample of the block's texts
 View = Callable[[Strings], Views]
+Check = Callable[[TextSample], float | None]
 
 
 def beside_names(names: Iterable[str], taken: Iterable[object]) -> list[str]:
@@ -75,7 +76,7 @@ class Scoring:
 
     inputs: Sequence[Blocks]
     finish: Callable[..., Scored]
-    check: Callable[[TextSample], float | None]  # is given a sample of all the texts, after the last block
+    check: Check  # is given a sample of all the texts, after the last block
     stage: str = "predict"
     sample: TextSample = field(default_factory=TextSample.empty)  # of the texts that are already scored
     corpus: Corpus = field(default_factory=Corpus)  # what was read, if the documents come from sources
@@ -118,11 +119,7 @@ def _write_block(
 
 
 def score_sources(
-    sources: Sequence[Source],
-    work: Workspace,
-    view: View,
-    predictions: Predictions,
-    check: Callable[[TextSample], float | None],
+    sources: Sequence[Source], work: Workspace, view: View, predictions: Predictions, check: Check
 ) -> Scoring:
     """One pass. The blocks of an ingested corpus, and of a piece too long for one worker, are left for the next."""
     digest = f"scores-{tokenize(view, predictions)}"  # tells these blocks from stored text, and from another model's

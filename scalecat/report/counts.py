@@ -13,8 +13,7 @@ from scalecat import __version__
 from scalecat.errors import for_reader
 from scalecat.labels.no_answer import NO_ANSWER
 from scalecat.labels.sheet import header_of
-from scalecat.outputs.tables import STANDARD_OUTPUT, suffix_of, write_tables
-from scalecat.outputs.workbook import Sheet, write_workbook
+from scalecat.outputs.tables import STANDARD_OUTPUT, Sheet, suffix_of, write_tables, write_workbook
 from scalecat.report.markup import for_notebook
 from scalecat.report.tables import Part, Table, lines_of, percent, table
 from scalecat.scored.audit.sampling import AUDIT_SIZE

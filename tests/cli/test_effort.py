@@ -89,7 +89,7 @@ def test_the_summary_names_each_encoder_and_what_best_would_gain(saved):
         "Encoder: a is used, because it helps.",
         "Encoder: b was not used, because not so.",
         "`predict` will encode only where the words are not enough: 20% of documents like these.",
-        "--effort best would add about 3.4 points of accuracy, and take about 10 minutes on this pile.",
+        "--effort best would add about 3.4 points of accuracy, and take about 10 minutes on this corpus.",
     ]
     assert list(describe_model(result, verbose=False))[-1].endswith("3.4 points of accuracy.")
     assert "would add" not in "".join(describe_model(result | {"effort": "best"}))

@@ -7,14 +7,15 @@ from pathlib import Path
 from unittest.mock import Mock
 
 from scalecat.cli import main
-from scalecat.cli.commands import next_commands
+from scalecat.cli.commands import describe_train
 from scalecat.errors import ScalecatError, printable
 from scalecat.report.markup import for_notebook
 
 
-def test_a_printed_command_can_be_pasted():
+def test_a_printed_command_can_be_pasted(monkeypatch):
+    monkeypatch.setattr("scalecat.cli.commands.describe_model", lambda *_: ())
     names = ["no\xa0break.csv", "it's $HOME\\n\t1!", "café\u200d\n", "bad\udce9", "plain name"]
-    line = printable(list(next_commands("model", names))[-1])
+    line = printable(list(describe_train({"model": "model", "pile": names, "verbose": False}))[-1])
     script = "scalecat() { printf '%s\\0' \"$@\"; }; " + line[line.index("scalecat") :]
     words = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout.split(b"\0")
     assert list(map(os.fsdecode, words[2:-3])) == names
