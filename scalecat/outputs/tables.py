@@ -252,8 +252,9 @@ def write_tables(
     first = next(tables := iter(tables))
     tables, rows = chain([first], tables), 0
     with ExitStack() as stack:
-        file: IO[bytes] = sys.stdout.buffer
-        if path != STANDARD_OUTPUT:
+        if path == STANDARD_OUTPUT:
+            file: IO[bytes] = sys.stdout.buffer
+        else:
             file = stack.enter_context(write_file(path, kind) if kind else write_whole(path))
         if suffix == ".xlsx":
             formats = {"label": "@"} if choices else None  # Excel would turn a typed label such as 1-2 into a date
