@@ -69,6 +69,11 @@ class Server(Client):
         self.process.wait()
         self.process.stdout.close()
 
+    def edit_file(self, id_, label):
+        path = self.folder / "labels.csv"
+        rows = [(row["id"], row["text"], label if row["id"] == id_ else row["label"]) for row in read_csv(path)]
+        write_csv(path, ["id", "text", "label"], rows)
+
     def labels(self, name="labels.csv"):
         return {row["id"]: row["label"] for row in read_csv(self.folder / name) if row["label"]}
 
@@ -91,24 +96,30 @@ class Person:
             self.page.keyboard.press(key)
 
     def type_class(self, typed):
-        self.press("/")
+        self.page.keyboard.type(f"{typed}\n")
+
+    def name_class(self, typed):
+        """A new one, which no other name begins with."""
         self.page.keyboard.type(typed)
-        self.press("Enter")
+        self.press("ArrowDown", "Enter")
+
+    def skip(self):
+        self.press("ArrowRight")
 
     def go(self, view):
-        self.press("Escape", f"Shift+{view[0]}")
+        self.page.locator("nav").get_by_role("link", name=view).click()
         expect(self.page.locator("nav [aria-current]")).to_have_text(view)
         self.wait_until_drawn()
 
     def undo(self):
         with self.page.expect_response("**/api/undo"):
-            self.press("u")
+            self.press("Control+z")
         self.wait_until_saved()
 
     def relabel(self, name):
         """The first row of a list."""
         self.page.locator(".row .labels").first.click()
-        self.page.keyboard.type(f"/{name}\n")
+        self.type_class(name)
         self.wait_until_saved()
 
     def document(self):
@@ -116,10 +127,10 @@ class Person:
         return self.page.locator(".card:has(.text)").get_attribute("data-id")
 
     def answer(self):
-        """Press the number of the right class. Returns the id and the class."""
+        """Press the number of the right class, and Enter. Returns the id and the class."""
         id_ = self.document()
         name = id_.split("-")[0]
-        self.press(self.page.locator(".choice", has_text=name).locator("kbd").inner_text())
+        self.press(self.page.locator(".choice", has_text=name).locator("kbd").inner_text(), "Enter")
         return id_, name
 
     def wait_until_saved(self):

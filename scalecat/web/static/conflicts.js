@@ -12,10 +12,7 @@ function resend(entry, answers) {
     return { id, labels, add, expected: Object.hasOwn(entry.present, id) ? entry.present[id] : expected };
   });
   const texts = answers.map(({ text }) => text);
-  const { seen } = entry.body;
-  const what = inWords(answers[0].labels);
-  if (answers.length === 1) send(entry.path, { ...informed[0], seen }, { what, text: texts[0] });
-  else send(entry.path, { answers: informed, seen }, { what, texts });
+  send(entry.path, { answers: informed, seen: entry.body.seen }, { what: inWords(answers[0].labels), texts });
 }
 
 /** The title, the text and the buttons of an alert about the first of these entries. */

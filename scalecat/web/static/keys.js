@@ -1,72 +1,38 @@
-// Single-key shortcuts, and how they are told from a word that is typed without `/` before it.
+// What a key does. Letters and digits are only ever typed into a field, and commands are on the other keys.
 
-const GAP_MS = 400; // Keys that follow each other within this time may be a word.
-const LONGEST_START = 3; // keys of a word that can be taken back
+const EDITING = ["ArrowLeft", "ArrowRight", "Shift+ArrowLeft", "Shift+ArrowRight", "Ctrl+Z", "?"];
+const MOVING = ["ArrowUp", "ArrowDown", "PageUp", "PageDown"];
 
-/** The shortcut that a key press stands for, or null if the press belongs to a field, a button or the browser. */
-function shortcut(event) {
-  const { target, key, code } = event;
-  if (event.defaultPrevented || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return null;
-  if (event.repeat || key === "Shift") return null; // A key that is held down must not label documents unread.
-  if (target.matches("input:not([type=checkbox]), select")) return null;
-  if (key === "Enter" && target.matches("a, button, summary")) return null;
-  if (key === "/" || key === "?" || /^\d$/.test(key)) return key;
-  if (/^Digit\d$/.test(code) && !event.shiftKey) return code.at(-1);
-  if (code === "Slash" && !/^[a-z]$/i.test(key)) return "/";
-  // On a Korean, Hebrew or Arabic layout, the place of the key counts.
-  const letter = /^[a-z]$/i.test(key) ? key : code.match(/^Key([A-Z])$/)?.[1];
-  if (!letter) return key;
-  return event.shiftKey ? letter.toUpperCase() : letter.toLowerCase();
+/** Whether the focus is in a field that holds text. The keys for editing then belong to that field. */
+export const isTyping = () => document.activeElement.matches("input:not([type=checkbox], :placeholder-shown)");
+
+/** The name by which commands are listed, or null for a shortcut of the browser. */
+function nameOf({ key, code, ctrlKey, metaKey, altKey, shiftKey }) {
+  // Windows reports AltGr as Ctrl with Alt.
+  if (metaKey || (ctrlKey && !altKey)) {
+    // On a layout without Latin letters, the place of the key counts.
+    const isZ = /^[ -~]$/.test(key) ? key.toLowerCase() === "z" : code === "KeyZ";
+    return isZ && !shiftKey ? "Ctrl+Z" : null;
+  }
+  if (!key.startsWith("Arrow")) return key;
+  if (altKey) return null;
+  return shiftKey ? `Shift+${key}` : key;
 }
 
-/** An action that cannot be taken back. It waits a moment, in case its key begins a word. */
-export const afterPause = (action) => Object.assign(() => void action(), { waits: true });
-
-/**
- * A listener for keydown. `actions()` gives the actions by key. One that runs at once may return a function that takes
- * it back. When keys turn out to be a word, they are taken back and go into `field()`, if there is one.
- */
-export function keyboard(actions, field) {
-  let start = []; // the latest keys, as {typed, takeBack}
-  let pending = null;
-  let isWord = false;
-  let lastPress = 0;
-
-  function runPending() {
-    if (!pending) return;
-    const { action, timer } = pending;
-    clearTimeout(timer);
-    [pending, start] = [null, []];
-    action();
-  }
-
-  function beginWord() {
-    clearTimeout(pending?.timer);
-    for (const { takeBack } of start.toReversed()) takeBack?.();
-    const input = field();
-    if (input) input.value = start.map(({ typed }) => typed).join("");
-    input?.focus(); // The key that is being pressed lands there too.
-    [pending, start, isWord] = [null, [], !input];
-  }
-
-  return (event) => {
-    const key = shortcut(event);
-    if (key === null) return;
-    if (event.timeStamp - lastPress > GAP_MS) {
-      runPending();
-      [start, isWord] = [[], false];
-    }
-    lastPress = event.timeStamp;
-    const isLetter = /^\p{L}$/u.test(key);
-    if (isWord && key.length === 1) return;
-    if (isLetter && (!actions()[key] || (pending && pending.key !== key))) return beginWord();
-    runPending();
-    const action = actions()[key];
-    if (!action) return;
+/** Handle a keydown. `commands` has the functions by the names of their keys, and `field` takes what is typed. */
+export function press(event, commands, field) {
+  const { target, key, repeat } = event;
+  // Safari sends the Enter that ends a composition after its end, and only the key code tells.
+  if (event.defaultPrevented || event.isComposing || event.keyCode === 229 || !key) return;
+  const name = nameOf(event);
+  if (name === "Enter" && repeat) return event.preventDefault(); // It would also press a button again and again.
+  if (name === null || (name === "Enter" && target.matches("a, button, summary"))) return;
+  if (target.matches("select") && (name === "Enter" || MOVING.includes(name))) return;
+  if (EDITING.includes(name) && isTyping()) return;
+  if (commands[name]) {
     event.preventDefault();
-    if (action.waits) pending = { key, action, timer: setTimeout(runPending, GAP_MS) };
-    const takeBack = action.waits ? null : action();
-    const mayBeginWord = action.waits || typeof takeBack === "function";
-    start = mayBeginWord ? [...start, { typed: event.key, takeBack }].slice(-LONGEST_START) : [];
-  };
+    if (!repeat || MOVING.includes(name)) commands[name](); // A key that is held down must not pass documents unread.
+  } else if (/^(\S|Dead)$/u.test(name) && !target.matches("input:not([type=checkbox])")) {
+    field?.focus(); // The character lands there.
+  }
 }

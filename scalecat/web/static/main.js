@@ -2,7 +2,7 @@
 // and `field` for the input that takes what is typed.
 
 import { el, failure, fill, redraw, waiting } from "./dom.js";
-import { afterPause, keyboard } from "./keys.js";
+import { press } from "./keys.js";
 import { flush, onOutbox } from "./outbox.js";
 import { connection, onState, poll, state } from "./state.js";
 import { showStatus } from "./status.js";
@@ -59,24 +59,22 @@ onUndo((change) => view?.undone?.(change));
 addEventListener("hashchange", route);
 
 const showKeys = () => document.getElementById("keys").showModal();
-const everywhere = { "?": showKeys, "/": () => view?.field?.()?.focus(), u: afterPause(undo) };
-for (const name of VIEWS.keys()) everywhere[name[0].toUpperCase()] = afterPause(() => (location.hash = name));
-const press = keyboard(
-  () => ({ ...everywhere, ...view?.keys?.() }),
-  () => view?.field?.(),
-);
+const everywhere = {
+  "?": showKeys,
+  "Ctrl+Z": undo,
+  "Shift+ArrowLeft": () => document.querySelector("nav a:has(+ [aria-current])")?.click(),
+  "Shift+ArrowRight": () => document.querySelector("nav [aria-current] + a")?.click(),
+  Escape: () => main.focus({ preventScroll: true }),
+};
 document.getElementById("show-keys").addEventListener("click", showKeys);
 document.addEventListener("keydown", (event) => {
-  if (event.target.closest("dialog") || document.querySelector("dialog[open]")) return;
-  if (event.key === "Escape") (main.querySelector(".text") ?? main).focus({ preventScroll: true });
-  press(event);
+  if (!document.querySelector("dialog[open]")) press(event, { ...everywhere, ...view?.keys?.() }, view?.field?.());
 });
 
 // The second half of a double click lands on whatever the first has brought up, which nobody has read.
 function ignoreSecondClick(event) {
-  if (event.detail < 2 || !event.target.closest(":is(.chooser, .row, .together, .history, .alert, .classes) button"))
-    return;
-  event.stopPropagation();
+  const changing = ":is(.chooser, .row, .together, .history, .alert, .classes, #last) button";
+  if (event.detail > 1 && event.target.closest(changing)) event.stopPropagation();
 }
 document.addEventListener("click", ignoreSecondClick, { capture: true });
 

@@ -53,10 +53,13 @@ function forget(entry) {
 const entries = () => [...stored(), ...inMemory.values()].sort((a, b) => a.time - b.time);
 
 export const unsent = () => entries().filter((entry) => !entry.refused);
-export const refused = () => entries().filter((entry) => entry.refused);
+
+/** A refusal concerns the tab that made the change. That may be closed, so a page that opens later shows it too. */
+const concernsUs = ({ madeIn, time }) => madeIn === tab || time < performance.timeOrigin;
+export const refused = () => entries().filter((entry) => entry.refused && concernsUs(entry));
 export const onOutbox = (listener) => listeners.push(listener);
 
-/** The listener gets the entry and the server's result. */
+/** The listener gets the entry, the server's result, and the length of the history with the change in it. */
 export const onSaved = (listener) => savedListeners.push(listener);
 
 /** The changes that `state` does not reflect yet, the oldest first. */
@@ -84,7 +87,8 @@ function newEntry(path, body, details) {
   clock = Math.max(clock + 1, Date.now());
   outbox.made += 1;
   const change = crypto.randomUUID();
-  return { ...details, key: prefix() + change, time: clock, path, body: { seen: state.seen, ...body, change, tab } };
+  const whole = { seen: state.seen, tab, ...body, change };
+  return { ...details, key: prefix() + change, time: clock, madeIn: tab, path, body: whole };
 }
 
 /**
@@ -110,7 +114,7 @@ export async function sendNow(path, body, what) {
 async function deliver(entry) {
   const { result, seen } = await post(entry.path, entry.body);
   saved.push({ ...entry, seenAfter: seen });
-  savedListeners.forEach((listener) => listener(entry, result));
+  savedListeners.forEach((listener) => listener(entry, result, seen));
 }
 
 async function drain() {
@@ -120,7 +124,8 @@ async function drain() {
       forget(entry);
     } catch (error) {
       if (!REFUSALS.includes(error.status)) throw error;
-      keep({ ...entry, refused: error.message, present: error.present });
+      const seenAfter = Math.max(state.seen, saved.at(-1)?.seenAfter ?? 0);
+      keep({ ...entry, refused: error.message, present: error.present, seenAfter });
     }
     outbox.error = null;
     announce();

@@ -4,6 +4,7 @@ import { button, el, failure, fill, note, number } from "./dom.js";
 import { outbox, whenSaved } from "./outbox.js";
 
 export const PAGE = 25;
+export const ticksOfList = new Map(); // the ticked rows of the list on the screen, on whichever page, by id
 
 /** Put the parameters that have a value into the address, without a new step in the browser's history. */
 export function remember(view, parameters) {
@@ -20,6 +21,7 @@ addEventListener("scrollend", () => history.replaceState({ scroll: scrollY }, ""
  */
 export function pages(node, { fetchPage, draw, stays = () => true, titles = ["Newer", "Older"] }) {
   let latest = 0;
+  ticksOfList.clear();
 
   function page(offset, { total, items }) {
     if (total === 0) return draw(items, total);

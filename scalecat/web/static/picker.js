@@ -1,6 +1,6 @@
 // A field that finds a class as its name is typed, or names a new one.
 
-import { className, el, fill } from "./dom.js";
+import { className, el, fill, kbd } from "./dom.js";
 import { answersOf, recent } from "./outbox.js";
 import { state } from "./state.js";
 
@@ -22,28 +22,30 @@ const plain = (text) =>
     .trim();
 
 /**
- * What the typed text may mean, the likeliest first: the very name, names whose words start so, and a new class. Names
- * that only hold the text come after that, since `sport` does not mean `transport`.
+ * The classes that the typed text may mean. `likely` has the very name, and then names whose words start so. `unlikely`
+ * has those that only hold the text, since `sport` does not mean `transport`.
  */
 function matching(names, typed) {
   const query = plain(typed);
   const words = query.split(" ");
-  const rank = (name) => {
-    if (name === typed) return 0;
-    if (plain(name) === query) return 1;
-    if (plain(name).startsWith(query)) return 2;
-    return words.every((word) => ` ${plain(name)}`.includes(` ${word}`)) ? 3 : 5;
-  };
-  const found = names.filter((name) => words.every((word) => plain(name).includes(word)));
-  const ranked = found.map((name) => [name, rank(name)]);
-  if (typed && !names.includes(typed)) ranked.push([typed, 4]);
-  return ranked.sort((a, b) => a[1] - b[1]).map(([name]) => name);
+  const tests = [
+    (name) => name === typed,
+    (name) => query && plain(name) === query,
+    (name) => query && plain(name).startsWith(query),
+    (name) => query && words.every((word) => ` ${plain(name)}`.includes(` ${word}`)),
+  ];
+  const likely = [...new Set(tests.flatMap((test) => names.filter(test)))];
+  const unlikely = names.filter((name) => !likely.includes(name) && words.every((word) => plain(name).includes(word)));
+  return { likely, unlikely };
 }
 
-/** `onLeave` is called on Escape, and `onEmpty` on Enter with nothing chosen. */
-export function picker(names, { onPick, onLeave, onEmpty }) {
+/**
+ * `onChange` is called when the text or the highlighted class changes. Nothing is listed for a text that `isNumber`.
+ * A new class is never highlighted by typing alone: it takes an arrow key or a click.
+ */
+export function picker(names, { onPick, onChange, isNumber }) {
   const id = `picker-${made++}`;
-  const title = "Type a class, or name a new one";
+  const title = "Type a class or its number, or name a new one";
   const list = el("ul", { id, role: "listbox", "aria-label": "Classes", tabindex: -1, hidden: true });
   const input = el("input", {
     role: "combobox",
@@ -54,38 +56,28 @@ export function picker(names, { onPick, onLeave, onEmpty }) {
     dir: "auto",
     autocomplete: "off",
     spellcheck: "false",
-    onfocus: open,
-    oninput: open,
-    onblur: close,
-    onkeydown: press,
+    oninput: () => show(input.value.trim() !== ""),
+    onclick: () => show(true),
+    onblur: () => !list.hidden && !input.value && show(false),
   });
   let options = [];
   let active = -1;
 
-  function open() {
+  function option(name, index) {
+    const keys = index === 0 && [kbd("↓"), kbd("Enter")];
+    const mark = !names.includes(name) && el("span", { class: "bar" }, el("span", { class: "tag" }, "New class"), keys);
+    return el("li", { id: `${id}-${index}`, role: "option", onclick: () => onPick(name) }, className(name), mark);
+  }
+
+  function show(isWanted) {
     const typed = input.value.trim();
-    options = matching(names, typed);
-    const items = options.map((name, index) => {
-      const onmousedown = (event) => {
-        event.preventDefault(); // The field keeps the focus.
-        pick(name);
-      };
-      const mark = !names.includes(name) && el("span", { class: "tag" }, "New class");
-      return el("li", { id: `${id}-${index}`, role: "option", onmousedown }, className(name), mark);
-    });
-    fill(list, items);
-    expand(list.children.length > 0);
-    highlight(typed ? 0 : -1);
-  }
-
-  function expand(expanded) {
-    list.hidden = !expanded;
-    input.setAttribute("aria-expanded", String(expanded));
-  }
-
-  function close() {
-    expand(false);
-    highlight(-1);
+    const { likely, unlikely } = matching(names, typed);
+    const fresh = typed && !names.includes(typed) ? [typed] : [];
+    options = isWanted && !isNumber(typed) ? [...likely, ...fresh, ...unlikely] : [];
+    fill(list, options.map(option));
+    list.hidden = options.length === 0;
+    input.ariaExpanded = String(!list.hidden);
+    highlight(!list.hidden && likely.length > 0 ? 0 : -1);
   }
 
   function highlight(index) {
@@ -94,33 +86,19 @@ export function picker(names, { onPick, onLeave, onEmpty }) {
     list.children[active]?.setAttribute("aria-selected", "true");
     list.children[active]?.scrollIntoView({ block: "nearest" });
     input.setAttribute("aria-activedescendant", list.children[active]?.id ?? "");
+    onChange();
   }
 
-  function pick(name) {
+  /** Move the highlight. Returns whether there is a list to move in. */
+  function step(by) {
+    if (!list.hidden) highlight(Math.min(Math.max(active + by, 0), options.length - 1));
+    return !list.hidden;
+  }
+
+  function clear() {
     input.value = "";
-    close();
-    onPick(name);
+    show(false);
   }
 
-  function press(event) {
-    if (event.isComposing) return; // This Enter ends a Korean syllable.
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (step) {
-      if (list.hidden) open();
-      highlight(Math.min(Math.max(active + step, 0), options.length - 1));
-    } else if (event.key === "Enter") {
-      if (active >= 0) pick(options[active]);
-      else if (!event.repeat && !input.value) onEmpty?.();
-    } else if (event.key === "Escape") {
-      input.value = "";
-      onLeave();
-    } else return;
-    event.preventDefault();
-  }
-
-  /** The class that Enter would pick for what stands in the field, if anything does. */
-  const chosen = () => input.value.trim() && matching(names, input.value.trim())[0];
-
-  const node = el("div", { class: "picker" }, input, el("kbd", { "aria-hidden": "true" }, "/"), list);
-  return { node, input, chosen };
+  return { node: el("div", { class: "picker" }, input, list), input, step, clear, chosen: () => options[active] };
 }

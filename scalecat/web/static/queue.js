@@ -1,8 +1,9 @@
 // The documents that come next, fetched ahead so that a key press never waits for the server.
 
 import { post } from "./api.js";
+import { isTyping } from "./keys.js";
 import { answersOf, refused, send, unsent, whenSaved } from "./outbox.js";
-import { inWords, undo } from "./undo.js";
+import { inWords } from "./undo.js";
 
 const LOW = 15;
 
@@ -10,10 +11,10 @@ export class Queue {
   current = null; // on the screen. A fetch never replaces it
   error = null;
   loaded = false;
+  fetching = false;
   #upcoming = [];
   #passed = new Set(); // A fetch that began before an answer was saved still lists its document.
   #answered = new Map(); // documents by the id of their change
-  #fetching = false;
   #stale = false;
 
   /**
@@ -24,47 +25,46 @@ export class Queue {
     Object.assign(this, { sheet, fetchNext, onChange });
   }
 
-  /** Like `skip`, this returns a function that takes it back. */
   answer(labels, seen) {
     const path = this.sheet === "audit" ? "audit/label" : "label";
-    return this.#record(path, { labels, expected: this.current.labels, seen }, inWords(labels));
+    this.#record(path, { labels, expected: this.current.labels, seen }, inWords(labels));
   }
 
   skip() {
-    return this.#record("skip", { skipped: true }, "Skipped");
+    this.#record("skip", { skipped: true }, "Skipped");
   }
 
   #record(path, body, what) {
     const doc = this.current;
     this.#answered.set(send(path, { id: doc.id, ...body }, { what, text: doc.text }), doc);
-    this.#passed.add(doc.id);
+    this.#advance();
+  }
+
+  #advance() {
+    this.#passed.add(this.current.id);
     this.current = this.#upcoming.shift() ?? null;
     if (this.#upcoming.length < LOW) this.refresh();
     this.onChange();
-    return undo;
   }
 
-  /** Show the document of a change that is being taken back. */
-  async bringBack(change) {
-    if (change.sheet !== this.sheet) return;
-    const known = this.#answered.get(change.id);
-    if (known) this.#show(known);
+  /** Show the document of a change that is being taken back. It shows at once, since the next key is meant for it. */
+  async bringBack({ id, kind, sheet, document: key, text, before }) {
+    if (sheet !== this.sheet) return;
+    if (kind === "undo") return this.current?.id === key && this.#advance(); // The document gets its answer back.
+    const known = this.#answered.get(id);
+    const doc = known ?? { id: key, text, labels: before, guesses: [], suggested: [] };
+    this.#show(doc);
     await whenSaved();
-    const doc = await this.#present(change.document);
-    const isOutdated = this.current === known && JSON.stringify(doc?.labels) !== JSON.stringify(known.labels);
-    if (doc && (!known || isOutdated)) this.#show(doc);
+    if (this.current === doc) this.reload(Boolean(known));
   }
 
-  /** Show the current document with what the server says of it now. */
-  async reload() {
+  /** Show the current document with what the server says of it now, unless an answer is being typed. */
+  async reload(onlyIfRelabelled = false) {
     const before = this.current;
-    const doc = await this.#present(before.id);
-    if (doc && this.current === before) this.#show(doc);
-  }
-
-  async #present(id) {
-    const found = await post("documents", { sheet: this.sheet, ids: [id] }).catch(() => null);
-    return found?.documents[0];
+    const reply = await post("documents", { sheet: this.sheet, ids: [before.id] }).catch(() => null);
+    const doc = reply?.documents[0];
+    if (!doc || this.current !== before || isTyping()) return;
+    if (!onlyIfRelabelled || JSON.stringify(doc.labels) !== JSON.stringify(before.labels)) this.#show(doc);
   }
 
   #show(doc) {
@@ -74,18 +74,14 @@ export class Queue {
     this.onChange();
   }
 
-  get fetching() {
-    return this.#fetching;
-  }
-
   async refresh() {
     this.#stale = true;
-    if (this.#fetching) return;
-    this.#fetching = true;
+    if (this.fetching) return;
+    this.fetching = true;
     while (this.#stale) {
       this.#stale = false;
       await this.#fetch();
-      this.#fetching = this.#stale;
+      this.fetching = this.#stale;
       if (this.current) continue;
       this.current = this.#upcoming.shift() ?? null;
       this.onChange();

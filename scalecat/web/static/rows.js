@@ -3,8 +3,9 @@
 import { post } from "./api.js";
 import { chooser } from "./chooser.js";
 import { button, className, dialog, el, fill, note, plural, redraw } from "./dom.js";
-import { afterPause, keyboard } from "./keys.js";
+import { press } from "./keys.js";
 import { onOutbox, outbox, refused, send, unsent } from "./outbox.js";
+import { ticksOfList } from "./pages.js";
 import { aroundMatch, language, marked } from "./reading.js";
 import { onState, state } from "./state.js";
 import { inWords } from "./undo.js";
@@ -40,21 +41,10 @@ function ask(title, doc, above, onAnswer) {
   };
   const remove = doc.labels && !doc.in_source && button("Remove label", () => answer(null));
   const actions = [remove, button("Cancel", close, { class: "quiet" })];
-  const choices = chooser(doc, { onAnswer: answer, rest: () => box.focus(), onLeave: close, actions });
+  const choices = chooser(doc, { onAnswer: answer, actions });
   const box = dialog(title, above, choices.node);
-  const keys = { ...choices.keys };
-  for (const digit of state.multi_label ? "0" : "0123456789") {
-    keys[digit] = afterPause(() => box.open && choices.keys[digit]());
-  }
-  box.tabIndex = -1;
-  box.addEventListener(
-    "keydown",
-    keyboard(
-      () => keys,
-      () => choices.input,
-    ),
-  );
-  (box.querySelector(".choice") ? box : choices.input).focus();
+  box.addEventListener("keydown", (event) => press(event, { ...choices.keys, Escape: close }, choices.input));
+  choices.focus();
 }
 
 function excerpt(text, words) {
@@ -72,30 +62,26 @@ function excerpt(text, words) {
 }
 
 /** Ask for the labels of these rows, and send them as one change. With several labels, those of many are added to. */
-function label(nodes, onDone) {
+function label(nodes) {
   const [{ doc, sheet }, isOne] = [nodes[0], nodes.length === 1];
   const onScreen = nodes.map((node) => node.doc.labels);
   const path = sheet === "audit" ? "audit/label" : "label";
-  const isTogether = onDone !== undefined;
 
   function set(labels, seen) {
-    const add = isTogether && state.multi_label && labels?.length > 0;
+    const add = !isOne && state.multi_label && labels?.length > 0;
     const answers = nodes.map((node, index) => ({ id: node.doc.id, labels, expected: onScreen[index], add }));
     const what = isOne ? inWords(labels) : `${plural(nodes.length, "document")}: ${inWords(labels)}`;
-    const change = isOne
-      ? send(path, { ...answers[0], seen }, { what, text: doc.text })
-      : send(path, { answers, seen }, { what, texts: nodes.map((node) => node.doc.text) });
+    const change = send(path, { answers, seen }, { what, texts: nodes.map((node) => node.doc.text) });
     for (const node of nodes) {
       node.doc.labels = add ? [...new Set([...(node.doc.labels ?? []), ...labels])] : labels;
       node.doc.skipped = false;
-      node.querySelector("input").checked = false;
       node.change = change;
       node.showLabels();
     }
-    onDone?.();
+    nodes[0].onTick(nodes, false);
   }
 
-  if (!isTogether) {
+  if (isOne) {
     const start = el("p", { class: "excerpt", dir: "auto" }, doc.text.slice(0, FOLDED));
     return ask("Label this document", { ...doc }, start, set);
   }
@@ -106,8 +92,9 @@ function label(nodes, onDone) {
   ask(`Label ${plural(nodes.length, "document")}`, { labels: null }, onScreen.some(Boolean) && effect, set);
 }
 
-function row(doc, { ticked, words, sheet }) {
-  const box = el("input", { type: "checkbox", checked: ticked && !doc.labels, "aria-label": doc.text.slice(0, 80) });
+function row(doc, { onTick, words, sheet }) {
+  const onchange = () => onTick([node], box.checked);
+  const box = el("input", { type: "checkbox", "aria-label": doc.text.slice(0, 80), onchange });
   const labels = button("", () => label([node]), { class: "labels" });
   const node = el("li", { class: "row" }, box, el("div", {}, excerpt(doc.text, words)), labels);
 
@@ -120,25 +107,31 @@ function row(doc, { ticked, words, sheet }) {
     redraw(labels, [doc.labels, remark], () => [names, remark && el("small", {}, remark)]);
   }
 
-  Object.assign(node, { doc, sheet, showLabels });
+  Object.assign(node, { doc, sheet, box, onTick, showLabels });
   showLabels();
   return node;
 }
 
-/** `ticked` ticks the unlabeled documents from the start. `words` are marked in the texts. */
+/** `ticked` ticks the unlabeled documents of a list that has no pages. `words` are marked in the texts. */
 export function rows(documents, { ticked = false, words = [], sheet = "labels" } = {}) {
-  const all = documents.map((doc) => row(doc, { ticked, words, sheet }));
-  const chosen = () => all.filter((node) => node.querySelector("input").checked);
-  const count = () => {
-    together.textContent = chosen().length > 0 ? `Label the ${chosen().length} ticked…` : "Tick all";
-  };
-  const act = () => {
-    if (chosen().length > 0) label(chosen(), count);
-    else all.forEach((node) => (node.querySelector("input").checked = true));
-    count();
-  };
-  const together = button("", act);
-  count();
-  const list = el("ul", { class: "rows", onchange: count, onfocusin: count }, all);
-  return [list, el("div", { class: "bar together" }, together)];
+  const ticks = ticked ? new Map() : ticksOfList;
+  const all = documents.map((doc) => row(doc, { onTick, words, sheet }));
+  const chosen = () => [...ticks.values()];
+  const together = button("", () => label(chosen()));
+  const tickAll = button("Tick all", () => onTick(all, true), { class: "quiet" });
+  const untickAll = button("Untick all", () => onTick(chosen(), false), { class: "quiet" });
+
+  function onTick(nodes, isTicked) {
+    for (const node of nodes) {
+      node.box.checked = isTicked;
+      if (isTicked) ticks.set(node.doc.id, node);
+      else ticks.delete(node.doc.id);
+    }
+    together.textContent = `Label the ${ticks.size} ticked…`;
+    together.disabled = untickAll.disabled = ticks.size === 0;
+  }
+
+  const atFirst = all.filter(({ doc }) => (ticked ? !doc.labels : ticks.has(doc.id)));
+  onTick(atFirst, true);
+  return [el("ul", { class: "rows" }, all), el("div", { class: "bar together" }, together, tickAll, untickAll)];
 }

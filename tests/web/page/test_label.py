@@ -20,7 +20,7 @@ ODD = [
 ]
 
 
-def test_one_key_labels_and_undo_takes_back(person, running):
+def test_each_way_to_answer_saves_and_undo_takes_back(person, running):
     before = running.labels()
     accepted, suggestion = person.document(), person.page.locator(".suggested .name").inner_text()
     person.press("Enter")
@@ -28,9 +28,9 @@ def test_one_key_labels_and_undo_takes_back(person, running):
     typed = person.document()
     person.type_class("del")
     skipped = person.document()
-    person.press("s")
+    person.skip()
     none = person.document()
-    person.press("0")
+    person.press("0", "Enter")
     person.wait_until_saved()
     assert len({accepted, chosen, typed, skipped, none}) == 5
     assert running.labels() == before | {accepted: suggestion, chosen: name, typed: "delivery", none: "other"}
@@ -42,20 +42,12 @@ def test_one_key_labels_and_undo_takes_back(person, running):
     assert running.labels() == before
 
 
-def test_keys_on_a_korean_layout_and_a_held_key(person):
-    first, text = person.document(), person.page.locator(".text")
-    text.dispatch_event("keydown", {"key": "Enter", "code": "Enter", "repeat": True})
-    assert person.document() == first
-    text.dispatch_event("keydown", {"key": "ㄴ", "code": "KeyS"})
-    assert person.document() != first
-
-
 def test_a_refit_leaves_the_document_and_its_keys_alone(window, running):
     person, other = (Person(window.new_page(), running).open("label") for _ in range(2))
     card = person.page.locator(".card:has(.text)")
     before = card.inner_html()
     with person.page.expect_response(re.compile("/api/queue")):
-        other.press("s")
+        other.skip()
         other.answer()
     person.page.wait_for_timeout(200)
     assert card.inner_html() == before
@@ -65,10 +57,14 @@ def test_more_of_one_class_with_the_deciding_words(person):
     person.page.get_by_role("complementary").get_by_role("button", name="login").click()
     expect(person.page.get_by_label("Class", exact=True)).to_have_value("login")
     assert person.document().startswith("login")
-    person.press("w")
+    person.press("F2")
     expect(person.page.locator(".text mark").first).to_have_text(re.compile(WORDS["login"].replace(" ", "|")))
-    person.press("w")
+    person.press("F2")
     expect(person.page.locator(".text mark")).to_have_count(0)
+    person.press("F8")
+    expect(person.page.locator(".segments [aria-pressed=true]")).to_have_text("Suspect labels")
+    person.press("Shift+ArrowRight")
+    expect(person.page.locator("nav [aria-current]")).to_have_text("Review")
 
 
 def test_several_labels_among_many_classes_and_odd_texts(tab, serve, tmp_path):
@@ -82,7 +78,7 @@ def test_several_labels_among_many_classes_and_odd_texts(tab, serve, tmp_path):
     person.type_class("billing")
     person.press("1", "Enter")  # unticks billing
     none = person.document()
-    person.press("0")
+    person.press("0", "Enter")
     person.wait_until_saved()
     saved = {id_: set(cell.split("|")) for id_, cell in server.labels().items()}
     assert saved == {several: {names[4 + 137], "login", MARKUP}, none: {"(none)"}}

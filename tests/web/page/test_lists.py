@@ -41,7 +41,7 @@ def test_from_nothing_to_named_classes(tab, serve):
     theme.get_by_role("checkbox").first.uncheck()
     ticked = theme.get_by_role("checkbox", checked=True).count()
     theme.get_by_role("button", name="ticked").click()
-    tab.keyboard.type("first\n")
+    person.name_class("first")
     person.wait_until_saved()
     assert ticked > 0 and list(server.labels().values()) == ["first"] * ticked
 
@@ -51,7 +51,7 @@ def test_from_nothing_to_named_classes(tab, serve):
     person.press("Enter")
     expect(tab.locator(".row mark").first).to_have_text("password")
     tab.get_by_role("button", name="Label…").first.click()
-    tab.keyboard.type("second\n")
+    person.name_class("second")
     person.wait_until_saved()
 
     person.go("Classes")
@@ -86,9 +86,31 @@ def test_review_passes_over_nothing_while_a_class_is_corrected_and_keeps_its_pla
     expect(range_).to_contain_text(f"of {len(found)}")
 
 
+def test_ticks_outlast_a_turn_of_the_page_and_review_follows_the_file(tab, serve):
+    server = serve(labelled=90)
+    person, before = Person(tab, server).open("review?label=login"), server.labels()
+    boxes, range_ = tab.locator(".row input"), tab.locator(".pages .note")
+    boxes.first.check()
+    tab.get_by_role("button", name="Older").click()
+    expect(range_).to_have_text("26 to 30 of 30")
+    boxes.last.check()
+    tab.get_by_role("button", name="Newer").click()
+    expect(range_).to_have_text("1 to 25 of 30")
+    expect(boxes.first).to_be_checked()
+    tab.get_by_role("button", name="Label the 2 ticked").click()
+    person.type_class("billing")
+    person.wait_until_saved()
+    assert server.labels() == before | {"login-2": "billing", "login-89": "billing"}
+    expect(tab.locator(".row input:checked")).to_have_count(0)
+
+    server.edit_file("delivery-88", "login")
+    expect(range_).to_have_text("1 to 25 of 29")
+    expect(tab.locator(".row p", has_text=list(tickets())[88][1])).to_be_visible()
+
+
 def test_a_skipped_document_is_found_again(person, running):
     id_ = person.document()
-    person.press("s")
+    person.skip()
     person.wait_until_saved()
     person.go("Review")
     person.page.get_by_label("List").select_option("skipped")

@@ -15,7 +15,7 @@ def test_an_audit_shows_no_suggestions_and_its_intervals_narrow(person, running)
     expect(page.locator(".text")).to_be_visible(timeout=90_000)
     expect(page.locator(".suggested, .chance")).to_have_count(0)
     first = person.document()
-    person.press("0")
+    person.press("0", "Enter")
     person.undo()
     assert person.document() == first
 
@@ -78,7 +78,7 @@ def test_an_audit_follows_the_labels_and_outlives_a_restart(window, serve):
     expect(page.locator(".choice", has_text="billing")).to_be_visible()
     server.kill()
     id_ = person.document()
-    person.press("0")
+    person.press("0", "Enter")
     server.start()
     later = Person(window.new_page(), server).open(f"review?sheet=audit&q={id_}")
     expect(later.page.locator(".row .labels")).to_have_text("other")

@@ -83,7 +83,7 @@ def test_answers_outlive_a_killed_server(window, running, tmp_path):
     server.kill()
     answers = dict([person.answer()])
     answers[person.document()] = "=a formula"
-    person.type_class("=a formula")
+    person.name_class("=a formula")
     expect(person.page.locator("#alerts")).to_contain_text("The server is gone")
     expect(person.page.locator("#saved")).to_have_text("2 not saved")
 

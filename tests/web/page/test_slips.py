@@ -17,27 +17,13 @@ def test_a_double_click_labels_one_document(person, running):
     assert running.labels().keys() - before.keys() == {id_}
 
 
-@pytest.mark.parametrize("typed", ["music", "2fa", "sky", "ask", "Login"])
-def test_a_word_without_the_slash_is_typing(person, running, typed):
-    person.answer()  # which the `u` of a word must not take back
-    person.wait_until_saved()
-    person.page.wait_for_timeout(450)
-    before, id_, skipped = running.labels(), person.document(), running.get("state")["skipped"]
-    person.page.keyboard.type(typed, delay=60)
-    expect(person.page.get_by_role("combobox", name="Type a class")).to_have_value(typed)
-    person.page.wait_for_timeout(450)
-    person.wait_until_saved()
-    assert (running.labels(), person.document(), running.get("state")["skipped"]) == (before, id_, skipped)
-    assert person.page.url.endswith("#label?mode=useful")
-
-
 def test_a_name_inside_another_is_a_new_class_and_an_empty_class_can_go(tab, serve):
     server = serve(labelled=12)
     server.ready()
     server.post("classes", add="transport")
     person = Person(tab, server).open("label")
     id_ = person.document()
-    person.type_class("sport")
+    person.name_class("sport")
     person.wait_until_saved()
     assert server.labels()[id_] == "sport"
     person.go("Classes")
@@ -62,7 +48,7 @@ def test_the_start_of_the_text_and_what_enter_accepts_are_in_view(tab, serve, tm
     lengths = []
     while max(lengths, default=0) < 1000 or min(lengths) > 1000:
         lengths.append(len(tab.locator(".text").inner_text()))
-        expect(tab.get_by_role("button", name="Accept")).to_be_in_viewport(ratio=1)
+        expect(tab.get_by_role("button", name="Save")).to_be_in_viewport(ratio=1)
         expect(tab.locator(".accepted")).to_have_text("billing")
         expect(tab.get_by_role("button", name="None of these")).to_contain_text("%")
         start = tab.locator(".text").bounding_box()
@@ -70,4 +56,4 @@ def test_the_start_of_the_text_and_what_enter_accepts_are_in_view(tab, serve, tm
             "([x, y]) => document.elementFromPoint(x, y).className", [start["x"] + 30, start["y"] + 30]
         )
         assert "text" in on_top.split()
-        person.press("s")
+        person.skip()

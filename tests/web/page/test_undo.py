@@ -3,15 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.labelling import Person, read_csv, write_csv
+from tests.labelling import Person
 
 pytestmark = pytest.mark.browser
-
-
-def edit_file(server, id_, label):
-    path = server.folder / "labels.csv"
-    rows = [(row["id"], row["text"], label if row["id"] == id_ else row["label"]) for row in read_csv(path)]
-    write_csv(path, ["id", "text", "label"], rows)
 
 
 def test_a_merge_is_announced_listed_and_undone_after_a_restart(window, serve):
@@ -49,20 +43,67 @@ def test_undo_works_after_a_reload_and_in_another_view(person, running):
     assert running.labels() == before
 
 
+def test_undo_takes_back_a_take_back_and_acts_once_for_a_double_click(person, running):
+    before = running.labels()
+    first, second = (dict([person.answer()]) for _ in range(2))
+    person.wait_until_saved()
+    person.open("history").page.get_by_role("button", name="Take back").nth(1).click()
+    expect(person.page.locator(".history > li").first).to_contain_text("Took back")
+    assert running.labels() == before | second
+    with person.page.expect_response("**/api/undo"):
+        person.page.get_by_role("button", name="Undo").dblclick(delay=200)
+    person.wait_until_saved()
+    assert running.labels() == before | first | second
+
+    expect(person.page.get_by_role("button", name="Undo")).to_be_enabled()
+    person.undo()
+    assert running.labels() == before | first
+
+
+def test_after_a_reload_the_keys_that_follow_undo_answer_its_document(person, running):
+    before = running.labels()
+    id_, _ = person.answer()
+    person.wait_until_saved()
+    person.page.reload()
+    assert person.document() != id_
+    held = []
+    person.page.route("**/api/documents", lambda route: held.append(route))  # a slow server
+    person.page.get_by_role("button", name="Undo").click()
+    person.press("0", "Enter")
+    person.wait_until_saved()
+    assert running.labels() == before | {id_: "other"}
+
+
+def test_a_conflict_shows_in_the_tab_that_lost_and_undo_withdraws_that_answer(window, running):
+    loser = Person(window.new_page(), running).open("label")
+    loser.answer()
+    loser.wait_until_saved()
+    id_ = loser.document()
+    winner = Person(window.new_page(), running).open("label")
+    running.post("label", id=id_, labels=["login"])
+    before = running.labels()
+    loser.press("0", "Enter")
+    expect(loser.page.locator("#alerts")).to_contain_text("Your answer was not saved")
+    with winner.page.expect_response("**/api/state*"):
+        pass
+    expect(winner.page.locator("#alerts")).to_be_empty(timeout=1000)
+    loser.undo()
+    expect(loser.page.locator("#alerts")).to_be_empty()
+    assert (running.labels(), loser.document()) == (before, id_)
+
+
 @pytest.mark.parametrize("flags, cell", [((), "urgent"), (("--multi-label",), "{}|urgent")])
 def test_labelling_ticked_rows_says_what_becomes_of_their_labels(tab, serve, flags, cell):
     server = serve(*flags, labelled=12)
     person, before = Person(tab, server).open("review"), server.labels()
-    tab.get_by_role("button", name="Tick all").click()
+    tab.get_by_role("button", name="Tick all", exact=True).click()
     tab.get_by_role("button", name="Label the 12 ticked").click()
     expect(tab.get_by_role("dialog")).to_contain_text(
         "is added to those" if flags else "12 of them have a label already"
     )
-    tab.keyboard.type("urgent")
+    person.name_class("urgent")
     if flags:
         tab.get_by_role("dialog").get_by_role("button", name="Save").click()
-    else:
-        person.press("Enter")
     person.wait_until_saved()
     assert server.labels() == {id_: cell.format(name) for id_, name in before.items()}
     person.undo()
@@ -75,8 +116,8 @@ def test_two_tabs_get_other_documents_and_an_undo_spares_the_later_answer(window
     assert not answered[0].keys() & answered[1].keys()
     first.wait_until_saved()
     id_ = list(answered[1])[-1]
-    second.open(f"review?q={id_}").relabel("other")
-    first.press("u")
+    second.open(f"review?q={id_}").relabel("0")
+    first.press("Control+z")
     expect(first.page.locator("#alerts")).to_contain_text("That could not be undone. The document was changed again")
     assert running.labels()[id_] == "other"
     first.page.get_by_role("button", name="Dismiss").click()
@@ -89,7 +130,7 @@ def test_confirming_a_row_that_was_edited_in_the_file_is_a_conflict(window, serv
     server = serve(labelled=12)
     person = Person(window.new_page(), server).open("review?q=billing-0")
     person.page.locator(".row .labels").click()
-    edit_file(server, "billing-0", "login")
+    server.edit_file("billing-0", "login")
     person.page.keyboard.type("delivery\n")
     expect(person.page.locator("#alerts")).to_contain_text(
         "Your answer was not saved. The document is now labelled login"
@@ -102,7 +143,7 @@ def test_confirming_a_row_that_was_edited_in_the_file_is_a_conflict(window, serv
 
     person.page.get_by_role("button", name="Dismiss").click()
     expect(person.page.locator("#alerts")).to_be_empty()
-    edit_file(server, "login-2", "billing")
+    server.edit_file("login-2", "billing")
     expect(person.page.locator("#alerts")).to_contain_text("changed or removed 1 of its labels")
 
 

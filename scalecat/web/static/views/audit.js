@@ -68,8 +68,7 @@ export function audit() {
       return top.isConnected || fill(card, top);
     }
     const text = reading(doc.text);
-    const rest = () => text.focus({ preventScroll: true });
-    choices = chooser(doc, { onAnswer: (labels, seen) => queue.answer(labels, seen), rest });
+    choices = chooser(doc, { onAnswer: (labels, seen) => queue.answer(labels, seen), text });
     const about = el(
       "div",
       { class: "about" },
@@ -79,7 +78,7 @@ export function audit() {
     fill(card, about, text, choices.node);
     card.dataset.id = doc.id;
     scrollTo(0, 0);
-    rest();
+    choices.focus();
   }
 
   function progress() {

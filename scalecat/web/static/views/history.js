@@ -5,6 +5,7 @@ import { button, el, empty, fill, note, number, plural, waiting } from "../dom.j
 import { sendNow } from "../outbox.js";
 import { PAGE, pages, remember } from "../pages.js";
 import { state } from "../state.js";
+import { takenBack } from "../undo.js";
 
 function edits({ edits: listed, edited }) {
   const line = ({ sheet, text, before, after }) => {
@@ -21,7 +22,7 @@ function edits({ edits: listed, edited }) {
 function item(change) {
   const problem = el("p", { class: "problem", role: "alert" });
   const takeBack = () =>
-    sendNow("undo", { undoes: change.id }, change.what).catch(({ message }) => fill(problem, message));
+    sendNow("undo", { undoes: change.id }, takenBack(change)).catch(({ message }) => fill(problem, message));
   const action = change.stands ? button("Take back", takeBack) : el("span", { class: "tag" }, "Taken back");
   const time = el("time", { class: "note", datetime: change.time }, new Date(change.time).toLocaleString());
   const text = change.edited === 0 && change.text && el("bdi", { class: "clipped note" }, change.text);

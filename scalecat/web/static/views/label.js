@@ -1,9 +1,8 @@
-// One document, one key.
+// One document at a time, from one of three queues.
 
 import { get } from "../api.js";
 import { chooser } from "../chooser.js";
 import { button, className, el, empty, failure, fill, kbd, redraw, waiting } from "../dom.js";
-import { afterPause } from "../keys.js";
 import { remember } from "../pages.js";
 import { classNames } from "../picker.js";
 import { Queue } from "../queue.js";
@@ -60,19 +59,8 @@ export function label(parameters) {
         return button(title, () => start(key), { "aria-pressed": String(key === mode), disabled });
       });
       const options = names.map((name) => el("option", { value: name, selected: name === chosen }, name));
-      // Someone who steps through the classes with the arrow keys stays in the list until Enter.
-      let byKeys = false;
-      const onkeydown = (event) => {
-        byKeys = true;
-        if (event.key !== "Enter") return;
-        event.preventDefault();
-        card.querySelector(".text")?.focus();
-      };
-      const onchange = ({ target }) => {
-        if (!byKeys) target.blur();
-        start("class", target.value);
-      };
-      const select = el("select", { "aria-label": "Class", "data-focus": "class", onchange, onkeydown }, options);
+      const onchange = ({ target }) => start("class", target.value);
+      const select = el("select", { "aria-label": "Class", "data-focus": "class", onchange }, options);
       return [el("div", { class: "segments", role: "group", "aria-label": "Queue" }, tabs), mode === "class" && select];
     });
   }
@@ -91,25 +79,24 @@ export function label(parameters) {
 
   function show() {
     const doc = queue.current;
-    [keys, choices] = [{ m: afterPause(nextMode) }, null];
+    [keys, choices] = [{ F8: nextMode }, null];
     if (!doc) return fill(card, nothing());
 
     const text = reading(doc.text);
     const words = el("span", { class: "words" });
-    const rest = () => text.focus({ preventScroll: true });
     const toggleWords = () => {
       showWords = !showWords;
       wordsButton.ariaPressed = String(showWords);
       explain(doc, text, words);
-      rest();
+      choices.focus();
     };
     const attributes = { class: "quiet", "aria-pressed": String(showWords) };
-    const wordsButton = button(["Deciding words", kbd("W")], toggleWords, attributes);
+    const wordsButton = button(["Deciding words", kbd("F2")], toggleWords, attributes);
     const answer = (labels, seen) => queue.answer(labels, seen);
     const [seen, skip] = [state.seen, () => queue.skip()];
     const keep = doc.labels && (() => answer(doc.labels, seen));
-    const actions = [keep && button(["Keep my label", kbd("K")], keep), button(["Skip", kbd("S")], skip)];
-    choices = chooser(doc, { onAnswer: answer, rest, actions });
+    const actions = [keep && button(["Keep my label", kbd("←")], keep), button(["Skip", kbd("→")], skip)];
+    choices = chooser(doc, { onAnswer: answer, text, actions });
     const given = doc.labels && el("p", { class: "given-label" }, "You chose ", ...listed(doc.labels));
     const top = el(
       "div",
@@ -120,9 +107,9 @@ export function label(parameters) {
     );
     fill(card, top, text, given, choices.node);
     card.dataset.id = doc.id;
-    keys = { ...keys, ...choices.keys, s: skip, w: afterPause(toggleWords), k: keep };
+    keys = { ...keys, ...choices.keys, ArrowRight: skip, ArrowLeft: keep, F2: toggleWords };
     scrollTo(0, 0);
-    if (!document.activeElement.matches("select, dialog *")) rest();
+    if (!document.activeElement.matches("dialog *")) choices.focus();
     if (showWords) explain(doc, text, words);
   }
 

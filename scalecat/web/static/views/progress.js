@@ -31,7 +31,7 @@ export function progress(onChoose) {
 
   function table() {
     if (state.classes.length === 0) {
-      return note("No classes yet. Press / to name one, or ", el("a", { href: "#explore" }, "explore the themes"), ".");
+      return note("No classes yet. Type a name for one, or ", el("a", { href: "#explore" }, "explore the themes"), ".");
     }
     const head = el(
       "tr",

@@ -2,12 +2,16 @@
 
 import { get } from "../api.js";
 import { el, empty, note, redraw, waiting } from "../dom.js";
-import { PAGE, pages, remember } from "../pages.js";
+import { onSaved, unsent } from "../outbox.js";
+import { PAGE, pages, remember, ticksOfList } from "../pages.js";
 import { rows } from "../rows.js";
 import { state } from "../state.js";
 
 const SHEETS = { labels: "Labels", audit: "Audit answers", skipped: "Skipped" };
 const NOTHING = { labels: "No labels yet", audit: "No audit answers yet", skipped: "Nothing was skipped" };
+
+const answeredHere = new Set(); // the length of the history after each answer of this tab
+onSaved(({ path }, _, seen) => path !== "undo" && answeredHere.add(seen));
 
 export function review(parameters) {
   const card = el("section", { class: "card", tabindex: -1 }, waiting("Fetching your labels"));
@@ -15,12 +19,14 @@ export function review(parameters) {
   const options = Object.entries(SHEETS).map(([value, title]) =>
     el("option", { value, selected: value === first }, title),
   );
-  const onchange = () => load(0);
+  const onchange = () => search(0);
   const sheet = el("select", { "aria-label": "List", onchange }, options);
   const filter = el("select", { "aria-label": "Class", onchange });
   const input = el("input", { type: "search", dir: "auto", placeholder: "Words or an id", "aria-label": "Search" });
   input.value = parameters.get("q") ?? "";
   let shown = {}; // what the list on the screen was asked for
+  let place = 0;
+  let seen = state.seen;
 
   function showClasses(chosen) {
     const names = [...new Set([...state.classes.map(({ name }) => name), chosen].filter(Boolean))];
@@ -28,9 +34,15 @@ export function review(parameters) {
     redraw(filter, names, () => [el("option", { value: "" }, "All classes"), names.map(option)]);
   }
 
-  async function fetchPage(offset) {
+  function search(offset) {
     filter.disabled = sheet.value === "skipped";
     shown = { sheet: sheet.value, label: filter.disabled ? "" : filter.value, q: input.value.trim() };
+    ticksOfList.clear();
+    load(offset);
+  }
+
+  async function fetchPage(offset) {
+    place = offset;
     if (card.isConnected) remember("review", { ...shown, offset });
     const { total, documents } = await get("labels", { ...shown, offset, n: PAGE });
     return { total, items: documents };
@@ -47,13 +59,22 @@ export function review(parameters) {
     return doc.labels !== null && (!shown.label || doc.labels.includes(shown.label));
   }
 
+  /** The list follows the file, other tabs and Undo. A row that is corrected here stays where the person is reading. */
+  function update() {
+    showClasses(filter.value);
+    if (unsent().length > 0 || document.querySelector("dialog[open]")) return;
+    const changes = Array.from({ length: state.seen - seen }, (_, index) => seen + index + 1);
+    if (changes.some((change) => !answeredHere.has(change))) load(place);
+    seen = state.seen;
+  }
+
   const load = pages(card, { fetchPage, draw, stays });
   const onsubmit = (event) => {
     event.preventDefault();
-    load(0);
+    search(0);
   };
   showClasses(parameters.get("label"));
-  load(Number(parameters.get("offset")) || 0);
+  search(Number(parameters.get("offset")) || 0);
   const lead = note("Newest first. Choose a label to change or remove it.");
   const suspects = el("a", { class: "button", href: "#label?mode=suspect" }, "Check suspect labels");
   const top = el("div", { class: "heading" }, el("div", {}, el("h1", {}, "Review your labels"), lead), suspects);
@@ -66,5 +87,5 @@ export function review(parameters) {
     filter,
   );
   const node = el("div", { class: "single" }, top, form, card);
-  return { node, update: () => showClasses(filter.value), field: () => input };
+  return { node, update, field: () => input };
 }
