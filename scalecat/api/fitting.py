@@ -32,7 +32,7 @@ from scalecat.labels.reading import agreement, read_for_training, read_pile
 from scalecat.labels.sheet import Descriptions, describe_classes, joined_descriptions
 from scalecat.labels.table import LabelTable, WeakLabels, question_classes, respelt_labels
 from scalecat.labels.targets import NO_CLASS, Targets, codes_of, read_targets, stored_entries
-from scalecat.learn.base import Learner, Named, Part
+from scalecat.learn.base import Learner, Named, Part, Training
 from scalecat.learn.repeats import Repeats
 from scalecat.learn.sequel import Sequel
 from scalecat.learn.sequel.shares import known_shares
@@ -216,7 +216,7 @@ def learn(
         names, texts = zip(*table.descriptions)
         views = features.viewer.block_views()(as_strings(texts))
         named = Named(views, codes_of(names, table.classes), list(texts))
-    learner.fit_views(features.views, features.viewer.reducer, labels, features.read, embedder, named, part)
+    learner.fit_views(Training(features.views, labels, features.read, embedder, named, part), features.viewer.reducer)
     return entries
 
 

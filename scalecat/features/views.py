@@ -35,15 +35,12 @@ def text_to_read(views: Views) -> Strings:
     return views[READ if READ in views else TEXT]
 
 
-def views_of_terms(project: Callable[[Block], Block], terms: Block) -> Views:
-    return {TERMS: terms, REDUCED: project(terms)}
-
-
 def _views_of_texts(
     trimmer: Trimmer | None, weigh: Callable[[Strings], Block], project: Callable[[Block], Block], texts: Strings
 ) -> Views:
     views = {TEXT: texts, READ: trimmer(texts)} if trimmer else {TEXT: texts}
-    return views | views_of_terms(project, weigh(text_to_read(views)))
+    terms = weigh(text_to_read(views))
+    return views | {TERMS: terms, REDUCED: project(terms)}
 
 
 def projection(reducer: Reducer | None, like: Block) -> Callable[[Block], Block]:

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 
 from scalecat.features.embedded import Embedder
-from scalecat.features.views import REDUCED, TERMS, Views, projection, views_of_terms
-from scalecat.labels.targets import Hints, Label, Labels, ScoredOnLabels, Targets, as_lists, find_labels
+from scalecat.features.views import REDUCED, TERMS, Views, projection
+from scalecat.labels.targets import Label, Labels, ScoredOnLabels, Targets, as_lists, find_labels
 from scalecat.learn.outcome import decide
 from scalecat.linalg.types import Block, Seed, is_sparse
 from scalecat.reduce.base import Reducer
@@ -32,25 +32,14 @@ class HeldOut(NamedTuple):
     positions: np.ndarray  # among the labels
     probabilities: np.ndarray  # (positions, classes)
 
-    def for_labels(self, stand_ins: np.ndarray) -> "HeldOut":
-        """In the labels' order, where label `i` takes the row of the position `stand_ins[i]`, if that has one."""
-        order = np.argsort(self.positions)
-        labels = np.flatnonzero(np.isin(stand_ins, self.positions))
-        rows = order[np.searchsorted(self.positions[order], stand_ins[labels])]
-        return HeldOut(labels, self.probabilities[rows].astype(np.float32))
-
-
-def nothing_held_out(n_classes: int) -> HeldOut:
-    return HeldOut(np.zeros(0, int), np.zeros((0, n_classes), np.float32))
-
 
 def first_copies(terms: sparse.csr_matrix) -> np.ndarray:
     """For each row, the first that equals it. Rows without a term are not copies of one another."""
     terms, firsts = terms.sorted_indices(), dict[int, int]()
     originals = np.arange(terms.shape[0])
     for row in np.flatnonzero(np.diff(terms.indptr)):
-        own = slice(terms.indptr[row], terms.indptr[row + 1])
-        content = xxhash.xxh3_128_intdigest(terms.indices[own].tobytes() + terms.data[own].round(5).tobytes())
+        entries = slice(terms.indptr[row], terms.indptr[row + 1])
+        content = xxhash.xxh3_128_intdigest(terms.indices[entries].tobytes() + terms.data[entries].round(5).tobytes())
         originals[row] = firsts.setdefault(content, int(row))
     return originals
 
@@ -77,11 +66,11 @@ class Named:
 
 @dataclass(frozen=True)
 class Part:
-    """The rows are a part of a pile. Those with a label or a hint, and those that were searched for, are all there."""
+    """The rows are a part of a corpus. Those with a label or a hint, and those that a search gave, are all there."""
 
-    pile_size: int
+    corpus_size: int
     chance: float  # that any other document is there
-    found: np.ndarray  # the rows that were searched for, ascending
+    searched: np.ndarray  # the rows that the search gave, ascending
 
 
 @dataclass(frozen=True)
@@ -89,28 +78,26 @@ class Training:
     """All rows in each view, and which of them are labelled with which class."""
 
     views: Mapping[str, Matrix]
-    rows: np.ndarray  # ascending. A text that was given two different labels is there twice
-    codes: np.ndarray
-    texts: Blocks[Strings] | None = None  # given together with an embedder
+    labels: Labels  # A text that was given two different labels is among their rows twice.
+    texts: Blocks[Strings] | None = None  # what an embedder reads
     embedder: Embedder | None = None
-    matrix: np.ndarray | None = None  # see `Labels`
     named: Named | None = None
-    hints: tuple[Hints, ...] = ()
     part: Part | None = None
 
-    def renumbered(self, codes: np.ndarray) -> "Training":
-        """With `codes[c]` in place of each class code `c`."""
-        named = replace(self.named, codes=codes[self.named.codes]) if self.named else None
-        hints = tuple(replace(own, fits=own.fits[:, np.argsort(codes)]) for own in self.hints)
-        return replace(self, codes=codes[self.codes], named=named, hints=hints)
+    def reordered(self, order: np.ndarray) -> "Training":
+        """With the classes whose codes are `order`, in that order. Only for one label a document."""
+        labels, codes = self.labels, np.argsort(order)
+        hints = tuple(replace(source, fits=source.fits[:, order]) for source in labels.hints)
+        labels = replace(labels, codes=codes[labels.codes], classes=labels.classes[order], hints=hints)
+        return replace(self, labels=labels, named=self.named and replace(self.named, codes=codes[self.named.codes]))
 
     @property
-    def pile_size(self) -> int:
-        return self.part.pile_size if self.part else self.views[TERMS].shape[0]
+    def corpus_size(self) -> int:
+        return self.part.corpus_size if self.part else self.views[TERMS].shape[0]
 
     @property
     def pool_size(self) -> int:
-        return self.views[TERMS].shape[0] - len(np.unique(self.rows))
+        return self.views[TERMS].shape[0] - len(np.unique(self.labels.rows))
 
 
 def pool_mask(labelled: np.ndarray, place: Place, n_rows: int) -> np.ndarray:
@@ -136,7 +123,7 @@ def flat_where_blank(probabilities: np.ndarray, terms: Block) -> np.ndarray:
 
 
 def _probabilities_of_terms(project: Callable[[Block], Block], score: Scorer, terms: Block) -> np.ndarray:
-    return score(views_of_terms(project, terms))
+    return score({TERMS: terms, REDUCED: project(terms)})
 
 
 def predicted_classes(probabilities: np.ndarray, classes: np.ndarray, multi_label: bool = False) -> np.ndarray:
@@ -185,23 +172,14 @@ class Learner(ScoredOnLabels, Storable):
             reducer = RandomizedPCA(random_state=self.random_state) if self.reducer == "pca" else clone(self.reducer)
             reduced = reducer.fit_reduced(terms)
             reduced = replace(reduced, blocks=keep("project", reduced.blocks, in_memory=not terms.lazy))
-        return self.fit_views({TERMS: terms, REDUCED: reduced}, reducer, labels)
+        return self.fit_views(Training({TERMS: terms, REDUCED: reduced}, labels), reducer)
 
-    def fit_views(
-        self,
-        views: Mapping[str, Matrix],
-        reducer: Reducer | None,
-        labels: Labels,
-        texts: Blocks[Strings] | None = None,
-        embedder: Embedder | None = None,
-        named: Named | None = None,
-        part: Part | None = None,
-    ) -> Self:
+    def fit_views(self, training: Training, reducer: Reducer | None) -> Self:
         """Fit on views that are already made. `reducer` is the fitted one that made the reduced view."""
-        self.classes_, self.reducer_, self.n_features_in_ = labels.classes, reducer, views[TERMS].shape[1]
-        self.held_out_ = nothing_held_out(len(self.classes_))
-        texts = texts if embedder else None
-        self._fit(Training(views, labels.rows, labels.codes, texts, embedder, labels.matrix, named, labels.hints, part))
+        self.classes_, self.reducer_ = training.labels.classes, reducer
+        self.n_features_in_ = training.views[TERMS].shape[1]
+        self.held_out_ = HeldOut(np.zeros(0, int), np.zeros((0, len(self.classes_)), np.float32))
+        self._fit(training)
         return self
 
     def block_features(self, like: Block) -> Callable[[Block], Block]:
@@ -226,14 +204,12 @@ class Learner(ScoredOnLabels, Storable):
         return self._lazy_probabilities(X).result("predict")
 
     def predict(self, X: Any) -> np.ndarray | DaskArray:
-        return most_probable(self._lazy_probabilities(X), self.classes_, self.multi_label)
+        probabilities = self._lazy_probabilities(X)
+        blocks = probabilities.blocks.map(predicted_classes, self.classes_, self.multi_label)
+        like = np.empty(0, object) if self.multi_label else self.classes_[:0]
+        return Matrix(blocks, like, probabilities.lazy).result("predict")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def most_probable(probabilities: Matrix, classes: np.ndarray, multi_label: bool = False) -> np.ndarray | DaskArray:
-    blocks = probabilities.blocks.map(predicted_classes, classes, multi_label)
-    return Matrix(blocks, np.empty(0, object) if multi_label else classes[:0], probabilities.lazy).result("predict")

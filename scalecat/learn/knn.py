@@ -84,8 +84,8 @@ class CosineKNN(Learner):
         features, self.head_ = training.views[REDUCED], np.zeros(0, int)
         if sparse.issparse(features.meta):
             self.head_ = head_of(reduce_blocks("references", document_frequency, [features.blocks]))
-        self.references_ = shelve("references", features.blocks.map(unit_rows), TILE, training.rows)
-        self.codes_, self.n_neighbors_ = training.codes, min(self.n_neighbors, len(training.codes))
+        self.references_ = shelve("references", features.blocks.map(unit_rows), TILE, training.labels.rows)
+        self.codes_, self.n_neighbors_ = training.labels.codes, min(self.n_neighbors, len(training.labels.codes))
 
     def _scorer(self) -> Scorer:
         search = partial(nearest, self.references_, self.head_, self.n_neighbors_)

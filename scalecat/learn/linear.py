@@ -38,9 +38,9 @@ class LabelsOnly(Learner):
         self.C = C
 
     def _fit(self, training: Training) -> None:
-        (features,) = take_rows("labels", [training.views[REDUCED].blocks], training.rows)
-        self.weights_, self.bias_ = self._regression(features, training.codes)
-        self.held_out_ = self._cross_validated(features, training.codes)
+        (features,) = take_rows("labels", [training.views[REDUCED].blocks], training.labels.rows)
+        self.weights_, self.bias_ = self._regression(features, training.labels.codes)
+        self.held_out_ = self._cross_validated(features, training.labels.codes)
 
     def _regression(self, features: Block, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Weights and biases. A class without a label gets the probability 0."""

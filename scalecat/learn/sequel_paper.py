@@ -158,10 +158,11 @@ class PaperSequel(Learner):
             from sklearn.neural_network import MLPClassifier  # slow to import, and only this method needs it
 
             classifier = MLPClassifier((16,), solver="lbfgs", alpha=0.01, random_state=self.random_state)
-        counts = np.bincount(training.codes)
+        rows, codes, blocks = training.labels.rows, training.labels.codes, training.views[REDUCED].blocks
+        counts = np.bincount(codes)
         self.positives_ = [int(counts[1] <= counts[0])] if len(counts) == 2 else list(range(len(counts)))
-        X = unit_rows(*take_rows("labels", [training.views[REDUCED].blocks], training.rows))
-        sequences = [_Sequence(str(self.classes_[c]), X, training.codes == c, training.rows) for c in self.positives_]
+        X = unit_rows(*take_rows("labels", [blocks], rows))
+        sequences = [_Sequence(str(self.classes_[code]), X, codes == code, rows) for code in self.positives_]
         for sequence in sequences:
             sequence.train(classifier)
         self.rounds_: list[Summary] = []
@@ -171,7 +172,7 @@ class PaperSequel(Learner):
             for sequence in running:
                 sequence.remove_sure()
             searches = [(s.stages, s.used, CANDIDATES_PER_PLACE * s.places) for s in running]
-            found = reduce_blocks(f"round {number}", _search_pool, [training.views[REDUCED].blocks], searches, PLACE)
+            found = reduce_blocks(f"round {number}", _search_pool, [blocks], searches, PLACE)
             for sequence, (scored, removed, candidates) in zip(running, found):
                 added = sequence.refill(candidates)
                 self._record(number, sequence, documents=scored, removed_from_pool=removed, added=added)

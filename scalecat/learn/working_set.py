@@ -144,7 +144,7 @@ def _best_of_both(most: int, left: Chosen, right: Chosen) -> Chosen:
 def _best_texts(corpus: Texts, tfidf: Tfidf, weights: np.ndarray, least: float, most: int) -> Chosen:
     """The `most` texts whose terms, by these `weights`, score highest above `least`. One pass."""
     score = partial(_best_in_block, weigh=tfidf.block_weights(), weights=weights, least=least, most=most)
-    return reduce_blocks("search the pile", score, [corpus.strings], combine=partial(_best_of_both, most))
+    return reduce_blocks("search the corpus", score, [corpus.strings], combine=partial(_best_of_both, most))
 
 
 def _with_rare_words(

@@ -7,7 +7,9 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from scalecat import Categorizer
+from scalecat.features.views import REDUCED, TERMS
 from scalecat.learn.sequel import constants
+from scalecat.learn.sequel.model import Rows
 from scalecat.learn.sequel.regression import fit_logistic
 from scalecat.linalg import neighbours, products
 from scalecat.runtime import passes
@@ -15,17 +17,19 @@ from scalecat.runtime.passes import Place
 from tests.fixtures.tiny_encoder import write_encoder
 
 
-def test_logistic_regression_matches_scikit_learn():
+def test_logistic_regression_matches_scikit_learn(monkeypatch):
+    monkeypatch.setattr(constants, "LOGISTIC_RIDGE", 0.5)
+    monkeypatch.setattr("scalecat.learn.sequel.regression.LOGISTIC_STEPS", 40)
     generator = np.random.default_rng(0)
-    X = generator.normal(size=(80, 6)).astype(np.float32)
+    X = np.column_stack([generator.normal(size=(80, 6)), np.ones(80)]).astype(np.float32)
     targets = generator.dirichlet([0.3] * 3, (80, 2)).astype(np.float32)
     targets[::4, 1] = 0  # rows that the second fold does not see
-    products = (lambda W: np.tensordot(X, W, 1)), (lambda errors: np.tensordot(X.T, errors, 1))
-    found = fit_logistic(*products, targets, (X**2).sum(axis=0), 0.5, steps=40)
+    stage = fit_logistic(Rows({TERMS: sparse.csr_matrix(X[:, :4]), REDUCED: X[:, 4:6]}), targets)
+    weights = np.vstack([stage.weights[TERMS], stage.weights[REDUCED], stage.bias.ravel()]).reshape(7, 2, 3)
     for fold in range(2):
         oracle = LogisticRegression(C=2, fit_intercept=False, tol=1e-9)
         oracle.fit(np.repeat(X, 3, axis=0).astype(float), [0, 1, 2] * 80, targets[:, fold].ravel())
-        np.testing.assert_allclose(found[:, fold], oracle.coef_.T, atol=1e-3)
+        np.testing.assert_allclose(weights[:, fold], oracle.coef_.T, atol=1e-3)
 
 
 @pytest.mark.parametrize("count", [2, 5, 70])

@@ -13,6 +13,7 @@ from scalecat.embed.loading import find_encoder
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import REDUCED, TERMS, TEXT
 from scalecat.labels.targets import Labels
+from scalecat.learn.base import Training
 from scalecat.learn.sequel import constants, regression
 from scalecat.learn.sequel.model import Model, Rows, Stage
 from scalecat.runtime.blocks import as_blocks
@@ -48,7 +49,7 @@ def fit(features, matrix=TRUTH[:40], rows=(TRAINING,), encoder=None, **settings)
     count, classes = len(matrix), np.arange(matrix.shape[1])
     labels = Labels(n_rows, np.arange(count), np.zeros(count, int), classes, matrix=matrix)
     embedder = Embedder(encoder, True, terms) if encoder else None
-    return MultiLabelSequel(**settings).fit_views(views, None, labels, text_blocks(TEXTS[:n_rows]), embedder)
+    return MultiLabelSequel(**settings).fit_views(Training(views, labels, text_blocks(TEXTS[:n_rows]), embedder), None)
 
 
 def probabilities(model, features, rows=slice(TRAINING, None)):

@@ -4,6 +4,7 @@ The student learns to do with terms alone what the encoders teach (distillation)
 """
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -15,7 +16,7 @@ from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.folds import Folds
 from scalecat.learn.sequel.mixing import ScoredStage, blend, mix_experts, standardised
 from scalecat.learn.sequel.model import Model, Rows, Stage, fits_dense, smoothed, weighted_sum
-from scalecat.learn.sequel.regression import fit_stage
+from scalecat.learn.sequel.regression import fit_logistic
 from scalecat.learn.sequel.rounds import Rounds, held_out_accuracy
 from scalecat.learn.sequel.shares import at_shares
 from scalecat.store.declared import Summary
@@ -31,8 +32,9 @@ class Calibrated:
     held: np.ndarray  # of the held-out labels
     reserved: np.ndarray  # of the sample's reserved rows, from the second fold
 
-    def finished_by(self, model: Model, evidence: Evidence) -> "Calibrated":
-        """`model` is this one with the steps of `Model.finished` added. They are applied to the probabilities too."""
+    def finished_by(self, evidence: Evidence, **steps: Any) -> "Calibrated":
+        """With these fields of the model, which `Model.finished` reads. They are applied to the probabilities too."""
+        model = replace(self.model, **steps)
 
         def finished(probabilities: np.ndarray, rows: Rows) -> np.ndarray:
             return model.finished(probabilities, rows, None if EMBEDDED in model.stage.weights else rows[TERMS])
@@ -77,14 +79,14 @@ def calibrate(scored: ScoredStage, rounds: Rounds) -> Calibrated:
     )
 
 
-def with_best_cut(model: Model, held: np.ndarray, folds: Folds, shares: np.ndarray) -> Model:
+def best_cut(held: np.ndarray, folds: Folds) -> tuple[list[float], list[float]]:
     """With several labels, calibrated probabilities give the best F1 when cut at half of that F1 (Lipton et al., 2014).
 
     That cut is moved to 0.5. The order is kept, and so are the probabilities far from it.
     """
     f1 = folds.score(held - (constants.LOWEST_CUT + 0.5) / 2) if folds.truth.any() else 1.0
     cut = max(f1 / 2, constants.LOWEST_CUT)
-    return replace(model, cut=([0.0, 0.15, cut, 0.7, 1.0], [0.0, 0.15, 0.5, 0.7, 1.0]), shares=shares)
+    return [0.0, 0.15, cut, 0.7, 1.0], [0.0, 0.15, 0.5, 0.7, 1.0]
 
 
 def _ease_of_labels(labels_only: ScoredStage, shares: np.ndarray, evidence: Evidence) -> tuple[float, float]:
@@ -118,7 +120,7 @@ def estimate_accuracy(held: np.ndarray, rounds: Rounds) -> Summary | str:
         return "no class has two labelled documents"
     if (unjudged := shares[~folds.truth.any(axis=0)].sum()) > constants.MOST_UNJUDGED:
         return f"classes with fewer than two labelled documents hold about {unjudged:.0%} of the pool"
-    labels_only = rounds.mix_of(*rounds.words.on_labels, *sorted(rounds.encoders.on_labels.keys() - {"graph"}))
+    labels_only = rounds.mix_of(rounds.trail[0]["experts"].keys() - {"graph"})
     ease, error = _ease_of_labels(labels_only, shares, evidence)
     if abs(ease) > constants.ATYPICAL * error:
         return f"the labelled documents are {'clearer' if ease > 0 else 'harder'} cases than the pool's"
@@ -156,23 +158,23 @@ def suspects(model: Calibrated, evidence: Evidence, most: int = 10) -> list[tupl
 def _distil(evidence: Evidence, soft_labels: np.ndarray) -> Stage:
     """Logistic regression on the terms, fitted to the labels and to the sample's `soft_labels`."""
     folds, weights = evidence.folds, evidence.student_weight[..., None]
-    rows = Rows({TERMS: evidence.labelled[TERMS]}).followed_by(evidence.sample)
+    rows = evidence.labelled.only(TERMS).followed_by(evidence.sample)
     labels = np.repeat(folds.labels[:, None], folds.shape[0], axis=1)
     targets = weights * np.concatenate([labels, soft_labels], dtype=np.float32)
-    return fit_stage(rows, targets, evidence.term_table, {}, weights if folds.multi_label else None)
+    return fit_logistic(rows, targets, evidence.term_table, weights if folds.multi_label else None)
 
 
-def student_and_teacher(rounds: Rounds) -> list[ScoredStage]:
-    """The stage that needs only words and, if there is an encoder, the one that has its vectors too."""
+def student_and_teacher(rounds: Rounds) -> list[Calibrated]:
+    """The model that needs only words and, if there is an encoder, the one that has its vectors too."""
     evidence, weights = rounds.evidence, rounds.weights()
     words, views = blend(rounds.word_stages, weights), embedded_among(evidence.labelled.views)
     if not views and evidence.hinted is None:
-        return [words]
+        return [calibrate(words, rounds)]
     experts = {"words": standardised(words, evidence)}
     if fits_dense(evidence.labelled[TERMS].shape[1], evidence.folds.shape):
         soft_labels = rounds.soft_labels(blend(rounds.stages, weights), rounds.shares())
         experts["student"] = standardised(_distil(evidence, soft_labels), evidence).first_fold()
-    student, _ = mix_experts(experts, evidence.folds)
+    student = calibrate(mix_experts(experts, evidence.folds)[0], rounds)
     if not views:
         return [student]
     for view in views:
@@ -180,7 +182,7 @@ def student_and_teacher(rounds: Rounds) -> list[ScoredStage]:
         experts[f"teacher, {view}"] = latest.first_fold()
         if names := rounds.fitted.get(f"names, {view}"):
             experts[f"names, {view}"] = names.first_fold()
-    return [student, mix_experts(experts, evidence.folds)[0]]
+    return [student, calibrate(mix_experts(experts, evidence.folds)[0], rounds)]
 
 
 def _lost(student: np.ndarray, teacher: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -191,10 +193,9 @@ def _lost(student: np.ndarray, teacher: np.ndarray, multi_label: bool) -> np.nda
     return mistakes / max(2 * teacher.sum(axis=1).mean(), 1e-9)
 
 
-@dataclass(frozen=True)
-class Threshold:
-    margin: float = 0.0  # the encoders read a document on which the student's margin is below this
-    share: float = 0.0  # of the documents
+class Threshold(NamedTuple):
+    margin: float  # the encoders read a document on which the student's margin is below this
+    share: float  # of the documents
     forgone: float = 0.0  # the accuracy, or F1, that the teacher expects to add if they read all
 
 

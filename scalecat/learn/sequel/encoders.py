@@ -10,7 +10,6 @@ from itertools import compress
 import numpy as np
 
 from scalecat.embed.defaults import E5, MULTILINGUAL
-from scalecat.embed.encoder import Encoder
 from scalecat.features.embedded import Embedder
 from scalecat.features.views import EMBEDDED, TERMS, embedded_views
 from scalecat.learn.base import helps
@@ -43,17 +42,17 @@ class Choice:
     forgone: Summary | None = None  # what `--effort best` would gain by an encoder that was left out, and its tokens
     labels_lack_languages: bool = False
 
+    def note(self, embedder: Embedder, is_used: bool, reason: str) -> None:
+        self.verdicts.append({"model": embedder.encoder.name, "used": is_used, "reason": reason})
+
     def keep(self, trial: Trial, is_kept: bool, reason: str) -> None:
         self.kept += [trial] if is_kept else []
-        self.verdicts.append({"model": trial.embedder.encoder.name, "used": is_kept, "reason": reason})
         self.reason = self.reason or reason
-
-    def skip(self, embedder: Embedder, reason: str) -> None:
-        self.verdicts.append({"model": embedder.encoder.name, "used": False, "reason": reason})
+        self.note(trial.embedder, is_kept, reason)
 
 
-def _fitted(experts: Experts, evidence: Evidence) -> dict[str, ScoredStage]:
-    return {name: standardised(expert(evidence), evidence) for name, expert in experts.on_labels.items()}
+def _standardised(experts: Experts, evidence: Evidence) -> dict[str, ScoredStage]:
+    return {name: standardised(expert, evidence) for name, expert in experts}
 
 
 def _name_vectors(embedder: Embedder, names: list[str], vectors: np.ndarray, folds: Folds) -> np.ndarray | None:
@@ -78,9 +77,10 @@ def _try(embedder: Embedder, texts: list[str], names: list[str], evidence: Evide
     vectors = embedder.kept_vectors("encode labels", texts)
     of_names = _name_vectors(embedder, names, vectors, evidence.folds)
     labelled = evidence.labelled.plus(view, centred(vectors, vectors.mean(axis=0)))
-    evidence = replace(evidence, labelled=labelled, sample=labelled.take(slice(0)))
-    evidence = replace(evidence, names={} if of_names is None else {view: of_names})
-    return Trial(embedder, embedder.tokens(texts), vectors, of_names, _fitted(encoder_experts(evidence), evidence))
+    by_view = {} if of_names is None else {view: of_names}
+    evidence = replace(evidence, labelled=labelled, sample=labelled.take(slice(0)), names=by_view)
+    experts = _standardised(encoder_experts(evidence, None), evidence)
+    return Trial(embedder, embedder.tokens(texts), vectors, of_names, experts)
 
 
 def _candidates(embedder: Embedder, typical: list[str], foreign: float, choice: Choice) -> Iterator[Embedder | None]:
@@ -89,7 +89,7 @@ def _candidates(embedder: Embedder, typical: list[str], foreign: float, choice: 
         yield embedder
         yield embedder.another(E5)
     else:
-        choice.skip(embedder, "it does not know the language of these texts")
+        choice.note(embedder, False, "it does not know the language of these texts")
     if foreign >= constants.SOME_FOREIGN:
         multilingual = embedder.another(MULTILINGUAL)
         yield multilingual if multilingual and multilingual.encoder.knows(typical) else None
@@ -97,7 +97,7 @@ def _candidates(embedder: Embedder, typical: list[str], foreign: float, choice: 
 
 def _judge(trials: list[Trial], evidence: Evidence, tokens: float, choice: Choice) -> None:
     """The best comes first. Each stays if it lowers the held-out loss by more than reading so many `tokens` costs."""
-    folds, words = evidence.folds, _fitted(word_experts(evidence), evidence)
+    folds, words = evidence.folds, _standardised(word_experts(evidence, None), evidence)
 
     def held_with(some: list[Trial]) -> np.ndarray:
         experts = words | {name: expert for trial in some for name, expert in trial.experts.items()}
@@ -110,9 +110,8 @@ def _judge(trials: list[Trial], evidence: Evidence, tokens: float, choice: Choic
     for trial in sorted(trials, key=lambda trial: folds.log_loss(held_with([trial]))):
         with_it = held_with([*choice.kept, trial])
         gains = (losses(held) - losses(with_it)) / max(losses(held).mean(), 1e-9)
-        reason = (
-            f"it {'lowers' if gains.mean() > 0 else 'raises'} the loss on held-out labels by {abs(gains.mean()):.0%}"
-        )
+        verb = "lowers" if gains.mean() > 0 else "raises"
+        reason = f"it {verb} the loss on held-out labels by {abs(gains.mean()):.0%}"
         cost = trial.embedder.encoder.cost
         if tokens <= constants.SHORT:  # there it nearly always helps, so the burden of proof is on leaving it out
             added_time = cost / sum(kept.embedder.encoder.cost for kept in choice.kept) if choice.kept else 0
@@ -124,7 +123,8 @@ def _judge(trials: list[Trial], evidence: Evidence, tokens: float, choice: Choic
         if not is_kept and gains.mean() > 0:
             reason += ", which is too little evidence to spend its time"
             if (points := folds.score(with_it) - folds.score(held)) > 0 and not choice.forgone:
-                choice.forgone = {"gain": points, "tokens_per_document": trial.tokens / len(trial.vectors)}
+                of_corpus = trial.tokens / len(trial.vectors) * evidence.training.corpus_size
+                choice.forgone = {"gain": points, "tokens": round(of_corpus)}
         if not is_kept and trial.embedder.asked_for:
             reason, is_kept = f"it was asked for, though {reason}", True
         choice.keep(trial, is_kept, reason)
@@ -153,11 +153,11 @@ def _choose(embedder: Embedder, gathered: Gathered, evidence: Evidence, names: l
     for candidate, view in zip(filter(None, _candidates(embedder, typical, foreign, choice)), embedded_views(3)):
         tokens = sum(trial.tokens for trial in trials) + candidate.tokens(texts)
         if tokens > constants.BUDGETS[embedder.effort].labels and not candidate.asked_for:
-            choice.skip(candidate, "reading so many labelled documents would exceed its budget")
+            choice.note(candidate, False, "reading so many labelled documents would exceed its budget")
         else:
             trials.append(_try(candidate, texts, names, evidence, view))
     if not trials:
-        return replace(choice, reason=choice.verdicts[0]["reason"])
+        return choice
 
     tokens = 0.0 if embedder.effort == "best" else embedder.encoder.lengths(typical).mean()
     is_short, has_few = tokens <= constants.SHORT, len(folds.held) < 2 * folds.shape[1]
@@ -166,25 +166,14 @@ def _choose(embedder: Embedder, gathered: Gathered, evidence: Evidence, names: l
     elif folds.shape[1] == 1:
         reason, is_kept = "held-out labels of one class cannot judge it, and it usually helps", True
     elif len(folds.held) == 0 or (has_few and Origin.WEAK in folds.origins):
-        reason, is_kept = (
-            f"too few labels can be held out, and the texts are {'short' if is_short else 'long'}",
-            is_short,
-        )
+        length = "short" if is_short else "long"
+        reason, is_kept = f"too few labels can be held out, and the texts are {length}", is_short
     else:
         _judge(trials, evidence, tokens, choice)
         return choice
     for trial in trials:
         choice.keep(trial, is_kept or embedder.asked_for, reason)
     return choice
-
-
-@dataclass(frozen=True)
-class Encoders:
-    """Those in use, in the order of their views."""
-
-    encoders: list[Encoder]
-    centres: dict[str, np.ndarray]  # see `Model`
-    tokens_per_document: float  # of all of them, each counted by its cost
 
 
 def _with_term_vectors(evidence: Evidence, embedder: Embedder) -> Evidence:
@@ -225,7 +214,7 @@ def _read_until_settled(trial: Trial, texts: list[str], folds: Folds, least: int
     return np.vstack([vectors, trial.embedder.kept_vectors("encode sample", texts[len(vectors) :])])
 
 
-def _with_views(choice: Choice, gathered: Gathered) -> tuple[Evidence, Encoders]:
+def _with_views(choice: Choice, gathered: Gathered) -> Evidence:
     """The encoders read as much of the sample as pays, and as their budget allows."""
     trials, folds = choice.kept, gathered.folds
     drawn, embedders = gathered.drawn_texts[: constants.LARGE_SAMPLE], [trial.embedder for trial in trials]
@@ -248,10 +237,10 @@ def _with_views(choice: Choice, gathered: Gathered) -> tuple[Evidence, Encoders]
         sample = sample.plus(view, centred(vectors, centres[view]))
         if trial.names is not None:
             names[view] = trial.names
-    evidence = replace(evidence, labelled=labelled, sample=sample, names=names)
-    per_document = tokens.mean() if len(tokens) else sum(trial.tokens for trial in trials) / len(labelled)
-    in_use = Encoders([embedder.encoder for embedder in embedders], centres, float(per_document))
-    return _with_term_vectors(evidence, min(embedders, key=lambda embedder: embedder.encoder.cost)), in_use
+    evidence = replace(evidence, labelled=labelled, sample=sample, names=names, centres=centres)
+    per_document = float(tokens.mean() if len(tokens) else sum(trial.tokens for trial in trials) / len(labelled))
+    evidence = replace(evidence, encoders=[each.encoder for each in embedders], tokens_per_document=per_document)
+    return _with_term_vectors(evidence, min(embedders, key=lambda embedder: embedder.encoder.cost))
 
 
 def without_axes(vectors: np.ndarray, axes: np.ndarray) -> np.ndarray:
@@ -280,29 +269,27 @@ def _across_languages(evidence: Evidence, is_foreign: np.ndarray) -> Evidence:
     )
 
 
-def with_encoders(
-    embedder: Embedder, gathered: Gathered, on_words: Evidence, names: list[str]
-) -> tuple[Evidence, Encoders | None, Summary]:
-    """The evidence, with the views of any encoders; those encoders; and what was chosen and why.
+def with_encoders(embedder: Embedder, gathered: Gathered, names: list[str]) -> tuple[Evidence, Summary]:
+    """The evidence with the views of any encoders, and what was chosen and why.
 
     `names` has each class's name in words, or "" if it says nothing.
     """
-    choice = _choose(embedder, gathered, on_words, names)
+    evidence = gathered.evidence()
+    choice = _choose(embedder, gathered, evidence, names)
     told = [verdict for verdict in choice.verdicts if verdict["used"]] or choice.verdicts[:1]
     summary: Summary = {
         "model": " and ".join(verdict["model"] for verdict in told),
         "used": bool(choice.kept),
-        "reason": choice.reason,
+        "reason": choice.reason or told[0]["reason"],
         "encoders": choice.verdicts,
         "best": choice.forgone,
     }
-    evidence, in_use = on_words, None
     if choice.kept:
-        evidence, in_use = _with_views(choice, gathered)
+        evidence = _with_views(choice, gathered)
         summary["documents"] = len(evidence.labelled) + len(evidence.sample)
-        summary["tokens_per_document"] = in_use.tokens_per_document
+        summary["tokens_per_document"] = evidence.tokens_per_document
     if choice.labels_lack_languages:
         texts = list(compress(gathered.drawn_texts, gathered.in_pool))[: len(evidence.sample)]
         if (is_foreign := embedder.encoder.are_foreign(texts)).any():
             evidence = _across_languages(evidence, is_foreign)
-    return evidence, in_use, summary | {"tokens_per_second": embedder.tokens_per_second()}
+    return evidence, summary | {"tokens_per_second": embedder.tokens_per_second()}

@@ -3,20 +3,30 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 
 from scalecat.errors import ScalecatError, warn
-from scalecat.features.views import REDUCED, TERMS
+from scalecat.features.views import TERMS
 from scalecat.labels.classes import in_words, some_of, top_parents
 from scalecat.labels.targets import Label
 from scalecat.learn.base import HeldOut, Learner, Named, Scorer, Training
 from scalecat.learn.sequel import constants
-from scalecat.learn.sequel.encoders import Encoders, with_encoders
+from scalecat.learn.sequel.calibration import (
+    Calibrated,
+    Threshold,
+    best_cut,
+    choose_threshold,
+    estimate_accuracy,
+    student_and_teacher,
+    suspects,
+)
+from scalecat.learn.sequel.encoders import with_encoders
 from scalecat.learn.sequel.evidence import Evidence, Gathered
 from scalecat.learn.sequel.folds import Folds, Origin, fold_count
-from scalecat.learn.sequel.learning import FITS_NO_CLASS, Learnt, Plan, learn_classes, learn_with_gate
-from scalecat.learn.sequel.model import Cascade, Model, fits_dense
-from scalecat.learn.sequel.scope import needs_gate
+from scalecat.learn.sequel.model import Cascade, Model, Stage, fits_dense
+from scalecat.learn.sequel.rounds import Rounds
+from scalecat.learn.sequel.scope import FITS_NO_CLASS, behind_gate, detectors, fit_gate, let_in, needs_gate
 from scalecat.learn.sequel.shares import Shares, known_shares
 from scalecat.linalg.products import MOST_SUMS
 from scalecat.linalg.types import Seed
@@ -26,17 +36,15 @@ from scalecat.runtime.passes import MOST_NUMBERS
 from scalecat.store.declared import Summary
 
 
-def check_memory(training: Training, n_classes: int, per_worker: int = 0) -> None:
-    terms, shape = training.views[TERMS], (fold_count(n_classes), n_classes)
-    width = shape[0] * shape[1]
+def check_memory(training: Training, per_worker: int = 0) -> None:
+    terms, n_classes = training.views[TERMS], len(training.labels.classes)
+    shape, width = (fold_count(n_classes), n_classes), fold_count(n_classes) * n_classes
     sums = 4 * width * terms.shape[1] if fits_dense(terms.shape[1], shape) else 8 * MOST_SUMS
-    scores = 4 * min(width * max(terms.blocks.rows), MOST_NUMBERS)
+    per_task = 10 * sums + 20 * min(width * max(terms.blocks.rows), MOST_NUMBERS)
     of_sample = min(width * constants.LARGE_SAMPLE, constants.MOST_SCORES)
-    on_client = 8 * sums + 4 * (8 * width * len(training.rows) + 24 * of_sample)
+    on_client = 8 * sums + 4 * (8 * width * len(training.labels.rows) + 24 * of_sample)
     remedy = "merge classes (is the right column read as the label?)"
-    require_memory(
-        f"SEQUEL with {n_classes:,} classes", 10 * sums + 5 * scores, on_client, remedy, per_worker=per_worker
-    )
+    require_memory(f"SEQUEL with {n_classes:,} classes", per_task, on_client, remedy, per_worker=per_worker)
 
 
 def _require_keywords(named: Named, folds: Folds, classes: list[Label]) -> None:
@@ -44,20 +52,22 @@ def _require_keywords(named: Named, folds: Folds, classes: list[Label]) -> None:
     has_terms = np.ravel(named.views[TERMS].sum(axis=1)) > 0
     reached = {*np.flatnonzero(folds.labels[folds.origins != Origin.NAME].any(axis=0)), *named.codes[has_terms]}
     if lost := [repr(str(name)) for code, name in enumerate(classes) if code not in reached]:
-        listed = ", ".join(lost[:10]) + (f" and {len(lost) - 10:,} more" if lost[10:] else "")
         raise ScalecatError(
-            f"The documents hold no keyword of {listed}, and no encoder is in use. Give each such class "
+            f"The documents hold no keyword of {some_of(lost)}, and no encoder is in use. Give each such class "
             "some words that its documents use, in the `text` column of --classes, or label an example."
         )
 
 
-def _in_order(model: Model, order: np.ndarray) -> Model:
-    """The model with its columns in the order of the classes. Learning has `other` last."""
-    if model.gate is not None:
-        return replace(model, other=int(order[-1]))
-    if (order == np.arange(len(order))).all():
-        return model
-    return replace(model, columns=np.argsort(order))
+def _threshold(student: Calibrated, teacher: Calibrated, evidence: Evidence, tolerance: float) -> Threshold:
+    """The budget for predicting this corpus settles the share for any later one, so that results stay the same."""
+    training, tokens = evidence.training, evidence.tokens_per_document
+    assert training.embedder is not None
+    most = constants.BUDGETS[training.embedder.effort].prediction / training.corpus_size / tokens
+    # Some documents always go to the encoders, since the student has never met their words. In a tiny corpus, or
+    # beside languages that no label has, it cannot tell which those are.
+    is_tiny = training.corpus_size < max(constants.TINY_CORPUS, constants.TINY_CLASS * evidence.folds.shape[1])
+    least = 1.0 if is_tiny or evidence.is_foreign.any() else 0.4 / tokens
+    return choose_threshold(student, teacher, evidence.sample_weight, least, most, tolerance)
 
 
 class Sequel(Learner):
@@ -114,6 +124,9 @@ class Sequel(Learner):
     )
     embeddings_: Summary | None
     cascade_: Summary | None
+    accuracy_: Summary | None
+    no_estimate_because_: str | None
+    suspects_: list[tuple[int, int, float]]
 
     def __init__(
         self,
@@ -139,69 +152,127 @@ class Sequel(Learner):
             known_shares(self.class_shares, classes, self.multi_label)
 
     def _fit(self, training: Training) -> None:
-        check_memory(training, len(self.classes_))
+        check_memory(training)
         generator = generator_from(self.random_state)
         # The classes' codes in the order that learning uses, in which `other` comes last.
         order = np.argsort([self._is_other(name) for name in self.classes_], kind="stable")
-        training, classes, n_wanted = training.renumbered(np.argsort(order)), self.classes_[order], len(order) - 1
         known = None
         if self.class_shares is not None:
             known = known_shares(self.class_shares, self.classes_, self.multi_label)[order]
+        gathered = Gathered(training.reordered(order), self.other is not None, generator)
+        evidence, self.accuracy_ = self._evidence(gathered), None
 
-        gathered, evidence, encoders = self._gather(training, classes, generator)
-        plan = Plan(training, self.classifier, self.max_rounds, encoders, top_parents(classes))
-        if self.other is not None and needs_gate(evidence, n_wanted):
-            learnt = learn_with_gate(plan, evidence, n_wanted, known, generator)
+        if self.other is not None and needs_gate(evidence, len(order) - 1):
+            models, held, shares = self._learn_with_gate(evidence, known, generator)
+            # The wanted documents may be a small part of the corpus, and it is their accuracy that counts.
+            probabilities = self._keep(models, evidence, order, constants.TOLERANCE * (1 - shares[-1]))
+            self.no_estimate_because_ = "the labels do not stand for all the documents of no class"
         else:
-            learnt = learn_classes(plan, evidence, known)
+            models, rounds = self._learn_classes(evidence, known)
+            held, shares = evidence.positions[evidence.folds.held], rounds.shares()
+            probabilities = self._keep(models, evidence, order, constants.TOLERANCE)
+            estimate = self.no_estimate_because_ or estimate_accuracy(probabilities, rounds)
+            if isinstance(estimate, str):
+                self.no_estimate_because_ = estimate
+            else:
+                self.accuracy_ = estimate
 
-        self._keep(learnt, order)
-        self._keep_encoders(learnt, order, encoders, training.pile_size)
-        held_out = HeldOut(learnt.held, learnt.held_out()[:, np.argsort(order)])
-        self.held_out_ = held_out.for_labels(gathered.kept_copies)
-        self._warn(classes, evidence.folds)
+        self.class_shares_ = shares[np.argsort(order)]
+        self.suspects_ = [(position, int(order[guess]), confidence) for position, guess, confidence in self.suspects_]
+        by_person = np.flatnonzero(held >= 0)
+        rows = pd.Index(held[by_person]).get_indexer(gathered.kept_copies)  # A label's copies share its probabilities.
+        probabilities = probabilities[by_person[rows[rows >= 0]]][:, np.argsort(order)]
+        self.held_out_ = HeldOut(np.flatnonzero(rows >= 0), probabilities.astype(np.float32))
+        self._warn(self.classes_[order], evidence.folds)
 
     def _is_other(self, name: Label) -> bool:
         return self.other is not None and str(name) == str(self.other)
 
-    def _gather(
-        self, training: Training, classes: np.ndarray, generator: np.random.Generator
-    ) -> tuple[Gathered, Evidence, Encoders | None]:
-        size = constants.SAMPLE if self.other is None else constants.LARGE_SAMPLE  # wanted documents may be rare
-        labels = training.codes[:, None] == np.arange(len(classes)) if training.matrix is None else training.matrix
-        prefixes = (*constants.PREFIXES, training.views[REDUCED].shape[1])
-        gathered = Gathered(training, labels, prefixes, size, self.other is not None, generator)
-        evidence, encoders, self.embeddings_ = gathered.evidence(size), None, None
+    def _evidence(self, gathered: Gathered) -> Evidence:
+        training, classes = gathered.training, gathered.training.labels.classes
         if training.embedder:
             names = ["" if self._is_other(name) else in_words(name) for name in classes]
-            evidence, encoders, self.embeddings_ = with_encoders(training.embedder, gathered, evidence, names)
-        if encoders:  # workers keep their sessions through the rounds
-            check_memory(training, len(classes), encoder_bytes(sum(each.graph.nbytes for each in encoders.encoders)))
+            evidence, self.embeddings_ = with_encoders(training.embedder, gathered, names)
+        else:
+            evidence, self.embeddings_ = gathered.evidence(), None
+        if evidence.encoders:  # workers keep their sessions through the rounds
+            check_memory(training, encoder_bytes(sum(encoder.graph.nbytes for encoder in evidence.encoders)))
         elif training.named:
             _require_keywords(training.named, evidence.folds, [name for name in classes if not self._is_other(name)])
-        return gathered, evidence, encoders
+        return evidence
 
-    def _keep(self, learnt: Learnt, order: np.ndarray) -> None:
-        self.student_ = _in_order(learnt.models[0].model, order).stored()
-        self.rounds_, self.stopped_, self.class_shares_ = (
-            learnt.rounds,
-            learnt.stopped,
-            learnt.shares[np.argsort(order)],
-        )
-        self.accuracy_ = None if isinstance(learnt.estimate, str) else learnt.estimate
-        self.no_estimate_because_ = learnt.estimate if isinstance(learnt.estimate, str) else None
-        self.suspects_ = [(position, int(order[guess]), confidence) for position, guess, confidence in learnt.suspects]
+    def _learn_classes(self, evidence: Evidence, known: np.ndarray | None) -> tuple[list[Calibrated], Rounds]:
+        """The student, which needs only the words, and any teacher. A gate calls this too, with what it lets in."""
+        rounds = Rounds(evidence, self.classifier, known)
+        self.stopped_, shares = rounds.run(self.max_rounds), rounds.shares()
+        self.rounds_ = [step | {"weight": float(weight)} for step, weight in zip(rounds.trail, rounds.weights())]
+        models = student_and_teacher(rounds)
+        self.suspects_ = suspects(models[-1], evidence)
+        stages, self.no_estimate_because_ = detectors(evidence, shares)
+        if self.multi_label:
+            cut = best_cut(models[-1].held, evidence.folds)
+            return [model.finished_by(evidence, cut=cut, shares=shares) for model in models], rounds
+        models = self._with_parents(models, evidence, None if known is None else shares)
+        return [model.finished_by(evidence, unreached=stage) for model, stage in zip(models, stages)], rounds
 
-    def _keep_encoders(self, learnt: Learnt, order: np.ndarray, encoders: Encoders | None, n_rows: int) -> None:
-        self.cascade_, summary, threshold = None, self.embeddings_ or {}, learnt.threshold
-        if forgone := summary.get("best"):
-            summary["best"] = {"gain": forgone["gain"], "tokens": round(forgone["tokens_per_document"] * n_rows)}
-        if encoders:
-            teacher = replace(_in_order(learnt.models[1].model, order), centres=encoders.centres).stored()
-            self.cascade_ = {"teacher": teacher, "margin": threshold.margin, "encoders": encoders.encoders}
-            summary["share_encoded"] = threshold.share
-            if threshold.forgone > 0:
-                summary["best"] = {"gain": threshold.forgone, "tokens": round(encoders.tokens_per_document * n_rows)}
+    def _with_parents(self, models: list[Calibrated], evidence: Evidence, known: np.ndarray | None) -> list[Calibrated]:
+        """Where classes have parents, those are learnt too. Each has more labels than its classes, and errs otherwise.
+
+        If the classes must keep to `known` shares, so must their parents.
+        """
+        if (parent_of := top_parents(evidence.training.labels.classes)) is None:
+            return models
+        parents, parent_of = np.unique(parent_of[: evidence.folds.shape[1]], return_inverse=True)
+        if len(parents) in (1, len(parent_of)):
+            return models
+        within = parent_of[:, None] == np.arange(len(parents))
+        rounds = Rounds(evidence.of_parents(within), self.classifier, None if known is None else known @ within)
+        rounds.run(self.max_rounds)
+        _, at, at_above = np.intersect1d(evidence.folds.held, rounds.evidence.folds.held, return_indices=True)
+        joined = []
+        for lower, upper in zip(models, student_and_teacher(rounds)):
+            model = replace(lower.model, parents=upper.model, parent_of=parent_of, parents_say=constants.PARENTS_WEIGHT)
+            held = lower.held.copy()
+            held[at] = model.under_parents(held[at], upper.held[at_above])
+            joined.append(Calibrated(model, held, model.under_parents(lower.reserved, upper.reserved)))
+        return joined
+
+    def _learn_with_gate(
+        self, evidence: Evidence, known: np.ndarray | None, generator: np.random.Generator
+    ) -> tuple[list[Calibrated], np.ndarray, np.ndarray]:
+        """The models, the positions of the held-out labels, and the shares. The last class is that of no class."""
+        folds, n_wanted = evidence.folds, len(self.classes_) - 1
+        gate, held = fit_gate(evidence, n_wanted, known, generator), evidence.positions[folds.held]
+        wanted_share = 1 - gate.shares[-1]
+        if n_wanted == 1:
+            only = Model(Stage(np.zeros((1, 1), np.float32)), evidence.prefixes)
+            models, inner_held, shares = [Calibrated(only, *np.ones((2, len(held), 1)))] * 2, held, np.ones(1)
+            self.rounds_, self.suspects_, self.stopped_ = [], [], "one class needs no rounds"
+        else:
+            inside = let_in(evidence, gate, n_wanted)
+            models, rounds = self._learn_classes(inside, None if known is None else known[:-1] / wanted_share)
+            inner_held, shares = inside.positions[inside.folds.held], rounds.shares()
+
+        models = [behind_gate(*pair, inner_held, gate.shares[-1], evidence) for pair in zip(models, gate.stages)]
+        # A label is held out if neither the gate nor the rounds saw it. The rounds see no label of `other` at all.
+        is_held = np.isin(held, inner_held) | (folds.codes[folds.held] == n_wanted)
+        models = [replace(model, held=model.held[is_held]) for model in models]
+        return models, held[is_held], np.append(wanted_share * shares, gate.shares[-1])
+
+    def _keep(self, models: list[Calibrated], evidence: Evidence, order: np.ndarray, tolerance: float) -> np.ndarray:
+        """Store the student and any cascade. Returns what they say of the held-out labels."""
+        student, teacher = models[0], models[-1]
+        in_order: Summary = {} if self.other is None else {"other": int(order[-1]), "columns": np.argsort(order)}
+        self.student_, self.cascade_ = replace(student.model, **in_order).stored(), None
+        if not (evidence.encoders and self.embeddings_):
+            return student.held
+        margin, self.embeddings_["share_encoded"], forgone = _threshold(student, teacher, evidence, tolerance)
+        if forgone > 0:
+            tokens = round(evidence.tokens_per_document * evidence.training.corpus_size)
+            self.embeddings_["best"] = {"gain": forgone, "tokens": tokens}
+        stored = replace(teacher.model, centres=evidence.centres, **in_order).stored()
+        self.cascade_ = {"teacher": stored, "margin": margin, "encoders": evidence.encoders}
+        return np.where((student.model.margins(student.held) < margin)[:, None], teacher.held, student.held)
 
     def _warn(self, classes: np.ndarray, folds: Folds) -> None:
         if self.multi_label:
@@ -265,8 +336,3 @@ class MultiLabelSequel(Sequel):
         self.max_rounds = max_rounds
         self.random_state = random_state
         self.class_shares = class_shares
-
-    def _fit(self, training: Training) -> None:
-        if training.matrix is None:
-            training = replace(training, matrix=training.codes[:, None] == np.arange(len(self.classes_)))
-        super()._fit(training)

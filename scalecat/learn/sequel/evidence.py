@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scalecat.embed.encoder import Encoder
 from scalecat.features.views import REDUCED, TERMS, embedded_among
+from scalecat.labels.targets import Hints
 from scalecat.learn.base import Training, first_copies
 from scalecat.learn.sequel import constants, weak
 from scalecat.learn.sequel.folds import Folds, LabelFolds, Origin
@@ -22,6 +24,7 @@ END = 1500  # characters, which is more than an encoder reads at each end of a t
 
 @dataclass(frozen=True)
 class Evidence:
+    training: Training
     labelled: Rows
     positions: np.ndarray  # of those rows among the training's labels, or -1 where no person gave the label
     folds: Folds
@@ -33,6 +36,9 @@ class Evidence:
     is_foreign: np.ndarray  # those in languages that the labels lack, if an encoder knows them all
     hinted: np.ndarray | None = None  # what hints add to the sample's scores: (sample, folds, classes)
     names: dict[str, np.ndarray] = field(default_factory=dict)  # by an encoder's view: a vector for each class's name
+    encoders: list[Encoder] = field(default_factory=list)  # those in use, in the order of their views
+    centres: dict[str, np.ndarray] | None = None  # see `Model`
+    tokens_per_document: float = 0.0  # of all those encoders, each counted by its cost
     language_axes: np.ndarray | None = None  # what was taken out of the multilingual encoder's vectors
     term_table: np.ndarray | None = None  # pretrained vectors of the first terms
     gate: Stage | None = None  # its last class is the documents that the rounds leave out
@@ -143,28 +149,25 @@ def _ends(texts: Strings) -> np.ndarray:
 class Gathered:
     """The labelled rows and a draw from the corpus, fetched in one pass. `evidence` takes a sample from the draw.
 
-    The labelled rows are a person's, then weak labels that stand in, then the classes' names. `labels` are the
-    person's, as booleans of shape (rows, classes). If `other` is last and no row has it, the folds leave it out.
+    The labelled rows are a person's, then weak labels that stand in, then the classes' names. If `other` is the last
+    class and no row has it, the folds leave it out.
     """
 
-    def __init__(
-        self,
-        training: Training,
-        labels: np.ndarray,
-        prefixes: tuple[int, ...],
-        size: int,
-        has_other: bool,
-        generator: np.random.Generator,
-    ) -> None:
-        self.training, self.prefixes, self.has_other = training, prefixes, has_other
+    def __init__(self, training: Training, has_other: bool, generator: np.random.Generator) -> None:
+        self.training, self.has_other, self.hints = training, has_other, training.labels.hints
+        self.size = constants.LARGE_SAMPLE if has_other else constants.SAMPLE  # wanted documents may be rare
+        self.prefixes = prefixes = (*constants.PREFIXES, training.views[REDUCED].shape[1])
+        labels = training.labels.matrix
+        if labels is None:
+            labels = training.labels.codes[:, None] == np.arange(len(training.labels.classes))
         for_draw, for_folds = generator.spawn(2)
-        self.searched = training.part.found if training.part else np.zeros(0, int)
-        favoured = np.unique(np.concatenate([self.searched, *(hints.rows for hints in training.hints)]))
-        count = size + min(len(labels), 10 * constants.SAMPLE)
-        count = count if training.texts is None else max(count, constants.LARGE_SAMPLE)
+        self.searched = training.part.searched if training.part else np.zeros(0, int)
+        favoured = np.unique(np.concatenate([self.searched, *(hints.rows for hints in self.hints)]))
+        count = self.size + min(len(labels), 10 * constants.SAMPLE)
+        count = count if training.embedder is None else max(count, constants.LARGE_SAMPLE)
         self.draw = Draw.of(training.views[TERMS].shape[0], count, favoured, for_draw)
-        self.in_pool = ~np.isin(self.draw.rows, training.rows)
-        fetched = np.append(training.rows, self.draw.rows)
+        self.in_pool = ~np.isin(self.draw.rows, training.labels.rows)
+        fetched = np.append(training.labels.rows, self.draw.rows)
         blocks = take_rows("sample", [view.blocks for view in training.views.values()], fetched)
         rows = Rows.of(dict(zip(training.views, blocks)), prefixes)
         self.drawn = rows.take(slice(len(labels), None))
@@ -176,7 +179,7 @@ class Gathered:
         kept = np.sort(firsts)
         self.kept_copies = firsts[copies.ravel()]  # for each of the training's labels, the position of the one kept
 
-        stand_ins = [self._stand_ins(source) for source in range(len(training.hints))]
+        stand_ins = [self._stand_ins(hints) for hints in self.hints]
         at = np.concatenate([kept, *(len(labels) + places for places, _ in stand_ins)])
         self.labelled, self._labelled_rows = rows.take(at), fetched[at]
         all_labels = np.vstack([labels[kept], *(weak_labels for _, weak_labels in stand_ins)])
@@ -189,35 +192,36 @@ class Gathered:
         originals = np.append(np.searchsorted(kept, originals[kept]), np.arange(len(kept), len(origins)))
         if has_other and not all_labels[:, -1].any():
             all_labels = all_labels[:, :-1]
-        self.folds = (Folds if training.matrix is None else LabelFolds)(all_labels, originals, origins, for_folds)
+        kind = Folds if training.labels.matrix is None else LabelFolds
+        self.folds = kind(all_labels, originals, origins, for_folds)
 
-        self.reliabilities = [self._reliability(source, labels[kept]) for source in range(len(training.hints))]
+        self.reliabilities = [self._reliability(hints, labels[kept]) for hints in self.hints]
         start = len(kept)
-        for hints, by_fold, (places, _) in zip(training.hints, self.reliabilities, stand_ins):
+        for hints, by_fold, (places, _) in zip(self.hints, self.reliabilities, stand_ins):
             names = weak.said_of(hints, self.draw.rows[places]).argmax(axis=1)
             self.folds.trust[start : start + len(places)] = np.column_stack([each.trust[names] for each in by_fold])
             start += len(places)
 
-    def _hinted(self, source: int) -> np.ndarray:
+    def _hinted(self, hints: Hints) -> np.ndarray:
         """The places in the draw of a bounded number of the pool's rows that the source speaks of."""
-        has_hint = self.in_pool & np.isin(self.draw.rows, self.training.hints[source].rows)
+        has_hint = self.in_pool & np.isin(self.draw.rows, hints.rows)
         return np.flatnonzero(has_hint)[: 2 * constants.SAMPLE]
 
-    def _stand_ins(self, source: int) -> tuple[np.ndarray, np.ndarray]:
+    def _stand_ins(self, hints: Hints) -> tuple[np.ndarray, np.ndarray]:
         """The places in the draw of the weak labels that can serve as labels, and those labels."""
-        hints, places = self.training.hints[source], self._hinted(source)
+        places = self._hinted(hints)
         labels = weak.said_of(hints, self.draw.rows[places]) @ hints.fits
-        can_serve = hints.is_weak & ((labels.sum(axis=1) == 1) | (self.training.matrix is not None))
+        can_serve = hints.is_weak & ((labels.sum(axis=1) == 1) | (self.training.labels.matrix is not None))
         return places[can_serve], labels[can_serve]
 
-    def _reliability(self, source: int, labels: np.ndarray) -> list[weak.Reliability]:
+    def _reliability(self, hints: Hints, labels: np.ndarray) -> list[weak.Reliability]:
         """As each fold sees it, from the person's `labels`, which are the first of the labelled rows."""
-        hints, places, rows = self.training.hints[source], self._hinted(source), self._labelled_rows[: len(labels)]
+        places, rows = self._hinted(hints), self._labelled_rows[: len(labels)]
         said, is_silent = weak.said_of(hints, rows), np.flatnonzero(~np.isin(rows, hints.rows))
         if hints.is_weak and len(places) and len(is_silent):
             examples = weak.said_of(hints, self.draw.rows[places])
             said[is_silent] = weak.imitated(examples, self.drawn[TERMS][places], self.labelled[TERMS][is_silent])
-        judge = weak.reliability_of_classes if self.training.matrix is None else weak.reliability_of_labels
+        judge = weak.reliability_of_labels if self.folds.multi_label else weak.reliability_of_classes
         return [judge(hints, said[seen], labels[seen]) for seen in self.folds.seen[: len(labels)].T]
 
     def _ends_at(self, rows: np.ndarray) -> list[str]:
@@ -233,20 +237,21 @@ class Gathered:
     def drawn_texts(self) -> list[str]:
         return self._ends_at(self.draw.rows)
 
-    def evidence(self, size: int | None = None, drawn: int | None = None) -> Evidence:
+    def evidence(self, drawn: int | None = None) -> Evidence:
         """Its sample is the pool's rows among the first `drawn`, or else `size` plain rows and the favoured ones."""
         chosen = np.flatnonzero(self.in_pool[:drawn])[: constants.MOST_SCORES // np.prod(self.folds.shape)]
-        if size is not None:
-            chosen = chosen[np.cumsum(self.draw.rates[chosen] == 1) <= size]
+        if drawn is None:
+            chosen = chosen[np.cumsum(self.draw.rates[chosen] == 1) <= self.size]
         rows, sample_weight = self.draw.rows[chosen], self.draw.sample_weight(chosen)
         if part := self.training.part:  # a favoured row came into the training for certain, and any other by chance
             sample_weight[self.draw.rates[chosen] > 1] *= part.chance
         hinted = [
             weak.hint_scores(hints, by_fold, rows)
-            for hints, by_fold in zip(self.training.hints, self.reliabilities)
+            for hints, by_fold in zip(self.hints, self.reliabilities)
             if not (hints.is_weak and self.folds.holds_out_weak)  # the sample would give the held-out ones away
         ]
         return Evidence(
+            training=self.training,
             labelled=self.labelled,
             positions=self.positions,
             folds=self.folds,

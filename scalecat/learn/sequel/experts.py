@@ -4,22 +4,21 @@ An expert is a function of a view's name and the evidence. One that learns from 
 stage labelled it. Its weight is in `constants.PRIOR_MIX` under its name, up to any comma.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 
 from scalecat.features.views import REDUCED, TERMS, Views, embedded_among, together
-from scalecat.learn.base import Training, pool_mask
+from scalecat.learn.base import pool_mask
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.mixing import ScoredStage
-from scalecat.learn.sequel.model import PRESENCE, TERM_VECTORS, Rows, Stage, fits_dense, term_weights
-from scalecat.learn.sequel.regression import ridge, solve
+from scalecat.learn.sequel.model import PRESENCE, TERM_VECTORS, Model, Rows, Stage, fits_dense, term_weights
+from scalecat.learn.sequel.regression import Product, ridge, solve
 from scalecat.linalg.products import Operand, SparseSums, dense, prepared, transposed_times
 from scalecat.linalg.types import Block, is_sparse
 from scalecat.runtime.blocks import stack
@@ -27,6 +26,7 @@ from scalecat.runtime.passes import PLACE, Place, add, reduce_blocks, sliced
 from scalecat.runtime.workspace import remembered
 from scalecat.store.declared import Summary
 
+Experts = Iterator[tuple[str, Stage | ScoredStage]]  # by name. They are fitted one at a time, which spares memory
 CONFIDENT = 0.9  # only for the count that is shown
 
 
@@ -76,48 +76,30 @@ def _sums(rows: Rows, probabilities: np.ndarray) -> Sums:
     return Sums(by_class, grams, soft.sum(axis=0, dtype=np.float64), len(rows), confident)
 
 
-def _block_sums(
-    views: Views,
-    prefixes: tuple[int, ...],
-    stage: Stage,
-    probabilities_of: Callable[[np.ndarray], np.ndarray],
-    gate: Stage | None,
-    left_out: np.ndarray,
-    place: Place,
-) -> Sums:
-    rows = Rows.of(views, prefixes)
+def _block_sums(views: Views, labeller: Model, link: Product, left_out: np.ndarray, place: Place) -> Sums:
+    """`link` turns scores into probabilities."""
+    rows = Rows.of(views, labeller.prefixes)
     wanted = pool_mask(left_out, place, len(rows))
-    if gate:
-        wanted &= softmax(gate.scores(rows))[:, 0, -1] <= 0.5
+    if labeller.gate:
+        wanted &= softmax(labeller.gate.scores(rows))[:, 0, -1] <= 0.5
     if not wanted.all():
         rows = rows.take(np.flatnonzero(wanted))
-    return _sums(rows, probabilities_of(stage.scores(rows)))
+    return _sums(rows, link(labeller.stage.scores(rows)))
 
 
-def label_pool(
-    name: str,
-    training: Training,
-    evidence: Evidence,
-    sample: np.ndarray,
-    labeller: Callable[[], Stage],
-) -> LabelledPool:
+def label_pool(name: str, evidence: Evidence, sample: np.ndarray, labeller: Callable[[], Stage]) -> LabelledPool:
     """The sample has the probabilities `sample`. In one pass, the stage that `labeller` makes labels the rest."""
-    of_sample = _sums(evidence.sample, sample)
-    whole = replace(
-        of_sample,
-        by_class={view: of_sample.by_class[view] for view in training.views},
-        grams={view: gram for view, gram in of_sample.grams.items() if view in training.views},
-    )
+    training, of_sample = evidence.training, _sums(evidence.sample, sample)
+    grams = {view: gram for view, gram in of_sample.grams.items() if view in training.views}
+    whole = replace(of_sample, by_class={view: of_sample.by_class[view] for view in training.views}, grams=grams)
     if training.pool_size > len(evidence.sample_rows):
         views, stage = together({view: matrix.blocks for view, matrix in training.views.items()}), labeller()
-        gate, left_out = evidence.gate, np.union1d(training.rows, evidence.sample_rows)
+        gate, left_out = evidence.gate, np.union1d(training.labels.rows, evidence.sample_rows)
 
         def run() -> Summary:
-            in_pieces = sliced(_block_sums, stage.bias.size)
-            labelling = evidence.prefixes, stage.for_many_blocks(), evidence.folds.probabilities
-            sums_bytes = 4 * stage.bias.size * training.views[TERMS].shape[1]
-            rest = reduce_blocks(name, in_pieces, [views], *labelling, gate, left_out, PLACE, result_bytes=sums_bytes)
-            total = whole + rest
+            labelling = Model(stage.for_many_blocks(), evidence.prefixes, gate=gate), evidence.folds.probabilities
+            in_pieces, size = sliced(_block_sums, stage.bias.size), 4 * stage.bias.size * training.views[TERMS].shape[1]
+            total = whole + reduce_blocks(name, in_pieces, [views], *labelling, left_out, PLACE, result_bytes=size)
             return vars(replace(total, by_class={view: total.of(view) for view in total.by_class}))
 
         whole = Sums(**remembered(name, views, (vars(stage), gate and vars(gate), left_out), run))
@@ -269,38 +251,34 @@ def keyword_ridge(view: str, evidence: Evidence, pool: LabelledPool | None = Non
     return Stage(np.array(biases), {view: on_terms})
 
 
-@dataclass(frozen=True)
-class Experts:
-    """By name."""
-
-    on_labels: dict[str, Callable[[Evidence], Stage | ScoredStage]]
-    on_pool: dict[str, Callable[[Evidence, LabelledPool], Stage]]
-
-
-def word_experts(evidence: Evidence, classifier: BaseEstimator | None = None) -> Experts:
-    """Those that can score any document by its words."""
-    experts = Experts({"term ridge": partial(term_ridge, TERMS)}, {"naive Bayes": partial(naive_bayes, TERMS)})
-    if classifier is None:
-        experts.on_labels["dense ridge"] = partial(dense_ridge, REDUCED)
-        experts.on_pool["discriminant"] = partial(discriminant, REDUCED)
+def word_experts(evidence: Evidence, pool: LabelledPool | None, classifier: BaseEstimator | None = None) -> Experts:
+    """Those that can score any document by its words: on the labels alone, or else those that learn from the `pool`."""
+    if pool is None:
+        yield "term ridge", term_ridge(TERMS, evidence)
     else:
-        experts.on_labels["dense ridge"] = experts.on_pool["discriminant"] = partial(given_classifier, classifier)
-    if TERM_VECTORS in evidence.labelled.views:
-        experts.on_pool["term vectors"] = partial(discriminant, TERM_VECTORS)
+        yield "naive Bayes", naive_bayes(TERMS, evidence, pool)
+    if classifier is not None:
+        yield "discriminant" if pool else "dense ridge", given_classifier(classifier, evidence, pool)
+    elif pool is None:
+        yield "dense ridge", dense_ridge(REDUCED, evidence)
+    else:
+        yield "discriminant", discriminant(REDUCED, evidence, pool)
+    if pool and TERM_VECTORS in evidence.labelled.views:
+        yield "term vectors", discriminant(TERM_VECTORS, evidence, pool)
     if evidence.folds.multi_label:
-        experts.on_labels["keywords"] = experts.on_pool["keyword student"] = partial(keyword_ridge, PRESENCE)
-        experts.on_pool["term student"] = partial(keyword_ridge, TERMS)
-    return experts
+        yield "keyword student" if pool else "keywords", keyword_ridge(PRESENCE, evidence, pool)
+        if pool:
+            yield "term student", keyword_ridge(TERMS, evidence, pool)
 
 
-def encoder_experts(evidence: Evidence) -> Experts:
-    """Those that need an encoder's vectors."""
-    experts = Experts({}, {})
+def encoder_experts(evidence: Evidence, pool: LabelledPool | None) -> Experts:
+    """The same of those that need an encoder's vectors."""
     for view in embedded_among(evidence.labelled.views):
-        experts.on_labels[f"encoder ridge, {view}"] = partial(dense_ridge, view)
-        experts.on_pool[f"encoder, {view}"] = partial(discriminant, view)
-        if view in evidence.names:
-            experts.on_labels[f"names, {view}"] = partial(name_cosines, view)
-    if experts.on_pool and len(evidence.sample) and not evidence.folds.multi_label:
-        experts.on_labels["graph"] = label_spreading
-    return experts
+        if pool:
+            yield f"encoder, {view}", discriminant(view, evidence, pool)
+        else:
+            yield f"encoder ridge, {view}", dense_ridge(view, evidence)
+            if view in evidence.names:
+                yield f"names, {view}", name_cosines(view, evidence)
+    if pool is None and evidence.encoders and len(evidence.sample) and not evidence.folds.multi_label:
+        yield "graph", label_spreading(evidence)

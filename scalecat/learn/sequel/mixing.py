@@ -13,6 +13,7 @@ from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.folds import Folds
 from scalecat.learn.sequel.model import Stage, weighted_sum
+from scalecat.linalg.products import dense
 
 
 @dataclass(frozen=True)
@@ -27,21 +28,18 @@ class ScoredStage:
         return ScoredStage(self.stage.first_fold(), self.sample, self.held)
 
     def scaled(self, factors: np.ndarray) -> "ScoredStage":
-        """With each class's scores times its own factor."""
-        factors = factors.astype(np.float32)
-        return ScoredStage(self.stage.mapped(sparse.diags(factors)), self.sample * factors, self.held * factors)
+        """With each class's scores times its own factor. The stage must have no classifiers."""
+        factors, bias = factors.astype(np.float32), self.stage.bias
+        on_columns = sparse.diags(np.tile(factors, len(bias)), format="csr")
+        weights = {view: dense(matrix) @ on_columns for view, matrix in self.stage.weights.items()}
+        stage = Stage((bias * factors).astype(np.float32), weights)
+        return ScoredStage(stage, self.sample * factors, self.held * factors)
 
     def shifted(self, bias: np.ndarray, folds: Folds) -> "ScoredStage":
         """`bias` has a row for each fold."""
         bias = bias.astype(np.float32)
         stage = replace(self.stage, bias=self.stage.bias + bias[: len(self.stage.bias)])
         return ScoredStage(stage, self.sample + bias, self.held + bias[folds.fold])
-
-
-def scored(stage: Stage, evidence: Evidence) -> ScoredStage:
-    folds = evidence.folds
-    on_held = stage.scores(evidence.held)[np.arange(len(folds.held)), folds.fold]
-    return ScoredStage(stage, stage.scores(evidence.sample), on_held)
 
 
 def _standardised_labels(raw: ScoredStage, evidence: Evidence) -> ScoredStage:
@@ -60,14 +58,17 @@ def _standardised_labels(raw: ScoredStage, evidence: Evidence) -> ScoredStage:
 
 def standardised(expert: Stage | ScoredStage, evidence: Evidence) -> ScoredStage:
     """The expert scaled so that its scores spread as much as any other's."""
-    raw = expert if isinstance(expert, ScoredStage) else scored(expert, evidence)
-    if evidence.folds.multi_label:
-        return _standardised_labels(raw, evidence)
-    on_sample, on_held = (scores - scores.mean(axis=-1, keepdims=True) for scores in (raw.sample, raw.held))
+    folds = evidence.folds
+    if isinstance(expert, Stage):
+        on_held = expert.scores(evidence.held)[np.arange(len(folds.held)), folds.fold]
+        expert = ScoredStage(expert, expert.scores(evidence.sample), on_held)
+    if folds.multi_label:
+        return _standardised_labels(expert, evidence)
+    on_sample, on_held = (scores - scores.mean(axis=-1, keepdims=True) for scores in (expert.sample, expert.held))
     both = np.concatenate([on_sample[:, 0], on_held])
     # An expert that says the same of every document must not have its leaning to one class blown up.
     scale = 1 / float(max(np.sqrt(both.var(axis=0).mean()), both.std() / 20, 1e-4)) if len(both) > 1 else 1.0
-    return ScoredStage(weighted_sum([raw.stage], [scale]), on_sample * scale, on_held * scale)
+    return ScoredStage(weighted_sum([expert.stage], [scale]), on_sample * scale, on_held * scale)
 
 
 def blend(parts: Sequence[ScoredStage], weights: np.ndarray, bias: float = 0.0) -> ScoredStage:

@@ -77,7 +77,11 @@ class Rows:
     def plus(self, name: str, view: Block) -> "Rows":
         return Rows({**self.views, name: view})
 
+    def only(self, *names: str) -> "Rows":
+        return Rows({name: self.views[name] for name in names})
+
     def followed_by(self, other: "Rows") -> "Rows":
+        """In the views that these rows have."""
         return Rows({name: stack([block, other.views[name]]) for name, block in self.views.items()})
 
     def __len__(self) -> int:
@@ -123,12 +127,6 @@ class Stage:
         for weight, folds in self.classifiers:
             scores += weight * np.stack([_classifier_scores(c, rows.for_classifier) for c in folds], axis=1)
         return scores
-
-    def mapped(self, matrix: sparse.spmatrix) -> "Stage":
-        """The stage whose scores are these times a (classes, classes) matrix. It must have no classifiers."""
-        on_columns = sparse.kron(sparse.identity(len(self.bias)), matrix, "csr").astype(np.float32)
-        weights = {view: dense(weights) @ on_columns for view, weights in self.weights.items()}
-        return Stage(np.asarray(self.bias @ matrix, np.float32), weights)
 
     def for_many_blocks(self) -> "Stage":
         if TERMS not in self.weights or is_sparse(self.weights[TERMS]):

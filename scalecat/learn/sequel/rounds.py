@@ -1,9 +1,11 @@
 """SEQUEL's loop. A round labels the pool, fits the experts to it, mixes them, and estimates the classes' shares."""
 
+from collections.abc import Container
+from functools import partial
+
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from scalecat.learn.base import Training
 from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
@@ -24,14 +26,12 @@ def held_out_accuracy(scores: np.ndarray, shares: np.ndarray, evidence: Evidence
 
 
 class Rounds:
-    def __init__(
-        self, training: Training, evidence: Evidence, classifier: BaseEstimator | None, known_shares: np.ndarray | None
-    ) -> None:
-        self.training, self.evidence, self.known_shares = training, evidence, known_shares
-        self.words, self.encoders = word_experts(evidence, classifier), encoder_experts(evidence)
+    def __init__(self, evidence: Evidence, classifier: BaseEstimator | None, known_shares: np.ndarray | None) -> None:
+        self.evidence, self.classifier, self.known_shares = evidence, classifier, known_shares
         # Sharpening lets the best class win. Labels that do not compete gain nothing from it.
         self.sharpness = 1.0 if evidence.folds.multi_label else constants.SHARPEN
         self.fitted: dict[str, ScoredStage] = {}  # each expert's latest fit
+        self.by_words: set[str] = set()  # the names of those that need no encoder
         self.trail: list[Summary] = []  # what each round did
         self.stages: list[ScoredStage] = []  # each round's mix of all experts
         self.word_stages: list[ScoredStage] = []  # and of those that need no encoder
@@ -39,22 +39,27 @@ class Rounds:
     def run(self, max_rounds: int) -> str:
         """Returns why it stopped."""
         evidence, pool = self.evidence, None
-        for name, expert in (self.words.on_labels | self.encoders.on_labels).items():
-            self.fitted[name] = standardised(expert(evidence), evidence)
         while True:
-            stage, mix = self._mix()
-            word_stage = self.mix_of(*self.words.on_labels, *self.words.on_pool) if self.encoders.on_pool else stage
+            self._fit_experts(pool)
+            stage, mix = mix_experts(self.fitted, evidence.folds)
+            word_stage = self.mix_of(self.by_words) if evidence.encoders else stage
+            if (is_foreign := evidence.is_foreign).any():
+                # The labels' words say nothing of another language, and would push all of it towards a few classes.
+                stage.sample[is_foreign] = self.mix_of(self.fitted.keys() - self.by_words).sample[is_foreign]
+            self.stages.append(stage.first_fold())
+            self.word_stages.append(word_stage.first_fold() if evidence.encoders else self.stages[-1])
+
             shares = estimate_shares(stage.sample[:, 0], evidence, len(self.trail))
             if self.known_shares is not None:
                 shares = completed(self.known_shares, shares, evidence.folds.multi_label)
-            self._record(stage, word_stage, mix, shares, pool)
-            if self.training.pool_size == 0:
+            self._record(mix, shares, pool)
+            if evidence.training.pool_size == 0:
                 return "there is no pool"
             if len(self.trail) > max_rounds:
                 return f"all {max_rounds} rounds were used"
-            pool = self._label_pool(stage, word_stage, shares)
-            for name, on_pool in (self.words.on_pool | self.encoders.on_pool).items():
-                self.fitted[name] = standardised(on_pool(evidence, pool), evidence)
+            # All experts label the sample, and the word experts the rest.
+            labeller = partial(self._labeller, word_stage, shares)
+            pool = label_pool(f"round {len(self.trail)}", evidence, self.soft_labels(stage, shares), labeller)
 
     def weights(self) -> np.ndarray:
         """Of each round in the model, which leans on those that fit the held-out labels best."""
@@ -66,46 +71,33 @@ class Rounds:
 
     def overall_shares(self) -> np.ndarray:
         """Their shares of all documents, the labelled ones included."""
-        sizes = self.training.pool_size * self.shares() + self.evidence.folds.counts
+        sizes = self.evidence.training.pool_size * self.shares() + self.evidence.folds.counts
         return sizes / sizes.sum()
 
     def soft_labels(self, stage: ScoredStage, shares: np.ndarray) -> np.ndarray:
         """What a stage teaches of the sample: a little surer than it is, held to the shares, and with any hints."""
         bias, _ = at_shares(stage, shares, self.evidence, self.sharpness)
         scores = np.float32(self.sharpness) * stage.sample + bias
-        return self.evidence.folds.probabilities(
-            scores if self.evidence.hinted is None else scores + self.evidence.hinted
-        )
+        if self.evidence.hinted is not None:
+            scores = scores + self.evidence.hinted
+        return self.evidence.folds.probabilities(scores)
 
-    def mix_of(self, *names: str) -> ScoredStage:
-        """Of those among the experts that have been fitted."""
-        return mix_experts({name: self.fitted[name] for name in names if name in self.fitted}, self.evidence.folds)[0]
+    def mix_of(self, names: Container[str]) -> ScoredStage:
+        return mix_experts({name: self.fitted[name] for name in self.fitted if name in names}, self.evidence.folds)[0]
 
-    def _mix(self) -> tuple[ScoredStage, dict[str, float]]:
-        stage, mix = mix_experts(self.fitted, self.evidence.folds)
-        if (is_foreign := self.evidence.is_foreign).any():
-            # The labels' words say nothing of another language, and would only push all of it towards a few classes.
-            stage.sample[is_foreign] = self.mix_of(*self.encoders.on_labels, *self.encoders.on_pool).sample[is_foreign]
-        return stage, mix
+    def _fit_experts(self, pool: LabelledPool | None) -> None:
+        for name, expert in word_experts(self.evidence, pool, self.classifier):
+            self.fitted[name] = standardised(expert, self.evidence)
+            self.by_words.add(name)
+        for name, expert in encoder_experts(self.evidence, pool):
+            self.fitted[name] = standardised(expert, self.evidence)
 
-    def _label_pool(self, stage: ScoredStage, word_stage: ScoredStage, shares: np.ndarray) -> LabelledPool:
-        """All experts label the sample, and the word experts the rest."""
+    def _labeller(self, word_stage: ScoredStage, shares: np.ndarray) -> Stage:
+        bias, _ = at_shares(word_stage, shares, self.evidence, self.sharpness)
+        return weighted_sum([word_stage.stage], [self.sharpness], bias).on_terms(self.evidence.term_table)
 
-        def labeller() -> Stage:
-            bias, _ = at_shares(word_stage, shares, self.evidence, self.sharpness)
-            return weighted_sum([word_stage.stage], [self.sharpness], bias).on_terms(self.evidence.term_table)
-
-        sample = self.soft_labels(stage, shares)
-        return label_pool(f"round {len(self.trail)}", self.training, self.evidence, sample, labeller)
-
-    def _record(
-        self,
-        stage: ScoredStage,
-        word_stage: ScoredStage,
-        mix: dict[str, float],
-        shares: np.ndarray,
-        pool: LabelledPool | None,
-    ) -> None:
+    def _record(self, mix: dict[str, float], shares: np.ndarray, pool: LabelledPool | None) -> None:
+        stage = self.stages[-1]
         step = {
             "round": len(self.trail),
             "experts": mix,
@@ -116,6 +108,4 @@ class Rounds:
             "shares": shares.tolist(),
         }
         self.trail.append(step)
-        self.stages.append(stage.first_fold())
-        self.word_stages.append(self.stages[-1] if word_stage is stage else word_stage.first_fold())
         announce(**step)

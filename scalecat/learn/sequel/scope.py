@@ -8,6 +8,7 @@ accuracy estimate read this score. So does the gate, which is the out-of-scope d
 import math
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,11 +22,14 @@ from scalecat.learn.sequel.calibration import Calibrated
 from scalecat.learn.sequel.encoders import without_axes
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.experts import dense_ridge, term_ridge
+from scalecat.learn.sequel.mixing import ScoredStage
 from scalecat.learn.sequel.model import Rows, Stage, chance_of_other, with_other
-from scalecat.learn.sequel.regression import fit_stage
+from scalecat.learn.sequel.regression import fit_logistic
 from scalecat.learn.sequel.shares import completed, match_shares
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block, is_sparse
+
+FITS_NO_CLASS = "much of the pool seems to fit no class"
 
 
 def _chance(ranks: np.ndarray, cut: np.ndarray | float) -> np.ndarray:
@@ -210,7 +214,7 @@ def share_of_other(evidence: Evidence, chances: np.ndarray) -> float:
     return evidence.share(chances * (sizes[groups.ravel()] <= len(signs) / 50))
 
 
-def unreached(evidence: Evidence, chances: np.ndarray) -> np.ndarray:
+def _unreached(evidence: Evidence, chances: np.ndarray) -> np.ndarray:
     """The part of these `chances` that lowers a document's confidence.
 
     Labels that were picked for being clear also outrank much of the pool, so a document counts only if less of the
@@ -224,13 +228,35 @@ def unreached(evidence: Evidence, chances: np.ndarray) -> np.ndarray:
     return chances * (mass[len(evidence.labelled) :, 0] < min(least, constants.FAR))
 
 
-def detector(evidence: Evidence, chances: np.ndarray) -> Stage | None:
+def _detector(evidence: Evidence, chances: np.ndarray) -> Stage | None:
     """Logistic regression on the terms that gives new documents such `chances`, as its second class."""
     if not chances.any():
         return None
     chances = np.append(np.zeros(len(evidence.labelled)), chances)
-    rows = Rows({TERMS: evidence.labelled[TERMS]}).followed_by(evidence.sample)
-    return fit_stage(rows, np.column_stack([1 - chances, chances]).astype(np.float32)[:, None], None, {})
+    rows = evidence.labelled.only(TERMS).followed_by(evidence.sample)
+    return fit_logistic(rows, np.column_stack([1 - chances, chances]).astype(np.float32)[:, None])
+
+
+def detectors(evidence: Evidence, shares: np.ndarray) -> tuple[list[Stage | None], str | None]:
+    """What lowers the student's and the teacher's confidence in documents that the labels do not reach.
+
+    Where those are many, the second result says why the accuracy cannot be estimated.
+    """
+    is_foreign, reason = evidence.is_foreign, None
+    if is_foreign.any():
+        reason = f"about {evidence.share(is_foreign):.0%} of the pool is in languages that the labels lack"
+    if evidence.folds.multi_label:
+        return [None, None], reason
+    if is_foreign.any() or evidence.gate:  # Behind a gate, all other documents are in scope.
+        return [_detector(evidence, score * is_foreign) for score in constants.FOREIGN_SCORES], reason
+    chances = out_of_scope(evidence, shares)
+    unreached = _unreached(evidence, chances)
+    stages = [_detector(evidence, unreached)] * 2
+    if share_of_other(evidence, chances) > constants.MOSTLY_OUT_OF_SCOPE:
+        return stages, FITS_NO_CLASS
+    if evidence.share(unreached) > constants.LABEL_ERROR:
+        return stages, f"about {evidence.share(unreached):.0%} of the pool resembles no labelled document"
+    return stages, None
 
 
 def needs_gate(evidence: Evidence, n_wanted: int) -> bool:
@@ -248,16 +274,10 @@ def needs_gate(evidence: Evidence, n_wanted: int) -> bool:
     return bool(bdtrc(counts[:n_wanted].sum() - 1, counts.sum(), share) < np.exp(-constants.SIGNIFICANT))
 
 
-@dataclass(frozen=True)
-class GateStage:
-    stage: Stage  # scores the wanted classes and, last, `other`. Its second fold has not seen the reserved rows
-    held: np.ndarray  # the scores of each held-out label, from a gate that was fitted without it
+class Gate(NamedTuple):
+    """Its stages score the wanted classes and, last, `other`. Their second fold has not seen the reserved rows."""
 
-
-@dataclass(frozen=True)
-class Gate:
-    student: GateStage
-    teacher: GateStage | None  # needs the encoders' vectors
+    stages: list[ScoredStage]  # the student's, and then any teacher's, which needs the encoders' vectors
     in_scope: np.ndarray  # the chance of each document of the sample
     shares: np.ndarray  # of the pool, with `other` last
 
@@ -304,7 +324,7 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
     """
     folds, n_sample, n_labels = evidence.folds, len(evidence.sample), len(evidence.labelled)
     embedded, one_hot = embedded_among(evidence.sample.views), np.eye(n_wanted + 1)
-    rows = Rows({view: evidence.labelled[view] for view in (TERMS, REDUCED, *embedded)}).followed_by(evidence.sample)
+    rows = evidence.labelled.only(TERMS, REDUCED, *embedded).followed_by(evidence.sample)
     soft, shares = np.zeros((0, folds.shape[0], n_wanted + 1)), np.full(n_wanted + 1, 1 / (n_wanted + 1))
     n_nonsense = math.ceil(n_sample / 20)
     if n_sample:
@@ -322,18 +342,17 @@ def fit_gate(evidence: Evidence, n_wanted: int, known: np.ndarray | None, genera
         of_labels = constants.REGRESSION_LABEL_WEIGHT * one_hot[folds.codes] * folds.sample_weight[:, [fold]]
         return np.concatenate([of_labels, soft[:, fold], one_hot[[n_wanted] * n_nonsense]]).astype(np.float32)[:, None]
 
-    def fitted(dense: dict[str, float]) -> GateStage:
+    def fitted(rows: Rows) -> ScoredStage:
         held = np.zeros((len(folds.held), n_wanted + 1), np.float32)
         for fold in np.unique(folds.fold):  # one at a time, so that they need no more memory than the gate itself
-            in_fold, stage = folds.fold == fold, fit_stage(rows, targets_of(fold), evidence.term_table, dense)
+            in_fold, stage = folds.fold == fold, fit_logistic(rows, targets_of(fold), evidence.term_table)
             held[in_fold] = stage.scores(rows.take(folds.held[in_fold]))[:, 0]
         targets = np.repeat(targets_of(0), 2, axis=1)
         targets[n_labels : n_labels + n_sample : constants.RESERVE, 1] = 0
-        stage = fit_stage(rows, targets, evidence.term_table, dense)
-        return GateStage(blind_to_language(stage, evidence.language_axes), held)
+        stage = blind_to_language(fit_logistic(rows, targets, evidence.term_table), evidence.language_axes)
+        return ScoredStage(stage, stage.scores(evidence.sample), held)
 
-    teacher = fitted(dict.fromkeys(embedded, 1.0)) if embedded else None
-    return Gate(fitted({REDUCED: 1.0}), teacher, in_scope, shares)
+    return Gate([fitted(rows.only(TERMS, *views)) for views in ([REDUCED], embedded) if views], in_scope, shares)
 
 
 def let_in(evidence: Evidence, gate: Gate, n_wanted: int) -> Evidence:
@@ -343,19 +362,24 @@ def let_in(evidence: Evidence, gate: Gate, n_wanted: int) -> Evidence:
     # Beside random rows, a search's candidates weigh next to nothing. Among themselves each is a whole observation, or
     # the rounds would take them for too few to tell the classes' shares.
     sample_weight = inside.sample_weight / inside.sample_weight.max(initial=0)
-    return replace(inside, sample_weight=sample_weight, gate=gate.student.stage.first_fold())
+    return replace(inside, sample_weight=sample_weight, gate=gate.stages[0].stage.first_fold())
 
 
-def behind_gate(inner: Calibrated, held: np.ndarray, gate: GateStage, share: float, evidence: Evidence) -> Calibrated:
+def behind_gate(inner: Calibrated, gate: ScoredStage, held: np.ndarray, share: float, evidence: Evidence) -> Calibrated:
     """The `inner` model with the gate in front, whose bias gives `other` its `share` of the sample.
 
-    `held` has the inner model's probabilities for all the held-out labels of the evidence.
+    `held` has the positions of the labels that the inner model held out.
     """
-    by_words = EMBEDDED not in gate.stage.weights
-    on_sample = inner.model.among_classes(evidence.sample, evidence.sample[TERMS] if by_words else None)
+
+    def among_classes(rows: Rows) -> np.ndarray:
+        return inner.model.among_classes(rows, None if EMBEDDED in gate.stage.weights else rows[TERMS])
+
+    on_sample, on_held = among_classes(evidence.sample), among_classes(evidence.held)
+    _, in_gate, in_rounds = np.intersect1d(evidence.positions[evidence.folds.held], held, return_indices=True)
+    on_held[in_gate] = inner.held[in_rounds]
     shift = np.zeros(gate.held.shape[1], np.float32)
     if len(on_sample):
-        chances = chance_of_other(gate.stage.scores(evidence.sample)[:, 0], on_sample, constants.UNCLAIMED)
+        chances = chance_of_other(gate.sample[:, 0], on_sample, constants.UNCLAIMED)
         log_odds = logit(np.clip(chances, 1e-12, 1 - 1e-12))
         shift[-1] = brentq(lambda x: evidence.share(expit(log_odds + x)) - share, -60, 60)
     stage = replace(gate.stage, bias=gate.stage.bias + shift)
@@ -365,6 +389,6 @@ def behind_gate(inner: Calibrated, held: np.ndarray, gate: GateStage, share: flo
 
     return Calibrated(
         replace(inner.model, gate=stage.first_fold(), unclaimed=constants.UNCLAIMED),
-        together(gate.held + shift, held),
+        together(gate.held + shift, on_held),
         together(stage.scores(evidence.reserved)[:, 1], on_sample[:: constants.RESERVE]),
     )

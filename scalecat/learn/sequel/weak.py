@@ -25,17 +25,11 @@ class Reliability:
     trust: np.ndarray  # (names,): the weight of a label that stands in
 
 
-def _places(hints: Hints, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the `rows` have a hint, and where those are among the hints."""
-    has_hint = np.flatnonzero(np.isin(rows, hints.rows))
-    return has_hint, np.searchsorted(hints.rows, rows[has_hint])
-
-
 def said_of(hints: Hints, rows: np.ndarray) -> np.ndarray:
     """Shape (rows, names). A row without a hint has no name."""
     said = np.zeros((len(rows), hints.said.shape[1]), bool)
-    has_hint, places = _places(hints, rows)
-    said[has_hint] = hints.said[places]
+    has_hint = np.isin(rows, hints.rows)
+    said[has_hint] = hints.said[np.searchsorted(hints.rows, rows[has_hint])]
     return said
 
 
@@ -95,8 +89,6 @@ def reliability_of_labels(hints: Hints, said: np.ndarray, labels: np.ndarray) ->
 
 def hint_scores(hints: Hints, by_fold: list[Reliability], rows: np.ndarray) -> np.ndarray:
     """What the source adds to the scores of some rows of the corpus: (rows, folds, classes)."""
-    scores = np.zeros((len(rows), len(by_fold), hints.fits.shape[1]), np.float32)
-    has_hint, places = _places(hints, rows)
-    for fold, reliability in enumerate(by_fold):
-        scores[has_hint, fold] = hints.said[places] @ reliability.scores + reliability.bias
-    return scores
+    has_hint, said = np.isin(rows, hints.rows), said_of(hints, rows)
+    scores = np.stack([said @ each.scores + each.bias for each in by_fold], axis=1, dtype=np.float32)
+    return scores * has_hint[:, None, None]
