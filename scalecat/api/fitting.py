@@ -35,7 +35,7 @@ from scalecat.labels.targets import NO_CLASS, Targets, codes_of, read_targets, s
 from scalecat.learn.base import Learner, Named, Part, Training
 from scalecat.learn.repeats import Repeats
 from scalecat.learn.sequel import Sequel
-from scalecat.learn.sequel.shares import known_shares
+from scalecat.learn.sequel.mixing import known_shares
 from scalecat.learn.trimming import with_trimmer
 from scalecat.learn.working_set import WorkingSet, working_set
 from scalecat.runtime.blocks import Blocks, Selection, side_by_side, starts_of

@@ -18,7 +18,7 @@ from scalecat.learn.base import Learner
 from scalecat.learn.knn import CosineKNN
 from scalecat.learn.linear import LabelsOnly
 from scalecat.learn.sequel import MultiLabelSequel, Sequel
-from scalecat.learn.sequel.shares import Shares
+from scalecat.learn.sequel.mixing import Shares
 from scalecat.learn.sequel_paper import PaperSequel
 from scalecat.reduce.base import Reducer
 from scalecat.reduce.document_frequency import DocumentFrequency

@@ -135,19 +135,6 @@ class ViewStore:
         with writing_to(self.cache):
             return keep_at(url, stage, replace(blocks, key=key))
 
-    def find(self, key: str) -> Blocks | None:
-        """The blocks that `keep` stored in the cache under `key`, if they are all there and sound."""
-        url = f"{self.cache}/{key}"
-        rows = tuple(_finished(url).get("rows", ()))
-        return stored_blocks(url, key, rows) if rows and _check_blocks(url, len(rows)) else None
-
-    def read_fit(self, key: str) -> Any:
-        """What `write_state` stored in the cache under `key`, or None if it is missing or damaged."""
-        try:
-            return read_state(f"{self.cache}/{key}") if _finished(f"{self.cache}/{key}") else None
-        except DamagedStore:
-            return None
-
     def kept_views(self, viewer: Viewer) -> dict[str, Blocks]:
         terms = self.keep(TERMS, self.texts.strings.map(viewer.tfidf.block_weights()), viewer.tfidf)
         if viewer.reducer is None:
@@ -235,10 +222,10 @@ def _count_of_main_sources(sources: Sequence[Texts], firsts: Selection) -> int:
     return 1 + int(np.argmax(distinct >= distinct[-1] - negligible))
 
 
-def _fit_key(store: ViewStore, tfidf: Tfidf, reducer: Reducer | None) -> str:
+def _fit_url(store: ViewStore, tfidf: Tfidf, reducer: Reducer | None) -> str:
     # Editing a label moves the cuts between blocks a little, which must not matter. Halving --block-size must.
     fineness = len(store.texts.strings.rows).bit_length()
-    return store.key("fitted", tfidf, load_stop_words(tfidf.stop_words), reducer, fineness)
+    return f"{store.cache}/{store.key('fitted', tfidf, load_stop_words(tfidf.stop_words), reducer, fineness)}"
 
 
 def _fit(store: ViewStore, firsts: Selection, settings: Tfidf, reduction: Reducer | None) -> Fitted:
@@ -263,15 +250,24 @@ def _fit(store: ViewStore, firsts: Selection, settings: Tfidf, reduction: Reduce
         keys = {name: blocks.key for name, blocks in {**views, FIRST_COPIES: firsts.mask}.items()}
         entry = {"tfidf": tfidf, "reducer": reducer, "keys": keys, "distinct": firsts.rows}
         with writing_to(store.cache):
-            write_state(f"{store.cache}/{_fit_key(store, settings, reduction)}", entry)
+            write_state(_fit_url(store, settings, reduction), entry)
     return Viewer(tfidf, reducer), {name: firsts.of(blocks) for name, blocks in views.items()}
 
 
 def _from_cache(store: ViewStore, tfidf: Tfidf, reducer: Reducer | None) -> Fitted | None:
-    if store.cache is None or (entry := store.read_fit(_fit_key(store, tfidf, reducer))) is None:
+    """What `_fit` stored, unless any of it is missing or damaged."""
+    if store.cache is None or not _finished(url := _fit_url(store, tfidf, reducer)):
         return None
-    views = {name: blocks for name, key in entry["keys"].items() if (blocks := store.find(key))}
-    if len(views) < len(entry["keys"]):
+    try:
+        entry = read_state(url)
+    except DamagedStore:
         return None
+    views = {}
+    for name, key in entry["keys"].items():
+        url = f"{store.cache}/{key}"
+        rows = tuple(_finished(url).get("rows", ()))
+        if not (rows and _check_blocks(url, len(rows))):
+            return None
+        views[name] = stored_blocks(url, key, rows)
     firsts = Selection(views.pop(FIRST_COPIES), entry["distinct"])
     return Viewer(entry["tfidf"], entry["reducer"]), {name: firsts.of(blocks) for name, blocks in views.items()}

@@ -108,9 +108,8 @@ def pool_mask(labelled: np.ndarray, place: Place, n_rows: int) -> np.ndarray:
     return mask
 
 
-def checked_probabilities(score: Scorer, n_classes: int, views: Views) -> np.ndarray:
-    terms = views[TERMS]
-    return flat_where_blank(score(views), terms) if terms.shape[0] else np.empty((0, n_classes))
+def _checked_probabilities(score: Scorer, n_classes: int, views: Views) -> np.ndarray:
+    return flat_where_blank(score(views), views[TERMS]) if views[TERMS].shape[0] else np.empty((0, n_classes))
 
 
 def flat_where_blank(probabilities: np.ndarray, terms: Block) -> np.ndarray:
@@ -188,7 +187,7 @@ class Learner(ScoredOnLabels, Storable):
 
     def block_scorer(self, effort: str = "normal") -> Scorer:
         """A picklable function from a block's views to its class probabilities. `effort` is for an encoder."""
-        return partial(checked_probabilities, self._scorer(), len(self.classes_))
+        return partial(_checked_probabilities, self._scorer(), len(self.classes_))
 
     def block_probabilities(self, like: Block) -> Callable[[Block], np.ndarray]:
         """A picklable function from a block such as `like` to its class probabilities."""

@@ -43,6 +43,6 @@ def not_redundant(features: Block, count: int, known: Block | None = None) -> np
     for row in range(features.shape[0]):
         if len(taken) < count and closest[row] <= REDUNDANT:
             taken.append(row)
-            own = features[row] if isinstance(features, np.ndarray) else features[row].toarray()[0]
-            closest = np.maximum(closest, features @ own)
+            vector = features[row] if isinstance(features, np.ndarray) else features[row].toarray()[0]
+            closest = np.maximum(closest, features @ vector)
     return np.array(taken, int)

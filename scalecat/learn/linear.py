@@ -65,8 +65,8 @@ class LabelsOnly(Learner):
         for fold in np.unique(folds):
             held, seen = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             if len(seen) and is_held.sum() < ENOUGH_HELD_OUT:
-                found = _score(*self._regression(features[seen], codes[seen]), {REDUCED: features[held]})
-                probabilities[held], is_held[held] = flat_where_blank(found, features[held]), True
+                scores = _score(*self._regression(features[seen], codes[seen]), {REDUCED: features[held]})
+                probabilities[held], is_held[held] = flat_where_blank(scores, features[held]), True
         return HeldOut(np.flatnonzero(is_held), probabilities[is_held])
 
     def _scorer(self) -> Scorer:

@@ -1,7 +1,4 @@
-"""From scores to probabilities, to what is said of a document, and to the terms that decided it.
-
-The terms that decided each document, found by leaving each one out. It works for every method.
-"""
+"""From scores to probabilities, to what is said of a document, and to the terms that decided it."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -70,14 +67,14 @@ def deciding_terms(
     best: np.ndarray | None = None,
 ) -> list[list[str]]:
     """Per row, the terms without which its class `best` (by default that of `score`) would lose most probability."""
-    probabilities, lengths, found = score(X), np.diff(X.indptr).astype(np.int64), []
+    probabilities, lengths, deciding = score(X), np.diff(X.indptr).astype(np.int64), []
     best = decide(probabilities).best if best is None else best
     chunks = split_rows(np.minimum(lengths, MOST_TRIED) * (8 * lengths + 2000))
     for start, stop in pairwise(np.cumsum([0, *chunks]) if len(lengths) else ()):
         columns, copies = zip(*(_each_left_out(X[row]) for row in range(start, stop)))
         without = score(unit_rows(sparse.vstack(copies, "csr")))
-        parts = np.split(without, np.cumsum([len(own) for own in columns])[:-1])
-        for row, own, part in zip(range(start, stop), columns, parts):
+        parts = np.split(without, np.cumsum([len(tried) for tried in columns])[:-1])
+        for row, tried, part in zip(range(start, stop), columns, parts):
             loss = probabilities[row, best[row]] - part[:, best[row]]
-            found.append([terms[own[i]] for i in np.argsort(-loss, kind="stable")[:SHOWN] if loss[i] > 0])
-    return found
+            deciding.append([terms[tried[i]] for i in np.argsort(-loss, kind="stable")[:SHOWN] if loss[i] > 0])
+    return deciding

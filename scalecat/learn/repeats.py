@@ -92,9 +92,8 @@ class Repeats:
         exact = exact[exact["code"] >= 0].groupby("code").head(MOST_EXAMPLES)
         if len(at) == 0 or len(exact) == 0:  # Without a person's labels there is too little to compare with.
             return hashes[:0]
-        (examples,) = take_rows(
-            "find repeats", [texts.strings], exact["row"].to_numpy(), partial(np.asarray, dtype=object)
-        )
+        rows = exact["row"].to_numpy()
+        (examples,) = take_rows("find repeats", [texts.strings], rows, partial(np.asarray, dtype=object))
         examples = as_strings([*examples, *(text for _, text in self.table.descriptions)])
         described = codes_of([name for name, _ in self.table.descriptions], self.table.classes)
         codes = np.append(exact["code"], described).astype(int)

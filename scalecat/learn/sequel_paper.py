@@ -179,9 +179,8 @@ class PaperSequel(Learner):
                 if added and sequence.trainable:
                     sequence.train(classifier)
         self.sequences_ = [sequence.stages for sequence in sequences]
-        self.stopped_ = ", or ".join(
-            sorted({s.stopped or f"all {self.max_rounds} rounds were used" for s in sequences})
-        )
+        reasons = {sequence.stopped or f"all {self.max_rounds} rounds were used" for sequence in sequences}
+        self.stopped_ = ", or ".join(sorted(reasons))
 
     def _record(self, number: int, sequence: _Sequence, **counts: int) -> None:
         step = {"round": number, "class": sequence.name, "threshold": float(sequence.stages[-1]["threshold"])}

@@ -11,6 +11,7 @@ from sklearn.utils import gen_batches
 from scalecat.linalg.compiling import compiled
 from scalecat.linalg.products import Panels, times
 
+Dense = tuple[np.ndarray, np.ndarray]  # the queries and the references
 _STEPS = 2.0**23
 _BITS = 38
 _LAST = 2**_BITS - 1
@@ -28,7 +29,7 @@ def _dot(near: np.ndarray, i: int, far: np.ndarray, j: int) -> float:
     return total
 
 
-def offer(heaps: np.ndarray, similarities: np.ndarray, first: int, dense: tuple[np.ndarray, np.ndarray] | None) -> None:
+def offer(heaps: np.ndarray, similarities: np.ndarray, first: int, dense: Dense | None) -> None:
     """Take in cosines with the references numbered from `first`.
 
     BLAS rounds a product differently at different places in a tile, which would break ties by chance.
@@ -41,13 +42,7 @@ def offer(heaps: np.ndarray, similarities: np.ndarray, first: int, dense: tuple[
 
 
 @compiled()
-def _offer(
-    heaps: np.ndarray,
-    similarities: np.ndarray,
-    floors: np.ndarray,
-    first: int,
-    dense: tuple[np.ndarray, np.ndarray] | None,
-) -> None:
+def _offer(heaps: np.ndarray, similarities: np.ndarray, floors: np.ndarray, first: int, dense: Dense | None) -> None:
     k, width = np.uint64(heaps.shape[1]), similarities.shape[1]
     slack = 1 if dense is None else 1 + dense[0].shape[1]  # steps: at most one per term of a float32 sum
     one, better = np.uint64(1), np.empty(width + 1, np.uint32)

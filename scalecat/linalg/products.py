@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
+from numba.core.types import Array, Integer
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 from scipy import sparse
@@ -55,13 +56,7 @@ def _panel_loop(gather: bool) -> Callable[..., None]:
             builder.store(builder.load(held), row, align=4)
 
     def typed(
-        context: Context,
-        indices: types.Array,
-        values: types.Array,
-        panel: types.Array,
-        row: types.Array,
-        start: types.Integer,
-        stop: types.Integer,
+        context: Context, indices: Array, values: Array, panel: Array, row: Array, start: Integer, stop: Integer
     ) -> tuple[Signature, Callable[..., None]]:
         return types.void(indices, values, panel, row, types.int64, types.int64), generate
 

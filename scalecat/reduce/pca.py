@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -98,13 +97,6 @@ def task_bytes(n_columns: int, width: int) -> int:
     return 4 * n_columns * 12 * min(width, n_columns)
 
 
-class _Spectrum(NamedTuple):
-    mean: np.ndarray
-    variance: np.ndarray  # of each column
-    values: np.ndarray  # the covariance's leading eigenvalues
-    vectors: np.ndarray
-
-
 class RandomizedPCA(Reducer):
     """Principal components by randomized block Krylov iteration.
 
@@ -159,24 +151,24 @@ class RandomizedPCA(Reducer):
             self._check_counts("sample_size")
             step = n_rows // max(self.sample_size, 10 * width)
         if step < 2:
-            mean, variance, values, vectors = self._iterate(X, self.n_components)
+            variance, values, vectors = self._iterate(X, self.n_components)
         else:
             sample = thinned(f"{self.stage} sample", X.blocks, step, generator_from(self.random_state))
-            mean, variance, values, vectors = self._best_within(X, self._iterate(replace(X, blocks=sample), width))
+            _, _, basis = self._iterate(replace(X, blocks=sample), width)
+            variance, values, vectors = self._best_within(X, basis)
 
-        self.mean_ = mean
-        cancelled = rounding(dtype) * float(mean @ mean) if sparse.issparse(X.meta) else 0.0
+        cancelled = rounding(dtype) * float(self.mean_ @ self.mean_) if sparse.issparse(X.meta) else 0.0
         self.n_components_ = min(self.n_components, n_rows - 1, int((values > cancelled).sum()))
         self.explained_variance_ = values[: self.n_components_]
         self.explained_variance_ratio_ = self.explained_variance_ * (n_rows - 1) / max(n_rows * variance.sum(), 1e-300)
         vectors = vectors[:, : self.n_components_]
         self.components_ = np.ascontiguousarray((vectors * leading_signs(vectors)).T, dtype)
 
-    def _iterate(self, X: Matrix, count: int) -> _Spectrum:
-        """At least the `count` leading eigenpairs, if the rank allows."""
+    def _iterate(self, X: Matrix, count: int) -> tuple[np.ndarray, ...]:
+        """Sets `mean_`. Gives the columns' variances, and at least `count` leading eigenpairs if the rank allows."""
         (n_rows, n_columns), dtype = X.shape, X.meta.dtype
         mean, variance = moments(self.stage, X)
-        mean = mean.astype(dtype)
+        self.mean_ = mean = mean.astype(dtype)
         # Dense blocks are centred outright, since a large mean would cancel their digits away.
         shift = None if sparse.issparse(X.meta) else mean
 
@@ -191,23 +183,24 @@ class RandomizedPCA(Reducer):
 
         width = block_width(min(self.n_components, n_rows))
         if width * self.n_passes >= n_columns:
-            return _Spectrum(mean, variance, *descending_eigh(covariance_times(None), rounding(dtype)))
+            return variance, *descending_eigh(covariance_times(None), rounding(dtype))
         # Starting on the columns that vary most is worth most of a pass.
         start = generator_from(self.random_state).random((n_columns, width), dtype) - dtype.type(0.5)
         start *= (variance / max(variance.max(), 1e-300) + 1e-4).astype(dtype)[:, None]
         basis, image = krylov(covariance_times, start, 1 if self.n_components >= n_rows else self.n_passes)
-        return _Spectrum(mean, variance, *nystrom_eigenpairs(basis, image, count, rounding(dtype)))
+        return variance, *nystrom_eigenpairs(basis, image, count, rounding(dtype))
 
-    def _best_within(self, X: Matrix, of_sample: _Spectrum) -> _Spectrum:
-        """The eigenpairs of all rows' covariance within the span of the sample's vectors (Rayleigh-Ritz). One pass."""
-        n_rows, dtype, basis = X.shape[0], X.meta.dtype, of_sample.vectors
-        shift = None if sparse.issparse(X.meta) else of_sample.mean
+    def _best_within(self, X: Matrix, basis: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The same for all rows, within the span of the sample's eigenvectors (Rayleigh-Ritz). One pass."""
+        n_rows, dtype = X.shape[0], X.meta.dtype
+        shift = None if sparse.issparse(X.meta) else self.mean_
         add_up = partial(reduce_blocks, self.stage, _sums_within, [X.blocks], prepared(basis, X.meta), shift)
         sums, squares, scatter = remembered(self.stage, X.blocks, basis, add_up)
         mean, variance = _mean_and_variance(sums, squares, n_rows)
         centre = (mean if shift is None else mean - shift) @ basis
         values, turn = descending_eigh((scatter - n_rows * np.outer(centre, centre)) / (n_rows - 1), rounding(dtype))
-        return _Spectrum(mean.astype(dtype), variance, values, basis @ turn.astype(dtype))
+        self.mean_ = mean.astype(dtype)
+        return variance, values, basis @ turn.astype(dtype)
 
     def projection(self, like: Block) -> Projection:
         return partial(_project, prepared(self.components_.T, like), self.components_ @ self.mean_)

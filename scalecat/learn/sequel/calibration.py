@@ -14,11 +14,10 @@ from scalecat.learn.outcome import decide, margins
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.folds import Folds
-from scalecat.learn.sequel.mixing import ScoredStage, blend, mix_experts, standardised
+from scalecat.learn.sequel.mixing import ScoredStage, at_shares, blend, mix_experts, standardised
 from scalecat.learn.sequel.model import Model, Rows, Stage, fits_dense, smoothed, weighted_sum
 from scalecat.learn.sequel.regression import fit_logistic
 from scalecat.learn.sequel.rounds import Rounds, held_out_accuracy
-from scalecat.learn.sequel.shares import at_shares
 from scalecat.store.declared import Summary
 
 Z_90 = 1.645

@@ -24,10 +24,10 @@ from scalecat.learn.sequel.calibration import (
 from scalecat.learn.sequel.encoders import with_encoders
 from scalecat.learn.sequel.evidence import Evidence, Gathered
 from scalecat.learn.sequel.folds import Folds, Origin, fold_count
+from scalecat.learn.sequel.mixing import Shares, known_shares
 from scalecat.learn.sequel.model import Cascade, Model, Stage, fits_dense
 from scalecat.learn.sequel.rounds import Rounds
 from scalecat.learn.sequel.scope import FITS_NO_CLASS, behind_gate, detectors, fit_gate, let_in, needs_gate
-from scalecat.learn.sequel.shares import Shares, known_shares
 from scalecat.linalg.products import MOST_SUMS
 from scalecat.linalg.types import Seed
 from scalecat.reduce.base import Reducer, generator_from

@@ -10,9 +10,8 @@ from scalecat.learn.outcome import softmax
 from scalecat.learn.sequel import constants
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.experts import LabelledPool, encoder_experts, label_pool, word_experts
-from scalecat.learn.sequel.mixing import ScoredStage, mix_experts, standardised
+from scalecat.learn.sequel.mixing import ScoredStage, at_shares, completed, estimate_shares, mix_experts, standardised
 from scalecat.learn.sequel.model import Stage, weighted_sum
-from scalecat.learn.sequel.shares import at_shares, completed, estimate_shares
 from scalecat.runtime.progress import announce
 from scalecat.store.declared import Summary
 

@@ -22,10 +22,9 @@ from scalecat.learn.sequel.calibration import Calibrated
 from scalecat.learn.sequel.encoders import without_axes
 from scalecat.learn.sequel.evidence import Evidence
 from scalecat.learn.sequel.experts import dense_ridge, term_ridge
-from scalecat.learn.sequel.mixing import ScoredStage
+from scalecat.learn.sequel.mixing import ScoredStage, completed, match_shares
 from scalecat.learn.sequel.model import Rows, Stage, chance_of_other, with_other
 from scalecat.learn.sequel.regression import fit_logistic
-from scalecat.learn.sequel.shares import completed, match_shares
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block, is_sparse
 
