@@ -69,7 +69,9 @@ def shown_for_audit(answers: Answers, texts: Mapping[str, str], ids: Iterable[st
 
 
 class Lists:
-    def __init__(self, answers: Answers) -> None:
+    def __init__(self, editor: Editor) -> None:
+        answers = editor.answers
+        self.editor, self.history = editor, editor.history
         self.answers, self.audit, self.sample, self.live = answers, answers.audit, answers.sample, answers.live
         self._held: dict[str, list[str]] = {}  # the documents that each tab was given
         self.heard: dict[str, float] = {}  # when each tab was last heard of
@@ -135,12 +137,7 @@ class Lists:
         return {"model_version": snapshot.version, "documents": shown(self.answers, keys)}
 
     def words(self, query: Query) -> Json:
-        return {"words": self.live.snapshot.words(query.text("id"), query.text("label"))}
-
-
-class Past:
-    def __init__(self, editor: Editor) -> None:
-        self.editor, self.answers, self.history = editor, editor.answers, editor.history
+        return {"words": self.live.snapshot.words(self.answers.document(query.text("id")).text, query.text("label"))}
 
     def _summary(self, change: Change) -> Json:
         """A change of a single document has its text and former labels, so that Undo shows it at once."""

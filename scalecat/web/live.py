@@ -258,13 +258,9 @@ class Snapshot:
     def _positions(self) -> dict[str, int]:
         return {id_: at for at, id_ in enumerate(self.labels)}
 
-    def _text(self, id_: str) -> str | None:
-        document = self.labels.get(id_) or self.sample.document(id_)
-        return document.text if document else None
-
     def guess(self, id_: str) -> Guess:
         """Empty without a model, and for an unknown id."""
-        if self.fit is None or (text := self._text(id_)) is None:
+        if self.fit is None:
             return Guess([], [])
         if id_ in self.labels:
             at = self._positions[id_]
@@ -272,8 +268,8 @@ class Snapshot:
             # A model that has seen a label mostly repeats it, so what speaks against the label comes first.
             if _contradicts(self.fit, self.fit.held_out.get(at), self.labels[id_]):
                 probabilities = self.fit.held_out[at]
-        elif text in self.sample.row_of_text:
-            probabilities = self.fit.of_sample[self.sample.row_of_text[text]]
+        elif (document := self.sample.document(id_)) and document.text in self.sample.row_of_text:
+            probabilities = self.fit.of_sample[self.sample.row_of_text[document.text]]
         else:
             return Guess([], [])
         is_suggested = self.fit.decide(probabilities[None]).given[0]
@@ -289,9 +285,9 @@ class Snapshot:
         count = sum(self.sample.other in labelled.labels for labelled in self.labels.values())
         return count > LEAST_OTHER * len(self.labels)
 
-    def words(self, id_: str, label: str) -> list[str]:
+    def words(self, text: str, label: str) -> list[str]:
         """The terms of a document that speak most for a class."""
-        if self.fit is None or label not in self.fit.classes or (text := self._text(id_)) is None:
+        if self.fit is None or label not in self.fit.classes:
             return []
         tfidf, code = self.sample.viewer.tfidf, np.array([self.fit.classes.index(label)])
         score = self.fit.learner.block_probabilities(tfidf.no_rows())

@@ -33,7 +33,7 @@ from scalecat.labels.classes import ancestors, parents_among
 from scalecat.store.private import private_folder
 from scalecat.web.editing import Answer, Answers, Conflict, Editor, Maker
 from scalecat.web.history import AUDIT, LABELS, BrokenFile, NotSaved
-from scalecat.web.lists import Json, Lists, Past, Query
+from scalecat.web.lists import Json, Lists, Query
 from scalecat.web.results import CorpusJobs, Results
 
 LOOPBACK = "127.0.0.1"
@@ -64,13 +64,98 @@ class Refusal(HTTPError):
         self.sentence = sentence
 
 
+class LabellingSession:
+    """One session at the page: its parts, and the state that every tab asks for each second."""
+
+    def __init__(self, answers: Answers, jobs: CorpusJobs) -> None:
+        self.answers, self.audit, self.live, self.sample = answers, answers.audit, answers.live, answers.sample
+        self.editor = Editor(answers)
+        self.lists, self.results = Lists(self.editor), Results(answers, jobs)
+
+    def state(self, tab: str) -> Json:
+        answers = self.answers
+        problems = [problem for name, problem in answers.sync().items() if name != self.audit.name]
+        self.lists.heard[tab] = time.monotonic()
+        fitting, snapshot = self.live.fitting, self.live.snapshot  # in this order, or a stale model could seem final
+        counts = Counter(name for labelled in answers.labels.values() for name in labelled.labels)
+        classes = [{"name": n, "labels": counts[n], "estimate": snapshot.sizes.get(n)} for n in answers.classes]
+        parents = [
+            {"name": parent, "labels": sum(n for name, n in counts.items() if parent in ancestors(name))}
+            for parent in sorted(parents_among(answers.classes) - set(answers.classes))
+        ]
+        learning = snapshot.learning
+        return {
+            "phase": "ready",
+            "documents": self.sample.corpus_size,
+            "sample": len(self.sample),
+            "other": answers.other,
+            "meaning": len(self.sample.vectors) > 0,
+            "meaning_note": self.sample.meaning_note,
+            "encoding": self.live.encoding,
+            "encoding_left": self.sample.encoding_left,
+            "classes": classes,
+            "parents": parents,
+            "labelled": len(answers.labels),
+            "skipped": len(answers.skipped),
+            "audited": len(answers.audited),
+            "labels_version": answers.version,
+            "seen": len(answers.history.changes),
+            "undoable": self.lists.undoable(tab),
+            "file_error": str(problems[0]) if problems else None,
+            "notices": [{"id": id, "text": text} for id, text in (*answers.file.notices, *self.audit.notices)],
+            "model_version": snapshot.version,
+            "fitting": fitting,
+            "fit_error": self.live.error,
+            "helping": {
+                "verdict": learning.verdict,
+                "text": learning.text,
+                "history": [{"labels": step.labels, "changed": step.changed} for step in learning.history],
+            },
+            "finish": self.results.finish_state(),
+        }
+
+
+@dataclass
+class ServerState:
+    """What the handlers share. The page is served while the corpus is being read, before there is a `labelling`."""
+
+    about: Json  # what is known from the start
+    labelling: LabellingSession | None = None
+    loading: Json | None = None
+    error: str | None = None
+    is_watched: bool = False
+    # Whatever touches a file takes its turn on one thread, so answers are saved in the order in which they came.
+    writer: ThreadPoolExecutor = field(default_factory=partial(ThreadPoolExecutor, 1))
+
+    def watch(self, event: dict[str, Any]) -> None:
+        if "stage" in event:
+            self.loading = {name: event[name] for name in ("stage", "done", "total", "left")}
+
+    def state(self, tab: str) -> Json:
+        self.is_watched = True
+        state: Json = {**self.about, "loading": None, "error": self.error}
+        if self.labelling is not None:
+            return state | self.labelling.state(tab)
+        return state | {"phase": "loading" if self.error is None else "failed", "loading": self.loading}
+
+
 class Guarded(RequestHandler):
-    """The base of every handler. The application's settings hold the `token` and the `port`."""
+    """The base of every handler. The application's settings hold the `token`, the `port` and what is `shared`."""
 
     def set_default_headers(self) -> None:
         self.clear_header("Server")
         for name, value in HEADERS.items():
             self.set_header(name, value)
+
+    @property
+    def shared(self) -> ServerState:
+        return self.settings["shared"]
+
+    @property
+    def labelling(self) -> LabellingSession:
+        if self.shared.labelling is None:
+            raise Refusal(503, self.shared.error or "The documents are still being read. Try again in a moment.")
+        return self.shared.labelling
 
     @property
     def cookie_name(self) -> str:
@@ -113,93 +198,6 @@ class Guarded(RequestHandler):
             traceback.print_exception(error)
 
 
-class LabellingSession:
-    """One session at the page: its parts, and the state that every tab asks for each second."""
-
-    def __init__(self, answers: Answers, jobs: CorpusJobs) -> None:
-        self.answers, self.audit, self.live, self.sample = answers, answers.audit, answers.live, answers.sample
-        self.editor = Editor(answers)
-        self.lists, self.past, self.results = Lists(answers), Past(self.editor), Results(answers, jobs)
-
-    def state(self, tab: str) -> Json:
-        answers = self.answers
-        problems = [problem for name, problem in answers.sync().items() if name != self.audit.name]
-        self.lists.heard[tab] = time.monotonic()
-        fitting, snapshot = self.live.fitting, self.live.snapshot  # in this order, or a stale model could seem final
-        counts = Counter(name for labelled in answers.labels.values() for name in labelled.labels)
-        classes = [{"name": n, "labels": counts[n], "estimate": snapshot.sizes.get(n)} for n in answers.classes]
-        parents = [
-            {"name": parent, "labels": sum(n for name, n in counts.items() if parent in ancestors(name))}
-            for parent in sorted(parents_among(answers.classes) - set(answers.classes))
-        ]
-        learning = snapshot.learning
-        return {
-            "phase": "ready",
-            "documents": self.sample.corpus_size,
-            "sample": len(self.sample),
-            "other": answers.other,
-            "meaning": len(self.sample.vectors) > 0,
-            "meaning_note": self.sample.meaning_note,
-            "encoding": self.live.encoding,
-            "encoding_left": self.sample.encoding_left,
-            "classes": classes,
-            "parents": parents,
-            "labelled": len(answers.labels),
-            "skipped": len(answers.skipped),
-            "audited": len(answers.audited),
-            "labels_version": answers.version,
-            "seen": len(answers.history.changes),
-            "undoable": self.past.undoable(tab),
-            "file_error": str(problems[0]) if problems else None,
-            "notices": [{"id": id, "text": text} for id, text in (*answers.file.notices, *self.audit.notices)],
-            "model_version": snapshot.version,
-            "fitting": fitting,
-            "fit_error": self.live.error,
-            "helping": {
-                "verdict": learning.verdict,
-                "text": learning.text,
-                "history": [{"labels": step.labels, "changed": step.changed} for step in learning.history],
-            },
-            "finish": self.results.finish_state(),
-        }
-
-
-@dataclass
-class ServerState:
-    """What the handlers share. The page is served while the corpus is being read, before there is a `labelling`."""
-
-    about: Json  # what is known from the start
-    labelling: LabellingSession | None = None
-    loading: Json | None = None
-    error: str | None = None
-    is_watched: bool = False
-    # Whatever touches a file takes its turn on one thread, so answers are saved in the order in which they came.
-    writer: ThreadPoolExecutor = field(default_factory=partial(ThreadPoolExecutor, 1))
-
-    def watch(self, event: dict[str, Any]) -> None:
-        if "stage" in event:
-            self.loading = {name: event[name] for name in ("stage", "done", "total", "left")}
-
-    def state(self, tab: str) -> Json:
-        self.is_watched = True
-        state: Json = {**self.about, "loading": None, "error": self.error}
-        if self.labelling is not None:
-            return state | self.labelling.state(tab)
-        return state | {"phase": "loading" if self.error is None else "failed", "loading": self.loading}
-
-
-class PageHandler(Guarded):
-    @property
-    def shared(self) -> ServerState:
-        return self.settings["shared"]
-
-    @property
-    def labelling(self) -> LabellingSession:
-        if self.shared.labelling is None:
-            raise Refusal(503, self.shared.error or "The documents are still being read. Try again in a moment.")
-        return self.shared.labelling
-
-
 def _field(body: object, name: str, kind: type[T], default: T | None = None) -> T:
     if not isinstance(value := body.get(name, default) if isinstance(body, dict) else None, kind):
         raise ScalecatError(f"Send `{name}` as a {kind.__name__}.")
@@ -222,7 +220,7 @@ def _answers(body: Json) -> list[Answer]:
     return answers
 
 
-class Api(PageHandler):
+class Api(Guarded):
     async def _in_turn(self, work: Callable[..., Json], *args: object) -> None:
         self.write(await IOLoop.current().run_in_executor(self.shared.writer, work, *args))
 
@@ -262,7 +260,7 @@ class Api(PageHandler):
             case "labels":
                 await self._in_turn(self.labelling.lists.labels, query)
             case "history":
-                await self._in_turn(self.labelling.past.changes, query)
+                await self._in_turn(self.labelling.lists.changes, query)
             case "audit":
                 await self._in_turn(self.labelling.results.audit_state, query)
             case _:
@@ -297,7 +295,7 @@ class Api(PageHandler):
                 self.send_error(404)
 
 
-class Download(PageHandler):
+class Download(Guarded):
     async def get(self, name: str) -> None:
         if (path := self.labelling.results.downloads().get(name)) is None:
             raise Refusal(404, "That file has not been written yet. Finish first.")

@@ -170,7 +170,7 @@ def test_the_snapshot_follows_the_labels(snapshot, topics):
         assert estimate == pytest.approx((topics.labels == name).sum(), rel=0.15)
     members = snapshot.queue("class", "class2", n=10)
     assert {topics.labels[int(document.id)] for document in members} == {"class2"}
-    assert snapshot.words(members[0].id, "class2")[0].startswith("topic2")
+    assert snapshot.words(members[0].text, "class2")[0].startswith("topic2")
 
 
 def test_sizes_are_withheld_while_classes_are_still_being_found(sample, topics):
