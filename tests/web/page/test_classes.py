@@ -10,6 +10,7 @@ pytestmark = pytest.mark.browser
 
 def test_a_parent_is_listed_and_renamed_and_explore_says_why_meaning_is_off(tab, serve):
     server = serve(labelled=12)
+    server.ready()
     for name in "billing", "delivery":
         server.post("classes", rename=name, to=f"orders > {name}")
     person = Person(tab, server).open("classes")
