@@ -89,6 +89,12 @@ def test_unusable_answers_are_no_labels_and_are_reported(server, cli):
     assert answers().set_index("text")["label"][server.texts[6]] == "class1"
 
 
+def test_the_last_line_is_the_command_that_trains(server, cli):
+    last_line = cli(*command(server, 2), "--other", "no class").out.splitlines()[-1]
+    flags = "--classes classes.csv --other 'no class' --weak-labels answers.csv --embeddings none -o model"
+    assert last_line.endswith(f"scalecat train pool.csv {flags}")
+
+
 def test_a_model_that_never_gives_a_class_is_asked_one_round(server):
     server.answers = {}
     with pytest.warns(ScalecatWarning, match="None of the answers"):

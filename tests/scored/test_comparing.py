@@ -140,6 +140,16 @@ def test_an_open_comparison_names_the_audit_that_settles_it(case, capsys, folder
     assert abs(counts(model.count(frame, aimed))["rest"] - np.sum(truth == "rest")) < 90
 
 
+def test_the_audit_for_a_test_set_says_which_source_to_give(case, capsys, folder):
+    home, model, frame, truth, _ = case
+    texts = frame["text"][:20].tolist()
+    new = model.predict(texts)
+    new[0] = next(name for name in model.classes_ if name != new[0])
+    pd.DataFrame({"text": texts, "label": truth[:20], "new": new}).to_csv("test.csv", index=False)
+    against = run(capsys, "evaluate", "--predictions", "new", "test.csv", "--against", home / "model")["against"]
+    assert against["audit_command"].endswith("# SOURCE is your unlabeled corpus")
+
+
 def test_a_label_that_neither_knows_is_right_for_the_model_that_has_other():
     texts = ["fees1 fees2", "fees2 fees3", "rent due", "rent paid"]
     old = Categorizer(embeddings="none", dims=2, other="other").fit(texts, ["fees", "fees", "other", "other"])
