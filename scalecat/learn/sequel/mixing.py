@@ -160,9 +160,8 @@ def known_shares(stated: Shares, classes: np.ndarray, multi_label: bool = False)
     has several, are fractions of the pool.
     """
     names = [str(name) for name in classes]
-    by_name = {
-        str(name): share for name, share in (stated.items() if isinstance(stated, Mapping) else zip(names, stated))
-    }
+    pairs = stated.items() if isinstance(stated, Mapping) else zip(names, stated)
+    by_name = {str(name): share for name, share in pairs}
     if not set(by_name) <= set(names) or (not isinstance(stated, Mapping) and len(stated) != len(names)):
         raise ScalecatError(f"The class shares are {stated}. Give shares for the classes {some_of(map(repr, names))}.")
     if not all(np.isfinite(share) and share > 0 for share in by_name.values()):
