@@ -82,7 +82,7 @@ def test_an_audit_follows_the_labels_and_outlives_a_restart(window, serve):
     server.start()
     later = Person(window.new_page(), server).open(f"review?sheet=audit&q={id_}")
     expect(later.page.locator(".row .labels")).to_have_text("other")
-    answers[id_] = id_.split("-")[0]
+    answers[id_] = "billing"
     later.relabel(answers[id_])
     assert server.labels("labels.audit.csv") == answers
 
