@@ -15,12 +15,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
+import psutil
+
 from scalecat.api.running import PRELOAD
 from scalecat.cli.arguments import COMMANDS, expects_processes, parser
 from scalecat.cli.console import Terminal, say, show_warning, shown
 from scalecat.errors import ScalecatError, ScalecatWarning, showing_flags
 from scalecat.runtime.forkserver import defer_import, start_early, tune_allocator
 from scalecat.runtime.progress import watching
+
+LEAST_ADDRESS_SPACE = 1.5e9  # bytes. With less, compiled libraries abort the process and leave no error to catch
+LIMITED = (
+    "`ulimit -v` allows {:,} kB of address space, and the libraries reserve far more than they use. "
+    "Lift that limit, and bound the memory with --memory-limit."
+)
+
+
+def _address_space() -> int | None:
+    """The bytes that `ulimit -v` allows, if it is set."""
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return None
+    limit, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
+    return None if limit == psutil.RLIM_INFINITY else limit
 
 
 def entry_point() -> int:
@@ -43,6 +59,9 @@ def entry_point() -> int:
 @showing_flags()
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
+    if (limit := _address_space()) and limit < LEAST_ADDRESS_SPACE and args.command != "info":
+        say(f"scalecat: error: {LIMITED.format(limit // 1024)}")
+        return 2
     if expects_processes(args):
         start_early(PRELOAD)
     try:
@@ -77,6 +96,9 @@ def _message_of(error: Exception) -> object:
 
     if isinstance(error, ScalecatError):
         return error
+    # A library that cannot load or start a thread under such a limit raises anything.
+    if (limit := _address_space()) and not isinstance(error, OSError):
+        return f"{type(error).__name__}: {error}. {LIMITED.format(limit // 1024)}"
     if isinstance(error, MemoryError):
         return "The memory ran out. Give a smaller --block-size, or use a larger machine."
     if isinstance(error, OSError) and not explain(error):

@@ -70,7 +70,8 @@ def representatives(features: Block, margin: np.ndarray, count: int) -> np.ndarr
         projections = features @ np.random.default_rng(0).normal(size=features.shape[1])
         different = len(np.unique(projections.round(4)))
         groups = KMeans(min(count, different), n_init=1, max_iter=20, random_state=0)
-        typical = np.unique(groups.fit_transform(features, sample_weight=1.001 - margin).argmin(axis=0))
+        distances = np.asarray(groups.fit_transform(features, sample_weight=1.001 - margin))  # It may be a data frame.
+        typical = np.unique(distances.argmin(axis=0))
         order = np.concatenate([typical, np.delete(order, typical)])
     return np.sort(order[not_redundant(features[order], count)])
 

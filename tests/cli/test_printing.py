@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from unittest.mock import Mock
 
+import pytest
+
 from scalecat.cli import main
 from scalecat.cli.commands import describe_train
 from scalecat.errors import ScalecatError, printable
@@ -39,6 +41,14 @@ def test_a_code_page_that_lacks_a_name_gets_its_escapes(folder):
     assert done.returncode == 0 and "\\u4e88" in done.stdout
 
 
-def test_memory_that_runs_out_is_one_error(cli, monkeypatch):
-    monkeypatch.setattr("scalecat.cli.stored.info", Mock(side_effect=MemoryError()))
-    assert "memory ran out" in cli("info", "model").refusal()
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the limit")
+def test_too_little_address_space_is_one_error(folder):
+    done = in_shell("ulimit -v 700000", "train", "a.csv", "-o", "model")
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "700,000 kB" in done.stderr
+
+
+@pytest.mark.parametrize(("limit", "error"), [(2**32, RuntimeError("can't start new thread")), (None, MemoryError())])
+def test_memory_that_runs_out_later_is_one_error(cli, monkeypatch, limit, error):
+    monkeypatch.setattr("scalecat.cli._address_space", lambda: limit)
+    monkeypatch.setattr("scalecat.cli.stored.info", Mock(side_effect=error))
+    assert ("ulimit -v" if limit else "memory ran out") in cli("info", "model").refusal()
