@@ -302,3 +302,8 @@ def test_other_needs_neither_a_label_nor_a_name(taught):
     y = [name if row % 5 == 0 and name != "rest" else None for row, name in enumerate(truth.tolist())]
     model = fit(pool, y, other="rest")
     assert model.summary_["embeddings"]["used"] and model.score(pool, truth) > 0.85
+
+
+def test_two_models_with_encoders_are_compared(taught):
+    against = taught.evaluate(NEW, TRUTH, against=taught).scores["against"]
+    assert (against["difference"], against["changed"]) == (0, 0)

@@ -17,7 +17,6 @@ from sklearn.utils import gen_batches
 from scalecat.embed.encoder import Encoder
 from scalecat.features.views import (
     EMBEDDED,
-    READ,
     REDUCED,
     TERMS,
     TEXT,
@@ -291,7 +290,7 @@ class Cascade:
         unsure = np.flatnonzero(self.student.margins(probabilities) < self.threshold)
         texts = [(text or "").strip() for text in pc.take(text_to_read(views), unsure).to_pylist()]
         if rows := [row for row, text in zip(unsure, texts) if text]:
-            chosen = {name: block[rows] for name, block in views.items() if name not in (TEXT, READ)}
+            chosen = {name: views[name][rows] for name in (TERMS, REDUCED)}
             for view, encoder in zip(embedded_views(len(self.encoders)), self.encoders):
                 chosen[view] = encoder.encode([text for text in texts if text])
             probabilities[rows] = self.teacher(chosen)
