@@ -10,17 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from scalecat import __version__
+from scalecat.api import settings
 from scalecat.api.inputs import as_list, is_source, listed_source, records_of, start_of, to_remember, with_column
 from scalecat.api.predicting import release, scored_texts
-from scalecat.api.settings import (
-    BaseCategorizer,
-    effort_of,
-    learner_of,
-    read_options_of,
-    reducer_of,
-    tfidf_of,
-    warn_of_unused_settings,
-)
+from scalecat.api.settings import BaseCategorizer
 from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.embedded import Embedder
@@ -55,14 +48,14 @@ MOST_KEPT = 50_000  # rows of one source, which is far more than the learner use
 
 
 def fit_model(model: BaseCategorizer, X: Any, y: Targets) -> None:
-    learner, effort, cache = learner_of(model), effort_of(model), open_cache(model.cache)
-    warn_of_unused_settings(model)
+    learner, effort, cache = settings.learner_of(model), settings.effort_of(model), open_cache(model.cache)
+    settings.warn_of_unused_settings(model)
     encoder = find_encoder(model.embeddings) if isinstance(learner, Sequel) else None
     with workspace(model.work_dir) as work:
         documents = X
         if is_source(X):
             read = read_for_training if y is None else read_pile  # `y` has a label for every record
-            documents = read([listed_source(X, read_options_of(model), use_labels=y is None)], work)
+            documents = read([listed_source(X, settings.read_options_of(model), use_labels=y is None)], work)
         sources = Texts.by_source(documents)
         texts = Texts.of(documents) if isinstance(documents, Corpus) else sources[0]
 
@@ -71,12 +64,12 @@ def fit_model(model: BaseCategorizer, X: Any, y: Targets) -> None:
         learner.check_classes(table.classes)
         n_documents = len(texts) + sum(map(len, weak_texts))
 
-        tfidf = with_trimmer(tfidf_of(model), texts.strings, table.by_document(len(texts)))
+        tfidf = with_trimmer(settings.tfidf_of(model), texts.strings, table.by_document(len(texts)))
         working = WorkingSet([*sources, *weak_texts])  # The papers' methods take every document.
         if isinstance(learner, Sequel):
             working = working_set(working.sources, table, tfidf, model.seed, takes_all=effort == "best")
 
-        features = make_features(working.sources, tfidf, reducer_of(model), cache)
+        features = make_features(working.sources, tfidf, settings.reducer_of(model), cache)
         tfidf, part, n_used = features.viewer.tfidf, working.part(features), sum(features.hashes.rows)
         profile = profile_of(TextSample.of_corpus(features.texts), tfidf)
         is_auto = model.embeddings == "auto"
@@ -119,7 +112,7 @@ def fit_model(model: BaseCategorizer, X: Any, y: Targets) -> None:
         "vocabulary": tfidf.summary(),
         "reduction": learner.reducer_.summary() if learner.reducer_ else None,
         **learner.summary(),
-        **to_remember(read_options_of(model), [X]),
+        **to_remember(settings.read_options_of(model), [X]),
         "used": n_used,
         "found": len(working.candidates),
         "corrected": corpus.corrected,
@@ -195,7 +188,7 @@ def label_table(
     else:
         if y is None and (weak or len(naming.known) > 1):
             y = np.full(len(texts), np.nan)
-        labels, columns = read_targets(y, len(texts), naming.known, read_options_of(model))
+        labels, columns = read_targets(y, len(texts), naming.known, settings.read_options_of(model))
         labels["hash"] = take_rows("labels", [texts.hashes], labels["row"].to_numpy())[0]
     question_classes(labels, naming.known, can_be_named=isinstance(learner, Sequel))
     weak_names = [name for source in weak for name in source.entries["name"].unique()]
@@ -317,7 +310,7 @@ def read_weak_labels(
     records, hashes = side_by_side(records_of(documents), texts.strings).map(with_column, "text"), texts.hashes
     weak, outside, added = [], [], np.zeros(0, np.uint64)
     for number, path in enumerate(paths, 1):
-        name, corpus, has_texts = _read(path, number, read_options_of(model), work)
+        name, corpus, has_texts = _read(path, number, settings.read_options_of(model), work)
         tables = corpus.tables(["id", "text", "text_hash", "label"])
         rows = reduce_blocks(STAGE, _drawn, [tables], model.seed, PLACE, combine=_first_drawn)
         rows = rows.sort_values("row", ignore_index=True)

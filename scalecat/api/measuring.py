@@ -13,14 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from dask.base import tokenize
 
-from scalecat.api.inputs import (
-    Opened,
-    as_list,
-    name_of,
-    opened_in,
-    records_of,
-    with_column,
-)
+from scalecat.api.inputs import Opened, as_list, name_of, opened_in, records_of, with_column
 from scalecat.api.predicting import check_familiar, encoder_of, scored_pile
 from scalecat.api.settings import BaseCategorizer, Data, read_options_of
 from scalecat.errors import ScalecatError, printable, remembered_warnings, unwarned, warn

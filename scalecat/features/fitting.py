@@ -26,16 +26,8 @@ from scalecat.runtime.blocks import Blocks, DaskArray, Selection, U, end_to_end,
 from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.passes import for_each
 from scalecat.runtime.workspace import keep, keep_at
-from scalecat.store.files import (
-    PathLike,
-    absolute,
-    children,
-    is_intact,
-    locate,
-    read_attributes,
-    remove,
-    write_attributes,
-)
+from scalecat.store import files
+from scalecat.store.files import PathLike
 from scalecat.store.groups import DamagedStore, from_buffers, read_group, to_buffers
 from scalecat.store.state import digest, read_state, write_state
 from scalecat.text.documents import Strings
@@ -53,22 +45,22 @@ Fitted = tuple[Viewer, dict[str, Blocks]]  # with the views of the distinct text
 
 
 def _is_marked(url: str) -> bool:
-    return "scalecat_cache" in (read_attributes(url) or {})
+    return "scalecat_cache" in (files.read_attributes(url) or {})
 
 
 def open_cache(path: PathLike | None) -> str | None:
     """The cache's URL. A folder that holds anything else is refused."""
     if path is None:
         return None
-    url = absolute(path)
+    url = files.absolute(path)
     if not _is_marked(url):
-        fs, place = locate(url)
-        names = [name for name in children(url) if not name.startswith(".")]
+        fs, place = files.locate(url)
+        names = [name for name in files.children(url) if not name.startswith(".")]
         # The mark may be damaged, or another run may have written it just now.
         if fs.isfile(place) or (names and not any(map(_ENTRY.fullmatch, names)) and not _is_marked(url)):
             raise ScalecatError(f"{path} exists and is not a scalecat cache. Give --cache a new or an empty folder.")
         with writing_to(url):
-            write_attributes(url, {"scalecat_cache": __version__})
+            files.write_attributes(url, {"scalecat_cache": __version__})
     return url
 
 
@@ -88,12 +80,12 @@ def writing_to(cache: str) -> Iterator[None]:
 
 def _is_sound(url: str) -> bool:
     """A damaged block loses its `zarr.json`, so that it counts as not yet written."""
-    if read_attributes(url) is None:
+    if files.read_attributes(url) is None:
         return False
     try:
         read_group(url)
     except DamagedStore:
-        remove(f"{url}/zarr.json")
+        files.remove(f"{url}/zarr.json")
         return False
     return True
 
@@ -105,8 +97,8 @@ def _check_blocks(url: str, count: int) -> bool:
 
 def _finished(url: str) -> dict[str, Any]:
     """An entry's attributes, which are empty unless it was finished and they are undamaged."""
-    attributes = read_attributes(url) or {}
-    return attributes if is_intact(attributes, required=True) else {}
+    attributes = files.read_attributes(url) or {}
+    return attributes if files.is_intact(attributes, required=True) else {}
 
 
 @dataclass(frozen=True)
@@ -130,8 +122,8 @@ class ViewStore:
             return keep(stage, blocks)
         key = self.key(name, self.texts.strings.rows, *makers)
         url = f"{self.cache}/{key}"
-        if children(url) and not (_check_blocks(url, len(blocks.rows)) and _finished(url)):
-            remove(f"{url}/zarr.json")
+        if files.children(url) and not (_check_blocks(url, len(blocks.rows)) and _finished(url)):
+            files.remove(f"{url}/zarr.json")
         with writing_to(self.cache):
             return keep_at(url, stage, replace(blocks, key=key))
 

@@ -1,6 +1,7 @@
 """Cosine k nearest neighbours."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -48,6 +49,7 @@ def _votes(search: Search, codes: np.ndarray, n_classes: int, weighted: bool, vi
     return np.concatenate(votes)
 
 
+@dataclass(eq=False, repr=False)
 class CosineKNN(Learner):
     """Votes of the most similar labelled rows, blocked over both queries and references.
 
@@ -65,15 +67,12 @@ class CosineKNN(Learner):
     n_neighbors_ : int
     """
 
+    reducer: Reducer | str | None = None
+    n_neighbors: int = 100
+    weights: str = "similarity"
+
     stored = ("head_", "references_", "codes_", "n_neighbors_")
     heavy = True
-
-    def __init__(
-        self, reducer: Reducer | str | None = None, n_neighbors: int = 100, weights: str = "similarity"
-    ) -> None:
-        self.reducer = reducer
-        self.n_neighbors = n_neighbors
-        self.weights = weights
 
     def check_classes(self, classes: np.ndarray) -> None:
         check_scalar(self.n_neighbors, "n_neighbors", (int, np.integer), min_val=1)

@@ -115,6 +115,7 @@ class _Sequence:
         return bool(self.y.any() and not self.y.all())
 
 
+@dataclass(eq=False, repr=False)
 class PaperSequel(Learner):
     """SEQUEL as published: MLP stages under a running threshold, one class against the rest.
 
@@ -138,19 +139,12 @@ class PaperSequel(Learner):
     stopped_ : str
     """
 
-    stored = ("positives_", "sequences_", "rounds_", "stopped_")
+    reducer: Reducer | str | None = "pca"
+    classifier: BaseEstimator | None = None
+    max_rounds: int = 30
+    random_state: Seed = 0
 
-    def __init__(
-        self,
-        reducer: Reducer | str | None = "pca",
-        classifier: BaseEstimator | None = None,
-        max_rounds: int = 30,
-        random_state: Seed = 0,
-    ) -> None:
-        self.reducer = reducer
-        self.classifier = classifier
-        self.max_rounds = max_rounds
-        self.random_state = random_state
+    stored = ("positives_", "sequences_", "rounds_", "stopped_")
 
     def _fit(self, training: Training) -> None:
         classifier = self.classifier

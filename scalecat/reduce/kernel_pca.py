@@ -2,6 +2,7 @@
 
 import shutil
 import uuid
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -165,6 +166,7 @@ def _project(kernel: Kernel, basis: Shelf, coefficients: np.ndarray, offset: np.
     return projected
 
 
+@dataclass(eq=False, repr=False)
 class KernelPCA(Reducer):
     """Principal components in a kernel's feature space, without the kernel matrix in any one process.
 
@@ -195,31 +197,19 @@ class KernelPCA(Reducer):
     coefficients_ : ndarray of shape (training rows or landmarks, n_components_)
     """
 
+    n_components: int = 100
+    kernel: str = "rbf"
+    solver: str = "auto"
+    gamma: float | None = None
+    degree: int = 4
+    coef0: float = 1.0
+    n_landmarks: int = 2000
+    n_passes: int | None = None
+    random_state: Seed = 0
+
     stored = ("solver_", "head_", "basis_", "tiles_", "eigenvalues_", "coefficients_", "offset_")
     stage = "kernel PCA"
     heavy = True
-
-    def __init__(
-        self,
-        n_components: int = 100,
-        kernel: str = "rbf",
-        solver: str = "auto",
-        gamma: float | None = None,
-        degree: int = 4,
-        coef0: float = 1.0,
-        n_landmarks: int = 2000,
-        n_passes: int | None = None,
-        random_state: Seed = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.kernel = kernel
-        self.solver = solver
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.n_landmarks = n_landmarks
-        self.n_passes = n_passes
-        self.random_state = random_state
 
     def _solver(self, n_rows: int) -> str:
         if self.kernel not in KERNELS or self.solver not in ("auto", "exact", "nystrom"):

@@ -1,5 +1,6 @@
 """Locally linear PCA: cluster the terms, and run one PCA per cluster over its own columns."""
 
+from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
@@ -88,6 +89,7 @@ def _project(components: Block, offset: np.ndarray, block: Block) -> np.ndarray:
     return (safe_sparse_dot(block, components, dense_output=True) - offset).astype(block.dtype, copy=False)
 
 
+@dataclass(eq=False, repr=False)
 class LocalPCA(Reducer):
     """One PCA per cluster of columns, with the components of all clusters ranked by their variance.
 
@@ -113,24 +115,15 @@ class LocalPCA(Reducer):
     mean_ : ndarray of shape (n_features,)
     """
 
+    n_components: int = 100
+    n_clusters: int = 50
+    min_cluster_size: int = 100
+    clusterer: str = "som"
+    n_passes: int = 3
+    random_state: Seed = 0
+
     stored = ("clusters_", "mean_", "components_", "component_clusters_", "explained_variance_")
     stage = "local PCA"
-
-    def __init__(
-        self,
-        n_components: int = 100,
-        n_clusters: int = 50,
-        min_cluster_size: int = 100,
-        clusterer: str = "som",
-        n_passes: int = 3,
-        random_state: Seed = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.n_clusters = n_clusters
-        self.min_cluster_size = min_cluster_size
-        self.clusterer = clusterer
-        self.n_passes = n_passes
-        self.random_state = random_state
 
     def cluster_terms(self, terms: ArrayLike | None = None) -> list[list[str]]:
         """Each cluster's terms, given the columns' names, such as `Tfidf.terms_`."""

@@ -1,7 +1,7 @@
 """Randomized PCA of row blocks, centred implicitly."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -97,6 +97,7 @@ def task_bytes(n_columns: int, width: int) -> int:
     return 4 * n_columns * 12 * min(width, n_columns)
 
 
+@dataclass(eq=False, repr=False)
 class RandomizedPCA(Reducer):
     """Principal components by randomized block Krylov iteration.
 
@@ -126,16 +127,13 @@ class RandomizedPCA(Reducer):
     n_samples_ : int
     """
 
+    n_components: int = 100
+    n_passes: int = 3
+    random_state: Seed = 0
+    sample_size: int | None = None
+
     stored = ("mean_", "components_", "explained_variance_", "explained_variance_ratio_")
     stage = "PCA"
-
-    def __init__(
-        self, n_components: int = 100, n_passes: int = 3, random_state: Seed = 0, sample_size: int | None = None
-    ) -> None:
-        self.n_components = n_components
-        self.n_passes = n_passes
-        self.random_state = random_state
-        self.sample_size = sample_size
 
     def check_memory(self, n_rows: int, n_columns: int) -> None:
         width = block_width(min(self.n_components, n_rows))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from copy import copy
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -79,6 +80,7 @@ def _count_some(block: tuple[Strings, np.ndarray], tokenizer: Tokenizer, ngrams:
     return counted
 
 
+@dataclass(eq=False, repr=False)
 class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ignore[call-arg]  # scikit-learn has no stubs
     """Texts to unit-length tf-idf rows, weighted as scikit-learn's `TfidfVectorizer` weights them.
 
@@ -113,27 +115,16 @@ class Tfidf(TransformerMixin, Storable, auto_wrap_output_keys=None):  # type: ig
     n_documents_ : int
     """
 
-    stored = ("stop_words_", "tokenizer_version_", "n_documents_", "hashes_", "document_frequency_", "terms_", "idf_")
+    max_terms: int | None = 50_000
+    min_df: int = 1
+    ngrams: int = 1
+    stop_words: PathLike | Iterable[str] | None = None
+    stem: bool = False
+    sublinear_tf: bool = True
+    symbols: bool = True
+    trimmer: Trimmer | None = None
 
-    def __init__(
-        self,
-        max_terms: int | None = 50_000,
-        min_df: int = 1,
-        ngrams: int = 1,
-        stop_words: PathLike | Iterable[str] | None = None,
-        stem: bool = False,
-        sublinear_tf: bool = True,
-        symbols: bool = True,
-        trimmer: Trimmer | None = None,
-    ) -> None:
-        self.max_terms = max_terms
-        self.min_df = min_df
-        self.ngrams = ngrams
-        self.stop_words = stop_words
-        self.stem = stem
-        self.sublinear_tf = sublinear_tf
-        self.symbols = symbols
-        self.trimmer = trimmer
+    stored = ("stop_words_", "tokenizer_version_", "n_documents_", "hashes_", "document_frequency_", "terms_", "idf_")
 
     def fit(self, X: Documents, y: object = None) -> "Tfidf":
         self.fit_blocks(text_blocks(X), in_memory=not is_lazy(X))

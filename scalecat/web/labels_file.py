@@ -26,16 +26,7 @@ from scalecat.sources.limits import Unreadable
 from scalecat.sources.records import ReadOptions
 from scalecat.sources.spreadsheet import AUDIT_COLUMNS, AUDIT_SHEET, check_by_a_person, escaped, own_header, unescaped
 from scalecat.store.files import PathLike
-from scalecat.web.history import (
-    AUDIT,
-    LABELS,
-    BrokenFile,
-    ChangedMeanwhile,
-    Edit,
-    LedgerFile,
-    Place,
-    Values,
-)
+from scalecat.web.history import AUDIT, LABELS, BrokenFile, ChangedMeanwhile, Edit, LedgerFile, Place, Values
 
 TRIES = 5
 MOST_NOTICES = 3

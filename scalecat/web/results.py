@@ -25,18 +25,8 @@ from scalecat.api.predicting import scored_pile
 from scalecat.api.running import Running
 from scalecat.api.session import Session, files_of, model_for, predict, train
 from scalecat.errors import ScalecatError, is_bad_input, remembered_warnings, unwarned, warn
-from scalecat.report.counts import (
-    Counts,
-    accuracy_in_words,
-    change_rows,
-    changes_in_words,
-    chief_groups,
-    count_cells,
-    grouping_in_words,
-    largest_first,
-    plan_in_words,
-    shares_by_group,
-)
+from scalecat.report import counts
+from scalecat.report.counts import Counts
 from scalecat.report.evaluation import REPORT
 from scalecat.runtime.progress import watching
 from scalecat.scored.audit.design import find_coverage
@@ -325,25 +315,25 @@ class Measured:
 
 
 def _groups(counted: Counts) -> Json:
-    groups = chief_groups(counted, SHOWN_GROUPS)
+    groups = counts.chief_groups(counted, SHOWN_GROUPS)
     return {
-        "by": grouping_in_words(counted),
+        "by": counts.grouping_in_words(counted),
         "total": len(counted.groups),
-        "names": [group["group"] for group in chief_groups(counted, OFFERED_GROUPS)],
+        "names": [group["group"] for group in counts.chief_groups(counted, OFFERED_GROUPS)],
         "header": ["class", *(group["group"] for group in groups)],
-        "rows": shares_by_group(counted, groups),
+        "rows": counts.shares_by_group(counted, groups),
     }
 
 
 def audit_figures(counted: Counts) -> Json:
     changes = None
     if counted.changes:
-        changes = {"compared": counted.compared, "words": list(changes_in_words(counted))}
-        changes |= change_rows(counted)._asdict()
+        changes = {"compared": counted.compared, "words": list(counts.changes_in_words(counted))}
+        changes |= counts.change_rows(counted)._asdict()
     return {
-        "counts": [{**row, "cells": count_cells(row)[:4]} for row in largest_first(counted.totals)],
-        "accuracy": accuracy_in_words(counted["audit"]),
-        "plan": " ".join(plan_in_words(counted)),
+        "counts": [{**row, "cells": counts.count_cells(row)[:4]} for row in counts.largest_first(counted.totals)],
+        "accuracy": counts.accuracy_in_words(counted["audit"]),
+        "plan": " ".join(counts.plan_in_words(counted)),
         "groups": _groups(counted) if counted.by else None,
         "changes": changes,
     }

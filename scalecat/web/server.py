@@ -249,14 +249,10 @@ class Api(Guarded):
         match route:
             case "state":
                 await self._in_turn(self.shared.state, query.text("tab"))
-            case "queue":
-                await self._aside(self.labelling.lists.queue, query)
-            case "words":
-                await self._aside(self.labelling.lists.words, query)
+            case "queue" | "words" | "search":
+                await self._aside(getattr(self.labelling.lists, route), query)
             case "themes":
                 await self._aside(self.labelling.lists.themes)
-            case "search":
-                await self._aside(self.labelling.lists.search, query)
             case "labels":
                 await self._in_turn(self.labelling.lists.labels, query)
             case "history":

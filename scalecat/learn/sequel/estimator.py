@@ -1,6 +1,6 @@
 """SEQUEL: a sequence of stages, each learning from the labels and from the pool as the last one labelled it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,8 @@ from scalecat.features.views import TERMS
 from scalecat.labels.classes import in_words, some_of, top_parents
 from scalecat.labels.targets import Label
 from scalecat.learn.base import HeldOut, Learner, Named, Scorer, Training
-from scalecat.learn.sequel import constants
-from scalecat.learn.sequel.calibration import (
-    Calibrated,
-    Threshold,
-    best_cut,
-    choose_threshold,
-    estimate_accuracy,
-    student_and_teacher,
-    suspects,
-)
+from scalecat.learn.sequel import calibration, constants
+from scalecat.learn.sequel.calibration import Calibrated, Threshold
 from scalecat.learn.sequel.encoders import with_encoders
 from scalecat.learn.sequel.evidence import Evidence, Gathered
 from scalecat.learn.sequel.folds import Folds, Origin, fold_count
@@ -67,9 +59,10 @@ def _threshold(student: Calibrated, teacher: Calibrated, evidence: Evidence, tol
     # beside languages that no label has, it cannot tell which those are.
     is_tiny = training.corpus_size < max(constants.TINY_CORPUS, constants.TINY_CLASS * evidence.folds.shape[1])
     least = 1.0 if is_tiny or evidence.is_foreign.any() else 0.4 / tokens
-    return choose_threshold(student, teacher, evidence.sample_weight, least, most, tolerance)
+    return calibration.choose_threshold(student, teacher, evidence.sample_weight, least, most, tolerance)
 
 
+@dataclass(eq=False, repr=False)
 class Sequel(Learner):
     """Semi-supervised classification of tf-idf rows, for any number of classes.
 
@@ -111,6 +104,13 @@ class Sequel(Learner):
         The probabilities from folds that never saw those labels. It is not saved.
     """
 
+    reducer: Reducer | str | None = "pca"
+    classifier: BaseEstimator | None = None
+    class_shares: Shares | None = None
+    max_rounds: int = 5
+    random_state: Seed = 0
+    other: Label | None = None
+
     stored = (
         "student_",
         "cascade_",
@@ -122,27 +122,11 @@ class Sequel(Learner):
         "suspects_",
         "embeddings_",
     )
-    embeddings_: Summary | None
-    cascade_: Summary | None
-    accuracy_: Summary | None
-    no_estimate_because_: str | None
-    suspects_: list[tuple[int, int, float]]
-
-    def __init__(
-        self,
-        reducer: Reducer | str | None = "pca",
-        classifier: BaseEstimator | None = None,
-        class_shares: Shares | None = None,
-        max_rounds: int = 5,
-        random_state: Seed = 0,
-        other: Label | None = None,
-    ) -> None:
-        self.reducer = reducer
-        self.classifier = classifier
-        self.class_shares = class_shares
-        self.max_rounds = max_rounds
-        self.random_state = random_state
-        self.other = other
+    embeddings_: Summary | None = field(init=False)
+    cascade_: Summary | None = field(init=False)
+    accuracy_: Summary | None = field(init=False)
+    no_estimate_because_: str | None = field(init=False)
+    suspects_: list[tuple[int, int, float]] = field(init=False)
 
     def extra_classes(self) -> list[Label]:
         return [] if self.other is None else [self.other]
@@ -171,7 +155,7 @@ class Sequel(Learner):
             models, rounds = self._learn_classes(evidence, known)
             held, shares = evidence.positions[evidence.folds.held], rounds.shares()
             probabilities = self._keep(models, evidence, order, constants.TOLERANCE)
-            estimate = self.no_estimate_because_ or estimate_accuracy(probabilities, rounds)
+            estimate = self.no_estimate_because_ or calibration.estimate_accuracy(probabilities, rounds)
             if isinstance(estimate, str):
                 self.no_estimate_because_ = estimate
             else:
@@ -206,11 +190,11 @@ class Sequel(Learner):
         rounds = Rounds(evidence, self.classifier, known)
         self.stopped_, shares = rounds.run(self.max_rounds), rounds.shares()
         self.rounds_ = [step | {"weight": float(weight)} for step, weight in zip(rounds.trail, rounds.weights())]
-        models = student_and_teacher(rounds)
-        self.suspects_ = suspects(models[-1], evidence)
+        models = calibration.student_and_teacher(rounds)
+        self.suspects_ = calibration.suspects(models[-1], evidence)
         stages, self.no_estimate_because_ = detectors(evidence, shares)
         if self.multi_label:
-            cut = best_cut(models[-1].held, evidence.folds)
+            cut = calibration.best_cut(models[-1].held, evidence.folds)
             return [model.finished_by(evidence, cut=cut, shares=shares) for model in models], rounds
         models = self._with_parents(models, evidence, None if known is None else shares)
         return [model.finished_by(evidence, unreached=stage) for model, stage in zip(models, stages)], rounds
@@ -230,7 +214,7 @@ class Sequel(Learner):
         rounds.run(self.max_rounds)
         _, at, at_above = np.intersect1d(evidence.folds.held, rounds.evidence.folds.held, return_indices=True)
         joined = []
-        for lower, upper in zip(models, student_and_teacher(rounds)):
+        for lower, upper in zip(models, calibration.student_and_teacher(rounds)):
             model = replace(lower.model, parents=upper.model, parent_of=parent_of, parents_say=constants.PARENTS_WEIGHT)
             held = lower.held.copy()
             held[at] = model.under_parents(held[at], upper.held[at_above])

@@ -15,16 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import gen_batches
 
 from scalecat.embed.encoder import Encoder
-from scalecat.features.views import (
-    EMBEDDED,
-    REDUCED,
-    TERMS,
-    TEXT,
-    Views,
-    embedded_among,
-    embedded_views,
-    text_to_read,
-)
+from scalecat.features.views import EMBEDDED, REDUCED, TERMS, TEXT, Views, embedded_among, embedded_views, text_to_read
 from scalecat.learn.base import flat_where_blank
 from scalecat.learn.outcome import margins, softmax
 from scalecat.learn.sequel import constants

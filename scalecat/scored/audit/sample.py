@@ -14,15 +14,9 @@ import pandas as pd
 
 from scalecat.errors import ScalecatError, warn
 from scalecat.labels.no_answer import NO_ANSWER
+from scalecat.scored.audit import estimates
 from scalecat.scored.audit.design import classes_mark
-from scalecat.scored.audit.estimates import (
-    FEWEST,
-    Audited,
-    Estimate,
-    estimate_accuracy,
-    estimate_precision,
-    estimate_recall,
-)
+from scalecat.scored.audit.estimates import FEWEST, Audited, Estimate
 from scalecat.scored.audit.sheets import Audit, Entry, weights_of
 from scalecat.scored.pile import Predictor, ScoredBlock, classes_in, depth, most_specific, parents_of
 from scalecat.sources.columns import listed
@@ -244,9 +238,9 @@ class AuditSample:
             return sizes | {"accuracy": None, "accuracy_interval": None, "classes": {}}
 
         held_out = float(np.average(self.is_learnt[is_judged], weights=judged.weights))
-        accuracy = estimate_accuracy(judged, unaudited + unjudged.sum())
-        precision = estimate_precision(judged, new_predicted + strays + unjudged.sum())
-        recall = estimate_recall(judged, unaudited + unjudged @ everything.truth)
+        accuracy = estimates.estimate_accuracy(judged, unaudited + unjudged.sum())
+        precision = estimates.estimate_precision(judged, new_predicted + strays + unjudged.sum())
+        recall = estimates.estimate_recall(judged, unaudited + unjudged @ everything.truth)
         classes = {
             name: {
                 "documents": int(judged.truth[:, at].sum()),
