@@ -19,7 +19,7 @@ from benchmarks.tasks import gpt4_answers
 from scalecat import Categorizer
 from scalecat.scored.audit.estimates import Audited, Estimate, WeightedRows, estimate_accuracy, estimate_counts
 from scalecat.scored.audit.sampling import agreeing_rate, row_weights, sampling_rates, smoothed_shares
-from scalecat.scored.comparison import estimate_difference
+from scalecat.scored.survey import estimate_difference
 
 SIZE = 300
 LABELS = (300, 200)  # of the new model and the old

@@ -11,13 +11,12 @@ import pyarrow as pa
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from scalecat.api.asking import Asked, ask
 from scalecat.api.fitting import fit_model
 from scalecat.api.inputs import documents_in, opened_in, records_of
 from scalecat.api.measuring import Measuring
 from scalecat.api.predicting import Predicting, encoder_of, scored_pile, viewer_of
 from scalecat.api.settings import Data, reducer_of, tfidf_of
-from scalecat.api.themes import Themes, themes_in
+from scalecat.api.starting import Asked, Themes, ask, themes_in
 from scalecat.embed.loading import portable_choice
 from scalecat.errors import ScalecatError
 from scalecat.features.fitting import FeatureArrays, ViewStore, feature_arrays, make_features, open_cache

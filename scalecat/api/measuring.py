@@ -29,11 +29,10 @@ from scalecat.runtime.workspace import workspace
 from scalecat.scored.audit.sampling import AUDIT_SIZE, Drawn, draw
 from scalecat.scored.audit.sheets import Audit, answered, begun_draws, find_audit
 from scalecat.scored.column import column_pile
-from scalecat.scored.comparison import Comparing
 from scalecat.scored.counts import Counting
 from scalecat.scored.groups import By, GroupBy, sides
 from scalecat.scored.pile import ScoredPile
-from scalecat.scored.survey import scores, survey
+from scalecat.scored.survey import Comparing, scores, survey
 from scalecat.scored.themes import leftovers, summaries
 from scalecat.sources.columns import column_key
 from scalecat.sources.label_sets import count_names, is_set, report_joined, stored_set

@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from scalecat.api import asking
 from scalecat.api import session as jobs
+from scalecat.api import starting
 from scalecat.api.categorizer import SUGGESTED
 from scalecat.api.command_lines import audit_command, command_line, flags_of, group_flags, with_audit_command
 from scalecat.api.inputs import Inputs, flags_in, name_of
@@ -119,7 +119,7 @@ def ask(args: Namespace) -> Result:
     if args.output:
         check_not_input(args.output, session.input_paths())
     with session.open() as work:
-        asked = asking.ask(model, read_pile(session.sources, work), None, args.n, client, args.llm, args.output, work)
+        asked = starting.ask(model, read_pile(session.sources, work), None, args.n, client, args.llm, args.output, work)
     command = _train_command(args, classes=args.classes, other=args.other, rename=args.rename, weak_labels=args.output)
     return {"output": args.output, "llm": args.llm, "dry_run": args.dry_run, **asdict(asked), "next": [command]}
 

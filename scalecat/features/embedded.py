@@ -18,10 +18,6 @@ TOKENS_PER_TASK = 3000  # of the quickest encoder. The first tasks to end tell h
 TIMED_TASKS = 4  # A shorter pass, as of a few new labels, is mostly start-up and says little of the speed.
 
 
-def _encode(texts: list[str], encoder: Encoder) -> np.ndarray:
-    return encoder.read(texts)
-
-
 def _require_memory(encoder: Encoder) -> None:
     held = encoder_bytes(encoder.graph.nbytes)
     require_memory(f"The encoder {encoder.name}", 0, remedy="say --embeddings none", per_worker=held)
@@ -66,7 +62,7 @@ class Embedder:
         tokens = tuple(int(lengths[part].sum()) for part in parts)
         blocks = held_blocks(stage, tokens, [[texts[row] for row in part] for part in parts])
         started = time.perf_counter()
-        vectors = np.concatenate(list(map_blocks(stage, _encode, [blocks], self.encoder, small=True, unit="tokens")))
+        vectors = np.concatenate(list(map_blocks(stage, self.encoder.read, [blocks], small=True, unit="tokens")))
         if len(parts) >= TIMED_TASKS:
             self.timings.append((sum(tokens) * self.encoder.cost, time.perf_counter() - started))
         return vectors[np.argsort(order)]

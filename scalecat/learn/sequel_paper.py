@@ -11,12 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from scalecat.features.views import REDUCED, Views
 from scalecat.learn.base import Learner, Scorer, Seed, Training, pool_mask
-from scalecat.learn.informative import Candidates, not_redundant
+from scalecat.linalg.neighbours import not_redundant
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block, is_sparse
 from scalecat.reduce.base import Reducer
 from scalecat.runtime.blocks import stack
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
+from scalecat.runtime.priority_sample import PrioritySample
 from scalecat.runtime.progress import announce
 from scalecat.store.declared import Summary
 
@@ -50,7 +51,7 @@ def _score(sequences: list[list[PaperStage]], positives: list[int], views: Views
 
 def _search_pool(
     features: Block, searches: list[tuple[list[PaperStage], np.ndarray, int]], place: Place
-) -> tuple[tuple[int, int, Candidates], ...]:
+) -> tuple[tuple[int, int, PrioritySample], ...]:
     """Per sequence: documents scored, documents removed, and the least sure of the rest.
 
     What earlier stages removed is worked out again, so that nothing is kept per document.
@@ -63,8 +64,8 @@ def _search_pool(
             in_pool &= positive_probability(stage, X) <= stage["threshold"]
         probability = positive_probability(stages[-1], X)
         left = in_pool & (probability <= stages[-1]["threshold"])
-        sureness = np.where(left, np.abs(probability - 0.5), np.inf)
-        candidates = Candidates.of(limit, sureness, rows, X, probability > 0.5)
+        margins = np.where(left, np.abs(probability - 0.5), np.inf)
+        candidates = PrioritySample.of(limit, priority=margins, key=rows, X=X, y=probability > 0.5)
         found.append((int(in_pool.sum()), int((in_pool & ~left).sum()), candidates))
     return tuple(found)
 
@@ -96,12 +97,12 @@ class _Sequence:
         kept = positive_probability(self.stages[-1], self.X) <= self.stages[-1]["threshold"]
         self.X, self.y, self.places = self.X[kept], self.y[kept], int((~kept).sum())
 
-    def refill(self, candidates: Candidates) -> int:
+    def refill(self, candidates: PrioritySample) -> int:
         """Steps 5 to 7, and the two stopping rules."""
-        X, y = candidates.columns
+        X, y = candidates["X"], candidates["y"]
         taken = not_redundant(X, self.places, known=self.X)
         self.X, self.y = stack([self.X, X[taken]]), np.concatenate([self.y, y[taken]])
-        self.used = np.union1d(self.used, candidates.rows[taken])
+        self.used = np.union1d(self.used, candidates["key"][taken])
         if self.stages[-1]["threshold"] <= 0.5:
             self.stopped = "the running threshold fell to 0.5 or less"
         elif len(taken) == 0:

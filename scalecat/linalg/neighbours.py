@@ -9,12 +9,14 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from scalecat.linalg.compiling import compiled
-from scalecat.linalg.products import Panels, times
+from scalecat.linalg.products import Panels, times, unit_rows
+from scalecat.linalg.types import Block
 
 Dense = tuple[np.ndarray, np.ndarray]  # the queries and the references
 _STEPS = 2.0**23
 _BITS = 38
 _LAST = 2**_BITS - 1
+REDUNDANT = 0.9  # the cosine above which a document says nothing new
 
 
 def empty_heaps(n_queries: int, k: int) -> np.ndarray:
@@ -111,3 +113,20 @@ def spread(graph: sparse.csr_matrix, seeds: np.ndarray, onward: float, steps: in
     for _ in range(steps):
         mass = times(step, mass) + source
     return mass.dense()
+
+
+def not_redundant(features: Block, count: int, known: Block | None = None) -> np.ndarray:
+    """The first `count` rows that resemble neither a `known` row nor one taken before them."""
+    from sklearn.metrics.pairwise import pairwise_distances_chunked  # slow to import, and seldom needed
+
+    features, taken = unit_rows(features), list[int]()
+    closest = np.zeros(features.shape[0])
+    if known is not None and min(*features.shape, *known.shape):
+        chunks = pairwise_distances_chunked(features, known, metric="cosine", working_memory=64)
+        closest = np.concatenate([1 - distances.min(axis=1) for distances in chunks])
+    for row in range(features.shape[0]):
+        if len(taken) < count and closest[row] <= REDUNDANT:
+            taken.append(row)
+            vector = features[row] if isinstance(features, np.ndarray) else features[row].toarray()[0]
+            closest = np.maximum(closest, features @ vector)
+    return np.array(taken, int)

@@ -81,7 +81,6 @@ class AnswersFile:
 
     def set_waiting(self, hashes: list[int]) -> None:
         if hashes:
-            with files.write_whole(self._waiting_url) as file:
-                file.write(" ".join(map(str, hashes)).encode())
+            files.write_bytes(self._waiting_url, " ".join(map(str, hashes)).encode())
         else:
             files.remove(self._waiting_url)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from scalecat.labels.no_answer import NO_ANSWER
+from scalecat.runtime.priority_sample import PrioritySample
 from scalecat.scored.groups import groups_in
 from scalecat.scored.pile import EXCERPT, ScoredBlock
-from scalecat.scored.priority_sample import PrioritySample
 from scalecat.store.declared import Summary
 
 MOST_NAMED = 5  # texts, by `count`

@@ -24,8 +24,8 @@ from scalecat.learn.outcome import Outcome, decide, margins
 from scalecat.linalg.types import Block
 from scalecat.runtime.blocks import Blocks, U, side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, sliced, take_rows
+from scalecat.runtime.priority_sample import PrioritySample
 from scalecat.scored.answers import Answers, Corrections, has_known_terms
-from scalecat.scored.priority_sample import PrioritySample
 from scalecat.sources.columns import listed
 from scalecat.sources.label_sets import is_set, names_in, stored_set
 from scalecat.store.hashing import hash_numbers, hash_strings

@@ -11,14 +11,14 @@ import pyarrow as pa
 from scalecat.embed.encoder import Encoder
 from scalecat.features.texts import repeated_texts
 from scalecat.features.views import REDUCED
-from scalecat.learn.informative import not_redundant
 from scalecat.learn.repeats import MUCH_REPEATED, is_much_repeated
+from scalecat.linalg.neighbours import not_redundant
 from scalecat.linalg.products import unit_rows
 from scalecat.linalg.types import Block
+from scalecat.runtime.priority_sample import PrioritySample
 from scalecat.scored.phrases import common_texts
 from scalecat.scored.pile import Predictor, ScoredBlock, ScoredPile
 from scalecat.scored.predictions import with_class
-from scalecat.scored.priority_sample import PrioritySample
 from scalecat.scored.themes import Drawn, leftovers, summaries
 from scalecat.store.declared import Summary
 

@@ -16,13 +16,13 @@ from scalecat.embed.encoder import Encoder
 from scalecat.features.embedded import Embedder
 from scalecat.features.texts import random_numbers
 from scalecat.features.views import text_to_read
-from scalecat.learn.informative import not_redundant
 from scalecat.learn.repeats import MUCH_REPEATED
+from scalecat.linalg.neighbours import not_redundant
 from scalecat.linalg.products import unit_rows
+from scalecat.runtime.priority_sample import PrioritySample
 from scalecat.scored.answers import LONGEST
 from scalecat.scored.groups import FALSE_ALARMS, GROUP, UNDECIDED, groups_in
 from scalecat.scored.pile import EXCERPT, ScoredBlock
-from scalecat.scored.priority_sample import PrioritySample
 from scalecat.store.declared import Summary
 from scalecat.text.counts import count_terms, spell
 from scalecat.text.documents import Strings, as_strings

@@ -39,7 +39,7 @@ from scalecat.scored.pile import ScoredPile
 from scalecat.scored.predictions import RowOptions
 from scalecat.sources.ingest import Source
 from scalecat.sources.records import ReadOptions
-from scalecat.store.files import write_whole
+from scalecat.store.files import write_bytes
 from scalecat.store.overwriting import check_file
 from scalecat.store.versions import kind_of, open_root
 from scalecat.web.editing import Answers
@@ -179,8 +179,7 @@ class Made:
 
     def note(self, name: str, mark: str | None, warnings: Sequence[str] = (), **more: object) -> None:
         self._entries = self._entries | {name: {"mark": mark, "warnings": list(dict.fromkeys(warnings)), **more}}
-        with write_whole(self.path) as file:
-            file.write(json.dumps(self._entries, indent=2).encode())
+        write_bytes(self.path, json.dumps(self._entries, indent=2).encode())
 
     def train(self, jobs: CorpusJobs, mark: str) -> None:
         """Unless the model is there already, and is still the one that was trained from this mark."""

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from scalecat import Categorizer, ScalecatError, ScalecatWarning
-from scalecat.api import asking
+from scalecat.api import starting
 from scalecat.web.labels_file import LabelsFile
 from tests.llm import stand_in
 from tests.llm.stand_in import StandIn, completion, error
@@ -98,7 +98,7 @@ def test_the_last_line_is_the_command_that_trains(server, cli):
 def test_a_model_that_never_gives_a_class_is_asked_one_round(server):
     server.answers = {}
     with pytest.warns(ScalecatWarning, match="None of the answers"):
-        assert ask(server, 150).asked == asking.SMALLEST_ROUND
+        assert ask(server, 150).asked == starting.SMALLEST_ROUND
 
 
 def test_a_failed_request_counts_against_the_cap_and_is_repeated_by_a_rerun(server):
@@ -275,7 +275,7 @@ def test_a_kill_loses_only_the_requests_in_flight(server):
     process = subprocess.Popen(words)
     assert process.wait() < 0
     saved, sent = set(answers()["text"]), len(server.requests)
-    assert len(saved) >= 65 - asking.SIDE_BY_SIDE
+    assert len(saved) >= 65 - starting.SIDE_BY_SIDE
     assert json.loads(subprocess.check_output(words))["answers"] == 70
     assert saved.isdisjoint(server.texts[sent:])
     assert len(set(server.texts)) == 70

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from scalecat.linalg.products import SparseSums
 from scalecat.report.evaluation import Evaluation
-from scalecat.scored.priority_sample import PrioritySample
+from scalecat.runtime.priority_sample import PrioritySample
 from scalecat.scored.survey import Survey, confidence_bins, scores
 from tests.browser import NARROW, WIDE
 

@@ -18,13 +18,13 @@ import pyarrow as pa
 from scalecat.errors import ScalecatError
 from scalecat.features.texts import fingerprint
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks
+from scalecat.runtime.priority_sample import PrioritySample
 from scalecat.scored.audit.design import Coverage, Design, Frame, aim_mark, classes_mark
 from scalecat.scored.audit.estimates import FEWEST, Z
 from scalecat.scored.groups import APART, GroupBy, groups_in, sides
 from scalecat.scored.phrases import ALL_COMMON, Common, common_texts
 from scalecat.scored.pile import ScoredBlock, ScoredPile
 from scalecat.scored.predictions import with_class
-from scalecat.scored.priority_sample import PrioritySample
 from scalecat.store.state import digest
 
 AUDIT_SIZE = 300

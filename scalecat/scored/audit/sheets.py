@@ -23,6 +23,7 @@ from scalecat.labels.matching import find_rows, match_rows
 from scalecat.labels.reading import agreement
 from scalecat.runtime.blocks import side_by_side
 from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
+from scalecat.runtime.priority_sample import PrioritySample
 from scalecat.scored.audit.design import Coverage, Design, Frame, Region, classes_mark, find_coverage, parse_design
 from scalecat.scored.audit.estimates import FEWEST
 from scalecat.scored.audit.sampling import (
@@ -34,7 +35,6 @@ from scalecat.scored.audit.sampling import (
     smoothed_shares,
 )
 from scalecat.scored.pile import ScoredBlock, ScoredPile
-from scalecat.scored.priority_sample import PrioritySample
 from scalecat.sources.columns import listed
 from scalecat.sources.label_sets import NO_LABEL, is_set
 from scalecat.store.declared import Summary

@@ -1,9 +1,13 @@
-"""A language model labels documents in rounds. Its answers so far show which to ask about next."""
+"""Starting without classes or labels: the themes of a corpus, and a language model that labels it in rounds.
+
+A language model labels documents in rounds. Its answers so far show which to ask about next.
+"""
 
 import math
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -11,9 +15,12 @@ import pandas as pd
 import pyarrow as pa
 
 from scalecat.api.fitting import label_table
-from scalecat.api.inputs import records_of
+from scalecat.api.inputs import Opened, records_of
+from scalecat.api.predicting import encoder_of, scored_pile
 from scalecat.api.settings import BaseCategorizer, learner_of
-from scalecat.api.themes import encoder_for
+from scalecat.embed.defaults import MULTILINGUAL, default_encoder
+from scalecat.embed.encoder import Encoder
+from scalecat.embed.loading import find_encoder
 from scalecat.errors import ScalecatError, warn
 from scalecat.features.texts import Texts, random_numbers
 from scalecat.labels.matching import match_rows
@@ -21,23 +28,38 @@ from scalecat.labels.sheet import joined_descriptions
 from scalecat.labels.table import LabelTable
 from scalecat.labels.targets import NO_CLASS, Targets
 from scalecat.learn.outcome import margins
-from scalecat.learn.sequel.constants import ONWARD
+from scalecat.learn.sequel.constants import ONWARD, SOME_FOREIGN
 from scalecat.linalg.neighbours import spread
 from scalecat.llm.client import PROMPT_CUT, Client, Unanswered
 from scalecat.llm.prompts import DOCUMENT_BYTES, Prompt, start_of
 from scalecat.outputs.answers import AnswersFile
-from scalecat.runtime.passes import reduce_blocks, take_rows
+from scalecat.runtime.passes import PLACE, Place, reduce_blocks, take_rows
+from scalecat.runtime.priority_sample import PrioritySample
 from scalecat.runtime.progress import Progress
 from scalecat.runtime.workspace import Workspace
 from scalecat.scored.answers import says_nothing
+from scalecat.scored.groups import APART, GROUP, JOINED, GroupBy, last_two_periods, sides
 from scalecat.scored.suggest import MOST_GROUPS, representatives
-from scalecat.scored.themes import CHARACTERS, SAMPLE, Phrases, neighbour_means, points_and_graph
+from scalecat.scored.themes import (
+    CHARACTERS,
+    SAMPLE,
+    Drawn,
+    Phrases,
+    Theme,
+    changes,
+    find_themes,
+    leftovers,
+    neighbour_means,
+    points_and_graph,
+)
 from scalecat.sources.corpus import Corpus
 from scalecat.sources.label_sets import SEPARATOR
+from scalecat.store.declared import Summary
 from scalecat.store.files import PathLike
 from scalecat.store.hashing import hash_strings
 from scalecat.text.documents import Documents, Strings
 
+FEWEST_OF_GROUP = 100  # documents of the sample, for a group's shares to be worth giving
 CANDIDATES_PER_ANSWER = 4  # random documents that the rounds choose among
 LARGEST_POOL = 12_000
 SETTLED_WORTH = 0.2  # of a text whose neighbours agree on a label, where one in doubt has 1
@@ -48,6 +70,87 @@ SIDE_BY_SIDE = 8  # requests
 MOST_FAILURES = 3  # in a row
 MOST_CUT = 10  # prompts in a row. Then the classes alone are probably too long
 BYTES_PER_TOKEN = 4
+
+
+class Themes(list[Summary]):
+    """The themes, the largest first. Each maps `name`, `size`, `share`, `estimated`, `description`, `terms` and
+    `examples`. With `by` it has its share of each of the `groups`, and with two to compare its `change`.
+
+    Attributes
+    ----------
+    about : dict
+        The other keys of `themes --json`: `documents`, `covered`, `sampled`, `compared` and `rising_phrases`.
+    """
+
+    def __init__(self, themes: Iterable[Summary] = (), **about: object) -> None:
+        super().__init__(themes)
+        self.about: Summary = about
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each theme. What is nested gets columns such as `groups.2025-01` and `change.verdict`."""
+        return pd.json_normalize(list(self))
+
+
+def _answers(texts: Strings, records: pa.Table, seed: int, side_of: dict[str, int], place: Place) -> Drawn:
+    at = np.flatnonzero(~says_nothing(texts, has_terms=np.ones(len(texts), bool)))
+    return Drawn.of(texts, records, place.start, at, seed, side_of)
+
+
+def encoder_for(model: BaseCategorizer, texts: Sequence[str]) -> Encoder | None:
+    """`auto` takes the default encoder that knows the language of the texts, if one does."""
+    encoder, texts = find_encoder(model.embeddings), texts[:400]  # These are enough to tell the languages by.
+    if encoder is None or model.embeddings != "auto":
+        return encoder
+    if encoder.unknown_share(texts) >= SOME_FOREIGN:
+        encoder = default_encoder(MULTILINGUAL) or encoder
+    return encoder if encoder.knows(texts) else None
+
+
+def _group_shares(theme: Theme, sample: pd.DataFrame) -> dict[str, float]:
+    """Of each group that the sample holds whole, or holds enough of."""
+    groups = sample.assign(member=theme.members).groupby(GROUP)
+    is_known = (groups.size() >= FEWEST_OF_GROUP) | (groups["weight"].max() == 1)
+    return {name.replace(APART, JOINED): share for name, share in groups["member"].mean()[is_known].items()}
+
+
+def themes_in(model: BaseCategorizer, opened: Opened, n: int | None, group_by: GroupBy) -> Themes:
+    """See `Categorizer.themes`."""
+    records, group_by, groups = opened.grouped(records_of(opened.documents), group_by)
+    compared = list(map(str, group_by.compare or ())) or last_two_periods(groups, group_by.dated)
+    side_of = {}
+    if compared:
+        side_of = {APART.join(groups[at]): side for side, at in np.argwhere(sides(groups, compared, group_by.dated))}
+    if hasattr(model, "learner_"):
+        scored = replace(scored_pile(model, opened.documents), records=records)
+        drawn = scored.ask("themes", left=partial(leftovers, seed=model.seed, sides=side_of))["left"]
+        encoder = encoder_of(model)
+    else:
+        texts = Texts.strings_of(opened.documents)
+        drawn = reduce_blocks("sample", _answers, [texts, records], model.seed, side_of, PLACE)
+        if not drawn.totals:
+            raise ScalecatError("No document says anything. Name the column that holds the text with --text-column.")
+        encoder = encoder_for(model, drawn.sample["text"].tolist())
+    if compared and not {0, 1} <= drawn.totals.keys():
+        warn(f"{compared[0]} and {compared[1]} are not compared, since one of them has no document in any theme.")
+        compared = None
+    sample = drawn.weighted()
+    themes, rising = find_themes(sample, encoder, n, model.seed)
+    if n and len(themes) < n:
+        warn(f"The texts are too few or too alike for {n:,} themes, so there are {len(themes):,}.")
+
+    if group_by.columns and not compared and themes and not _group_shares(themes[0], sample):
+        warn("No group has enough documents in the sample for its shares. Name two with --compare.")
+
+    # The themes are complete here. What follows only adds figures to them.
+    summaries = [theme.summary() for theme in themes]
+    for summary, theme in zip(summaries, themes if group_by.columns else ()):
+        summary["groups"] = _group_shares(theme, sample)
+    if compared:
+        shifts = changes(np.column_stack([theme.members for theme in themes]), sample["side"].to_numpy())
+        for summary, change in zip(summaries, shifts.to_dict("records")):
+            summary["change"] = change
+    sizes = {"documents": sum(records.rows), "covered": int(drawn.totals.total()), "sampled": len(sample)}
+    return Themes(summaries, **sizes, compared=compared, rising_phrases=rising)
 
 
 @dataclass(frozen=True)
@@ -90,16 +193,12 @@ class Chooser:
         return pd.unique(np.append(typical, rows))[:count]
 
 
-def _first_drawn(size: int, *parts: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat(parts).drop_duplicates("hash").nsmallest(size, "draw").reset_index(drop=True)
-
-
-def _drawn(records: pa.Table, texts: Strings, settled: np.ndarray, size: int, seed: int) -> pd.DataFrame:
+def _drawn(records: pa.Table, texts: Strings, settled: np.ndarray, size: int, seed: int) -> PrioritySample:
     """Distinct texts that are worth a question. The text decides the draw, so blocks make no difference."""
     hashes = hash_strings(texts)
     is_open = ~np.isin(hashes, settled) & ~says_nothing(texts, np.zeros(len(texts), bool))
-    rows = pa.table({"id": records["id"], "text": texts, "hash": hashes, "draw": random_numbers(hashes, seed)})
-    return _first_drawn(size, rows.filter(is_open).to_pandas())
+    priorities = np.where(is_open, random_numbers(hashes, seed), np.inf)
+    return PrioritySample.of(size, priority=priorities, key=hashes, id=records["id"], text=texts)
 
 
 def _labelled(table: LabelTable, texts: Texts) -> pd.DataFrame:
@@ -136,7 +235,7 @@ def _send(client: Client, prompt: Prompt, documents: pd.DataFrame, file: Answers
             # The first request goes alone, since it shows whether the server works and which fields it takes.
             while queue and len(running) < (SIDE_BY_SIDE if client.replies else 1):
                 document = queue.pop()
-                running[threads.submit(answer, document["id"], document["text"])] = document["hash"]
+                running[threads.submit(answer, document["id"], document["text"])] = document["key"]
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 text_hash = running.pop(future)
                 try:
@@ -173,7 +272,7 @@ def ask(
 
     size, settled = max(LARGEST_POOL, n), np.append(table.labelled_hashes, table.unanswered).astype(np.uint64)
     blocks = [records_of(documents), texts.strings]
-    pool = reduce_blocks("draw", _drawn, blocks, settled, size, model.seed, combine=partial(_first_drawn, size))
+    pool = reduce_blocks("draw", _drawn, blocks, settled, size, model.seed).to_pandas()
     if len(pool) == 0:
         raise ScalecatError("Every document has a label or says nothing. Give some that have no label yet.")
     unasked = pool.drop(_labels_in(file, pool).index)
@@ -188,7 +287,7 @@ def ask(
             warn(f"None of the answers in {output} is a class, so no more were asked for. Try another --llm.")
             break
         count = min(left, per_round - len(sent) % per_round)
-        chosen = unasked[unasked["hash"].isin(file.waiting())][:left]
+        chosen = unasked[unasked["key"].isin(file.waiting())][:left]
         # The first few are random, so that a wrong address or key shows before the long work of choosing.
         if len(chosen) == 0 and (not file.rows or left == len(unasked) or 2 * n > LARGEST_POOL):
             chosen = unasked[: count if file.rows else min(count, SIDE_BY_SIDE)]
@@ -196,7 +295,7 @@ def ask(
             labels = np.append(_labels_in(file, pool).reindex(candidates.index), labelled["names"].map(SEPARATOR.join))
             is_asked = np.append(~candidates.index.isin(unasked.index), np.ones(len(labelled), bool))
             chosen = candidates.iloc[chooser().next_rows(labels, is_asked, count)]
-        file.set_waiting([*failed, *chosen["hash"]])
+        file.set_waiting([*failed, *chosen["key"]])
         failed += _send(client, prompt, chosen, file)
         file.set_waiting(failed)
         sent, unasked = pd.concat([sent, chosen]), unasked.drop(chosen.index)
