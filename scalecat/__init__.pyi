@@ -1,7 +1,7 @@
 from .api.categorizer import Categorizer as Categorizer
 from .api.measuring import PredictionColumn as PredictionColumn
 from .api.splitting import LabelledKFold as LabelledKFold
-from .api.themes import Themes as Themes
+from .api.starting import Themes as Themes
 from .embed.encoder import Encoder as Encoder
 from .errors import ScalecatError as ScalecatError
 from .errors import ScalecatWarning as ScalecatWarning

@@ -182,9 +182,9 @@ def test_a_full_disk_is_blamed_on_the_cache(files, monkeypatch):
 
 def test_two_first_users_share_a_cache(folder, monkeypatch):
     def children_after_the_other_run(url):
-        monkeypatch.setattr(fitting, "children", children)
+        monkeypatch.setattr("scalecat.store.files.children", children)
         fitting.open_cache(url)
         return children(url)
 
-    monkeypatch.setattr(fitting, "children", children_after_the_other_run)
+    monkeypatch.setattr("scalecat.store.files.children", children_after_the_other_run)
     assert fitting.open_cache("cache") == str(folder / "cache")
