@@ -52,7 +52,7 @@ class Folds:
 
         # Each stratum's labels are dealt out in turn, in a random order.
         is_by_person, is_weak = origins == Origin.PERSON, origins == Origin.WEAK
-        self.holds_out_weak = bool(is_weak.any() and is_by_person.sum() < constants.ENOUGH_TO_JUDGE)
+        self.holds_out_weak = bool(is_weak.any() and is_by_person.sum() < max(constants.ENOUGH_TO_JUDGE, n_classes))
         dealt = np.flatnonzero(is_by_person | (is_weak & self.holds_out_weak))
         dealt = dealt[np.lexsort((generator.random(len(dealt)), strata[dealt]))]
         part = np.full(len(labels), -1)
