@@ -10,15 +10,14 @@ PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Python reference
 
 `python docs/make_reference.py` makes this page from the docstrings. [From Python](python.md) is the guide.
-`help()` adds examples, and the attributes' types and shapes.
-A `reducer` is "pca", a scalecat reducer or None, and a `random_state` is as in scikit-learn.
+`help()` adds examples, and describes the arguments and attributes of the other estimators.
 """
 RESULTS = ["Counts", "Evaluation", "Themes"]
 FIRST = ["Categorizer", *RESULTS]
 # These serve other parts of scalecat, and are no part of its interface.
 INTERNAL = {"Encoder", "Trimmer", "default_settings", "known_classes", "stored_state", "warn_if_unfamiliar"}
-# The signature shows these types by its defaults, or the introduction says them once.
-SHOWN_BY_DEFAULT = {"int", "float", "bool", "str", "int, RandomState or None", '"pca", a scalecat reducer, or None'}
+# The signature shows these types by its defaults.
+SHOWN_BY_DEFAULT = {"int", "float", "bool", "str"}
 
 
 def call(name: str, function: object) -> str:
@@ -56,13 +55,13 @@ def markdown(docstring: str) -> str:
 
 
 def describe(kind: type) -> list[str]:
-    """The methods of the other estimators are scikit-learn's, and are not repeated."""
+    """The parts of a `Categorizer` get their signature and one sentence."""
     name = kind.__name__
     is_constructed = name not in RESULTS and not issubclass(kind, Exception)
     parts = [f"## {name}", call(name, kind)] if is_constructed else [f"## {name}"]
-    parts.append(markdown(kind.__doc__))
     if name not in FIRST:
-        return parts
+        return [*parts, kind.__doc__.split("\n")[0]]
+    parts.append(markdown(kind.__doc__))
     for method_name, method in inspect.getmembers(kind, inspect.isroutine):
         is_ours = (getattr(method, "__module__", None) or "").startswith("scalecat")
         if is_ours and method.__doc__ and not method_name.startswith("_") and method_name not in INTERNAL:
