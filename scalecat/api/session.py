@@ -3,7 +3,6 @@
 A `Session` is what they open around a method of the model: listed sources, a cluster, a work folder and output guards.
 """
 
-import errno
 import hashlib
 import os
 import posixpath
@@ -25,7 +24,7 @@ from scalecat.api.inputs import Inputs, Opened, as_list, flags_in, name_of, to_r
 from scalecat.api.predicting import encoders_of, predictions_of, predicts_with_encoder, scoring_of
 from scalecat.api.running import PRELOAD, Running, is_heavy_training
 from scalecat.api.settings import read_options_of
-from scalecat.errors import RunError, ScalecatError, is_bad_input, remembered_warnings, unwarned, warn
+from scalecat.errors import ScalecatError, is_bad_input, remembered_warnings, unwarned, warn
 from scalecat.features.fitting import writing_to
 from scalecat.labels.reading import read_for_training, read_pile
 from scalecat.labels.sheet import as_on_page
@@ -44,6 +43,7 @@ from scalecat.sources.ingest import ALL, ReadOptions, Source, read_sources
 from scalecat.store import overwriting
 from scalecat.store.claims import claimed
 from scalecat.store.declared import Summary
+from scalecat.store.faults import needing_space
 from scalecat.store.files import absolute, head, move
 from scalecat.store.overwriting import BAD_RECORDS, FileKind, added_or_changed, check_file, real_path
 from scalecat.store.private import private_folder
@@ -147,15 +147,9 @@ class Session:
                     self._check_cluster(client, work, claim)
                 require_memory(f"`{self.command}`", task_bytes, per_worker=per_worker)
                 stack.enter_context(self._published(client))
-            try:
+            remedy = "or move the scratch data with --work-dir and delete that folder"
+            with needing_space(f"{work.url} or the output", remedy):
                 yield work
-            except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                    raise
-                raise RunError(
-                    f"There is no space left for {work.url} or the output ({error.strerror}). "
-                    "Free some, or move the scratch data with --work-dir and delete that folder"
-                ) from None
 
     @contextmanager
     def opened(self, is_heavy: bool = False) -> Iterator[Opened]:

@@ -5,10 +5,9 @@ what it was made from: the texts themselves, the settings and the release. So an
 unused. An entry is checked before it is used, and what is damaged is made again.
 """
 
-import errno
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +17,7 @@ from dask.base import tokenize
 from sklearn.base import clone
 
 from scalecat import __version__
-from scalecat.errors import RunError, ScalecatError
+from scalecat.errors import ScalecatError
 from scalecat.features.texts import Texts, fingerprint, first_copies
 from scalecat.features.views import READ, REDUCED, TERMS, TEXT, Viewer, Views, projection, together
 from scalecat.reduce.base import Reducer
@@ -27,6 +26,7 @@ from scalecat.runtime.matrices import Matrix
 from scalecat.runtime.passes import for_each
 from scalecat.runtime.workspace import keep, keep_at
 from scalecat.store import files
+from scalecat.store.faults import needing_space
 from scalecat.store.files import PathLike
 from scalecat.store.groups import DamagedStore, from_buffers, read_group, to_buffers
 from scalecat.store.state import digest, read_state, write_state
@@ -64,18 +64,9 @@ def open_cache(path: PathLike | None) -> str | None:
     return url
 
 
-@contextmanager
-def writing_to(cache: str) -> Iterator[None]:
+def writing_to(cache: str) -> AbstractContextManager[None]:
     """Blame a full disk on the cache, and not on the work folder."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise RunError(
-            f"There is no space left for the cache {cache} ({error.strerror}). "
-            "Free some, delete the cache, or move it with --cache"
-        ) from None
+    return needing_space(f"the cache {cache}", "delete the cache, or move it with --cache")
 
 
 def _is_sound(url: str) -> bool:

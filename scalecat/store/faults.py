@@ -1,5 +1,6 @@
-"""How often a remote store is tried, and what the user is told when it fails."""
+"""How often a remote store is tried, and what the user is told when a store fails or a disk is full."""
 
+import errno
 import os
 import re
 from collections.abc import Iterator
@@ -98,3 +99,14 @@ def explained(url: str | os.PathLike[str]) -> Iterator[None]:
             raise clear from None
         finally:
             clear.__context__ = None  # the client's error holds the token, and a worker cannot pickle it
+
+
+@contextmanager
+def needing_space(what: str, remedy: str) -> Iterator[None]:
+    """A full disk is blamed on `what`. The `remedy` is offered beside freeing some space."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise RunError(f"There is no space left for {what} ({error.strerror}). Free some, {remedy}") from None
